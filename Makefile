@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Each pytest process has a lab of its own, and mostly waits on it.
+JOBS ?= 3
+
+.PHONY: install demo lint test test-slow bench
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/wherry demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: install
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m 'not slow'
+
+test-slow: install
+	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow
+
+bench: install
+	$(BIN)/python -m benchmarks

@@ -1,0 +1,1 @@
+"""What starts workflows: the watcher of custom resources, and the command line."""

@@ -1,0 +1,1 @@
+"""The library beneath wherry's workflows, activities and services."""

@@ -1,0 +1,89 @@
+"""How workflows and steps are declared, and the steps that every lifecycle uses."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from wherry.resources.base import Model, Object, ObjectRef
+
+PROGRESS_QUERY = "progress"
+CHANGED_SIGNAL = "changed"
+
+
+class Owned(Model):
+    """The input of a workflow or step."""
+
+    owner: ObjectRef | None = None
+    """The custom resource that shows this run's status, if it has one."""
+
+
+In = TypeVar("In", bound=Owned)
+Out = TypeVar("Out")
+
+
+@dataclass(frozen=True)
+class Flow(Generic[In, Out]):
+    """A workflow's name, input and result."""
+
+    name: str
+    input: type[In]
+    result: type[Out]
+
+
+@dataclass(frozen=True)
+class Step(Generic[In, Out]):
+    """An activity's name, input and result."""
+
+    name: str
+    input: type[In]
+    result: type[Out]
+    quick: bool = False
+    """A few API calls and no wait: tried first as a local activity."""
+    persistent: bool = False
+    """Transient failures never become permanent. For undo steps, which must not give up."""
+
+
+State = Literal["Reconciling", "Ready", "Stalled"]
+
+
+class Progress(Model):
+    """Where a run stands; the answer to its `progress` query."""
+
+    state: State = "Reconciling"
+    reason: str = "Starting"
+    message: str = ""
+
+
+class Heartbeat(Model):
+    """What a running step is doing. The Temporal UI shows it under pending activities."""
+
+    message: str = ""
+    item: str | None = None
+    done: int | None = None
+    total: int | None = None
+    failing_since: datetime | None = None
+
+
+class StatusUpdate(Owned):
+    state: State | None = None
+    """Sets the three standard conditions; None leaves their truth as it is."""
+    reason: str = ""
+    message: str | None = None
+    generation: int | None = None
+    """The generation that this describes. None means the current one."""
+    fields: Object = {}
+    """Merged into status. Null removes a field; conditions and keyed lists merge by item."""
+    event: Literal["Normal", "Warning"] | None = None
+
+
+class FinalizerChange(Owned):
+    add: list[str] = []
+    remove: list[str] = []
+
+
+WRITE_STATUS = Step("WriteStatus", StatusUpdate, type(None), quick=True, persistent=True)
+CHANGE_FINALIZERS = Step("ChangeFinalizers", FinalizerChange, bool, quick=True, persistent=True)
+
+
+def workflow_id(verb: str, owner: ObjectRef) -> str:
+    return f"{verb}/{owner.path}/{owner.uid}"

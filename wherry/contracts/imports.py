@@ -1,0 +1,151 @@
+"""The import workflow and its steps."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from wherry.contracts.base import Flow, Owned, Step
+from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.names import DNS_LABEL
+from wherry.resources.base import Model, Object
+from wherry.resources.imports import Finding, ImportSpec
+
+DISK_PROGRESS_SIGNAL = "disk-progress"
+
+
+class ImportRequest(Owned):
+    model_config = ConfigDict(extra="forbid")
+
+    namespace: str = Field(default="default", pattern=DNS_LABEL)
+    """Where the new VM goes."""
+    spec: ImportSpec
+
+
+class PlannedDisk(Model):
+    name: str
+    volume: str
+    """The name of its image and of its PersistentVolumeClaim."""
+    bus: str
+    capacity: int
+
+
+class Plan(Model):
+    """Everything that preflight settled. Later steps decide nothing again."""
+
+    namespace: str
+    spec: ImportSpec
+    source: SourceAddress
+    vm: SourceVm
+    destination: str
+    storage_class: str
+    disks: list[PlannedDisk]
+    manifest: Object
+    """The KubeVirt VirtualMachine, halted."""
+
+    @property
+    def target(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def spool_bytes(self) -> int:
+        return sum(disk.used for disk in self.vm.disks)
+
+
+class ImportResult(Model):
+    outcome: Literal["Running", "Halted", "DryRun", "AlreadyFinished"]
+    namespace: str
+    name: str | None = None
+    plan: Plan | None = None
+    warnings: list[Finding] = []
+    downtime_seconds: int | None = None
+
+
+class Preflight(Model):
+    plan: Plan | None = None
+    """None when a finding is an error."""
+    findings: list[Finding]
+    generation: int | None = None
+
+
+class Failure(Model):
+    reason: str
+    message: str
+
+
+class Recovered(Model):
+    """What an earlier, terminated run of the same import left."""
+
+    finished: bool = False
+    abandoned: bool = False
+    """The custom resource is gone or being deleted."""
+    plan: Plan | None = None
+    target_started: bool = False
+    stopped_at: datetime | None = None
+    failure: Failure | None = None
+    """Set if that run had begun to roll back."""
+
+
+class Planned(Owned):
+    plan: Plan
+
+
+class Stopped(Model):
+    epoch: str
+    """Changes whenever the source has run, which makes earlier copies of its disks stale."""
+    since: datetime
+
+
+class Copying(Planned):
+    epoch: str
+
+
+class DiskJob(Copying):
+    index: int
+
+
+class DiskProgress(Model):
+    index: int
+    percent: int
+
+
+class Exported(Model):
+    directory: str
+    source_digest: str | None = None
+    checksum: str | None = None
+
+
+class Abandoning(Owned):
+    failure: Failure
+
+
+class SpoolRelease(Owned):
+    keep: bool = False
+
+
+IMPORT_VM = Flow("ImportVirtualMachine", ImportRequest, ImportResult)
+
+_NONE = type(None)
+RECOVER = Step("RecoverImport", ImportRequest, Recovered, quick=True, persistent=True)
+PREFLIGHT = Step("Preflight", ImportRequest, Preflight)
+CLAIM_SOURCE = Step("ClaimSource", Planned, _NONE)
+QUEUE = Step("WaitForExportSlot", Planned, bool)
+RESERVE_SPOOL = Step("ReserveSpool", Planned, str)
+SHUT_DOWN = Step("ShutDownSource", Planned, Stopped)
+FIND_VOLUMES = Step("FindVolumes", Copying, list[int], quick=True)
+EXPORT_DISK = Step("ExportDisk", DiskJob, Exported)
+LEAVE_QUEUE = Step("ReleaseExportSlot", Planned, _NONE, quick=True, persistent=True)
+SUBMIT_VOLUME = Step("SubmitVolume", DiskJob, _NONE)
+AWAIT_VOLUME = Step("WaitForVolume", DiskJob, _NONE)
+CREATE_TARGET = Step("CreateTarget", Copying, _NONE)
+START_TARGET = Step("StartTarget", Copying, _NONE)
+AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
+
+NOTE_FAILURE = Step("NoteFailure", Abandoning, _NONE, quick=True, persistent=True)
+REMOVE_TARGET = Step("RemoveTarget", Planned, _NONE, persistent=True)
+RESTORE_SOURCE = Step("RestoreSource", Planned, bool, persistent=True)
+REMOVE_VOLUMES = Step("RemoveVolumes", Planned, list[str], persistent=True)
+TIDY_SOURCE = Step("TidySource", Planned, _NONE, persistent=True)
+RELEASE_SPOOL = Step("ReleaseSpool", SpoolRelease, _NONE, persistent=True)
+RELEASE_SOURCE = Step("ReleaseSource", Planned, _NONE, quick=True, persistent=True)
+CLOSE_JOURNAL = Step("CloseJournal", Owned, _NONE, quick=True, persistent=True)

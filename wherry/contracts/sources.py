@@ -1,0 +1,67 @@
+"""Probing a source, and a source's VMs as every adapter describes them."""
+
+from typing import Literal
+
+from wherry.contracts.base import Flow, Owned, Step
+from wherry.resources.base import Model, Object, ObjectRef
+from wherry.resources.imports import Bus, Finding, NicModel
+
+
+class SourceAddress(Model):
+    """A source object's identity and spec. It names its Secret and holds nothing secret."""
+
+    kind: str
+    namespace: str
+    name: str
+    spec: Object
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class SourceDisk(Model):
+    id: str
+    """Means something to the adapter alone."""
+    name: str
+    capacity: int
+    used: int
+    """An estimate of the bytes that hold data, for reserving room in the spool."""
+    bus: Bus | None = None
+
+
+class SourceNic(Model):
+    network: str
+    mac: str | None = None
+    model: NicModel | None = None
+
+
+class SourceVm(Model):
+    id: str
+    """Identifies the VM for life, whatever it is renamed to."""
+    name: str
+    identity: str | None = None
+    """The same through every source object that leads to this VM; None if nothing can run."""
+    host: str | None = None
+    folder: str = ""
+    running: bool = False
+    guest_os: str = ""
+    description: str = ""
+    cpus: int
+    cores_per_socket: int = 1
+    memory_mib: int
+    firmware: Literal["bios", "efi"] = "bios"
+    firmware_uuid: str | None = None
+    secure_boot: bool = False
+    tpm: bool = False
+    disks: list[SourceDisk]
+    """In boot order."""
+    nics: list[SourceNic] = []
+    findings: list[Finding] = []
+
+
+class ProbeRequest(Owned):
+    owner: ObjectRef
+
+
+PROBE_SOURCE = Flow("ProbeSource", ProbeRequest, type(None))
+PROBE = Step("ProbeUntilReady", ProbeRequest, type(None), persistent=True)

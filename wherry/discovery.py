@@ -1,0 +1,18 @@
+"""Finds the parts of each lifecycle, so that adding one edits no central list."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+
+def modules(package: ModuleType) -> Iterator[ModuleType]:
+    for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        yield importlib.import_module(found.name)
+
+
+def members(package: ModuleType, wanted: Callable[[Any], bool]) -> list[Any]:
+    """The distinct module-level values in `package` for which `wanted` holds."""
+    values = (value for module in modules(package) for value in vars(module).values())
+    return list({id(value): value for value in values if wanted(value)}.values())

@@ -1,0 +1,1 @@
+"""Adapters for the systems that VMs come from or run on."""

@@ -1,0 +1,1 @@
+"""vCenter and ESXi as an import source."""

@@ -1,0 +1,1 @@
+"""The Kubernetes API: requests, watches, status, Secrets and locks."""

@@ -1,0 +1,216 @@
+"""A small Kubernetes client over dicts. The official one supplies configuration and tokens."""
+
+import asyncio
+import copy
+import json
+import os
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from wherry.errors import Permanent, Transient
+from wherry.kube.errors import Conflict, NotFound, NotServed, translate
+from wherry.resources.base import Kind, Object, ObjectRef
+from wherry.resources.registry import kind_of
+
+FIELD_MANAGER = "wherry"
+_REQUEST_SECONDS = 30
+_PAGE = 500
+_CONFLICT_TRIES = 20
+
+
+def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
+    parts = ["/apis" if kind.group else "/api", kind.api_version]
+    if namespace and kind.namespaced:
+        parts += ["namespaces", _segment(namespace)]
+    parts.append(kind.plural)
+    if name is not None:
+        parts.append(_segment(name))
+    return "/".join(parts)
+
+
+def _segment(name: str) -> str:
+    if name in ("", ".", "..") or "/" in name or "%" in name:
+        raise Permanent("BadName", f"{name!r} is not a valid Kubernetes name")
+    return quote(name, safe="")
+
+
+class Kube:
+    def __init__(self, session: aiohttp.ClientSession, configuration: Any) -> None:
+        self._session = session
+        self._configuration = configuration
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Any = None,
+        params: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        timeout: aiohttp.ClientTimeout | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request; every failure, also while reading, becomes one of our errors."""
+        config = self._configuration
+        sent = {"Content-Type": "application/json", **(headers or {})}
+        if token := await config.get_api_key_with_prefix("BearerToken", alias="authorization"):
+            sent["Authorization"] = token
+        try:
+            async with self._session.request(
+                method,
+                config.host + path,
+                data=None if body is None else json.dumps(body),
+                params=params,
+                headers=sent,
+                proxy=config.proxy,
+                server_hostname=config.tls_server_name,
+                timeout=timeout or aiohttp.ClientTimeout(total=_REQUEST_SECONDS),
+            ) as response:
+                if response.status >= 400:
+                    raise translate(response.status, await response.text(), path)
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "no answer in time"
+            raise Transient("KubernetesUnreachable", f"Kubernetes API: {cause}") from None
+
+    async def request(self, method: str, path: str, **options: Any) -> Object:
+        async with self.open(method, path, **options) as response:
+            answer: Object = json.loads(await response.read())
+            return answer
+
+    async def serves(self, kind: Kind) -> bool:
+        try:
+            found = await self.request("GET", path_of(kind).rpartition("/")[0])
+        except NotServed:
+            return False
+        return any(resource["name"] == kind.plural for resource in found["resources"])
+
+    async def get(self, kind: Kind, namespace: str | None, name: str) -> Object | None:
+        try:
+            return await self.request("GET", path_of(kind, namespace, name))
+        except NotFound:
+            return None
+
+    async def resolve(self, ref: ObjectRef) -> Object | None:
+        """The very object that `ref` names: a later one of the same name does not count."""
+        found = await self.get(kind_of(ref), ref.namespace, ref.name)
+        return found if found and found["metadata"]["uid"] == ref.uid else None
+
+    async def snapshot(
+        self,
+        kind: Kind,
+        namespace: str | None,
+        params: Mapping[str, str],
+        headers: Mapping[str, str] | None = None,
+    ) -> tuple[list[Object], str]:
+        """All pages of a list, and the resourceVersion to watch from."""
+        items: list[Object] = []
+        query = {**params, "limit": str(_PAGE)}
+        typed = {"apiVersion": kind.api_version, "kind": kind.kind}
+        while True:
+            page = await self.request("GET", path_of(kind, namespace), params=query, headers=headers)
+            items += [item | typed for item in page["items"] or []]
+            if not page["metadata"].get("continue"):
+                return items, page["metadata"]["resourceVersion"]
+            query["continue"] = page["metadata"]["continue"]
+
+    async def list(
+        self, kind: Kind, namespace: str | None = None, *, labels: str = "", fields: str = ""
+    ) -> list[Object]:
+        selectors = {"labelSelector": labels, "fieldSelector": fields}
+        return (await self.snapshot(kind, namespace, selectors))[0]
+
+    async def create(self, kind: Kind, obj: Object, *, dry_run: bool = False) -> Object:
+        """Raises Conflict if the name is taken."""
+        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+        if dry_run:
+            params["dryRun"] = "All"
+        body = {"apiVersion": kind.api_version, "kind": kind.kind} | obj
+        path = path_of(kind, obj["metadata"].get("namespace"))
+        return await self.request("POST", path, body=body, params=params)
+
+    async def apply(self, kind: Kind, obj: Object) -> Object:
+        """Server-side apply, taking over fields from other managers."""
+        return await self.request(
+            "PATCH",
+            path_of(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"]),
+            body={"apiVersion": kind.api_version, "kind": kind.kind} | obj,
+            params={"fieldManager": FIELD_MANAGER, "force": "true"},
+            headers={"Content-Type": "application/apply-patch+yaml"},
+        )
+
+    async def replace(self, kind: Kind, obj: Object, *, status: bool = False) -> Object:
+        """Raises Conflict unless `obj` is the latest version."""
+        path = path_of(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
+        return await self.request(
+            "PUT", path + "/status" * status, body=obj, params={"fieldManager": FIELD_MANAGER}
+        )
+
+    async def change(
+        self,
+        kind: Kind,
+        namespace: str | None,
+        name: str,
+        edit: Callable[[Object], object],
+        *,
+        uid: str | None = None,
+        status: bool = False,
+    ) -> Object | None:
+        """Read, `edit` in place, and write if that changed anything. None if it is gone."""
+        for attempt in range(_CONFLICT_TRIES):
+            current = await self.get(kind, namespace, name)
+            if current is None or uid not in (None, current["metadata"]["uid"]):
+                return None
+            edited = copy.deepcopy(current)
+            edit(edited)
+            if edited == current:
+                return current
+            with suppress(Conflict, NotFound):
+                return await self.replace(kind, edited, status=status)
+            await asyncio.sleep(0.01 * attempt)
+        raise Conflict("Conflict", f"{kind.kind} {name} keeps changing")
+
+    async def delete(self, kind: Kind, obj: Object, *, if_unchanged: bool = False) -> None:
+        """Delete this very object, never a later one of the same name."""
+        meta = obj["metadata"]
+        checked = ("uid", "resourceVersion") if if_unchanged else ("uid",)
+        options = {
+            "preconditions": {name: meta[name] for name in checked},
+            "propagationPolicy": "Background",
+        }
+        path = path_of(kind, meta.get("namespace"), meta["name"])
+        with suppress(NotFound) if if_unchanged else suppress(NotFound, Conflict):
+            await self.request("DELETE", path, body=options)
+
+
+@asynccontextmanager
+async def connect(context: str | None = None) -> AsyncIterator[Kube]:
+    """Use the pod's service account, or else the kubeconfig."""
+    from kubernetes.aio import config
+    from kubernetes.aio.client.configuration import Configuration
+    from kubernetes.aio.client.rest import RESTClientObject
+
+    configuration = Configuration()
+    async with AsyncExitStack() as stack:
+        try:
+            if "KUBERNETES_SERVICE_HOST" in os.environ and "KUBECONFIG" not in os.environ:
+                config.load_incluster_config(client_configuration=configuration)
+            else:
+                loader = await config.load_kube_config(
+                    os.environ.get("KUBECONFIG"), context, client_configuration=configuration
+                )
+                # Tokens from exec plugins do not renew themselves in the asyncio client.
+                renewal = asyncio.create_task(config.refresh_token(loader, configuration))
+                stack.callback(renewal.cancel)
+        except (config.ConfigException, OSError) as error:
+            raise Permanent("NoKubeconfig", f"cannot load the kubeconfig: {error}") from None
+        rest = RESTClientObject(configuration)
+        stack.push_async_callback(rest.close)
+        # No limit: each watch holds a connection.
+        connector = aiohttp.TCPConnector(ssl=rest.ssl_context, limit=0)
+        session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
+        yield Kube(session, configuration)

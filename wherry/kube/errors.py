@@ -1,0 +1,47 @@
+"""What the API server's refusals mean."""
+
+import json
+
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.resources.base import dig
+
+
+class NotFound(Permanent):
+    """The server looked, and the object is not there."""
+
+
+class NotServed(Transient):
+    """The server does not know the kind: its CRD is absent, or the server is starting."""
+
+
+class Conflict(Transient):
+    """The name is taken, or the object changed since it was read."""
+
+
+class Expired(Transient):
+    """The resourceVersion is too old to watch or page from."""
+
+
+# Admission answers with any status code, 403 and 409 among them.
+_REFUSALS = ("denied the request", "denied request", "exceeded quota", "is being terminated")
+
+
+def translate(code: int, body: str, path: str) -> WherryError:
+    try:
+        status = json.loads(body)
+    except ValueError:
+        status = None
+    message = dig(status, "message", default=body.strip()[:200])
+    if code in (400, 413, 422) or any(words in message for words in _REFUSALS):
+        return Permanent("Rejected", message)
+    if code == 404 and dig(status, "details", "name"):
+        return NotFound("NotFound", message)
+    if code == 404:
+        return NotServed("NotServed", f"the cluster does not serve {path}; is its CRD installed?")
+    if code == 409:
+        return Conflict("Conflict", message)
+    if code == 410:
+        return Expired("Expired", message)
+    if code in (401, 403):
+        return Transient("Forbidden", f"{message}; check wherry's Kubernetes permissions")
+    return Transient("KubernetesUnavailable", f"Kubernetes API answered {code}: {message}")

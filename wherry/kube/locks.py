@@ -1,0 +1,96 @@
+"""Counting locks that all workers share, each kept in one Lease.
+
+A hold does not expire: a run may be stuck for a day and still own its VM. It is dropped only
+when its run is over and nothing will resume it.
+"""
+
+import json
+from contextlib import suppress
+
+from temporalio.client import Client
+
+from wherry.kube.client import Kube
+from wherry.kube.errors import Conflict, NotFound
+from wherry.kube.wakeups import On
+from wherry.names import digest
+from wherry.resources.base import FINALIZER, Model, Object, ObjectRef, annotations, finalizers
+from wherry.resources.foreign import LEASE
+from wherry.temporal import is_open
+
+_HOLDERS = "wherry.dev/holders"
+_SUBJECT = "wherry.dev/subject"
+
+
+class Holder(Model):
+    workflow_id: str
+    owner: ObjectRef | None = None
+
+    def __str__(self) -> str:
+        return str(self.owner or f"workflow {self.workflow_id}")
+
+    async def is_alive(self, kube: Kube, temporal: Client) -> bool:
+        if await is_open(temporal, self.workflow_id):
+            return True
+        # The watcher resumes a terminated run for as long as its object has our finalizer.
+        found = await kube.resolve(self.owner) if self.owner else None
+        return found is not None and FINALIZER in finalizers(found)
+
+
+class Lock:
+    def __init__(self, kube: Kube, temporal: Client, namespace: str, subject: str) -> None:
+        self._kube, self._temporal = kube, temporal
+        self._namespace, self._subject = namespace, subject
+        self._name = f"wherry-lock-{digest(subject, length=20)}"
+
+    @property
+    def changes(self) -> On:
+        return On(LEASE, self._namespace, self._name)
+
+    async def others(self, holder: Holder) -> list[Holder]:
+        """The live holders besides `holder`."""
+        held = _holders(await self._read())
+        return await self._alive([other for other in held if other != holder])
+
+    async def acquire(self, holder: Holder, limit: int = 1) -> list[Holder]:
+        """Take a place and return nothing, or return those who fill the places."""
+        while True:
+            lease = await self._read()
+            held = _holders(lease)
+            if holder in held:
+                return []
+            if len(held) >= limit and len(held := await self._alive(held)) >= limit:
+                return held
+            with suppress(Conflict):
+                await self._write(lease, [*held, holder])
+                return []
+
+    async def release(self, holder: Holder) -> None:
+        while holder in (held := _holders(lease := await self._read())):
+            with suppress(Conflict):
+                await self._write(lease, [other for other in held if other != holder])
+                return
+
+    async def _alive(self, held: list[Holder]) -> list[Holder]:
+        return [other for other in held if await other.is_alive(self._kube, self._temporal)]
+
+    async def _read(self) -> Object | None:
+        return await self._kube.get(LEASE, self._namespace, self._name)
+
+    async def _write(self, lease: Object | None, held: list[Holder]) -> None:
+        notes = {_SUBJECT: self._subject, _HOLDERS: json.dumps([one.wire() for one in held])}
+        if lease is None:
+            meta = {"namespace": self._namespace, "name": self._name, "annotations": notes}
+            await self._kube.create(LEASE, {"metadata": meta})
+        elif not held:
+            await self._kube.delete(LEASE, lease, if_unchanged=True)
+        else:
+            lease["metadata"]["annotations"] = notes
+            try:
+                await self._kube.replace(LEASE, lease)
+            except NotFound as error:
+                raise Conflict(error.reason, error.message) from None
+
+
+def _holders(lease: Object | None) -> list[Holder]:
+    listed = json.loads(annotations(lease).get(_HOLDERS, "[]")) if lease else []
+    return [Holder.model_validate(item) for item in listed]

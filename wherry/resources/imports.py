@@ -1,0 +1,186 @@
+"""VirtualMachineImport: upstream's fields and status strings, and our additions."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from wherry.names import DNS_LABEL
+from wherry.resources.base import (
+    Column,
+    Condition,
+    Kind,
+    Model,
+    Object,
+    Schema,
+    Spec,
+    Status,
+    dig,
+    find_condition,
+)
+from wherry.resources.sources import API_VERSION
+
+NicModel = Literal["e1000", "e1000e", "ne2k_pci", "pcnet", "rtl8139", "virtio"]
+Bus = Literal["virtio", "sata", "scsi", "usb"]
+
+UPSTREAM_FINALIZER = "wrangler.cattle.io/virtualmachine-import-controller"
+DRY_RUN_REASON = "DryRunPassed"
+
+
+class ImportPhase(StrEnum):
+    VALID = "virtualMachineImportValid"
+    SOURCE_READY = "sourceReady"
+    EXPORTED = "disksExported"
+    SUBMITTED = "diskImageSubmitted"
+    IMAGE_FAILED = "diskImageFailed"
+    IMAGES_READY = "diskImagesReady"
+    CREATED = "virtualMachineCreated"
+    RUNNING = "virtualMachineRunning"
+    INVALID = "virtualMachineImportInvalid"
+    INVALID_BEFORE_2025 = "virtualMachineInvalid"
+    FAILED = "VMMigrationFailed"
+
+
+class SourceRef(Spec):
+    api_version: str = API_VERSION
+    kind: str
+    name: str = Field(min_length=1)
+    namespace: str | None = None
+    """Defaults to the import's namespace."""
+    # Upstream's type is a whole ObjectReference; it reads none of these.
+    uid: str | None = None
+    resource_version: str | None = None
+    field_path: str | None = None
+
+
+class NetworkMapping(Spec):
+    source_network: str
+    destination_network: str
+    """A NetworkAttachmentDefinition, as name or namespace/name."""
+    network_interface_model: NicModel | None = None
+
+
+class Overrides(Spec):
+    cpus: PositiveInt | None = None
+    """The total number of vCPUs."""
+    cores_per_socket: PositiveInt | None = None
+    memory_mib: PositiveInt | None = Field(default=None, alias="memoryMiB")
+    disk_bus: Bus | None = None
+    """The bus of every disk. sata needs no driver in the guest."""
+    esxi_host: str | None = None
+    """host or host:port to download disks from, when workers cannot reach the host's own name."""
+
+
+class Timeouts(Spec):
+    source_seconds: PositiveInt = 900
+    """For the source object to exist and be ready."""
+    queue_seconds: PositiveInt = 86400
+    """For a free export slot."""
+    volume_seconds: PositiveInt = 21600
+    """For the destination to fetch one disk."""
+    boot_seconds: PositiveInt = 900
+    """For the new VM to become ready."""
+
+
+class ImportSpec(Spec):
+    source_cluster: SourceRef
+    virtual_machine_name: str = Field(min_length=1)
+    folder: str = ""
+    """The VM's folder, below the datacenter's vm folder."""
+    network_mapping: list[NetworkMapping] = []
+    default_network_interface_model: NicModel = "virtio"
+    default_disk_bus_type: str = "virtio"
+    """Used when the source's controller is of no known type."""
+    storage_class: str = ""
+    force_power_off: bool = False
+    graceful_shutdown_timeout_seconds: int = 60
+    """Power is cut when the guest has not shut down after this long."""
+    skip_preflight_checks: bool = False
+    """Skips two checks only: that mapped networks exist, and that VMware Tools runs."""
+
+    target_name: str | None = Field(default=None, pattern=DNS_LABEL)
+    """The new VM's name. By default it is derived from virtualMachineName."""
+    dry_run: bool = False
+    """Stop after preflight and show the plan in status."""
+    leave_halted: bool = False
+    """Create the new VM but do not start it."""
+    on_failure: Literal["Rollback", "Keep"] = "Rollback"
+    """Keep leaves everything as it is for inspection, so the source may stay off."""
+    image_format: Literal["qcow2", "raw"] = "qcow2"
+    """The format in which the destination fetches the disks."""
+    overrides: Overrides = Overrides()
+    timeouts: Timeouts = Timeouts()
+
+    @property
+    def shutdown_seconds(self) -> int:
+        given = self.graceful_shutdown_timeout_seconds
+        return given if given > 0 else 60
+
+
+class Finding(Model):
+    """One result of preflight."""
+
+    severity: Literal["Error", "Warning"] = "Error"
+    reason: str
+    message: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.remedy})" if self.remedy else self.message
+
+
+class DiskStatus(Model):
+    disk_name: str
+    disk_size: int | None = None
+    disk_local_path: str | None = None
+    disk_route: str | None = None
+    virtual_machine_image: str | None = Field(default=None, alias="VirtualMachineImage")
+    disk_conditions: list[Condition] | None = None
+    bus_type: str | None = None
+    exported_percent: int | None = None
+    delivered_percent: int | None = None
+    source_digest: str | None = None
+    """The digest of the bytes received, which matched the one that the source gave."""
+    checksum: str | None = None
+    """The digest of the image, as given to the destination."""
+
+
+class ImportStatus(Status):
+    import_status: str | None = None
+    import_conditions: list[Condition] | None = None
+    imported_virtual_machine_name: str | None = None
+    new_virtual_machine: str | None = None
+    disk_import_status: list[DiskStatus] | None = None
+    progress: str | None = None
+    findings: list[Finding] | None = None
+    plan: Object | None = None
+    """What a dry run would have done."""
+    downtime_seconds: int | None = None
+
+
+IMPORT = Kind(
+    API_VERSION,
+    "VirtualMachineImport",
+    "virtualmachineimports",
+    schema=Schema(
+        ImportSpec,
+        ImportStatus,
+        columns=(
+            Column("Status", ".status.importStatus"),
+            Column("Progress", ".status.progress"),
+            Column("Message", ".status.message", wide=True),
+        ),
+    ),
+    list_keys={"diskImportStatus": "diskName"},
+)
+
+
+def is_finished(obj: Object) -> bool:
+    """Whether the import has ended. One that touched nothing is open again after an edit."""
+    phase = dig(obj, "status", "importStatus")
+    ready = find_condition(obj, "Ready")
+    if phase == ImportPhase.INVALID or ready.get("reason") == DRY_RUN_REASON:
+        generation = obj["metadata"]["generation"]
+        return bool(dig(obj, "status", "observedGeneration", default=generation) == generation)
+    ended = (ImportPhase.RUNNING, ImportPhase.FAILED, ImportPhase.INVALID_BEFORE_2025)
+    return phase in ended or ready.get("status") == "True"

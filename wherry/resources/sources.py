@@ -1,0 +1,44 @@
+"""Where imported VMs come from."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from wherry.resources.base import Column, Kind, Schema, SecretRef, Spec, Status
+
+API_VERSION = "migration.harvesterhci.io/v1beta1"
+
+
+class SourceSpec(Spec):
+    """The fields of every kind of source."""
+
+    credentials: SecretRef | None = None
+    insecure_skip_tls_verify: bool = Field(default=False, alias="insecureSkipTLSVerify")
+    """Accept any certificate. Prefer a CA certificate in the credentials Secret."""
+    max_concurrent_exports: PositiveInt = 8
+    """How many VMs may be exported from this source at once, by all workers together."""
+
+
+class VmwareSourceSpec(SourceSpec):
+    endpoint: str
+    """The SDK address of vCenter or ESXi, such as https://vcenter.example.com/sdk."""
+    dc: str
+    """The datacenter's inventory path; ha-datacenter on a bare ESXi host."""
+    credentials: SecretRef
+    """A Secret with the keys username and password, and optionally caCert."""
+    max_concurrent_exports_per_host: PositiveInt = 4
+    """How many VMs may be exported from one ESXi host at once."""
+
+
+class SourceStatus(Status):
+    status: Literal["clusterReady", "clusterNotReady"] | None = None
+
+
+def source_kind(kind: str, spec: type[SourceSpec]) -> Kind:
+    columns = (Column("Status", ".status.status"), Column("Message", ".status.message", wide=True))
+    return Kind(API_VERSION, kind, f"{kind.lower()}s", schema=Schema(spec, SourceStatus, columns))
+
+
+VMWARE_SOURCE = source_kind("VmwareSource", VmwareSourceSpec)
+
+SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE,)}

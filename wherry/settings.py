@@ -1,0 +1,45 @@
+"""The operator's settings, read from `WHERRY_*` environment variables."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split(value: Any) -> Any:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+Words = Annotated[frozenset[str], NoDecode, BeforeValidator(_split)]
+
+
+class EnvSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="WHERRY_", env_ignore_empty=True, frozen=True)
+
+
+class Settings(EnvSettings):
+    """Settings of every lifecycle. docs/configuration.md explains each."""
+
+    task_queue: str = "wherry"
+    system_namespace: str = "wherry-system"
+    kinds: Words = frozenset()
+    shared_namespaces: Words = frozenset()
+    allow_loopback_urls: bool = False
+
+    resync_seconds: PositiveFloat = 30
+    heartbeat_seconds: PositiveFloat = 30
+    worker_lost_seconds: PositiveFloat = 300
+    retry_seconds: PositiveFloat = 1800
+    poll_seconds: PositiveFloat = 2
+
+    spool_dir: Path = Field(default_factory=lambda: Path.home() / ".local/state/wherry/spool")
+    spool_limit: ByteSize | None = None
+    sweep_seconds: PositiveFloat = 300
+    export_attempts: PositiveInt = 4
+
+    bind: str = "127.0.0.1"
+    disk_port: int = 8080
+    disk_url: str | None = None
+    metrics_port: int | None = None
+    log_level: str = "INFO"

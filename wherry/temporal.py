@@ -1,0 +1,125 @@
+"""Connecting to Temporal and starting runs that read well in its UI."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio.api.common.v1 import Payload
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
+from temporalio.common import (
+    SearchAttributeKey,
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDConflictPolicy,
+    WorkflowIDReusePolicy,
+)
+from temporalio.contrib.pydantic import PydanticPayloadConverter, pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import ApplicationError
+from temporalio.runtime import Runtime
+from temporalio.service import RPCError, RPCStatusCode
+
+from wherry.contracts.base import Flow, Owned
+from wherry.errors import Transient, explain
+
+log = logging.getLogger(__name__)
+
+SEARCH_ATTRIBUTES = ("WherryKind", "WherryNamespace", "WherryName")
+
+
+class _Converter(PydanticPayloadConverter):
+    def from_payloads(
+        self, payloads: Sequence[Payload], type_hints: list[type] | None = None
+    ) -> list[Any]:
+        try:
+            return super().from_payloads(payloads, type_hints)
+        except ValidationError as error:
+            # Any other exception would leave the run open, retrying its first task for ever.
+            raise ApplicationError(explain(error), type="BadInput", non_retryable=True) from None
+
+
+DATA_CONVERTER = dataclasses.replace(pydantic_data_converter, payload_converter_class=_Converter)
+
+
+async def connect(runtime: Runtime | None = None) -> Client:
+    """Connect as Temporal's standard environment variables and profiles say."""
+    config = ClientConfig.load_client_connect_config()
+    address = config.setdefault("target_host", "localhost:7233")
+    try:
+        return await Client.connect(**config, data_converter=DATA_CONVERTER, runtime=runtime)
+    except RuntimeError as error:
+        raise Transient(
+            "TemporalUnreachable", f"cannot reach Temporal at {address}; check TEMPORAL_ADDRESS"
+        ) from error
+
+
+async def register_search_attributes(client: Client) -> None:
+    """Best effort: Temporal Cloud and restricted accounts refuse, and runs work without them."""
+    keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+    request = AddSearchAttributesRequest(
+        namespace=client.namespace, search_attributes=dict.fromkeys(SEARCH_ATTRIBUTES, keyword)
+    )
+    try:
+        await client.operator_service.add_search_attributes(request)
+    except RPCError as error:
+        log.warning("cannot register search attributes: %s", error.message)
+
+
+@dataclasses.dataclass(frozen=True)
+class Launch:
+    """A run to start, with all that the UI shows of it."""
+
+    flow: Flow[Any, Any]
+    input: Owned
+    id: str
+    summary: str
+    subject: tuple[str, str | None, str]
+    """Kind, namespace and name, for searching."""
+    signal: str | None = None
+
+
+async def start(
+    client: Client,
+    launch: Launch,
+    task_queue: str,
+    reuse: WorkflowIDReusePolicy = WorkflowIDReusePolicy.ALLOW_DUPLICATE,
+) -> WorkflowHandle[Any, Any]:
+    """Start the run, or join it if it is open."""
+
+    async def attempt(pairs: list[SearchAttributePair[str]]) -> WorkflowHandle[Any, Any]:
+        return await client.start_workflow(
+            launch.flow.name,
+            launch.input,
+            id=launch.id,
+            task_queue=task_queue,
+            result_type=launch.flow.result,
+            id_reuse_policy=reuse,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_signal=launch.signal,
+            static_summary=launch.summary,
+            search_attributes=TypedSearchAttributes(pairs),
+        )
+
+    named = zip(SEARCH_ATTRIBUTES, launch.subject, strict=True)
+    try:
+        return await attempt(
+            [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in named if v]
+        )
+    except RPCError as error:
+        if error.status != RPCStatusCode.INVALID_ARGUMENT or "search attribute" not in str(error):
+            raise
+    return await attempt([])
+
+
+async def is_open(client: Client, workflow_id: str) -> bool:
+    try:
+        run = await client.get_workflow_handle(workflow_id).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return False
+        raise Transient("TemporalUnreachable", f"Temporal: {error.message}") from None
+    return run.status == WorkflowExecutionStatus.RUNNING
