@@ -8,6 +8,7 @@ from wherry.resources.base import Model, Object, ObjectRef
 
 PROGRESS_QUERY = "progress"
 CHANGED_SIGNAL = "changed"
+WORKER_LOST = "WorkerLost"
 
 
 class Owned(Model):
@@ -52,6 +53,11 @@ class Progress(Model):
     state: State = "Reconciling"
     reason: str = "Starting"
     message: str = ""
+
+
+class Failure(Model):
+    reason: str
+    message: str
 
 
 class Heartbeat(Model):

@@ -5,13 +5,17 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from wherry.contracts.base import Flow, Owned, Step
+from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.names import DNS_LABEL
 from wherry.resources.base import Model, Object
 from wherry.resources.imports import Finding, ImportSpec
 
 DISK_PROGRESS_SIGNAL = "disk-progress"
+
+# Reasons that the workflow acts on.
+STALE_COPY = "StaleCopy"
+VOLUME_FAILED = "VolumeFailed"
 
 
 class ImportRequest(Owned):
@@ -51,6 +55,18 @@ class Plan(Model):
     def spool_bytes(self) -> int:
         return sum(disk.used for disk in self.vm.disks)
 
+    def outline(self) -> Object:
+        """What a dry run shows."""
+        return {
+            "source": self.vm.name,
+            "sourceRunning": self.vm.running,
+            "destination": self.destination,
+            "storageClass": self.storage_class,
+            "bytesToCopy": self.spool_bytes,
+            "disks": [disk.wire() for disk in self.disks],
+            "virtualMachine": self.manifest,
+        }
+
 
 class ImportResult(Model):
     outcome: Literal["Running", "Halted", "DryRun", "AlreadyFinished"]
@@ -68,18 +84,12 @@ class Preflight(Model):
     generation: int | None = None
 
 
-class Failure(Model):
-    reason: str
-    message: str
-
-
 class Recovered(Model):
     """What an earlier, terminated run of the same import left."""
 
     finished: bool = False
-    abandoned: bool = False
-    """The custom resource is gone or being deleted."""
     plan: Plan | None = None
+    worker: str | None = None
     target_started: bool = False
     stopped_at: datetime | None = None
     failure: Failure | None = None
@@ -103,6 +113,10 @@ class Copying(Planned):
 class DiskJob(Copying):
     index: int
 
+    @property
+    def disk(self) -> PlannedDisk:
+        return self.plan.disks[self.index]
+
 
 class DiskProgress(Model):
     index: int
@@ -111,8 +125,8 @@ class DiskProgress(Model):
 
 class Exported(Model):
     directory: str
+    checksum: str
     source_digest: str | None = None
-    checksum: str | None = None
 
 
 class Abandoning(Owned):
@@ -128,6 +142,7 @@ IMPORT_VM = Flow("ImportVirtualMachine", ImportRequest, ImportResult)
 _NONE = type(None)
 RECOVER = Step("RecoverImport", ImportRequest, Recovered, quick=True, persistent=True)
 PREFLIGHT = Step("Preflight", ImportRequest, Preflight)
+RECHECK = Step("PreflightAgain", Planned, Preflight)
 CLAIM_SOURCE = Step("ClaimSource", Planned, _NONE)
 QUEUE = Step("WaitForExportSlot", Planned, bool)
 RESERVE_SPOOL = Step("ReserveSpool", Planned, str)
@@ -141,7 +156,7 @@ CREATE_TARGET = Step("CreateTarget", Copying, _NONE)
 START_TARGET = Step("StartTarget", Copying, _NONE)
 AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
 
-NOTE_FAILURE = Step("NoteFailure", Abandoning, _NONE, quick=True, persistent=True)
+NOTE_FAILURE = Step("NoteFailure", Abandoning, bool, quick=True, persistent=True)
 REMOVE_TARGET = Step("RemoveTarget", Planned, _NONE, persistent=True)
 RESTORE_SOURCE = Step("RestoreSource", Planned, bool, persistent=True)
 REMOVE_VOLUMES = Step("RemoveVolumes", Planned, list[str], persistent=True)

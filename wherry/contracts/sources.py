@@ -15,6 +15,11 @@ class SourceAddress(Model):
     name: str
     spec: Object
 
+    @classmethod
+    def of(cls, obj: Object) -> "SourceAddress":
+        meta = obj["metadata"]
+        return cls(kind=obj["kind"], namespace=meta["namespace"], name=meta["name"], spec=obj["spec"])
+
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
 

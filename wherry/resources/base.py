@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
+
+from wherry.errors import Permanent, explain
 
 Object = dict[str, Any]
 
@@ -41,6 +43,17 @@ class Spec(Model):
         if isinstance(data, dict):
             return {name: value for name, value in data.items() if value is not None}
         return data
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def parse(model: type[M], data: object, what: object) -> M:
+    """Validate what a user wrote; the error names `what` and each bad field."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Permanent("InvalidSpec", f"{what}: {explain(error)}") from None
 
 
 class SecretRef(Spec):

@@ -123,7 +123,15 @@ class Finding(Model):
     severity: Literal["Error", "Warning"] = "Error"
     reason: str
     message: str
-    remedy: str
+    remedy: str = ""
+
+    @classmethod
+    def error(cls, reason: str, message: str, remedy: str = "") -> "Finding":
+        return cls(reason=reason, message=message, remedy=remedy)
+
+    @classmethod
+    def warning(cls, reason: str, message: str, remedy: str) -> "Finding":
+        return cls(severity="Warning", reason=reason, message=message, remedy=remedy)
 
     def __str__(self) -> str:
         return f"{self.message} ({self.remedy})" if self.remedy else self.message

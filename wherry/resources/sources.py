@@ -18,6 +18,10 @@ class SourceSpec(Spec):
     max_concurrent_exports: PositiveInt = 8
     """How many VMs may be exported from this source at once, by all workers together."""
 
+    @property
+    def exports_per_host(self) -> int | None:
+        return None
+
 
 class VmwareSourceSpec(SourceSpec):
     endpoint: str
@@ -28,6 +32,10 @@ class VmwareSourceSpec(SourceSpec):
     """A Secret with the keys username and password, and optionally caCert."""
     max_concurrent_exports_per_host: PositiveInt = 4
     """How many VMs may be exported from one ESXi host at once."""
+
+    @property
+    def exports_per_host(self) -> int | None:
+        return self.max_concurrent_exports_per_host
 
 
 class SourceStatus(Status):

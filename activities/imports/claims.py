@@ -1,0 +1,112 @@
+"""What an import holds while it runs: its journal, its claims, and a place in the queue."""
+
+from activities.imports.common import journal_of, source_context
+from activities.runtime import Attempt, Waiting, implements
+from wherry.contracts import imports as steps
+from wherry.contracts.base import Owned
+from wherry.contracts.imports import Abandoning, ImportRequest, Plan, Planned, Recovered
+from wherry.contracts.sources import SourceVm
+from wherry.errors import Permanent
+from wherry.kube.locks import Lock
+from wherry.resources.base import dig, parse
+from wherry.resources.foreign import KUBEVIRT_VM
+from wherry.resources.imports import Finding, is_finished
+from wherry.resources.sources import SOURCE_KINDS, SourceSpec
+
+_BUSY = "AlreadyBeingImported"
+
+
+@implements(steps.RECOVER)
+async def recover(at: Attempt, request: ImportRequest) -> Recovered:
+    if request.owner and (obj := await at.kube.resolve(request.owner)) and is_finished(obj):
+        return Recovered(finished=True)
+    entry = await journal_of(at).read()
+    if entry is None:
+        return Recovered()
+    vm = await at.kube.get(KUBEVIRT_VM, entry.plan.namespace, entry.plan.target)
+    # The journal holds only the intent; the run may have died before it acted.
+    halted = dig(vm, "spec", "runStrategy") == "Halted"
+    return Recovered(
+        plan=entry.plan,
+        worker=entry.worker,
+        target_started=entry.target_started and not halted,
+        stopped_at=entry.shutdown_asked_at or entry.stopped_at,
+        failure=entry.failure,
+    )
+
+
+@implements(steps.CLAIM_SOURCE)
+async def claim_source(at: Attempt, about: Planned) -> None:
+    plan = about.plan
+    context = await source_context(at, plan)
+    await journal_of(at).open(plan, context.credentials.values)
+    for what, lock in _claims(at, plan).items():
+        if holders := await lock.acquire(at.holder):
+            raise Permanent(_BUSY, f"{what} is claimed by {holders[0]}; let that finish or cancel it")
+
+
+async def claim_conflicts(at: Attempt, vm: SourceVm) -> list[Finding]:
+    others = await at.lock(f"vm {vm.identity}").others(at.holder) if vm.identity else []
+    remedy = "let that finish or cancel it"
+    return [Finding.error(_BUSY, f"{vm.name} is claimed by {other}", remedy) for other in others]
+
+
+@implements(steps.QUEUE)
+async def wait_for_slot(at: Attempt, about: Planned) -> bool:
+    """Returns whether it may have had to wait."""
+    slots = _slots(at, about.plan)
+    waited = at.info.attempt > 1
+
+    async def take() -> bool | Waiting:
+        nonlocal waited
+        for what, lock, limit in slots:
+            if await lock.acquire(at.holder, limit):
+                waited = True
+                return Waiting(f"an export slot: {what} allows {limit} at once")
+        return waited
+
+    changes = [lock.changes for _, lock, _ in slots]
+    return await at.until(take, seconds=about.plan.spec.timeouts.queue_seconds, on=changes)
+
+
+@implements(steps.LEAVE_QUEUE)
+async def leave_queue(at: Attempt, about: Planned) -> None:
+    for _, lock, _ in _slots(at, about.plan):
+        await lock.release(at.holder)
+
+
+@implements(steps.RELEASE_SOURCE)
+async def release_source(at: Attempt, about: Planned) -> None:
+    await leave_queue.function(at, about)
+    for lock in _claims(at, about.plan).values():
+        await lock.release(at.holder)
+
+
+@implements(steps.NOTE_FAILURE)
+async def note_failure(at: Attempt, abandoning: Abandoning) -> bool:
+    """Returns whether the import had got as far as the source."""
+    entry = await journal_of(at).write(failure=abandoning.failure)
+    return bool(entry and (entry.shutdown_asked_at or entry.stopped_at))
+
+
+@implements(steps.CLOSE_JOURNAL)
+async def close_journal(at: Attempt, _: Owned) -> None:
+    await journal_of(at).close()
+
+
+def _claims(at: Attempt, plan: Plan) -> dict[str, Lock]:
+    claims = {plan.vm.name: at.lock(f"vm {plan.vm.identity}")} if plan.vm.identity else {}
+    target = f"{plan.namespace}/{plan.target}"
+    return claims | {f"the name {target}": at.lock(f"target {target}")}
+
+
+def _slots(at: Attempt, plan: Plan) -> list[tuple[str, Lock, int]]:
+    """The host comes first: waiting for a busy one must not hold up the source's other hosts."""
+    schema = SOURCE_KINDS[plan.source.kind.lower()].schema
+    assert schema is not None
+    spec = parse(schema.spec, plan.source.spec, plan.source)
+    assert isinstance(spec, SourceSpec)
+    limits = {str(plan.source): spec.max_concurrent_exports}
+    if plan.vm.host and spec.exports_per_host:
+        limits = {f"host {plan.vm.host}": spec.exports_per_host} | limits
+    return [(what, at.lock(f"exports of {what}"), limit) for what, limit in limits.items()]

@@ -1,0 +1,75 @@
+"""What the import's steps share."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from activities.runtime import Attempt
+from wherry.contracts.base import StatusUpdate
+from wherry.contracts.imports import STALE_COPY, DiskJob, Plan
+from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.errors import Permanent
+from wherry.hypervisors.source import Power, Source, SourceContext, credentials_of, open_source
+from wherry.imports.journal import Journal
+from wherry.kube.secrets import Credentials, SecretMissing
+from wherry.resources.base import Object, dig
+from wherry.resources.sources import SOURCE_KINDS
+
+
+def journal_of(at: Attempt) -> Journal:
+    return Journal(at.kube, at.settings.system_namespace, at.holder.workflow_id)
+
+
+async def source_context(at: Attempt, plan: Plan) -> SourceContext:
+    """The source as it is now, so that a fix takes effect; if it was deleted, as it was."""
+    address = plan.source
+    live = await at.kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
+    if live and dig(live, "status", "status") == "clusterReady":
+        address = SourceAddress.of(live)
+    try:
+        credentials = await credentials_of(at.kube, at.settings, address)
+    except SecretMissing:
+        if (entry := await journal_of(at).read()) is None:
+            raise
+        credentials = Credentials(f"the deleted Secret of {address}", entry.credentials)
+    return SourceContext(address, credentials, at.settings)
+
+
+@asynccontextmanager
+async def source_of(at: Attempt, plan: Plan) -> AsyncIterator[Source]:
+    async with open_source(await source_context(at, plan)) as source:
+        yield source
+
+
+def restarted(vm: SourceVm) -> Permanent:
+    # Whoever did that wants it running, so we do not shut it down a second time.
+    return Permanent("SourceRestarted", f"someone switched {vm.name} on during the import")
+
+
+async def require_untouched(source: Source, vm: SourceVm, epoch: str) -> None:
+    if await source.power(vm) is not Power.OFF:
+        raise restarted(vm)
+    if await source.epoch(vm) != epoch:
+        raise Permanent(STALE_COPY, f"{vm.name} has changed since its disks were copied")
+
+
+async def show_percent(at: Attempt, job: DiskJob, leg: str, percent: int) -> None:
+    """Report one disk's progress on the leg `exported` or `delivered`."""
+    message = f"disk {job.index}: {percent}% {leg}"
+    if message == at.heartbeat.message:
+        return
+    at.beat(message=message, item=job.disk.name, done=job.disk.capacity * percent // 100)
+    at.beat(total=job.disk.capacity)
+    fields = {"diskImportStatus": [{"diskName": job.disk.name, f"{leg}Percent": percent}]}
+    await at.show(StatusUpdate(owner=job.owner, fields=fields), _total_progress)
+
+
+def _total_progress(status: Object) -> None:
+    # The export counts for four fifths: a lease is much slower than the cluster's own network.
+    disks = status["diskImportStatus"]
+    done = sum(
+        (4 * disk.get("exportedPercent", 0) + disk.get("deliveredPercent", 0))
+        * disk.get("diskSize", 0)
+        for disk in disks
+    )
+    total = 5 * sum(disk.get("diskSize", 0) for disk in disks)
+    status["progress"] = f"{min(99, done // max(total, 1))}%"

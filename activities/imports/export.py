@@ -1,0 +1,146 @@
+"""Exporting disks into this worker's spool."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from temporalio import activity
+from temporalio.service import RPCError
+
+from activities.imports.common import journal_of, require_untouched, show_percent, source_of
+from activities.runtime import Attempt, implements, was_asked_to_stop
+from wherry.contracts import imports as steps
+from wherry.contracts.imports import DiskJob, DiskProgress, Exported, Planned, SpoolRelease
+from wherry.destinations import destination
+from wherry.disks.errors import BadTransfer
+from wherry.disks.spool import Sealed, Slot
+from wherry.disks.transfer import Transfer
+from wherry.errors import Permanent, Transient
+from wherry.imports.preflight import no_room
+from wherry.threads import in_thread
+
+# Each signal adds four events to the history, so an import sends only about this many.
+_SIGNALS = 12
+# A retry may land on a worker with more room.
+_RESERVE_ATTEMPTS = 3
+
+
+@dataclass
+class _Running:
+    transfer: Transfer
+    task: asyncio.Task[Sealed]
+    followers: int = 0
+
+
+class Exports:
+    """The copies under way on this worker.
+
+    A copy outlives the attempt that began it. When Temporal restarts or a heartbeat is late, the
+    next attempt joins the copy instead of racing it or throwing hours of it away.
+    """
+
+    def __init__(self) -> None:
+        self._running: dict[Path, _Running] = {}
+
+    def join(self, slot: Slot, copy: Callable[[Transfer], Coroutine[Any, Any, Sealed]]) -> _Running:
+        if slot.directory not in self._running:
+            transfer = Transfer(slot.directory)
+            task = asyncio.create_task(copy(transfer))
+            task.add_done_callback(lambda _: self._running.pop(slot.directory))
+            self._running[slot.directory] = _Running(transfer, task)
+        running = self._running[slot.directory]
+        running.followers += 1
+        return running
+
+    def leave(self, running: _Running, patience: float) -> None:
+        running.followers -= 1
+        if not running.task.done():
+            asyncio.get_running_loop().call_later(
+                patience, lambda: running.followers or running.task.cancel()
+            )
+
+    async def stop(self, below: Path) -> None:
+        tasks = [one.task for path, one in self._running.items() if path.is_relative_to(below)]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+@implements(steps.RESERVE_SPOOL)
+async def reserve_spool(at: Attempt, about: Planned) -> str:
+    journal, needed = journal_of(at), about.plan.spool_bytes
+    # No await between the two, so no other import can take the same room.
+    if needed > (room := at.env.spool.room(journal.key)):
+        finding = no_room(needed, room)
+        kind = Transient if at.info.attempt < _RESERVE_ATTEMPTS else Permanent
+        raise kind(finding.reason, str(finding))
+    at.env.spool.reserve(journal.key, at.holder, needed)
+    await journal.proceed(worker=at.env.own_queue)
+    return at.env.own_queue
+
+
+@implements(steps.RELEASE_SPOOL)
+async def release_spool(at: Attempt, release: SpoolRelease) -> None:
+    spool, key = at.env.spool, journal_of(at).key
+    await at.env.shared(Exports).stop(spool.root / key)
+    await in_thread(lambda: spool.keep(key) if release.keep else spool.remove(key))
+
+
+@implements(steps.EXPORT_DISK)
+async def export_disk(at: Attempt, job: DiskJob) -> Exported:
+    slot = at.env.spool.slot(journal_of(at).key, job.epoch, job.index)
+    try:
+        sealed = slot.sealed() or await _follow(at, job, slot)
+    except BadTransfer as error:
+        failures, limit = slot.count_failure(), at.settings.export_attempts
+        kind = Transient if failures < limit else Permanent
+        message = f"disk {job.index}: {error.message} (attempt {failures} of {limit})"
+        raise kind(error.reason, message) from None
+    await show_percent(at, job, "exported", 100)
+    return Exported(
+        directory=str(slot.directory), checksum=sealed.checksum, source_digest=sealed.source_digest
+    )
+
+
+async def _follow(at: Attempt, job: DiskJob, slot: Slot) -> Sealed:
+    exports = at.env.shared(Exports)
+    running = exports.join(slot, lambda transfer: _copy(at, job, slot, transfer))
+    stride = max(10, 100 * len(job.plan.disks) // _SIGNALS)
+    signalled = 0
+    try:
+        while not (await asyncio.wait([running.task], timeout=at.settings.poll_seconds))[0]:
+            percent = running.transfer.percent
+            await show_percent(at, job, "exported", percent)
+            if percent >= signalled + stride and at.info.attempt <= 2:
+                await _signal(at, DiskProgress(index=job.index, percent=(signalled := percent)))
+        return running.task.result()
+    except asyncio.CancelledError:
+        if was_asked_to_stop() or activity.is_worker_shutdown():
+            await exports.stop(slot.directory)
+        raise
+    finally:
+        exports.leave(running, at.settings.worker_lost_seconds)
+
+
+async def _copy(at: Attempt, job: DiskJob, slot: Slot, transfer: Transfer) -> Sealed:
+    plan, journal, spool = job.plan, journal_of(at), at.env.spool
+    await journal.proceed()
+    # The reservation is gone if the spool was swept or lost while the run was terminated.
+    spool.reserve(journal.key, at.holder, plan.spool_bytes)
+    await in_thread(lambda: spool.remove_stale(journal.key, job.epoch))
+    async with source_of(at, plan) as source:
+        await require_untouched(source, plan.vm, job.epoch)
+        source_digest = await source.export(plan.vm, job.index, plan.spec, transfer, journal)
+    image_format = plan.spec.image_format
+    algorithm = destination(plan.destination, at.kube).checksum_algorithm
+    checksum = await in_thread(lambda: transfer.seal(image_format, algorithm), transfer.stop)
+    return slot.seal(image_format, checksum, source_digest)
+
+
+async def _signal(at: Attempt, progress: DiskProgress) -> None:
+    run = at.env.temporal.get_workflow_handle(at.holder.workflow_id)
+    with suppress(RPCError):
+        await run.signal(steps.DISK_PROGRESS_SIGNAL, progress)

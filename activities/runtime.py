@@ -1,0 +1,208 @@
+"""What every step gets: the worker's connections, heartbeats, waits and error translation."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Generic, TypeVar
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts.base import Heartbeat, In, Out, StatusUpdate, Step
+from wherry.disks.spool import Spool
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.kube.client import Kube
+from wherry.kube.locks import Holder, Lock
+from wherry.kube.status import write_status
+from wherry.kube.wakeups import On, Wakeups
+from wherry.resources.base import Object, ObjectRef
+from wherry.resources.registry import kind_of
+from wherry.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# An attempt that worked for this long ends a streak of failures.
+_HEALTHY_SECONDS = 600
+
+
+@dataclass
+class Env:
+    """What the steps of one worker share."""
+
+    settings: Settings
+    kube: Kube
+    temporal: Client
+    wakeups: Wakeups
+    spool: Spool
+    own_queue: str
+    disk_url: str
+    _shared: dict[Any, Any] = field(default_factory=dict)
+
+    def shared(self, factory: Callable[[], T]) -> T:
+        """The worker's one instance of whatever `factory` makes."""
+        if factory not in self._shared:
+            self._shared[factory] = factory()
+        made: T = self._shared[factory]
+        return made
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A check's answer while it is not satisfied."""
+
+    what: str
+    """Completes the sentence "waiting for ..."."""
+
+
+class Attempt:
+    """One attempt at one step."""
+
+    def __init__(self, env: Env, owner: ObjectRef | None) -> None:
+        self.env, self.owner = env, owner
+        self.kube, self.settings = env.kube, env.settings
+        self.info = activity.info()
+        self.holder = Holder(workflow_id=self.info.workflow_id or "", owner=owner)
+        earlier = self.info.heartbeat_details
+        since = Heartbeat.model_validate(earlier[0]).failing_since if earlier else None
+        self.heartbeat = Heartbeat(failing_since=since)
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the step's first attempt was scheduled."""
+        return (datetime.now(UTC) - self.info.scheduled_time).total_seconds()
+
+    def lock(self, subject: str) -> Lock:
+        return Lock(self.kube, self.env.temporal, self.settings.system_namespace, subject)
+
+    def beat(self, **news: Any) -> None:
+        self.heartbeat = self.heartbeat.model_copy(update=news)
+        if not self.info.is_local:
+            activity.heartbeat(self.heartbeat)
+
+    async def say(self, message: str, *, reason: str = "Waiting", warning: bool = False) -> None:
+        """Show what the step is doing, in the Temporal UI and on the owner."""
+        if message == self.heartbeat.message:
+            return
+        self.beat(message=message)
+        if self.owner:
+            update = StatusUpdate(owner=self.owner, reason=reason, message=message)
+            if warning or not kind_of(self.owner).schema:
+                update = update.model_copy(update={"event": "Warning" if warning else "Normal"})
+            await self.show(update)
+
+    async def show(
+        self, update: StatusUpdate, derive: Callable[[Object], None] | None = None
+    ) -> None:
+        """Write progress to status. Work goes on if that fails."""
+        try:
+            await write_status(self.kube, update, derive=derive)
+        except WherryError as error:
+            log.warning("cannot show progress on %s: %s", update.owner, error.message)
+
+    async def until(
+        self,
+        check: Callable[[], Awaitable[T | Waiting]],
+        *,
+        seconds: float | None,
+        on: Sequence[On] = (),
+        poll: float | None = None,
+        quiet: bool = False,
+    ) -> T:
+        """Repeat `check` on each change to `on` until it gives a result.
+
+        Without `on` it polls. The deadline counts from the step's first attempt. `quiet` is for
+        a check that writes the owner's status itself.
+        """
+        pause = poll or (self.settings.resync_seconds if on else self.settings.poll_seconds)
+        result = await check()
+        if not isinstance(result, Waiting):
+            return result
+        with self.env.wakeups.subscribe(on) as woken:
+            if on:
+                woken.set()  # A change may have come before the subscription.
+            while isinstance(result, Waiting):
+                left = pause if seconds is None else seconds - self.elapsed
+                if left <= 0:
+                    message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
+                    raise Permanent("TimedOut", message)
+                if quiet:
+                    self.beat(message=f"waiting for {result.what}")
+                await self.say(f"waiting for {result.what}")
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(pause, left)):
+                        await woken.wait()
+                woken.clear()
+                result = await check()
+        return result
+
+
+@dataclass(frozen=True)
+class Implementation(Generic[In, Out]):
+    step: Step[In, Out]
+    function: Callable[[Attempt, In], Awaitable[Out]]
+
+    def bind(self, env: Env) -> Callable[..., Any]:
+        """The Temporal activity that runs this step on one worker."""
+
+        async def run(given: Any) -> Any:
+            return await self._attempt(Attempt(env, given.owner), given)
+
+        run.__annotations__["given"] = self.step.input
+        return activity.defn(name=self.step.name)(run)
+
+    async def _attempt(self, at: Attempt, given: In) -> Out:
+        started = time.monotonic()
+        beating = asyncio.create_task(_keep_beating(at))
+        try:
+            return await self.function(at, given)
+        except asyncio.CancelledError:
+            if was_asked_to_stop():
+                raise
+            raise ApplicationError("the worker is stopping", type="Interrupted") from None
+        except Exception as error:
+            if time.monotonic() - started > min(_HEALTHY_SECONDS, at.settings.retry_seconds):
+                at.beat(failing_since=None)
+            # From None: history would store the cause, which may quote a credential.
+            raise await self._translated(at, error) from None
+        finally:
+            beating.cancel()
+
+    async def _translated(self, at: Attempt, error: Exception) -> ApplicationError:
+        if not isinstance(error, WherryError):
+            log.error("%s failed unexpectedly", self.step.name, exc_info=error)
+            name = type(error).__name__
+            error = Transient("InternalError", f"{name} in {self.step.name}; see the worker's log")
+        now = datetime.now(UTC)
+        since = at.heartbeat.failing_since or now
+        exhausted = (now - since).total_seconds() > at.settings.retry_seconds
+        final = not self.step.persistent and (isinstance(error, Permanent) or exhausted)
+        if not final and not at.info.is_local:
+            at.beat(failing_since=since)
+            await at.say(f"{error.message}; retrying", reason=error.reason, warning=True)
+        return ApplicationError(error.message, type=error.reason, non_retryable=final)
+
+
+def implements(
+    step: Step[In, Out],
+) -> Callable[[Callable[[Attempt, In], Awaitable[Out]]], Implementation[In, Out]]:
+    return lambda function: Implementation(step, function)
+
+
+def was_asked_to_stop() -> bool:
+    """Whether the workflow cancelled this step, as against a timeout or the worker's shutdown."""
+    details = activity.cancellation_details()
+    return details is not None and details.cancel_requested
+
+
+async def _keep_beating(at: Attempt) -> None:
+    # A cancel reaches an activity only in the answer to a heartbeat.
+    while True:
+        await asyncio.sleep(0.5)
+        at.beat()

@@ -1,0 +1,28 @@
+"""The steps that write to a run's own custom resource."""
+
+import logging
+
+from activities.runtime import Attempt, implements
+from wherry.contracts.base import CHANGE_FINALIZERS, WRITE_STATUS, FinalizerChange, StatusUpdate
+from wherry.errors import Permanent
+from wherry.kube.status import change_finalizers, write_status
+
+log = logging.getLogger(__name__)
+
+
+@implements(WRITE_STATUS)
+async def report(at: Attempt, update: StatusUpdate) -> None:
+    if update.message:
+        log.info("%s: %s", update.reason, update.message)
+    try:
+        await write_status(at.kube, update, at.holder.workflow_id)
+    except Permanent as error:
+        # A refused status must not hold up a rollback.
+        log.error("the status of %s was refused: %s", update.owner, error.message)
+
+
+@implements(CHANGE_FINALIZERS)
+async def finalizers(at: Attempt, change: FinalizerChange) -> bool:
+    if change.owner is None:
+        return True
+    return await change_finalizers(at.kube, change.owner, add=change.add, remove=change.remove)

@@ -1,0 +1,57 @@
+"""The import's disk path, from a file or URL to a file."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wherry.disks.errors import BadDisk, writing_to
+from wherry.disks.image import chunks
+from wherry.disks.sparse import SparseDisk
+from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer
+from wherry.disks.vmdk import decode_vmdk
+from wherry.download import Dialer, fetch, tls_context
+from wherry.errors import Permanent
+
+
+def convert(source: str, target: Path, watch: Callable[[Transfer], None] | None = None) -> int:
+    """Write `target` whole or not at all, and return the disk's virtual size."""
+    image_format = target.suffix.removeprefix(".").lower()
+    if image_format not in IMAGE_FORMATS:
+        raise Permanent("BadTarget", f"{target}: the name must end in .qcow2 or .raw")
+    if not target.parent.is_dir():
+        raise Permanent("BadTarget", f"{target.parent}: no such directory")
+    if target.exists() and (not target.is_file() or target.resolve() == Path(source).resolve()):
+        raise Permanent("BadTarget", f"{target}: is the source itself, or not a regular file")
+    with (
+        _opened(source) as read,
+        tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
+    ):
+        transfer = Transfer(Path(scratch))
+        if watch:
+            watch(transfer)
+        try:
+            decode_vmdk(read, transfer)
+        except BadDisk as error:
+            raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
+        with SparseDisk(transfer.directory) as disk:
+            result = disk.path
+            if image_format != "raw":
+                result = transfer.directory / "image"
+                with writing_to(target.parent), result.open("wb") as file:
+                    file.writelines(chunks(IMAGE_FORMATS[image_format](disk)))
+            result.replace(target)
+            return disk.size
+
+
+@contextmanager
+def _opened(source: str) -> Iterator[Read]:
+    if "://" not in source:
+        with Path(source).open("rb", buffering=0) as file:
+            yield file.read
+        return
+    # Whoever types the URL runs the program, so loopback gives them nothing new.
+    with fetch(Dialer(tls_context(None), allow_loopback=True), source) as response:
+        if response.status != 200:
+            raise Permanent("DownloadFailed", f"the server answered {response.status}")
+        yield response.read

@@ -1,0 +1,33 @@
+"""Ways in which a disk cannot be read or kept."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wherry.errors import Permanent, Transient
+
+
+class BadDisk(Permanent):
+    """The bytes are not a whole, self-contained disk of the format they claim."""
+
+    def __init__(self, message: str, reason: str = "CorruptDisk") -> None:
+        super().__init__(reason, message)
+
+
+class BadTransfer(Transient):
+    """A download was cut or damaged on the way. Tried again, but only a few times."""
+
+
+@contextmanager
+def writing_to(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise Permanent("SpoolFull", f"no space is left for {directory}") from None
+        if error.errno == errno.EFBIG:
+            raise Permanent(
+                "DiskTooLarge", f"the filesystem of {directory} cannot hold a file this large"
+            ) from None
+        raise

@@ -1,0 +1,90 @@
+"""A guest's disk as a sparse file, beside a map of the clusters that hold data.
+
+The map is a second sparse file with one byte per cluster. On disk it costs no memory, and unlike
+SEEK_DATA it means the same on every filesystem.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from wherry.disks.errors import BadDisk, writing_to
+from wherry.units import KIB, TIB, ceil_div, human_size, round_up
+
+SECTOR = 512
+CLUSTER = 64 * KIB
+LARGEST_DISK = 64 * TIB
+
+_ZEROS = bytes(CLUSTER)
+_RUN = re.compile(rb"\x01+")
+
+
+class SparseDisk:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.path = directory / "data"
+        self.file = self.path.open("r+b", buffering=0)
+        self._map = (directory / "map").open("r+b", buffering=0)
+        self.size = os.fstat(self.file.fileno()).st_size
+        self.clusters = ceil_div(self.size, CLUSTER)
+
+    @classmethod
+    def create(cls, directory: Path, size: int) -> Self:
+        """An empty disk, its size rounded up to a whole sector."""
+        if not 0 < size <= LARGEST_DISK:
+            limit = human_size(LARGEST_DISK)
+            raise BadDisk(f"a disk of {size} bytes is not between one sector and {limit}")
+        lengths = {"data": round_up(size, SECTOR), "map": ceil_div(size, CLUSTER)}
+        with writing_to(directory):
+            directory.mkdir(parents=True, exist_ok=True)
+            for name, length in lengths.items():
+                with (directory / name).open("wb") as file:
+                    file.truncate(length)
+        return cls(directory)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.file.close()
+        self._map.close()
+
+    def write(self, offset: int, data: bytes | bytearray) -> None:
+        """Store what is not zero. Threads may write at once, each range at most once."""
+        if offset + len(data) > self.size:
+            raise BadDisk(f"data at byte {offset} runs past the disk's end at {self.size}")
+        start = 0
+        with writing_to(self.directory):
+            while start < len(data):
+                cluster, within = divmod(offset + start, CLUSTER)
+                end = min(len(data), start + CLUSTER - within)
+                piece = data if end - start == len(data) else data[start:end]
+                if not _ZEROS.startswith(piece):
+                    self._write_all(piece, offset + start)
+                    os.pwrite(self._map.fileno(), b"\x01", cluster)
+                start = end
+
+    def _write_all(self, data: bytes | bytearray, offset: int) -> None:
+        # A nearly full filesystem writes part and reports no error until the next call.
+        while (written := os.pwrite(self.file.fileno(), data, offset)) < len(data):
+            data, offset = data[written:], offset + written
+
+    def sync(self) -> None:
+        with writing_to(self.directory):
+            os.fsync(self.file.fileno())
+            os.fsync(self._map.fileno())
+
+    def count(self, first: int, length: int) -> int:
+        """How many of these clusters hold data."""
+        page = self._page(first, length)
+        return page.count(1) if 1 in page else 0
+
+    def runs(self, first: int, length: int) -> Iterator[range]:
+        """The runs of these clusters that hold data."""
+        for run in _RUN.finditer(self._page(first, length)):
+            yield range(first + run.start(), first + run.end())
+
+    def _page(self, first: int, length: int) -> bytes:
+        return os.pread(self._map.fileno(), length, first)

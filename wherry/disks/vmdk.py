@@ -1,0 +1,234 @@
+"""Decodes a streamOptimized VMDK in one forward pass.
+
+VMware writes grains, then their tables, a directory and a footer. qemu-img puts the directory and
+tables first. Either way the grains are held against the tables, because a zeroed marker looks
+exactly like the end of the stream.
+"""
+
+import os
+import re
+import struct
+from array import array
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import deflate
+
+from wherry.disks.errors import BadDisk
+from wherry.disks.sparse import SECTOR, SparseDisk
+from wherry.disks.transfer import Read, Transfer
+from wherry.units import MIB, ceil_div, round_up
+
+MAGIC = b"KDMV"
+
+_HEADER = struct.Struct("<4sIIQQQQIQQQ")
+_MARKER = struct.Struct("<QII")
+_GRAIN_DATA = 12
+_END, _TABLE, _DIRECTORY, _FOOTER = range(4)
+_STREAM_FLAGS = 0b11 << 16  # compressed grains, and markers
+_DIRECTORY_AT_END = 2**64 - 1
+_PARENT = re.compile(rb"^\s*(parentFileNameHint\s*=|parentCID\s*=(?!\s*ffffffff))", re.I | re.M)
+_LARGEST_METADATA = 16 * MIB
+
+_BATCH = 2 * MIB
+# One lease gives some 30 MB/s; more threads than this only cost memory.
+_THREADS = min(4, os.cpu_count() or 1)
+
+_Grain = tuple[int, memoryview]
+
+
+class NotStreamOptimized(BadDisk):
+    """A disk of another format, or a VMDK of another subformat."""
+
+
+@dataclass(frozen=True)
+class _Header:
+    capacity: int
+    grain: int
+    descriptor: int
+    descriptor_size: int
+    table_entries: int
+    directory: int | None
+    first_marker: int
+
+    @classmethod
+    def parse(cls, sector: memoryview) -> "_Header":
+        magic, _, flags, capacity, grain, text, text_size, entries, _, directory, overhead = (
+            _HEADER.unpack_from(sector)
+        )
+        if magic != MAGIC or flags & _STREAM_FLAGS != _STREAM_FLAGS:
+            raise NotStreamOptimized("not a streamOptimized VMDK", "UnsupportedFormat")
+        if not (8 <= grain <= 4096 and 128 <= entries <= 4096 and overhead):
+            raise BadDisk("the VMDK header is corrupt")
+        return cls(
+            capacity * SECTOR,
+            grain * SECTOR,
+            text * SECTOR,
+            text_size * SECTOR,
+            entries,
+            None if directory == _DIRECTORY_AT_END else directory * SECTOR,
+            overhead * SECTOR,
+        )
+
+    @property
+    def tables(self) -> int:
+        return ceil_div(self.capacity, self.grain * self.table_entries)
+
+
+class _Stream:
+    """Hands out views of large blocks, so a grain is not copied on its way to a thread."""
+
+    def __init__(self, read: Read) -> None:
+        self._read = read
+        self._rest = memoryview(b"")
+        self.position = 0
+
+    def peek(self, size: int) -> memoryview:
+        if len(self._rest) < size:
+            blocks, have = [bytes(self._rest)], len(self._rest)
+            while have < size and (block := self._read(MIB)):
+                blocks.append(block)
+                have += len(block)
+            self._rest = memoryview(b"".join(blocks))
+        return self._rest[:size]
+
+    def take(self, size: int) -> memoryview:
+        if size > _LARGEST_METADATA:
+            raise BadDisk(f"the VMDK claims a record of {size} bytes at byte {self.position}")
+        view = self.peek(size)
+        if len(view) < size:
+            raise BadDisk(f"the VMDK is truncated at byte {self.position + len(view)}")
+        self._rest = self._rest[size:]
+        self.position += size
+        return view
+
+    def seek(self, position: int) -> None:
+        if position < self.position:
+            raise BadDisk(f"the VMDK's metadata overlaps at byte {position}")
+        while self.position < position:
+            self.take(min(MIB, position - self.position))
+
+
+class _Ledger:
+    """Checks that the tables list the grains that came, without remembering each grain.
+
+    Both sides sum (place in the file) x (number of the grain + 1).
+    """
+
+    def __init__(self, header: _Header) -> None:
+        self._header = header
+        self._balance = 0
+        self._places, self._sums = array("Q"), array("Q")
+
+    def grain(self, place: int, offset: int) -> None:
+        self._balance += (place // SECTOR & 0xFFFFFFFF) * (offset // self._header.grain + 1)
+
+    def table(self, place: int, table: memoryview) -> None:
+        entries = _words(table, self._header.table_entries)
+        if any(entries):
+            # An entry of 1 is a grain of zeros, which is not in the file.
+            listed = [(index, entry) for index, entry in enumerate(entries) if entry > 1]
+            self._balance -= sum(entry * (index + 1) for index, entry in listed)
+            self._places.append(place // SECTOR & 0xFFFFFFFF)
+            self._sums.append(sum(entry for _, entry in listed))
+
+    def settle(self, directory: memoryview) -> None:
+        sums = dict(zip(self._places, self._sums, strict=True))
+        for index, place in enumerate(_words(directory, self._header.tables)):
+            self._balance -= sums.get(place, 0) * index * self._header.table_entries
+        if self._balance:
+            raise BadDisk("the VMDK is truncated or corrupt: its grains do not match its tables")
+
+
+def _words(data: memoryview, count: int) -> tuple[int, ...]:
+    if len(data) < 4 * count:
+        raise BadDisk("the VMDK has a table that is too short")
+    return struct.unpack_from(f"<{count}I", data)
+
+
+def decode_vmdk(read: Read, transfer: Transfer) -> None:
+    """Write the stream's disk into `transfer`, and read the stream to its end."""
+    stream = _Stream(read)
+    if stream.peek(len(MAGIC)) != MAGIC[: len(stream.peek(len(MAGIC)))]:
+        raise NotStreamOptimized("not a streamOptimized VMDK", "UnsupportedFormat")
+    header = _Header.parse(stream.take(SECTOR))
+    if header.descriptor:
+        stream.seek(header.descriptor)
+        if _PARENT.search(stream.take(header.descriptor_size)):
+            raise BadDisk("the VMDK refers to a parent disk; consolidate it", "ExternalReference")
+    with transfer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[Future[None]] = deque()
+        batch: list[_Grain] = []
+        for grain in _grains(stream, header):
+            batch.append(grain)
+            if len(batch) * header.grain >= _BATCH:
+                running.append(pool.submit(_inflate, batch, header, disk))
+                batch = []
+                transfer.advance(grain[0])
+                if len(running) > 2 * _THREADS:
+                    running.popleft().result()
+        _inflate(batch, header, disk)
+        for future in running:
+            future.result()
+    while read(MIB):
+        transfer.pause(0)
+
+
+def _grains(stream: _Stream, header: _Header) -> Iterator[_Grain]:
+    ledger = _Ledger(header)
+    directory = None
+    if header.directory is not None and header.directory < header.first_marker:
+        directory = _leading_tables(stream, header, header.directory, ledger)
+    self_describing = directory is not None
+    stream.seek(header.first_marker)
+    # qemu-img may stop after its last grain; its tables then say whether that was the last.
+    while not self_describing or stream.peek(1):
+        place, head = stream.position, stream.peek(SECTOR)
+        value, size, kind = _MARKER.unpack_from(head if len(head) == SECTOR else stream.take(SECTOR))
+        if size:
+            offset = value * SECTOR
+            if offset % header.grain or offset >= header.capacity or size > 2 * header.grain:
+                raise BadDisk(f"the VMDK has a corrupt grain marker at byte {place}")
+            ledger.grain(place, offset)
+            record = stream.take(round_up(_GRAIN_DATA + size, SECTOR))
+            yield offset, record[_GRAIN_DATA : _GRAIN_DATA + size]
+            continue
+        stream.take(SECTOR)
+        if kind == _END:
+            break
+        body = stream.take(value * SECTOR)
+        if kind == _TABLE:
+            ledger.table(place + SECTOR, body)
+        elif kind == _DIRECTORY:
+            directory = body
+        elif kind != _FOOTER or len(body) < SECTOR:
+            raise BadDisk(f"the VMDK has a corrupt marker at byte {place}")
+        elif _Header.parse(body).capacity != header.capacity:
+            raise BadDisk("the VMDK's header and footer disagree on its capacity")
+    if directory is None:
+        raise BadDisk("the VMDK is truncated or corrupt: it ends before its grain directory")
+    ledger.settle(directory)
+
+
+def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: _Ledger) -> memoryview:
+    stream.seek(place)
+    directory = stream.take(4 * header.tables)
+    for sector in sorted(filter(None, _words(directory, header.tables))):
+        stream.seek(sector * SECTOR)
+        ledger.table(sector * SECTOR, stream.take(4 * header.table_entries))
+    return directory
+
+
+def _inflate(batch: list[_Grain], header: _Header, disk: SparseDisk) -> None:
+    for offset, packed in batch:
+        wanted = min(header.grain, header.capacity - offset)
+        try:
+            data = deflate.zlib_decompress(packed, header.grain)
+        except deflate.DeflateError:
+            data = bytearray()
+        if len(data) < wanted:
+            raise BadDisk(f"the VMDK's grain for byte {offset} of the disk is corrupt")
+        # Some writers pad the last grain past the disk's end.
+        disk.write(offset, data if len(data) == wanted else data[:wanted])

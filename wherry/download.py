@@ -1,0 +1,143 @@
+"""Blocking HTTP(S) to addresses that users supply: guarded, verified and interruptible."""
+
+import hashlib
+import http.client
+import socket
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urljoin, urlsplit
+
+from wherry.addresses import guarded_connection, parse_url
+from wherry.disks.errors import BadTransfer
+from wherry.errors import Permanent, Transient
+
+_REDIRECTS = 5
+_THUMBPRINT_ALGORITHMS = {40: "sha1", 64: "sha256", 128: "sha512"}
+
+
+def tls_context(ca_pem: str | None, *, insecure: bool = False) -> ssl.SSLContext:
+    """Trust `ca_pem` alone if it is given, else the system's authorities."""
+    try:
+        context = ssl.create_default_context(cadata=None if insecure else ca_pem or None)
+    except (ssl.SSLError, TypeError, ValueError):
+        raise Transient("BadSecret", "the Secret's CA certificate is not valid PEM") from None
+    # People paste the server's own certificate as often as its authority's.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if insecure:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    return context
+
+
+@dataclass(frozen=True)
+class Dialer:
+    context: ssl.SSLContext
+    allow_loopback: bool
+    ca_key: str = "ca.crt"
+    """The key of the Secret in which a CA certificate would go, for the error message."""
+    thumbprint: str | None = None
+    """Trust exactly the certificate with this digest."""
+    timeout: float = 120
+
+    def dial(self, host: str, port: int, *, tls: bool = True) -> socket.socket:
+        plain = guarded_connection(
+            host, port, timeout=min(self.timeout, 20), allow_loopback=self.allow_loopback
+        )
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connected = self._handshake(plain, host) if tls else plain
+        connected.settimeout(self.timeout)
+        return connected
+
+    def _handshake(self, plain: socket.socket, host: str) -> socket.socket:
+        context = tls_context(None, insecure=True) if self.thumbprint else self.context
+        try:
+            secured = context.wrap_socket(plain, server_hostname=host)
+        except ssl.SSLCertVerificationError as error:
+            raise Transient(
+                "UntrustedCertificate",
+                f"the certificate of {host} is not trusted ({error.verify_message}); put its CA "
+                f"in the Secret under {self.ca_key}, or set spec.insecureSkipTLSVerify",
+            ) from None
+        except OSError as error:
+            raise Transient("Unreachable", f"no TLS connection to {host}: {error}") from None
+        if self.thumbprint:
+            expected = self.thumbprint.replace(":", "").lower()
+            algorithm = _THUMBPRINT_ALGORITHMS.get(len(expected), "sha1")
+            if hashlib.new(algorithm, secured.getpeercert(True) or b"").hexdigest() != expected:
+                secured.close()
+                raise Permanent(
+                    "UntrustedCertificate",
+                    f"the certificate of {host} does not have the thumbprint {self.thumbprint}",
+                )
+        return secured
+
+
+class Connection(http.client.HTTPConnection):
+    def __init__(self, dialer: Dialer, host: str, port: int | None, tls: bool, **_: Any) -> None:
+        self.default_port = 443 if tls else 80
+        super().__init__(host, port or self.default_port)
+        self._dialer, self._tls = dialer, tls
+        self._dialed: socket.socket | None = None
+
+    def connect(self) -> None:
+        self.sock = self._dialed = self._dialer.dial(self.host, self.port, tls=self._tls)
+
+    def interrupt(self) -> None:
+        """Make a read in another thread return."""
+        if self._dialed:
+            with suppress(OSError):
+                # The plain method: SSLSocket's own would drop TLS state under the reader.
+                socket.socket.shutdown(self._dialed, socket.SHUT_RDWR)
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: http.client.HTTPMessage
+    connection: Connection
+    _body: http.client.HTTPResponse
+
+    def read(self, size: int) -> bytes:
+        try:
+            data = self._body.read(size)
+        except (OSError, http.client.HTTPException) as error:
+            raise self._cut(type(error).__name__) from None
+        # http.client lets a body end before its Content-Length without a word.
+        if not data and self._body.length:
+            raise self._cut(f"{self._body.length} bytes short")
+        return data
+
+    def _cut(self, cause: str) -> BadTransfer:
+        return BadTransfer("StreamCut", f"the download from {self.connection.host} broke: {cause}")
+
+
+@contextmanager
+def fetch(
+    dialer: Dialer, url: str, headers: Mapping[str, str] | None = None, method: str = "GET"
+) -> Iterator[Response]:
+    """Follows redirects, each through the guard. Errors name the host, never the whole URL."""
+    sent = dict(headers or {})
+    for _ in range(_REDIRECTS + 1):
+        parts = parse_url(url, "the address")
+        host, target = parts.hostname or "", parts._replace(scheme="", netloc="", fragment="")
+        with closing(Connection(dialer, host, parts.port, parts.scheme == "https")) as connection:
+            try:
+                connection.request(method, target.geturl() or "/", headers=sent)
+                body = connection.getresponse()
+            except (http.client.InvalidURL, UnicodeError):
+                raise Permanent("BadAddress", "the URL has characters to percent-encode") from None
+            except (OSError, http.client.HTTPException) as error:
+                cause = type(error).__name__
+                raise Transient("Unreachable", f"{host} did not answer: {cause}") from None
+            with body:
+                location = body.headers.get("Location")
+                if body.status not in (301, 302, 303, 307, 308) or not location:
+                    yield Response(body.status, body.headers, connection, body)
+                    return
+        url = urljoin(url, location)
+        if urlsplit(url)[:2] != parts[:2]:
+            sent = {k: v for k, v in sent.items() if k.lower() not in ("authorization", "cookie")}
+    raise Permanent("BadAddress", f"the URL redirects more than {_REDIRECTS} times")

@@ -1,0 +1,105 @@
+"""An import's durable notes, in a Secret of the operator's namespace.
+
+Workflow history is not enough. A terminated run takes its history with it, and
+`kubectl delete -f` removes the source and its Secret together with the import, just when the
+rollback needs them to switch the VM on again.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from wherry.contracts.base import Failure
+from wherry.contracts.imports import Plan
+from wherry.errors import Permanent
+from wherry.kube.client import Kube
+from wherry.kube.errors import Conflict
+from wherry.kube.secrets import decode, encode
+from wherry.names import digest
+from wherry.resources.base import OWNER_LABEL, Model, Object
+from wherry.resources.foreign import SECRET
+
+_FILE = "journal.json"
+
+
+def import_key(workflow_id: str) -> str:
+    """Marks all that one import makes, across its runs."""
+    return digest(workflow_id, length=16)
+
+
+class Entry(Model):
+    """Each intent is written before it is carried out."""
+
+    version: int = 1
+    workflow_id: str
+    plan: Plan
+    credentials: dict[str, str] = Field(repr=False)
+    worker: str | None = None
+    shutdown_asked_at: datetime | None = None
+    """Set only if we found the source running."""
+    stopped_at: datetime | None = None
+    """When we first saw it off."""
+    target_started: bool = False
+    failure: Failure | None = None
+    notes: dict[str, str] = Field(default={}, repr=False)
+
+
+class Journal:
+    def __init__(self, kube: Kube, namespace: str, workflow_id: str) -> None:
+        self._kube, self._namespace, self._workflow_id = kube, namespace, workflow_id
+        self.key = import_key(workflow_id)
+        self._name = f"wherry-import-{self.key}"
+
+    async def open(self, plan: Plan, credentials: dict[str, str]) -> None:
+        entry = Entry(workflow_id=self._workflow_id, plan=plan, credentials=credentials)
+        meta = {"namespace": self._namespace, "name": self._name, "labels": {OWNER_LABEL: self.key}}
+        with suppress(Conflict):
+            await self._kube.create(SECRET, {"metadata": meta, "data": _data(entry)})
+            return
+        await self.proceed(plan=plan, credentials=credentials)
+
+    async def read(self) -> Entry | None:
+        secret = await self._kube.get(SECRET, self._namespace, self._name)
+        return _entry(secret) if secret else None
+
+    async def write(self, **fields: Any) -> Entry | None:
+        return await self._change(lambda _: fields)
+
+    async def proceed(self, **fields: Any) -> Entry:
+        """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
+        entry = await self._change(lambda old: {} if old.failure else fields)
+        if entry is None or entry.failure:
+            raise Permanent("JournalClosed", f"Secret {self._name} is gone, or the import is over")
+        return entry
+
+    async def read_notes(self) -> dict[str, str]:
+        entry = await self.read()
+        return entry.notes if entry else {}
+
+    async def note(self, name: str, value: str | None) -> None:
+        await self._change(
+            lambda old: {"notes": {k: v for k, v in (old.notes | {name: value}).items() if v}}
+        )
+
+    async def close(self) -> None:
+        if secret := await self._kube.get(SECRET, self._namespace, self._name):
+            await self._kube.delete(SECRET, secret)
+
+    async def _change(self, fields: Callable[[Entry], dict[str, Any]]) -> Entry | None:
+        def edit(secret: Object) -> None:
+            old = _entry(secret)
+            secret["data"] = _data(old.model_copy(update=fields(old)))
+
+        secret = await self._kube.change(SECRET, self._namespace, self._name, edit)
+        return _entry(secret) if secret else None
+
+
+def _data(entry: Entry) -> dict[str, str]:
+    return encode({_FILE: entry.model_dump_json()})
+
+
+def _entry(secret: Object) -> Entry:
+    return Entry.model_validate_json(decode(secret)[_FILE])

@@ -1,0 +1,215 @@
+"""The import's runbook."""
+
+import asyncio
+from datetime import datetime
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts import imports as steps
+from wherry.contracts.base import Owned
+from wherry.contracts.imports import (
+    Copying,
+    DiskProgress,
+    ImportRequest,
+    ImportResult,
+    Plan,
+    Planned,
+    Preflight,
+    Recovered,
+)
+from wherry.resources.base import FINALIZER, Object, condition
+from wherry.resources.imports import DRY_RUN_REASON, UPSTREAM_FINALIZER, Finding, ImportPhase
+from workflows.imports.disks import DiskCopy
+from workflows.imports.rollback import Rollback
+from workflows.lifecycle import Lifecycle, describe
+from workflows.steps import failure, regardless, step, uninterrupted
+
+_STALE_COPIES = 2
+
+
+@workflow.defn(name=steps.IMPORT_VM.name)
+class ImportVirtualMachine(Lifecycle):
+    def __init__(self) -> None:
+        super().__init__()
+        self.disks = DiskCopy(self)
+        self.rollback = Rollback(self, self.disks)
+        self.warnings: list[Finding] = []
+        self.checked_generation: int | None = None
+        self.stopped_at: datetime | None = None
+        self.touched = False
+        self.already_finished = False
+
+    @workflow.run
+    async def run(self, request: ImportRequest) -> ImportResult:
+        self.owner = request.owner
+        try:
+            result = await self._import(request)
+        except (ApplicationError, asyncio.CancelledError) as error:
+            await regardless(self._fail(error))
+            raise
+        await regardless(self._succeed(result))
+        return result
+
+    async def _import(self, request: ImportRequest) -> ImportResult:
+        earlier = await uninterrupted(self._recover(request))
+        if earlier.finished:
+            return ImportResult(outcome="AlreadyFinished", namespace=request.namespace)
+        if earlier.failure:
+            raise failure(earlier.failure.reason, earlier.failure.message)
+        plan = earlier.plan or await self._preflight(request)
+        result = ImportResult(outcome="DryRun", namespace=plan.namespace, name=plan.target)
+        if plan.spec.dry_run:
+            return result.model_copy(update={"plan": plan, "warnings": self.warnings})
+
+        if not earlier.target_started:
+            plan = await self._take_turn(plan)
+            await self._move(plan)
+        await self.disks.release()
+        if plan.spec.leave_halted:
+            return result.model_copy(update={"outcome": "Halted", "warnings": self.warnings})
+
+        await step(steps.AWAIT_TARGET, self._about(plan), f"Wait for {plan.target} to be ready")
+        downtime = (workflow.now() - (self.stopped_at or workflow.now())).total_seconds()
+        return result.model_copy(
+            update={
+                "outcome": "Running",
+                "warnings": self.warnings,
+                "downtime_seconds": max(0, round(downtime)),
+            }
+        )
+
+    async def _recover(self, request: ImportRequest) -> Recovered:
+        earlier = await step(steps.RECOVER, request, "Look for an earlier run's work")
+        self.already_finished = earlier.finished
+        self.disks.worker, self.stopped_at = earlier.worker, earlier.stopped_at
+        if earlier.plan:
+            self.touched = earlier.stopped_at is not None
+            self.rollback.arm(self._about(earlier.plan))
+        if not earlier.finished and not await self.change_finalizers(add=[FINALIZER]):
+            raise asyncio.CancelledError
+        return earlier
+
+    async def _preflight(self, request: ImportRequest) -> Plan:
+        name = request.spec.virtual_machine_name
+        await self.report("Preflight", f"checking {name}", {"importStatus": None, "plan": None})
+        checked = await step(steps.PREFLIGHT, request, f"Check that {name} can be imported")
+        self.checked_generation = checked.generation
+        return await self._accept(checked)
+
+    async def _accept(self, checked: Preflight) -> Plan:
+        fields: Object = {"findings": [finding.wire() for finding in checked.findings] or None}
+        if checked.plan is None:
+            errors = [finding for finding in checked.findings if finding.severity == "Error"]
+            message = "; ".join(map(str, errors))
+            await self.report("PreflightFailed", message, fields, warning=True)
+            raise failure(errors[0].reason if len(errors) == 1 else "PreflightFailed", message)
+        self.warnings = checked.findings
+        fields |= {
+            "importStatus": ImportPhase.VALID,
+            "importedVirtualMachineName": checked.plan.target,
+        }
+        message = "; ".join(["preflight passed", *map(str, self.warnings)])
+        await self.report("PreflightPassed", message, fields, warning=bool(self.warnings))
+        return checked.plan
+
+    async def _take_turn(self, plan: Plan) -> Plan:
+        """Everything that may wait or refuse does so here, while the source still runs."""
+        about = self._about(plan)
+        self.rollback.arm(about)
+        await step(steps.CLAIM_SOURCE, about, f"Claim {plan.vm.name}")
+        waited = await step(steps.QUEUE, about, "Wait for an export slot")
+        if waited and not self.touched:
+            plan = await self._accept(await step(steps.RECHECK, about, "Check again after the wait"))
+            self.rollback.arm(about := self._about(plan))
+            await step(steps.CLAIM_SOURCE, about, "Record the new plan")
+        await self.disks.reserve(about)
+        return plan
+
+    async def _move(self, plan: Plan) -> None:
+        self.touched = True
+        for copies_left in range(_STALE_COPIES, -1, -1):
+            try:
+                copying = await self._shut_down(plan)
+                await self.disks.copy(copying)
+                return await self._create_target(copying)
+            except ApplicationError as error:
+                if error.type != steps.STALE_COPY or not copies_left:
+                    raise
+                await self.report(error.type, f"{error.message}; copying again", warning=True)
+                await step(steps.REMOVE_TARGET, self._about(plan), "Remove the stale VM, if any")
+        return None
+
+    async def _shut_down(self, plan: Plan) -> Copying:
+        asked = "VMPoweringOff" if plan.spec.force_power_off else "VMShutdownGuest"
+        await self.report(
+            "ShuttingDown",
+            f"shutting down {plan.vm.name}",
+            {"importStatus": ImportPhase.SOURCE_READY, "importConditions": [condition(asked)]},
+        )
+        stopped = await step(steps.SHUT_DOWN, self._about(plan), f"Shut down {plan.vm.name}")
+        self.stopped_at = stopped.since
+        return Copying(owner=self.owner, plan=plan, epoch=stopped.epoch)
+
+    async def _create_target(self, copying: Copying) -> None:
+        plan = copying.plan
+        await step(steps.CREATE_TARGET, copying, f"Create {plan.namespace}/{plan.target}, halted")
+        await self.report(
+            "Created",
+            f"created VirtualMachine {plan.target}",
+            {"importStatus": ImportPhase.CREATED, "newVirtualMachine": plan.target},
+        )
+        await step(steps.LEAVE_QUEUE, self._about(plan), "Free the export slot")
+        if not plan.spec.leave_halted:
+            await step(steps.START_TARGET, copying, f"Start {plan.target}")
+
+    async def _succeed(self, result: ImportResult) -> None:
+        await self.rollback.let_go()
+        if result.outcome == "Running":
+            fields: Object = {
+                "importStatus": ImportPhase.RUNNING,
+                "progress": "100%",
+                "downtimeSeconds": result.downtime_seconds,
+            }
+            await self.report("Running", f"{result.name} is running", fields, state="Ready")
+        elif result.outcome == "Halted":
+            message = f"{result.name} is imported and halted"
+            await self.report("Halted", message, {"progress": "100%"}, state="Ready")
+        elif result.plan:
+            await self.report(
+                DRY_RUN_REASON,
+                f"{result.plan.vm.name} can be imported as {result.name}; see status.plan",
+                {"plan": result.plan.outline()},
+                state="Ready",
+                generation=self.checked_generation,
+            )
+        await self._close()
+
+    async def _fail(self, error: BaseException) -> None:
+        if not self.already_finished:
+            cause = describe(error)
+            outcome = await self.rollback.run(cause)
+            invalid = not self.touched and isinstance(error, ApplicationError)
+            await self.report(
+                cause.reason,
+                "; ".join([cause.message, *outcome]),
+                {"importStatus": ImportPhase.INVALID if invalid else ImportPhase.FAILED},
+                state="Stalled",
+                generation=self.checked_generation if invalid else None,
+            )
+        await self._close()
+
+    async def _close(self) -> None:
+        # After the final status: a run terminated before this point is resumed from the journal.
+        await step(steps.CLOSE_JOURNAL, Owned(owner=self.owner), "Delete the journal")
+        await self.change_finalizers(remove=[FINALIZER, UPSTREAM_FINALIZER])
+
+    def _about(self, plan: Plan) -> Planned:
+        return Planned(owner=self.owner, plan=plan)
+
+    @workflow.signal(name=steps.DISK_PROGRESS_SIGNAL, description="Sent by the export step")
+    def disk_progress(self, progress: DiskProgress) -> None:
+        self.disks.note(progress.index, f"exporting, past {progress.percent}%")
+
+    def details(self) -> list[str]:
+        return self.disks.table()

@@ -1,0 +1,123 @@
+"""Running steps so that a cancel is neither early nor lost.
+
+Whatever is awaited here, a cancel arrives as CancelledError, and only after the work has stopped.
+A failed step raises ApplicationError, with the reason as its `type`.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterable
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
+
+from wherry.contracts.base import WORKER_LOST, In, Out, Step
+
+T = TypeVar("T")
+
+# Heartbeats notice a dead worker, and each wait has its own deadline; Temporal wants one anyway.
+_NO_LIMIT = timedelta(days=365)
+_QUICK_LIMIT = timedelta(seconds=5)
+_RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=30))
+
+
+def failure(reason: str, message: str) -> ApplicationError:
+    return ApplicationError(message, type=reason, non_retryable=True)
+
+
+async def step(what: Step[In, Out], given: In, summary: str, *, worker: str | None = None) -> Out:
+    """Run one activity. With `worker` it runs there, or fails as WORKER_LOST."""
+    options: dict[str, Any] = {"result_type": what.result, "summary": summary[:200]}
+    result: Out
+    try:
+        if what.quick:
+            # Once only: retries of a local activity fill the history; ordinary ones add nothing.
+            local = workflow.start_local_activity(
+                what.name,
+                given,
+                start_to_close_timeout=_QUICK_LIMIT,
+                retry_policy=RetryPolicy(maximum_attempts=1),
+                **options,
+            )
+            with suppress(ActivityError, ApplicationError, TimeoutError):
+                result = await _settled(local, interrupt=False)
+                return result
+        handle = workflow.start_activity(
+            what.name,
+            given,
+            task_queue=worker,
+            start_to_close_timeout=_NO_LIMIT,
+            retry_policy=_RETRY,
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            **options,
+        )
+        result = await _settled(handle, interrupt=True)
+        return result
+    except ActivityError as error:
+        cause = error.cause
+        if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
+            raise failure(WORKER_LOST, f"worker {worker} no longer answers") from None
+        if isinstance(cause, ApplicationError):
+            raise failure(cause.type or "StepFailed", cause.message) from None
+        raise failure("StepFailed", f"{what.name}: {cause}") from None
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Finish `work`; a cancel that came meanwhile is raised afterwards."""
+    return await _settled(asyncio.create_task(work), interrupt=False)
+
+
+async def regardless(work: Coroutine[Any, Any, T]) -> T:
+    """Finish `work` and ignore any cancel: for rollbacks, and past the point of no return."""
+    task = asyncio.create_task(work)
+    await _outlast([task])
+    return task.result()
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run all at once. The first failure stops the rest, and is raised when they have stopped."""
+    tasks = [asyncio.create_task(item) for item in work]
+
+    def failed() -> list[asyncio.Task[T]]:
+        return [task for task in tasks if task.done() and (task.cancelled() or task.exception())]
+
+    try:
+        await workflow.wait_condition(lambda: all(t.done() for t in tasks) or bool(failed()))
+        first = failed()[:1]
+    finally:
+        cancelled = await stop(tasks)
+    if cancelled:
+        raise asyncio.CancelledError
+    return [task.result() for task in first or tasks]
+
+
+async def stop(tasks: list[asyncio.Task[T]]) -> bool:
+    """Cancel the tasks and wait until they have ended. Returns whether a cancel came meanwhile."""
+    for task in tasks:
+        task.cancel()
+    return await _outlast(tasks)
+
+
+async def _settled(task: asyncio.Task[T], *, interrupt: bool) -> T:
+    try:
+        await workflow.wait_condition(task.done)
+    except asyncio.CancelledError:
+        await (stop if interrupt else _outlast)([task])
+        raise
+    return task.result()
+
+
+async def _outlast(tasks: list[asyncio.Task[T]]) -> bool:
+    cancelled = False
+    while not all(task.done() for task in tasks):
+        try:
+            await workflow.wait_condition(lambda: all(task.done() for task in tasks))
+        except asyncio.CancelledError:
+            cancelled = True
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # Or asyncio logs it as never retrieved.
+    return cancelled
