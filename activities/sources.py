@@ -9,7 +9,8 @@ from wherry.errors import WherryError
 from wherry.hypervisors.source import SourceContext, credentials_of, open_source
 from wherry.kube.status import write_status
 from wherry.kube.wakeups import On
-from wherry.resources.base import Object, condition, find_condition, is_deleting
+from wherry.resources.base import Object, ObjectRef, condition, find_condition, is_deleting
+from wherry.resources.sources import SOURCE_KINDS
 
 # Directory services lock an account after a few bad logins, so wait for a new password.
 _REFUSED_LOGIN_PAUSE = 600
@@ -46,10 +47,17 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
     await at.until(check, seconds=None, on=On.owner(request.owner), poll=at.settings.poll_seconds, quiet=True)
 
 
+async def mark_not_ready(at: Attempt, address: SourceAddress, problem: WherryError) -> None:
+    """For a step that finds a ready source broken. The watcher then has it probed again."""
+    obj = await at.kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
+    if obj:
+        await _report(at, obj, problem)
+
+
 async def _report(at: Attempt, obj: Object, problem: WherryError | None) -> None:
     reason, message = (problem.reason, problem.message) if problem else ("Probed", "ready")
     update = StatusUpdate(
-        owner=at.owner,
+        owner=ObjectRef.of(obj),
         state="Stalled" if problem else "Ready",
         reason=reason,
         message=message,

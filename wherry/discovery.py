@@ -9,10 +9,12 @@ from typing import Any
 
 def modules(package: ModuleType) -> Iterator[ModuleType]:
     for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
-        yield importlib.import_module(found.name)
+        if not found.name.endswith(".__main__"):
+            yield importlib.import_module(found.name)
 
 
 def members(package: ModuleType, wanted: Callable[[Any], bool]) -> list[Any]:
-    """The distinct module-level values in `package` for which `wanted` holds."""
-    values = (value for module in modules(package) for value in vars(module).values())
+    """The distinct module-level values in `package`, or items of lists, that are `wanted`."""
+    found = (value for module in modules(package) for value in vars(module).values())
+    values = (item for value in found for item in (value if isinstance(value, list) else [value]))
     return list({id(value): value for value in values if wanted(value)}.values())

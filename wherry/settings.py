@@ -1,7 +1,7 @@
 """The operator's settings, read from `WHERRY_*` environment variables."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -42,4 +42,4 @@ class Settings(EnvSettings):
     disk_port: int = 8080
     disk_url: str | None = None
     metrics_port: int | None = None
-    log_level: str = "INFO"
+    log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"

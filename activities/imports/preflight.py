@@ -3,9 +3,10 @@
 from activities.imports.claims import claim_conflicts
 from activities.imports.common import journal_of, source_context
 from activities.runtime import Attempt, Waiting, implements
+from activities.sources import mark_not_ready
 from wherry.contracts.imports import PREFLIGHT, RECHECK, ImportRequest, Planned, Preflight
 from wherry.contracts.sources import SourceAddress
-from wherry.errors import Permanent
+from wherry.errors import Permanent, Transient
 from wherry.hypervisors.source import SourceContext, credentials_of, open_source
 from wherry.imports.preflight import Checks
 from wherry.kube.secrets import check_reference
@@ -67,6 +68,9 @@ async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflig
             vm = await source.describe(checks.spec)
     except Permanent as error:
         return Preflight(findings=[Finding.error(error.reason, error.message), *findings])
+    except Transient as error:
+        await mark_not_ready(at, context.address, error)
+        raise
     findings += await claim_conflicts(at, vm)
     return await checks.of_vm(context.address, vm, at.env.spool.room(checks.key), findings)
 

@@ -1,7 +1,7 @@
 """The import's disk path, from a file or URL to a file."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from wherry.download import Dialer, fetch, tls_context
 from wherry.errors import Permanent
 
 
-def convert(source: str, target: Path, watch: Callable[[Transfer], None] | None = None) -> int:
+def convert(source: str, target: Path) -> int:
     """Write `target` whole or not at all, and return the disk's virtual size."""
     image_format = target.suffix.removeprefix(".").lower()
     if image_format not in IMAGE_FORMATS:
@@ -28,8 +28,6 @@ def convert(source: str, target: Path, watch: Callable[[Transfer], None] | None 
         tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
     ):
         transfer = Transfer(Path(scratch))
-        if watch:
-            watch(transfer)
         try:
             decode_vmdk(read, transfer)
         except BadDisk as error:

@@ -1,0 +1,25 @@
+"""`wherry disk`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from starter.cli import app
+
+disk = typer.Typer(help="Work with disk images.", no_args_is_help=True)
+app.add_typer(disk, name="disk")
+
+
+@disk.command()
+def convert(
+    source: Annotated[str, typer.Argument(help="A streamOptimized VMDK, as a file or URL.")],
+    target: Annotated[Path, typer.Argument(help="Ends in .qcow2 or .raw.")],
+) -> None:
+    """Convert a disk as an import does."""
+    from wherry.disks.convert import convert
+    from wherry.units import human_size
+
+    size = convert(source, target)
+    stored = human_size(target.stat().st_blocks * 512)
+    print(f"{target}: a disk of {human_size(size)}, stored in {stored}")

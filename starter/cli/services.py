@@ -1,0 +1,31 @@
+"""The two services, and the CRDs that they need."""
+
+from starter.cli import app
+
+
+@app.command()
+def worker() -> None:
+    """Run workflows and their steps, and serve exported disks."""
+    from wherry.service import run_service
+    from worker.main import serve
+
+    run_service(serve)
+
+
+@app.command()
+def starter() -> None:
+    """Watch custom resources and start their workflows."""
+    from starter.main import serve
+    from wherry.service import run_service
+
+    run_service(serve)
+
+
+@app.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
+    import yaml
+
+    from wherry.resources.crds import all_crds
+
+    print(yaml.safe_dump_all(all_crds(), sort_keys=False), end="")

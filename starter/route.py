@@ -1,0 +1,59 @@
+"""How a kind tells the watcher what its objects call for."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from wherry.contracts.base import Flow, Owned, workflow_id
+from wherry.kube.watch import Selection
+from wherry.resources.base import Kind, Object, ObjectRef, is_deleting
+from wherry.temporal import Launch
+
+
+def spec_version(obj: Object) -> Hashable:
+    return obj["metadata"].get("generation"), is_deleting(obj)
+
+
+@dataclass(frozen=True)
+class Related:
+    """Other objects whose changes call for a new run, such as a DaemonSet that the run made."""
+
+    selection: Selection
+    concerns: Callable[[Object, Object], bool]
+    """Given the related object and one of the route's own."""
+
+
+@dataclass(frozen=True)
+class Route:
+    kind: Kind
+    verb: str
+    """The first part of each workflow id."""
+    flow: Flow[Any, Any]
+    request: Callable[[Object], Owned]
+    """The workflow's input. May raise Permanent, which is then shown on the object."""
+    summary: Callable[[Object], str]
+    unsettled: Callable[[Object], bool]
+    """Whether the object should have an open run."""
+    signal: str | None = None
+    """For converging workflows: sent with each change."""
+    cancel_on_delete: bool = False
+    """For finite workflows: deleting the object cancels its run."""
+    version: Callable[[Object], Hashable] = spec_version
+    """Changes that leave this the same, such as our own status writes, are ignored."""
+    related: tuple[Related, ...] = ()
+    opt_in: bool = False
+    """Watched only when WHERRY_KINDS names it."""
+
+    def workflow_id(self, obj: Object) -> str:
+        return workflow_id(self.verb, ObjectRef.of(obj))
+
+    def launch(self, obj: Object) -> Launch:
+        ref = ObjectRef.of(obj)
+        return Launch(
+            self.flow,
+            self.request(obj),
+            self.workflow_id(obj),
+            self.summary(obj),
+            (ref.kind, ref.namespace, ref.name),
+            self.signal,
+        )

@@ -1,0 +1,51 @@
+"""Imports and their sources."""
+
+from starter.route import Route, spec_version
+from wherry.contracts.base import CHANGED_SIGNAL
+from wherry.contracts.imports import IMPORT_VM, ImportRequest
+from wherry.contracts.sources import PROBE_SOURCE, ProbeRequest
+from wherry.resources.base import FINALIZER, Object, ObjectRef, dig, finalizers, is_deleting, parse
+from wherry.resources.imports import IMPORT, UPSTREAM_FINALIZER, ImportSpec, is_finished
+from wherry.resources.sources import SOURCE_KINDS
+
+
+def _import_unsettled(obj: Object) -> bool:
+    if FINALIZER in finalizers(obj):
+        return True
+    return UPSTREAM_FINALIZER in finalizers(obj) if is_deleting(obj) else not is_finished(obj)
+
+
+def _source_unsettled(obj: Object) -> bool:
+    probed = dig(obj, "status", "observedGeneration") == obj["metadata"]["generation"]
+    return not is_deleting(obj) and not (probed and obj["status"].get("status") == "clusterReady")
+
+
+IMPORTS = Route(
+    IMPORT,
+    "import",
+    IMPORT_VM,
+    request=lambda obj: ImportRequest(
+        owner=ObjectRef.of(obj),
+        namespace=obj["metadata"]["namespace"],
+        spec=parse(ImportSpec, obj["spec"], "spec"),
+    ),
+    summary=lambda obj: (
+        f"Import {obj['spec']['virtualMachineName']} from {obj['spec']['sourceCluster']['name']}"
+    ),
+    unsettled=_import_unsettled,
+    cancel_on_delete=True,
+)
+
+SOURCES = [
+    Route(
+        kind,
+        "probe",
+        PROBE_SOURCE,
+        request=lambda obj: ProbeRequest(owner=ObjectRef.of(obj)),
+        summary=lambda obj: f"Probe {ObjectRef.of(obj)}",
+        unsettled=_source_unsettled,
+        signal=CHANGED_SIGNAL,
+        version=lambda obj: (spec_version(obj), _source_unsettled(obj)),
+    )
+    for kind in SOURCE_KINDS.values()
+]

@@ -1,0 +1,151 @@
+"""Watches one kind, and starts, signals or cancels its objects' workflows.
+
+It remembers nothing that a listing would not tell it again, and every action is safe to repeat,
+so it may die at any time or run twice.
+"""
+
+import asyncio
+import logging
+from enum import IntEnum
+
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from starter.route import Related, Route
+from wherry import temporal
+from wherry.contracts.base import StatusUpdate
+from wherry.errors import Permanent, WherryError
+from wherry.kube.client import Kube
+from wherry.kube.status import write_status
+from wherry.kube.watch import Listed, Selection, list_and_watch
+from wherry.resources.base import Object, ObjectRef, is_deleting
+from wherry.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 16
+_RETRY_SECONDS = 1
+
+
+class _Cause(IntEnum):
+    """Why an object is looked at. When causes meet in the queue, the higher one stands."""
+
+    RESYNC = 0
+    CHANGED = 1
+    RELATED = 2
+    GONE = 3
+
+
+class Watcher:
+    def __init__(self, route: Route, kube: Kube, client: Client, settings: Settings) -> None:
+        self._route, self._kube, self._client, self._settings = route, kube, client, settings
+        self._known: dict[str, Object] = {}
+        self._pending: dict[str, tuple[_Cause, Object]] = {}
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._listed = asyncio.Event()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._watch())
+            group.create_task(self._resync())
+            for related in self._route.related:
+                group.create_task(self._watch_related(related))
+            for _ in range(_AT_ONCE):
+                group.create_task(self._work())
+
+    async def _watch(self) -> None:
+        async for event in list_and_watch(self._kube, Selection(self._route.kind)):
+            if isinstance(event, Listed):
+                present = {obj["metadata"]["uid"] for obj in event.objects}
+                for uid in self._known.keys() - present:
+                    self._enqueue(_Cause.GONE, self._known.pop(uid))
+                for obj in event.objects:
+                    self._note(obj)
+                self._listed.set()
+            elif event.deleted:
+                self._known.pop(event.obj["metadata"]["uid"], None)
+                self._enqueue(_Cause.GONE, event.obj)
+            else:
+                self._note(event.obj)
+
+    def _note(self, obj: Object) -> None:
+        obj["metadata"].pop("managedFields", None)
+        uid, version = obj["metadata"]["uid"], self._route.version
+        old, self._known[uid] = self._known.get(uid), obj
+        if old is None or version(old) != version(obj):
+            self._enqueue(_Cause.CHANGED, obj)
+
+    async def _watch_related(self, related: Related) -> None:
+        await self._listed.wait()
+        async for event in list_and_watch(self._kube, related.selection):
+            for obj in self._known.values():
+                # After a listing, what was deleted unseen can no longer be told.
+                if isinstance(event, Listed) or related.concerns(event.obj, obj):
+                    self._enqueue(_Cause.RELATED, obj)
+
+    async def _resync(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.resync_seconds)
+            for obj in self._known.values():
+                if self._route.unsettled(obj):
+                    self._enqueue(_Cause.RESYNC, obj)
+
+    def _enqueue(self, cause: _Cause, obj: Object) -> None:
+        uid = obj["metadata"]["uid"]
+        if uid in self._pending:
+            cause = max(cause, self._pending[uid][0])
+        else:
+            self._queue.put_nowait(uid)
+        self._pending[uid] = cause, obj
+
+    async def _work(self) -> None:
+        while True:
+            uid = await self._queue.get()
+            cause, obj = self._pending.pop(uid)
+            try:
+                await self._act(cause, self._known.get(uid, obj))
+            except (WherryError, RPCError) as error:
+                log.warning("will try again: %s", error, extra={"object": ObjectRef.of(obj)})
+                await asyncio.sleep(_RETRY_SECONDS)
+                self._enqueue(cause, obj)
+
+    async def _act(self, cause: _Cause, obj: Object) -> None:
+        route = self._route
+        if cause is _Cause.GONE:
+            if route.cancel_on_delete and route.unsettled(obj):
+                await self._cancel(obj)
+            return
+        if cause is _Cause.RESYNC:
+            if await temporal.is_open(self._client, route.workflow_id(obj)):
+                return
+            # Our copy may be older than the last status of the run that has just closed.
+            if (fresh := await self._kube.resolve(ObjectRef.of(obj))) is None:
+                return
+            obj = fresh
+        if cause is _Cause.RELATED or route.unsettled(obj):
+            await self._start(obj)
+            if route.cancel_on_delete and is_deleting(obj):
+                await self._cancel(obj)
+
+    async def _start(self, obj: Object) -> None:
+        try:
+            launch = self._route.launch(obj)
+        except Permanent as error:
+            update = StatusUpdate(
+                owner=ObjectRef.of(obj),
+                state="Stalled",
+                reason=error.reason,
+                message=error.message,
+                event="Warning",
+            )
+            await write_status(self._kube, update)
+        else:
+            await temporal.start(self._client, launch, self._settings.task_queue)
+
+    async def _cancel(self, obj: Object) -> None:
+        run = self._client.get_workflow_handle(self._route.workflow_id(obj))
+        try:
+            await run.cancel()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise

@@ -1,0 +1,70 @@
+"""Finding things in vSphere's inventory. Blocking."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from pyVmomi import vim, vmodl
+
+from wherry.errors import Permanent
+from wherry.hypervisors.vsphere.session import Session
+
+_Collector = vmodl.query.PropertyCollector
+
+
+def datacenter(session: Session, path: str) -> Any:
+    found = session.content.searchIndex.FindByInventoryPath(path.strip("/"))
+    if not isinstance(found, vim.Datacenter):
+        raise Permanent("DatacenterNotFound", f"{session.host} has no datacenter {path}; fix spec.dc")
+    return found
+
+
+def find_vm(session: Session, dc: str, folder: str, name: str) -> Any:
+    root = datacenter(session, dc)
+    # vSphere keeps these three escaped in names, so that a name is never read as a path.
+    escaped = name.replace("%", "%25").replace("/", "%2f").replace("\\", "%5c")
+    path = "/".join(filter(None, [dc.strip("/"), "vm", folder.strip("/"), escaped]))
+    found = session.content.searchIndex.FindByInventoryPath(path)
+    if isinstance(found, vim.VirtualMachine):
+        return found
+    namesakes = [vm for vm, own in names(session, root, vim.VirtualMachine) if own == name]
+    folders = " or ".join(repr(folder_of(vm) or "/") for vm in namesakes)
+    remedy = f"set folder to {folders}" if folders else "check virtualMachineName"
+    raise Permanent("SourceVmNotFound", f"there is no VM at /{path}; {remedy}")
+
+
+def folder_of(vm: Any) -> str:
+    """The VM's folder, below the datacenter's own `vm` folder."""
+    chain, parent = [], vm.parent
+    while isinstance(parent, vim.Folder):
+        chain.append(parent.name)
+        parent = parent.parent
+    return "/".join(reversed(chain[:-1]))
+
+
+def names(session: Session, container: Any, kind: Any) -> Iterator[tuple[Any, str]]:
+    """Each object of a kind below `container` with its name, a page per call."""
+    view = session.content.viewManager.CreateContainerView(container, [kind], True)
+    inside = _Collector.TraversalSpec(type=vim.view.ContainerView, path="view", skip=False)
+    wanted = _Collector.FilterSpec(
+        objectSet=[_Collector.ObjectSpec(obj=view, skip=True, selectSet=[inside])],
+        propSet=[_Collector.PropertySpec(type=kind, pathSet=["name"])],
+    )
+    collector = session.content.propertyCollector
+    page = collector.RetrievePropertiesEx([wanted], _Collector.RetrieveOptions())
+    while page:
+        yield from ((one.obj, unquote(one.propSet[0].val)) for one in page.objects if one.propSet)
+        page = page.token and collector.ContinueRetrievePropertiesEx(page.token)
+    view.Destroy()
+
+
+def last_power_on(session: Session, vm: Any) -> int:
+    """The key of the VM's latest power-on event, or 0. ESXi has collectors but no QueryEvents."""
+    wanted = vim.event.EventFilterSpec(
+        entity=vim.event.EventFilterSpec.ByEntity(entity=vm, recursion="self"),
+        eventTypeId=["VmPoweredOnEvent", "DrsVmPoweredOnEvent"],
+    )
+    collector = session.content.eventManager.CreateCollectorForEvents(wanted)
+    latest = max((event.key for event in collector.latestPage), default=0)
+    collector.DestroyCollector()
+    return int(latest)

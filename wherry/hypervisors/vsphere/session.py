@@ -1,0 +1,92 @@
+"""One vSphere login, and the translation of what can go wrong in it. Blocking."""
+
+import http.client
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+
+from defusedxml import ElementTree
+from pyVmomi import SoapStubAdapter, VmomiSupport, vim, vmodl
+
+from wherry.addresses import parse_url
+from wherry.download import Connection, Dialer, fetch
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.hypervisors.source import VmGone
+from wherry.units import MIB
+
+
+def fault_text(fault: Any) -> str:
+    return str(fault.msg or type(fault).__name__.rpartition(".")[2])
+
+
+@contextmanager
+def translated(host: str) -> Iterator[None]:
+    try:
+        yield
+    except vim.fault.InvalidLogin:
+        message = f"{host} refused the login; check username and password in the Secret"
+        raise Transient("LoginFailed", message) from None
+    except vim.fault.NotAuthenticated:
+        raise Transient("LoginExpired", f"the login at {host} has expired") from None
+    except vim.fault.NoPermission as fault:
+        message = f"the vSphere user lacks the privilege {fault.privilegeId}; grant it"
+        raise Permanent("NoPermission", message) from None
+    except vmodl.fault.ManagedObjectNotFound as fault:
+        if isinstance(fault.obj, vim.VirtualMachine):
+            raise VmGone("SourceVmNotFound", f"the VM no longer exists at {host}") from None
+        raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
+    except vmodl.MethodFault as fault:
+        raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
+    except (ConnectionError, TimeoutError, ssl.SSLError, http.client.HTTPException, ExpatError) as error:
+        raise Transient("Unreachable", f"{host} did not answer: {error}") from None
+
+
+class Session:
+    def __init__(self, endpoint: str, dialer: Dialer) -> None:
+        parts = parse_url(endpoint, "spec.endpoint", ("https",))
+        self.host, self.port, self.dialer = parts.hostname or "", parts.port or 443, dialer
+        self.netloc = parts.netloc
+        path = parts.path.rstrip("/") or "/sdk"
+        self.stub = SoapStubAdapter(self.host, self.port, path=path, version=self._version(path))
+        # Our connection, for the address guard, and because pyVmomi trusts anything on loopback.
+        self.stub.scheme = partial(Connection, dialer, tls=True)
+        self.content = vim.ServiceInstance("ServiceInstance", self.stub).RetrieveContent()
+
+    @property
+    def cookie(self) -> str:
+        return str(self.stub.cookie).partition(";")[0]
+
+    def log_in(self, username: str, password: str) -> None:
+        self.content.sessionManager.Login(username, password, None)
+
+    def log_out(self, cookie: str | None = None) -> None:
+        """End this login, or the one that `cookie` belongs to, and with it its leases."""
+        if cookie:
+            self.stub.cookie = cookie
+        try:
+            with suppress(vim.fault.NotAuthenticated):
+                self.content.sessionManager.Logout()
+        finally:
+            self.stub.DropConnections()
+
+    def abandon(self) -> None:
+        """Log out if possible. The server ends an idle login by itself."""
+        with suppress(WherryError), translated(self.host):
+            self.log_out()
+
+    def _version(self, path: str) -> str:
+        """The newest API version that both sides know. pyVmomi's own probe has no timeout."""
+        with fetch(self.dialer, f"https://{self.netloc}{path}/vimServiceVersions.xml") as response:
+            status, body = response.status, response.read(MIB)
+        offered = set()
+        with suppress(ParseError, ValueError):
+            offered = {element.text for element in ElementTree.fromstring(body).iter("version")}
+        for version in VmomiSupport.GetServiceVersions("vim25"):
+            if VmomiSupport.versionIdMap[version] in offered:
+                return str(version)
+        message = f"{self.host} gave no vSphere API at {path} (HTTP {status}); check spec.endpoint"
+        raise Transient("Unreachable", message)

@@ -1,0 +1,89 @@
+"""Assembles the worker process."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from datetime import timedelta
+from typing import Any
+
+from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
+from temporalio.worker import Interceptor, Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+import activities
+import workflows
+from activities.runtime import Env, Implementation
+from wherry import temporal
+from wherry.discovery import members
+from wherry.disks.spool import Spool
+from wherry.kube import client as kube_client
+from wherry.kube.wakeups import Wakeups
+from wherry.service import connect_patiently
+from wherry.settings import Settings
+from worker.disk_server import serving_disks
+from worker.interceptor import Defaults
+from worker.sweeper import sweep_for_ever
+
+log = logging.getLogger(__name__)
+
+# Nearly all of them are waits, which cost a coroutine each.
+_CONCURRENT_STEPS = 5000
+
+
+def all_workflows() -> list[type]:
+    return members(workflows, lambda value: hasattr(value, "__temporal_workflow_definition"))
+
+
+def all_steps() -> list[Implementation[Any, Any]]:
+    return members(activities, lambda value: isinstance(value, Implementation))
+
+
+def workflow_runner() -> SandboxedWorkflowRunner:
+    # Importing our models anew would cost each run some 80 ms.
+    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("wherry"))
+
+
+async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) -> None:
+    spool = Spool(settings.spool_dir, settings.spool_limit)
+    async with AsyncExitStack() as stack:
+        own_queue = f"{settings.task_queue}@{stack.enter_context(spool.owned())}"
+        kube = await stack.enter_async_context(kube_client.connect())
+        client = await connect_patiently(_runtime(settings))
+        await temporal.register_search_attributes(client)
+        disk_url = await stack.enter_async_context(serving_disks(spool, settings))
+        env = Env(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
+        shared: dict[str, Any] = {
+            "activities": [implementation.bind(env) for implementation in all_steps()],
+            "interceptors": [Defaults(settings), *interceptors],
+            "max_concurrent_activities": _CONCURRENT_STEPS,
+            # Also how late a step may hear of a cancel.
+            "max_heartbeat_throttle_interval": timedelta(seconds=settings.poll_seconds),
+        }
+        workers = (
+            Worker(
+                client,
+                task_queue=settings.task_queue,
+                workflows=all_workflows(),
+                workflow_runner=workflow_runner(),
+                # How long a run waits for a dead worker before another takes it up.
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+                **shared,
+            ),
+            Worker(client, task_queue=own_queue, **shared),
+        )
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        log.info("worker ready on task queues %s and %s", settings.task_queue, own_queue)
+        await sweep_for_ever(env)
+
+
+def _runtime(settings: Settings) -> Runtime | None:
+    if settings.metrics_port is None:
+        return None
+    metrics = PrometheusConfig(
+        bind_address=f"{settings.bind}:{settings.metrics_port}",
+        counters_total_suffix=True,
+        unit_suffix=True,
+        durations_as_seconds=True,
+    )
+    return Runtime(telemetry=TelemetryConfig(metrics=metrics))
