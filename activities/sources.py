@@ -39,12 +39,16 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
                 problem = None
         except WherryError as error:
             problem = error
-            due = time.monotonic() + (_REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause)
+            due = time.monotonic() + (
+                _REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
+            )
         await _report(at, obj, problem)
         return Waiting(f"a fix: {problem.message}") if problem else None
 
     # Polls as well: watching Secrets would need the right to list them all.
-    await at.until(check, seconds=None, on=On.owner(request.owner), poll=at.settings.poll_seconds, quiet=True)
+    await at.until(
+        check, seconds=None, on=On.owner(request.owner), poll=at.settings.poll_seconds, quiet=True
+    )
 
 
 async def mark_not_ready(at: Attempt, address: SourceAddress, problem: WherryError) -> None:

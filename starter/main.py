@@ -17,17 +17,19 @@ log = logging.getLogger(__name__)
 
 
 def enabled_routes(settings: Settings) -> list[Route]:
-    """WHERRY_KINDS lists resources as kubectl names them; `default` stands for the usual ones."""
+    """WHERRY_KINDS lists resources as kubectl names them; `all` adds the opt-in ones to `default`."""
     routes: list[Route] = members(starter.routes, lambda value: isinstance(value, Route))
     wanted = settings.kinds or {"default"}
     known = {route.kind.resource for route in routes}
-    if unknown := wanted - known - {"default"}:
-        message = f"WHERRY_KINDS: {min(unknown)} is not one of default, {', '.join(sorted(known))}"
+    if unknown := wanted - known - {"default", "all"}:
+        message = (
+            f"WHERRY_KINDS: {min(unknown)} is not one of default, all, {', '.join(sorted(known))}"
+        )
         raise Permanent("UnknownKind", message)
     return [
         route
         for route in routes
-        if route.kind.resource in wanted or ("default" in wanted and not route.opt_in)
+        if wanted & {route.kind.resource, "all"} or ("default" in wanted and not route.opt_in)
     ]
 
 

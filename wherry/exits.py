@@ -23,7 +23,9 @@ def one_line_errors() -> Iterator[None]:
         fail(error.message)
     except ValidationError as error:
         if error.title.endswith("Settings"):
-            fail("; ".join(f"WHERRY_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()))
+            fail(
+                "; ".join(f"WHERRY_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
+            )
         fail(explain(error))
     except OSError as error:
         fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -37,8 +37,6 @@ class _JsonLines(logging.Formatter):
         return json.dumps(line, ensure_ascii=False)
 
 
-
-
 def run_service(serve: Callable[[Settings], Coroutine[Any, Any, None]]) -> None:
     """Run `serve` until SIGTERM or SIGINT, which reach it as a cancel."""
     settings = Settings()

@@ -42,7 +42,9 @@ async def claim_source(at: Attempt, about: Planned) -> None:
     await journal_of(at).open(plan, context.credentials.values)
     for what, lock in _claims(at, plan).items():
         if holders := await lock.acquire(at.holder):
-            raise Permanent(_BUSY, f"{what} is claimed by {holders[0]}; let that finish or cancel it")
+            raise Permanent(
+                _BUSY, f"{what} is claimed by {holders[0]}; let that finish or cancel it"
+            )
 
 
 async def claim_conflicts(at: Attempt, vm: SourceVm) -> list[Finding]:

@@ -26,7 +26,10 @@ async def shut_down(at: Attempt, about: Planned) -> Stopped:
             entry = await journal.proceed(shutdown_asked_at=asked_at)
             if not plan.spec.force_power_off:
                 await source.shut_down(vm)
-            if plan.spec.force_power_off or await _after_grace(at, source, plan, asked_at) != Power.OFF:
+            if (
+                plan.spec.force_power_off
+                or await _after_grace(at, source, plan, asked_at) != Power.OFF
+            ):
                 await journal.proceed()
                 await _cut_power(at, source, plan)
         stopped_at = entry.stopped_at or datetime.now(UTC)

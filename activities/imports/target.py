@@ -49,7 +49,9 @@ async def await_target(at: Attempt, about: Planned) -> None:
         if dig(vm, "status", "ready"):
             return None
         news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
-        return Waiting(": ".join(filter(None, [f"VirtualMachine {plan.target} to be ready", *news])))
+        return Waiting(
+            ": ".join(filter(None, [f"VirtualMachine {plan.target} to be ready", *news]))
+        )
 
     await at.until(ready, seconds=plan.spec.timeouts.boot_seconds, on=_changes(plan))
 
@@ -73,7 +75,9 @@ async def remove_target(at: Attempt, about: Planned) -> None:
         instance = await at.kube.get(KUBEVIRT_VMI, plan.namespace, plan.target)
         volumes = dig(instance, "spec", "volumes", default=[])
         if claims & {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}:
-            return Waiting(f"the instance of {plan.target} to stop; the source stays off until then")
+            return Waiting(
+                f"the instance of {plan.target} to stop; the source stays off until then"
+            )
         if vm and not is_deleting(vm):
             await at.kube.delete(KUBEVIRT_VM, vm)
         return Waiting(f"VirtualMachine {plan.target} to be deleted") if vm else None

@@ -18,7 +18,9 @@ class SourceAddress(Model):
     @classmethod
     def of(cls, obj: Object) -> "SourceAddress":
         meta = obj["metadata"]
-        return cls(kind=obj["kind"], namespace=meta["namespace"], name=meta["name"], spec=obj["spec"])
+        return cls(
+            kind=obj["kind"], namespace=meta["namespace"], name=meta["name"], spec=obj["spec"]
+        )
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"

@@ -97,7 +97,9 @@ def _image(volume: Volume, offer: Offer) -> Object:
 def _failure(image: Object) -> str | None:
     if is_deleting(image):
         return "it is being deleted"
-    exceeded, imported = (find_condition(image, name) for name in ("RetryLimitExceeded", "Imported"))
+    exceeded, imported = (
+        find_condition(image, name) for name in ("RetryLimitExceeded", "Imported")
+    )
     if exceeded.get("status") == "True":
         return str(exceeded.get("message") or imported.get("message") or "retry limit exceeded")
     if imported.get("reason") in ("UploadFailed", "ImportFailed"):

@@ -1,9 +1,9 @@
 """One worker's store of exported disks.
 
-    worker-id                      names the worker's own task queue
-    KEY/reservation.json           who holds this directory, and how much room it may take
-    KEY/EPOCH-INDEX/data, map      a sparse disk
-    KEY/EPOCH-INDEX/sealed.json    written last: without it the disk is not finished
+worker-id                      names the worker's own task queue
+KEY/reservation.json           who holds this directory, and how much room it may take
+KEY/EPOCH-INDEX/data, map      a sparse disk
+KEY/EPOCH-INDEX/sealed.json    written last: without it the disk is not finished
 """
 
 import fcntl

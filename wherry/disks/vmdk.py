@@ -186,7 +186,9 @@ def _grains(stream: _Stream, header: _Header) -> Iterator[_Grain]:
     # qemu-img may stop after its last grain; its tables then say whether that was the last.
     while not self_describing or stream.peek(1):
         place, head = stream.position, stream.peek(SECTOR)
-        value, size, kind = _MARKER.unpack_from(head if len(head) == SECTOR else stream.take(SECTOR))
+        value, size, kind = _MARKER.unpack_from(
+            head if len(head) == SECTOR else stream.take(SECTOR)
+        )
         if size:
             offset = value * SECTOR
             if offset % header.grain or offset >= header.capacity or size > 2 * header.grain:

@@ -70,7 +70,10 @@ def build_manifest(
                     "domain": domain,
                     "networks": networks,
                     "volumes": [
-                        {"name": f"disk-{index}", "persistentVolumeClaim": {"claimName": disk.volume}}
+                        {
+                            "name": f"disk-{index}",
+                            "persistentVolumeClaim": {"claimName": disk.volume},
+                        }
                         for index, disk in enumerate(disks)
                     ],
                 },
@@ -107,7 +110,9 @@ def _add_firmware(domain: Object, vm: SourceVm) -> None:
 
 def _mapping_for(nic: SourceNic, spec: ImportSpec) -> NetworkMapping | None:
     exact = [one for one in spec.network_mapping if one.source_network == nic.network]
-    by_path = [one for one in spec.network_mapping if one.source_network.endswith(f"/{nic.network}")]
+    by_path = [
+        one for one in spec.network_mapping if one.source_network.endswith(f"/{nic.network}")
+    ]
     return next(iter(exact + by_path), None)
 
 

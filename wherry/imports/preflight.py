@@ -102,7 +102,9 @@ class Checks:
             for mac, network in _macs(other).items():
                 if mac in ours:
                     meta = other["metadata"]
-                    message = f"MAC {mac} is in use by VirtualMachine {meta['namespace']}/{meta['name']}"
+                    message = (
+                        f"MAC {mac} is in use by VirtualMachine {meta['namespace']}/{meta['name']}"
+                    )
                     make = Finding.error if network == ours[mac] else Finding.warning
                     findings.append(make("MacInUse", message, "change it on one of the two"))
         return findings
@@ -111,7 +113,9 @@ class Checks:
         findings = []
         try:
             for index in range(len(plan.disks)):
-                await destination(plan.destination, self.kube).check(volume_of(plan, index, self.key))
+                await destination(plan.destination, self.kube).check(
+                    volume_of(plan, index, self.key)
+                )
         except Permanent as error:
             message = f"the cluster would refuse a volume: {error.message}"
             findings.append(Finding.error("VolumeRefused", message, "fix what it names"))

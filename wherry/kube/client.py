@@ -112,7 +112,9 @@ class Kube:
         query = {**params, "limit": str(_PAGE)}
         typed = {"apiVersion": kind.api_version, "kind": kind.kind}
         while True:
-            page = await self.request("GET", path_of(kind, namespace), params=query, headers=headers)
+            page = await self.request(
+                "GET", path_of(kind, namespace), params=query, headers=headers
+            )
             items += [item | typed for item in page["items"] or []]
             if not page["metadata"].get("continue"):
                 return items, page["metadata"]["resourceVersion"]

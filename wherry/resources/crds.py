@@ -24,7 +24,10 @@ def _crd(kind: Kind, schema: Schema) -> Object:
     if schema.short_names:
         names["shortNames"] = list(schema.short_names)
     spec = _schema(schema.spec)
-    root: Object = {"type": "object", "properties": {"spec": spec, "status": _schema(schema.status)}}
+    root: Object = {
+        "type": "object",
+        "properties": {"spec": spec, "status": _schema(schema.status)},
+    }
     if "required" in spec:
         root["required"] = ["spec"]
     version = {

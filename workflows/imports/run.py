@@ -120,7 +120,9 @@ class ImportVirtualMachine(Lifecycle):
         await step(steps.CLAIM_SOURCE, about, f"Claim {plan.vm.name}")
         waited = await step(steps.QUEUE, about, "Wait for an export slot")
         if waited and not self.touched:
-            plan = await self._accept(await step(steps.RECHECK, about, "Check again after the wait"))
+            plan = await self._accept(
+                await step(steps.RECHECK, about, "Check again after the wait")
+            )
             self.rollback.arm(about := self._about(plan))
             await step(steps.CLAIM_SOURCE, about, "Record the new plan")
         await self.disks.reserve(about)

@@ -15,7 +15,9 @@ _Collector = vmodl.query.PropertyCollector
 def datacenter(session: Session, path: str) -> Any:
     found = session.content.searchIndex.FindByInventoryPath(path.strip("/"))
     if not isinstance(found, vim.Datacenter):
-        raise Permanent("DatacenterNotFound", f"{session.host} has no datacenter {path}; fix spec.dc")
+        raise Permanent(
+            "DatacenterNotFound", f"{session.host} has no datacenter {path}; fix spec.dc"
+        )
     return found
 
 

@@ -41,7 +41,13 @@ def translated(host: str) -> Iterator[None]:
         raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
     except vmodl.MethodFault as fault:
         raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
-    except (ConnectionError, TimeoutError, ssl.SSLError, http.client.HTTPException, ExpatError) as error:
+    except (
+        ConnectionError,
+        TimeoutError,
+        ssl.SSLError,
+        http.client.HTTPException,
+        ExpatError,
+    ) as error:
         raise Transient("Unreachable", f"{host} did not answer: {error}") from None
 
 

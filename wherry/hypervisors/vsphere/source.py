@@ -206,7 +206,9 @@ def _power_findings(found: Any, spec: ImportSpec) -> Iterator[Finding]:
     name = spec.virtual_machine_name
     if found.runtime.powerState == "suspended":
         yield Finding.error("Suspended", f"{name} is suspended", "resume it or shut it down")
-    elif not (spec.force_power_off or spec.skip_preflight_checks) and _power(found) is Power.STOPPING:
+    elif (
+        not (spec.force_power_off or spec.skip_preflight_checks) and _power(found) is Power.STOPPING
+    ):
         message = f"VMware Tools is not running in {name}, so it cannot be shut down cleanly"
         remedy = "start Tools, shut the VM down yourself, or set forcePowerOff"
         yield Finding.error("ToolsNotRunning", message, remedy)

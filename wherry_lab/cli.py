@@ -1,0 +1,110 @@
+"""`wherry lab` and `wherry demo`."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wherry_lab.base import LabError
+
+if TYPE_CHECKING:
+    from wherry_lab.lab import Lab
+
+lab = typer.Typer(help="Run a local stack with simulated hypervisors.", no_args_is_help=True)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except LabError as error:
+        print(f"wherry: {' '.join(str(error).split())}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+@contextmanager
+def _the_lab(*, running: bool = True) -> Iterator["Lab"]:
+    from wherry_lab.lab import Lab
+
+    with _plain_errors():
+        found = Lab()
+        if running and not found.is_up:
+            raise LabError(f"no lab runs in {found.directory}; start one with `wherry lab up`")
+        yield found
+
+
+@lab.command()
+def up() -> None:
+    """Start the lab in the background, with a worker and a starter."""
+    with _the_lab(running=False) as found:
+        found.up()
+        print(f"The lab is up in {found.directory}. Temporal UI: {found.ui}")
+        print('Point your shell at it with: eval "$(wherry lab env)"')
+
+
+@lab.command()
+def down() -> None:
+    """Stop the lab."""
+    with _the_lab(running=False) as found:
+        found.down()
+
+
+@lab.command()
+def env() -> None:
+    """Print export lines that point kubectl, temporal and wherry at the lab."""
+    with _the_lab() as found:
+        path = os.pathsep.join([str(found.directory / "bin"), os.environ.get("PATH", "")])
+        for name, value in (found.env | {"PATH": path}).items():
+            print(f"export {name}={shlex.quote(value)}")
+
+
+@lab.command(context_settings={"allow_extra_args": True})
+def add_vm(
+    context: typer.Context,
+    name: str,
+    disk: Annotated[list[Path], typer.Option(help="One or more streamOptimized VMDK files.")],
+) -> None:
+    """Put a running VM on the simulated vSphere."""
+    # `--disk a b` gives the first as the option and the rest as extra arguments.
+    files = [Path(file).absolute() for file in (*disk, *context.args)]
+    with _the_lab() as found:
+        found.vsphere.add_vm(name, disks=[{"file": file} for file in files])
+
+
+@lab.command()
+def kill(
+    process: Annotated[str, typer.Argument(help="worker, starter, temporal or apiserver")],
+) -> None:
+    """SIGKILL a process, then start it again."""
+    from wherry_lab.lab import KILLABLE
+
+    with _the_lab() as found:
+        if process not in KILLABLE:
+            raise LabError(f"{process} is not one of {', '.join(KILLABLE)}")
+        found.kill(process)
+
+
+@lab.command()
+def state() -> None:
+    """Print what the simulated hypervisors and storage hold, as JSON."""
+    with _the_lab() as found:
+        print(json.dumps(found.state(), indent=2))
+
+
+def demo(
+    story: Annotated[
+        str, typer.Argument(help="import, machines, migrate, vino or plan")
+    ] = "import",
+    keep: Annotated[bool, typer.Option("--keep", help="Leave the lab and its UI up.")] = False,
+) -> None:
+    """Run one story in a temporary lab, and check how it ends."""
+    from wherry_lab.stage import perform
+
+    with _plain_errors():
+        perform(story, keep=keep)

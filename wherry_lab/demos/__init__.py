@@ -1,0 +1,1 @@
+"""One module for each story of `wherry demo`, with a `run(stage)` function."""

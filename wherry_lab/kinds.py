@@ -1,0 +1,28 @@
+"""The resources that more than one part, demo or test uses."""
+
+from wherry_lab.api import Resource
+
+CONFIG_MAP = Resource("v1", "ConfigMap", "configmaps")
+EVENT = Resource("v1", "Event", "events")
+NAMESPACE = Resource("v1", "Namespace", "namespaces", namespaced=False)
+NODE = Resource("v1", "Node", "nodes", namespaced=False)
+POD = Resource("v1", "Pod", "pods")
+PVC = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+SECRET = Resource("v1", "Secret", "secrets")
+LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
+STORAGE_CLASS = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
+CRD = Resource(
+    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
+)
+
+NETWORK = Resource(
+    "k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"
+)
+IMAGE = Resource("harvesterhci.io/v1beta1", "VirtualMachineImage", "virtualmachineimages")
+VM = Resource("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
+VMI = Resource("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
+
+VMWARE_SOURCE = Resource("migration.harvesterhci.io/v1beta1", "VmwareSource", "vmwaresources")
+IMPORT = Resource(
+    "migration.harvesterhci.io/v1beta1", "VirtualMachineImport", "virtualmachineimports"
+)

@@ -1,0 +1,151 @@
+"""The base of simulators and stand-ins, and what their shared process gives them."""
+
+import base64
+import json
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from wherry_lab.api import Api, ApiError, Key, Resource, key_of
+from wherry_lab.base import Object
+from wherry_lab.crds import ForeignCrd
+from wherry_lab.pki import Identity
+from wherry_lab.web import Reply, Request, Server
+
+log = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Callable[..., Any])
+P = TypeVar("P", bound="Part")
+
+_WEBHOOK = Resource(
+    "admissionregistration.k8s.io/v1",
+    "ValidatingWebhookConfiguration",
+    "validatingwebhookconfigurations",
+    namespaced=False,
+)
+
+
+def control(method: F) -> F:
+    """Lets other processes call the method, as `lab.PART.method(...)`, with JSON arguments."""
+    method.is_control = True  # type: ignore[attr-defined]
+    return method
+
+
+def background(work: Callable[..., object], *args: object) -> None:
+    threading.Thread(target=work, args=args, daemon=True).start()
+
+
+class Part:
+    name: ClassVar[str]
+    stories: ClassVar[tuple[str, ...]]
+    """The demos that need it. Empty for a part that starts only when asked for by name."""
+    crds: ClassVar[tuple[ForeignCrd, ...]] = ()
+
+    def __init__(self, host: "Host") -> None:
+        self.host, self.api = host, host.api
+        self.directory = host.directory / self.name
+        self.directory.mkdir(exist_ok=True)
+
+    def start(self) -> None:
+        """Serve, watch, and create what the examples refer to. Every CRD is there by now."""
+
+    def state(self) -> Object:
+        """Its share of `wherry lab state`."""
+        return {}
+
+    def reset(self) -> None:
+        """Lift every injected fault. Called after each test."""
+
+
+class Host:
+    def __init__(self, directory: Path, api: Api) -> None:
+        self.directory, self.api = directory, api
+        self.ca = Identity.at(directory / "pki", "ca")
+        self.identity = Identity.at(directory / "pki", "server")
+        """A certificate for 127.0.0.1 from the lab's authority."""
+        self.parts: dict[str, Part] = {}
+        self.timeline: list[tuple[str, str]] = []
+        """What happened to which machine, in order, across all parts."""
+
+    def part(self, kind: type[P]) -> P:
+        found = self.parts[kind.name]
+        assert isinstance(found, kind)
+        return found
+
+    def admit(
+        self,
+        name: str,
+        resource: Resource,
+        operations: Sequence[str],
+        objection: Callable[[Any, Any], str | None],
+    ) -> None:
+        """Register a real validating webhook. `objection` gets the new and the old object."""
+
+        def review(request: Request) -> Reply:
+            asked = json.loads(request.body)
+            message = objection(asked["request"].get("object"), asked["request"].get("oldObject"))
+            verdict = {"uid": asked.pop("request")["uid"], "allowed": not message}
+            status = {"status": {"code": 422, "message": message}} if message else {}
+            return Reply.json(asked | {"response": verdict | status})
+
+        rule = {"apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural]}
+        webhook = {
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+            "rules": [rule | {"operations": list(operations)}],
+            "clientConfig": {
+                "url": Server(review, self.identity).url,
+                "caBundle": base64.b64encode(self.ca.cert.read_bytes()).decode(),
+            },
+        }
+        self.api.apply(_WEBHOOK, {"metadata": {"name": name}, "webhooks": [webhook]})
+
+
+class Controller:
+    """Calls `reconcile` for each key that may have changed, never twice at once for one key."""
+
+    def __init__(self, api: Api, reconcile: Callable[[Any, str], object]) -> None:
+        self._api, self._reconcile = api, reconcile
+        self._lock = threading.Lock()
+        self._dirty: dict[Key, bool] = {}
+
+    def watch(
+        self, resource: Resource, keys: Callable[[Object], Iterable[Key]] | None = None
+    ) -> "Controller":
+        """`keys` maps a changed object to what it concerns; by default, its own key."""
+
+        def follow() -> None:
+            for obj in self._api.follow(resource):
+                for key in keys(obj) if keys else [key_of(obj)]:
+                    self.poke(key)
+
+        background(follow)
+        return self
+
+    def poke(self, key: Key) -> None:
+        with self._lock:
+            idle = key not in self._dirty
+            self._dirty[key] = True
+        if idle:
+            background(self._run, key)
+
+    def _run(self, key: Key) -> None:
+        while True:
+            with self._lock:
+                if not self._dirty[key]:
+                    del self._dirty[key]
+                    return
+                self._dirty[key] = False
+            try:
+                self._reconcile(*key)
+            except Exception as error:
+                log.warning(
+                    "reconciling %s: %s", key, error, exc_info=not isinstance(error, ApiError)
+                )
+                self._dirty[key] = True
+                time.sleep(0.3)

@@ -1,0 +1,1 @@
+"""Simulators of hypervisors and stand-ins for controllers. Each is a Part."""

@@ -1,0 +1,203 @@
+"""Harvester with Longhorn: images that are really downloaded, claims cloned from them, and the
+rules of its webhook."""
+
+import hashlib
+import re
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import requests
+
+from wherry_lab.api import key_of
+from wherry_lab.base import LabError, Object, dig
+from wherry_lab.crds import ForeignCrd
+from wherry_lab.images import copy_sparse, image_to_raw
+from wherry_lab.kinds import IMAGE, NETWORK, PVC, STORAGE_CLASS, VM
+from wherry_lab.part import Controller, Host, Part, control
+from wherry_lab.parts.storage import Storage, quantity
+
+_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
+_SILENCE_SECONDS = 30
+_RETRY_SECONDS = 0.3
+
+
+class Harvester(Part):
+    name = "harvester"
+    stories = ("import", "plan")
+    crds = (
+        ForeignCrd(IMAGE, "import/crds/harvesterhci.io_virtualmachineimages.yaml", False),
+        ForeignCrd(
+            NETWORK, "import/crds/k8s.cni.cncf.io_network-attachment-definitions.yaml", False
+        ),
+    )
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._backing: dict[str, Path] = {}
+        self._flips: Counter[str] = Counter()
+        self._held: set[str] = set()
+        self._changed = threading.Condition()
+
+    def start(self) -> None:
+        # The stock class names no dataEngine.
+        default = {"storageclass.kubernetes.io/is-default-class": "true"}
+        metadata = {"name": "harvester-longhorn", "annotations": default}
+        self.api.apply(STORAGE_CLASS, {"metadata": metadata, "provisioner": "driver.longhorn.io"})
+        vlan = {"metadata": {"namespace": "default", "name": "vlan1"}, "spec": {"config": "{}"}}
+        self.api.apply(NETWORK, vlan)
+        self.host.part(Storage).provisioners.append(self._clone)
+        operations = ["CREATE", "UPDATE", "DELETE"]
+        self.host.admit("images.harvesterhci.io", IMAGE, operations, self._image_objection)
+        self.host.admit("vms.harvesterhci.io", VM, ["CREATE"], self._vm_objection)
+        Controller(self.api, self._reconcile).watch(IMAGE)
+
+    @control
+    def flip(self, namespace: str, downloads: int) -> None:
+        """Flip one bit in each of the namespace's next downloads."""
+        self._flips[namespace] = downloads
+
+    @control
+    def hold(self, namespace: str, held: bool = True) -> None:
+        """Keep the namespace's downloads from starting."""
+        with self._changed:
+            (self._held.add if held else self._held.discard)(namespace)
+            self._changed.notify_all()
+
+    def reset(self) -> None:
+        self._flips.clear()
+        for namespace in list(self._held):
+            self.hold(namespace, False)
+
+    def _reconcile(self, namespace: str, name: str) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: namespace not in self._held)
+        image = self.api.get(IMAGE, namespace, name)
+        raw = self.directory / f"{namespace}_{name}.raw"
+        if image is None:
+            raw.unlink(missing_ok=True)
+        elif image["spec"].get("backend", "backingimage") == "backingimage" and not _settled(image):
+            self._fetch(image, raw)
+
+    def _fetch(self, image: Object, raw: Path) -> None:
+        meta, spec = image["metadata"], image["spec"]
+
+        def report(
+            conditions: dict[str, tuple[str, str, str]] | None = None, **status: Any
+        ) -> None:
+            if conditions:
+                status["conditions"] = [
+                    {"type": name, "status": state, "reason": reason, "message": message}
+                    for name, (state, reason, message) in conditions.items()
+                ]
+            self.api.patch(
+                IMAGE, *key_of(image), {"metadata": {"uid": meta["uid"]}, "status": status}
+            )
+
+        storage_class, file = f"lh-{meta['uid']}", raw.with_suffix(".download")
+        importing = {
+            "Initialized": ("True", "Initialized", ""),
+            "Imported": ("Unknown", "Importing", ""),
+        }
+        report(importing, storageClassName=storage_class, appliedUrl=spec["url"], progress=0)
+        try:
+            size = self._download(image, file, lambda percent: report(progress=percent))
+            virtual_size = image_to_raw(file, raw)
+        except (LabError, requests.RequestException) as error:
+            failed = dig(image, "status", "failed", default=0) + 1
+            exceeded = {"RetryLimitExceeded": ("True", "RetryLimitExceeded", str(error))}
+            time.sleep(_RETRY_SECONDS)
+            report(importing | exceeded if failed > spec.get("retry", 3) else None, failed=failed)
+            return
+        finally:
+            file.unlink(missing_ok=True)
+        self._backing[storage_class] = raw
+        imported = importing | {"Imported": ("True", "Imported", "")}
+        report(imported, progress=100, size=size, virtualSize=virtual_size)
+
+    def _download(self, image: Object, file: Path, progress: Callable[[int], None]) -> int:
+        url, namespace = image["spec"]["url"], image["metadata"]["namespace"]
+        flip, digest, reported = self._flips[namespace] > 0, hashlib.sha512(), time.monotonic()
+        self._flips[namespace] -= flip
+        with requests.Session() as session, file.open("wb") as out:
+            session.trust_env = False
+            if (status := session.head(url, timeout=_SILENCE_SECONDS).status_code) != 200:
+                raise LabError(f"HEAD {url} answered {status}")
+            with session.get(url, stream=True, timeout=_SILENCE_SECONDS) as answer:
+                answer.raise_for_status()
+                for received in answer.iter_content(1 << 20):
+                    chunk = bytes([received[0] ^ 1]) + received[1:] if flip else received
+                    flip = False
+                    digest.update(chunk)
+                    out.write(chunk) if chunk != bytes(len(chunk)) else out.seek(len(chunk), 1)
+                    if time.monotonic() - reported > 0.5:
+                        progress(min(99, 100 * out.tell() // int(answer.headers["Content-Length"])))
+                        reported = time.monotonic()
+            size = out.truncate()
+        if size % 512:
+            raise LabError(f"the file's size {size} is not a multiple of 512")
+        if image["spec"].get("checksum") not in (None, "", digest.hexdigest()):
+            raise LabError("the file's checksum differs from the expected one")
+        return size
+
+    def _clone(self, claim: Object, path: Path) -> bool:
+        spec = claim["spec"]
+        backing = self._backing.get(spec.get("storageClassName"))
+        if not backing or (spec["accessModes"], spec["volumeMode"]) != (["ReadWriteMany"], "Block"):
+            return False
+        if quantity(spec["resources"]["requests"]["storage"]) < backing.stat().st_size:
+            return False
+        copy_sparse(backing, path)
+        return True
+
+    def _image_objection(self, new: Any, old: Any) -> str | None:
+        if new is None:
+            storage_class = dig(old, "status", "storageClassName", default="")
+            for claim in self.api.list(PVC, old["metadata"]["namespace"]):
+                if claim["spec"].get("storageClassName") == storage_class:
+                    return f"the image is used by volume {claim['metadata']['name']}"
+            return None
+        spec, name = new["spec"], new["spec"].get("displayName", "")
+        if old:
+            changed = [
+                key for key in ("displayName", "url") if spec.get(key) != old["spec"].get(key)
+            ]
+            return f"{changed[0]} cannot be modified" if changed else None
+        if not _LABEL_VALUE.fullmatch(name):
+            return "displayName is not a valid label value"
+        noted = dig(new, "metadata", "annotations", "harvesterhci.io/storageClassName")
+        if noted != spec.get("targetStorageClassName"):
+            return "the storageClassName annotation must equal targetStorageClassName"
+        for other in self.api.list(IMAGE, new["metadata"]["namespace"]):
+            if other["spec"]["displayName"] == name and key_of(other) != key_of(new):
+                return "an image with the same display name exists"
+        return None
+
+    def _vm_objection(self, new: Any, _: Any) -> str | None:
+        namespace, spec = new["metadata"]["namespace"], new["spec"]["template"]["spec"]
+        if not dig(spec, "domain", "resources", "limits", "memory"):
+            return "either memory.guest or resources.limits.memory must be set"
+        imported = dig(new, "metadata", "labels", "migration.harvesterhci.io/imported") == "true"
+        for volume in [] if imported else spec.get("volumes", []):
+            claim = dig(volume, "persistentVolumeClaim", "claimName")
+            if claim and self.api.get(IMAGE, namespace, claim):
+                return f"PVC {claim} is a golden image"
+        for other in self.api.list(VM) if _macs(new) else []:
+            if key_of(other) != key_of(new) and (taken := _macs(new) & _macs(other)):
+                return f"duplicate MAC address {min(taken)}"
+        return None
+
+
+def _settled(image: Object) -> bool:
+    true = {
+        c["type"] for c in dig(image, "status", "conditions", default=[]) if c["status"] == "True"
+    }
+    return bool(true & {"Imported", "RetryLimitExceeded"})
+
+
+def _macs(vm: Object) -> set[str]:
+    cards = dig(vm, "spec", "template", "spec", "domain", "devices", "interfaces", default=[])
+    return {card["macAddress"] for card in cards if "macAddress" in card}

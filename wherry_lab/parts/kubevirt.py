@@ -1,0 +1,160 @@
+"""KubeVirt: runs an instance for each VM that should run, under QEMU if its disk can boot."""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from wherry_lab.api import Key
+from wherry_lab.base import Object, dig
+from wherry_lab.crds import ForeignCrd
+from wherry_lab.guest import is_bootable, qemu
+from wherry_lab.kinds import PVC, VM, VMI
+from wherry_lab.part import Controller, Host, Part, control
+from wherry_lab.parts.storage import Storage, quantity
+
+_FINALIZER = "kubevirt.io/virtualMachineControllerFinalize"
+_MOST_MEMORY = 4 << 40
+
+
+class KubeVirt(Part):
+    name = "kubevirt"
+    stories = ("import", "plan", "migrate")
+    crds = (
+        ForeignCrd(VM, "import/crds/kubevirt.io_virtualmachines.yaml", short_names=("vm",)),
+        ForeignCrd(
+            VMI, "import/crds/kubevirt.io_virtualmachineinstances.yaml", short_names=("vmi",)
+        ),
+    )
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._running: dict[Key, subprocess.Popen[bytes] | None] = {}
+        self._wanted: set[Key] = set()
+        self._faults: dict[str, set[str]] = {}
+        self._controller = Controller(self.api, self._reconcile)
+
+    def start(self) -> None:
+        self.host.admit(
+            "virtualmachine-validator.kubevirt.io", VM, ["CREATE", "UPDATE"], _objection
+        )
+        self._controller.watch(VM).watch(VMI).watch(
+            PVC, lambda claim: self._in(claim["metadata"]["namespace"])
+        )
+
+    @control
+    def misbehave(self, namespace: str, *faults: str) -> None:
+        """Set the namespace's faults: `never-ready` for guests, `never-stops` for instances."""
+        self._faults[namespace] = set(faults)
+        for key in self._in(namespace):
+            self._controller.poke(key)
+
+    @control
+    def serial(self, namespace: str, name: str) -> str:
+        log = self._serial_log(namespace, name)
+        return log.read_text(errors="replace") if log.exists() else ""
+
+    def reset(self) -> None:
+        for namespace in list(self._faults):
+            self.misbehave(namespace)
+
+    def _in(self, namespace: str) -> list[Key]:
+        return [key for key in {*self._wanted, *self._running} if key[0] == namespace]
+
+    def _reconcile(self, namespace: str, name: str) -> None:
+        key, faults = (namespace, name), self._faults.get(namespace, set())
+        vm, instance = self.api.get(VM, *key), self.api.get(VMI, *key)
+        if instance and _FINALIZER not in instance["metadata"].get("finalizers", []):
+            return  # Made by hand, so none of this controller's business.
+        spec = dig(vm, "spec", default={})
+        wanted = spec.get("running") or spec.get("runStrategy") in ("Always", "RerunOnFailure")
+        (self._wanted.add if wanted else self._wanted.discard)(key)
+        if instance and "deletionTimestamp" in instance["metadata"]:
+            if "never-stops" not in faults:
+                self._stop(key)
+                self.api.patch(VMI, *key, {"metadata": {"finalizers": None}})
+            self._show(key, "Stopping")
+        elif instance and not wanted:
+            self.api.delete(VMI, *key)
+        elif instance:
+            self._run(key, instance, ready="never-ready" not in faults)
+        elif wanted:
+            metadata = {"namespace": namespace, "name": name, "finalizers": [_FINALIZER]}
+            self.api.create(VMI, {"metadata": metadata, "spec": spec["template"]["spec"]})
+        else:
+            self._show(key, "Stopped")
+
+    def _run(self, key: tuple[str, str], instance: Object, *, ready: bool) -> None:
+        claims = [
+            dig(one, "persistentVolumeClaim", "claimName")
+            for one in instance["spec"].get("volumes", [])
+        ]
+        disks = [self.host.part(Storage).volume(key[0], claim) for claim in filter(None, claims)]
+        if not all(disks):
+            return self._show(key, "WaitingForVolumeBinding")
+        if key not in self._running:
+            self.host.timeline.append((f"kubevirt/{'/'.join(key)}", "on"))
+            self._running[key] = self._boot(key, [disk for disk in disks if disk])
+        if not dig(instance, "status", "phase"):
+            self.api.patch(VMI, *key, {"status": {"phase": "Running"}}, "status")
+        return self._show(key, "Running" if ready else "Starting")
+
+    def _boot(self, key: tuple[str, str], disks: list[Path]) -> subprocess.Popen[bytes] | None:
+        if not (program := qemu()) or not disks or not is_bootable(disks[0]):
+            return None
+        # With snapshot=on the volume keeps the imported bytes, whatever the guest writes.
+        drive = f"file={str(disks[0]).replace(',', ',,')},format=raw,if=ide,snapshot=on,file.locking=off"
+        options = [
+            "-accel",
+            "tcg",
+            "-m",
+            "64",
+            "-nodefaults",
+            "-no-user-config",
+            "-display",
+            "none",
+        ]
+        serial = f"file:{self._serial_log(*key)}"
+        return subprocess.Popen([program, *options, "-drive", drive, "-serial", serial])
+
+    def _stop(self, key: tuple[str, str]) -> None:
+        if key in self._running:
+            if guest := self._running.pop(key):
+                guest.kill()
+                guest.wait()
+            self.host.timeline.append((f"kubevirt/{'/'.join(key)}", "off"))
+
+    def _show(self, key: Key, printable: str) -> None:
+        status = {"printableStatus": printable, "ready": printable == "Running" or None}
+        self.api.patch(VM, *key, {"status": status}, "status")
+
+    def _serial_log(self, namespace: str, name: str) -> Path:
+        return self.directory / f"{namespace}_{name}.serial"
+
+
+def _objection(new: Any, _: Any) -> str | None:
+    spec = new["spec"]["template"]["spec"]
+    domain, devices = spec["domain"], spec["domain"]["devices"]
+
+    def names(holder: Object, field: str) -> list[str]:
+        return sorted(item["name"] for item in holder.get(field, []))
+
+    efi = dig(domain, "firmware", "bootloader", "efi")
+    buses = {dig(disk, "disk", "bus", default="virtio") for disk in devices.get("disks", [])}
+    rules = {
+        "running and runStrategy are mutually exclusive": {"running", "runStrategy"}
+        <= new["spec"].keys(),
+        "each disk needs a volume of its name": names(devices, "disks") != names(spec, "volumes"),
+        "each interface needs a network of its name": names(devices, "interfaces")
+        != names(spec, "networks"),
+        "more than one interface is on the pod network": sum(
+            "pod" in one for one in spec.get("networks", [])
+        )
+        > 1,
+        "a disk has an unrecognised bus": not buses <= {"virtio", "sata", "scsi", "usb"},
+        "SecureBoot requires SMM": efi is not None
+        and efi.get("secureBoot", True)
+        and not dig(domain, "features", "smm", "enabled"),
+        "no node has that much memory": quantity(dig(domain, "memory", "guest", default="0"))
+        > _MOST_MEMORY,
+    }
+    return next((message for message, broken in rules.items() if broken), None)

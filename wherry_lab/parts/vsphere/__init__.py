@@ -1,0 +1,1 @@
+"""A vCenter that an unmodified pyVmomi talks to over TLS."""

@@ -1,0 +1,184 @@
+"""A simulated VM's hardware, from its description to vSphere's types."""
+
+import random
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pyVmomi import vim
+
+from wherry_lab.images import vmdk_capacity
+
+_Device = vim.vm.device
+# Each with its first device key, and that of its disks.
+_CONTROLLERS = {
+    "pvscsi": (_Device.ParaVirtualSCSIController, 1000, 2000),
+    "lsilogic": (_Device.VirtualLsiLogicController, 1001, 2016),
+    "ide": (_Device.VirtualIDEController, 200, 3000),
+    "sata": (_Device.VirtualAHCIController, 15000, 16000),
+    "nvme": (_Device.VirtualNVMEController, 31000, 32000),
+}
+_CARDS = {
+    "vmxnet3": _Device.VirtualVmxnet3,
+    "e1000": _Device.VirtualE1000,
+    "e1000e": _Device.VirtualE1000e,
+    "pcnet": _Device.VirtualPCNet32,
+    "sriov": _Device.VirtualSriovEthernetCard,
+}
+
+
+@dataclass
+class Disk:
+    file: str
+    controller: str = "pvscsi"
+    mode: str = "persistent"
+    rdm: bool = False
+    shared: bool = False
+    encrypted: bool = False
+    boots: bool = False
+    used: int | None = None
+    """What it takes on the datastore. By default, twice its stream."""
+    unit: int = 0
+
+    def __post_init__(self) -> None:
+        self.capacity = vmdk_capacity(Path(self.file))
+        self.used = self.used or 2 * Path(self.file).stat().st_size
+
+    @property
+    def key(self) -> int:
+        return _CONTROLLERS[self.controller][2] + self.unit
+
+    @property
+    def address(self) -> str:
+        return f"{_CONTROLLERS[self.controller][0]._wsdlName}{_bus(self.controller)}:{self.unit}"
+
+
+@dataclass
+class Nic:
+    network: str = "VM Network"
+    model: str = "vmxnet3"
+    mac: str = field(default_factory=lambda: f"00:50:56:{random.randbytes(3).hex(':')}")
+    portgroup: str | None = None
+    """The key of its distributed port group, if it is on one."""
+
+
+@dataclass
+class Hardware:
+    disks: list[Disk]
+    nics: list[Nic]
+    cpus: int = 2
+    cores_per_socket: int = 2
+    memory_mib: int = 2048
+    firmware: str = "bios"
+    secure_boot: bool = False
+    tpm: bool = False
+    passthrough: bool = False
+    guest_os: str = "Other Linux (64-bit)"
+    bios_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    instance_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def __post_init__(self) -> None:
+        for index, disk in enumerate(self.disks):
+            disk.unit = sum(other.controller == disk.controller for other in self.disks[:index])
+
+    def config(self, name: str) -> Any:
+        first = [
+            vim.vm.BootOptions.BootableDiskDevice(deviceKey=d.key) for d in self.disks if d.boots
+        ]
+        return vim.vm.ConfigInfo(
+            changeVersion="1",
+            modified=datetime.now(UTC),
+            name=name,
+            guestFullName=self.guest_os,
+            guestId="otherGuest64",
+            alternateGuestName="",
+            version="vmx-21",
+            uuid=self.bios_uuid,
+            instanceUuid=self.instance_uuid,
+            template=False,
+            files=vim.vm.FileInfo(),
+            flags=vim.vm.FlagInfo(),
+            defaultPowerOps=vim.vm.DefaultPowerOpInfo(),
+            firmware=self.firmware,
+            bootOptions=vim.vm.BootOptions(efiSecureBootEnabled=self.secure_boot, bootOrder=first),
+            hardware=vim.vm.VirtualHardware(
+                numCPU=self.cpus,
+                numCoresPerSocket=self.cores_per_socket,
+                memoryMB=self.memory_mib,
+                device=self._devices(),
+            ),
+        )
+
+    def layout(self) -> Any:
+        layout = vim.vm.FileLayoutEx
+        return layout(
+            timestamp=datetime.now(UTC),
+            file=[
+                layout.FileInfo(key=disk.key, name="flat.vmdk", type="diskExtent", size=disk.used)
+                for disk in self.disks
+            ],
+            disk=[
+                layout.DiskLayout(key=disk.key, chain=[layout.DiskUnit(fileKey=[disk.key])])
+                for disk in self.disks
+            ],
+        )
+
+    def _devices(self) -> list[Any]:
+        devices = [_controller(name) for name in {disk.controller for disk in self.disks} | {"ide"}]
+        devices += [_disk(index, disk) for index, disk in enumerate(self.disks)]
+        devices += [_card(index, nic) for index, nic in enumerate(self.nics)]
+        devices.append(_Device.VirtualCdrom(key=3002, controllerKey=200, unitNumber=1))
+        if self.tpm:
+            devices.append(_Device.VirtualTPM(key=11000))
+        if self.passthrough:
+            devices.append(
+                _Device.VirtualPCIPassthrough(key=13000, deviceInfo=_info("PCI device 0"))
+            )
+        return devices
+
+
+def _bus(controller: str) -> int:
+    return int(controller == "lsilogic")
+
+
+def _info(label: str, summary: str = "") -> Any:
+    return vim.Description(label=label, summary=summary)
+
+
+def _controller(name: str) -> Any:
+    kind, key, _ = _CONTROLLERS[name]
+    controller = kind(key=key, busNumber=_bus(name))
+    if isinstance(controller, _Device.VirtualSCSIController):
+        controller.sharedBus = "noSharing"
+    return controller
+
+
+def _disk(index: int, disk: Disk) -> Any:
+    kinds = _Device.VirtualDisk
+    kind = kinds.RawDiskMappingVer1BackingInfo if disk.rdm else kinds.FlatVer2BackingInfo
+    backing = kind(fileName=f"[datastore1] disk-{index}.vmdk", diskMode=disk.mode)
+    backing.sharing = "sharingMultiWriter" if disk.shared else "sharingNone"
+    if disk.encrypted:
+        backing.keyId = vim.encryption.CryptoKeyId(keyId="key-1")
+    return _Device.VirtualDisk(
+        key=disk.key,
+        deviceInfo=_info(f"Hard disk {index + 1}"),
+        controllerKey=_CONTROLLERS[disk.controller][1],
+        unitNumber=disk.unit,
+        backing=backing,
+        capacityInKB=disk.capacity // 1024,
+        # Some servers give only the size in KiB.
+        capacityInBytes=disk.capacity if index == 0 or disk.capacity % 1024 else None,
+    )
+
+
+def _card(index: int, nic: Nic) -> Any:
+    card = _Device.VirtualEthernetCard
+    backing, summary = card.NetworkBackingInfo(deviceName=nic.network), nic.network
+    if nic.portgroup:
+        port = vim.dvs.PortConnection(switchUuid="50 1f", portgroupKey=nic.portgroup)
+        backing, summary = card.DistributedVirtualPortBackingInfo(port=port), "DVSwitch: 50 1f"
+    info = _info(f"Network adapter {index + 1}", summary)
+    return _CARDS[nic.model](key=4000 + index, macAddress=nic.mac, backing=backing, deviceInfo=info)

@@ -1,0 +1,166 @@
+"""Folders, hosts and networks, and the services that search them."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from pyVmomi import vim, vmodl
+
+from wherry_lab.base import LOOPBACK
+from wherry_lab.parts.vsphere.soap import Managed
+
+_Collector = vmodl.query.PropertyCollector
+_PAGE = 100
+
+
+class Entity(Managed):
+    def __init__(self, objects: dict[str, Managed], name: str, parent: "Entity | None") -> None:
+        super().__init__(objects)
+        self.name = name.replace("%", "%25").replace("/", "%2f").replace("\\", "%5c")
+        self.parent = parent and parent.ref
+        self.children: dict[str, Entity] = {}
+        self.siblings = parent.children if parent else {}
+        self.siblings[self.name] = self
+
+    def descendants(self) -> Iterator["Entity"]:
+        for child in self.children.values():
+            yield child
+            yield from child.descendants()
+
+
+class Folder(Entity):
+    vim_type, prefix = vim.Folder, "group"
+
+    def below(self, path: str) -> "Folder":
+        folder = self
+        for name in filter(None, path.split("/")):
+            found = folder.children.get(name)
+            folder = found if isinstance(found, Folder) else Folder(self.objects, name, folder)
+        return folder
+
+
+class Datacenter(Entity):
+    vim_type, prefix = vim.Datacenter, "datacenter"
+
+
+class Network(Entity):
+    vim_type, prefix = vim.Network, "network"
+
+
+class PortGroup(Entity):
+    vim_type, prefix = vim.dvs.DistributedVirtualPortgroup, "dvportgroup"
+
+
+class EsxiHost(Entity):
+    vim_type, prefix = vim.HostSystem, "host"
+    port = 0
+    thumbprint = ""
+
+    @property
+    def summary(self) -> Any:
+        config = vim.host.Summary.ConfigSummary(
+            name=LOOPBACK, port=self.port, vmotionEnabled=True, faultToleranceEnabled=False
+        )
+        return vim.host.Summary(
+            config=config,
+            quickStats=vim.host.Summary.QuickStats(),
+            overallStatus="green",
+            rebootRequired=False,
+        )
+
+
+class SearchIndex(Managed):
+    vim_type = vim.SearchIndex
+    root: Entity
+
+    def FindByInventoryPath(self, _: object, path: str) -> Any:
+        found: Entity | None = self.root
+        for name in path.strip("/").split("/"):
+            found = found.children.get(name) if found else None
+        return found and found.ref
+
+
+class View(Managed):
+    vim_type, prefix = vim.view.ContainerView, "view"
+    members: list[Entity]
+
+    def DestroyView(self, _: object) -> None:
+        del self.objects[self.moid]
+
+
+class ViewManager(Managed):
+    vim_type = vim.view.ViewManager
+
+    def CreateContainerView(self, _: object, container: Any, kinds: list[Any], deep: bool) -> Any:
+        root, view = self.objects[container._moId], View(self.objects)
+        assert isinstance(root, Entity)
+        inside = root.descendants() if deep else root.children.values()
+        view.members = [one for one in inside if isinstance(one.ref, tuple(kinds))]
+        return view.ref
+
+
+class PropertyCollector(Managed):
+    """Reads top-level properties of a view's members, in pages."""
+
+    vim_type = _Collector
+
+    def __init__(self, objects: dict[str, Managed]) -> None:
+        super().__init__(objects)
+        self._rest: dict[str, list[Any]] = {}
+
+    def RetrievePropertiesEx(self, _: object, specs: list[Any], options: Any) -> Any:
+        view, paths = self.objects[specs[0].objectSet[0].obj._moId], specs[0].propSet[0].pathSet
+        assert isinstance(view, View)
+        contents = [
+            _Collector.ObjectContent(
+                obj=one.ref,
+                propSet=[
+                    vmodl.DynamicProperty(name=path, val=getattr(one, path)) for path in paths
+                ],
+            )
+            for one in view.members
+        ]
+        return self._page(contents) if contents else None
+
+    def ContinueRetrievePropertiesEx(self, _: object, token: str) -> Any:
+        return self._page(self._rest.pop(token))
+
+    def _page(self, contents: list[Any]) -> Any:
+        page = _Collector.RetrieveResult(objects=contents[:_PAGE])
+        if contents[_PAGE:]:
+            page.token = secrets.token_hex(4)
+            self._rest[page.token] = contents[_PAGE:]
+        return page
+
+
+class EventCollector(Managed):
+    vim_type, prefix = vim.event.EventHistoryCollector, "collector"
+    latestPage: list[Any]
+
+    def DestroyCollector(self, _: object) -> None:
+        del self.objects[self.moid]
+
+
+class EventManager(Managed):
+    vim_type = vim.event.EventManager
+
+    def __init__(self, objects: dict[str, Managed]) -> None:
+        super().__init__(objects)
+        self._events: list[tuple[str, Any]] = []
+
+    def post(self, about: Managed, kind: Any) -> None:
+        key = len(self._events) + 1
+        event = kind(
+            key=key, chainId=key, createdTime=datetime.now(UTC), userName="", template=False
+        )
+        self._events.append((about.moid, event))
+
+    def CreateCollectorForEvents(self, _: object, wanted: Any) -> Any:
+        collector = EventCollector(self.objects)
+        collector.latestPage = [
+            event
+            for moid, event in reversed(self._events)
+            if moid == wanted.entity.entity._moId and event._wsdlName in wanted.eventTypeId
+        ][:10]
+        return collector.ref

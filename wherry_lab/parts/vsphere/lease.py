@@ -1,0 +1,170 @@
+"""Export leases, and the streams that they allow."""
+
+import hashlib
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pyVmomi import vim
+
+from wherry_lab.base import LOOPBACK
+from wherry_lab.parts.vsphere.devices import Disk
+from wherry_lab.parts.vsphere.inventory import EsxiHost
+from wherry_lab.parts.vsphere.soap import Managed
+from wherry_lab.web import HangUp
+
+_INITIALISE_SECONDS = 0.05
+_CHUNK = 256 * 1024
+
+
+@dataclass
+class Streams:
+    """How a VM's exports behave. Disks go by their index in the VM's description."""
+
+    rate: float | None = None
+    """Bytes a second, per stream."""
+    hold: list[int] = field(default_factory=list)
+    """These disks' streams wait halfway for as long as they are listed."""
+    cut: list[int] = field(default_factory=list)
+    """Each entry breaks one stream of that disk halfway."""
+    flip: list[int] = field(default_factory=list)
+    """Each entry flips a bit that only the manifest can reveal, in one stream of that disk."""
+    lease_seconds: int = 300
+    names_host: bool = False
+    """URLs name the ESXi host instead of `*`."""
+    downloads: Counter[int] = field(default_factory=Counter)
+    held: set[int] = field(default_factory=set)
+
+
+class Lease(Managed):
+    vim_type, prefix = vim.HttpNfcLease, "lease"
+
+    def __init__(
+        self, vm: Managed, host: EsxiHost, disks: list[Disk], streams: Streams, login: Any
+    ) -> None:
+        super().__init__(vm.objects, f"lease-{secrets.token_hex(12)}")
+        self._vm, self._host, self._disks, self._streams = vm, host, disks, streams
+        self.login = login
+        self._born = self._renewed = time.monotonic()
+        self._ended: str | None = None
+        self._algorithms: dict[str, str] = {}
+        self._manifest: list[Any] = []
+
+    @property
+    def state(self) -> str:
+        now = time.monotonic()
+        expired = now - self._renewed > self._streams.lease_seconds
+        if not self._ended and (expired or not self.login.valid):
+            self._ended = "error"
+        return self._ended or (
+            "ready" if now - self._born > _INITIALISE_SECONDS else "initializing"
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ("initializing", "ready")
+
+    @property
+    def error(self) -> Any:
+        return vim.fault.Timedout(msg="The lease ended") if self.state == "error" else None
+
+    @property
+    def info(self) -> Any:
+        if self.state != "ready":
+            return None
+        named = self._streams.names_host
+        base = f"https://{f'{LOOPBACK}:{self._host.port}' if named else '*'}/nfc/{self.moid}"
+
+        def url(key: str, name: str, **more: Any) -> Any:
+            thumbprint = self._host.thumbprint if named else ""
+            return vim.HttpNfcLease.DeviceUrl(
+                key=key, importKey=key, url=f"{base}/{name}", sslThumbprint=thumbprint, **more
+            )
+
+        # The order of a lease says nothing about the order of the disks.
+        urls = [url(self._key(i), f"disk-{i}.vmdk", disk=True) for i in range(len(self._disks))]
+        nvram = url(f"/{self._vm.moid}/nvram", "vm.nvram", disk=False, fileSize=8684)
+        return vim.HttpNfcLease.Info(
+            lease=self.ref,
+            entity=self._vm.ref,
+            deviceUrl=[nvram, *reversed(urls)],
+            totalDiskCapacityInKB=sum(disk.capacity for disk in self._disks) // 1024,
+            leaseTimeout=self._streams.lease_seconds,
+        )
+
+    def HttpNfcLeaseProgress(self, _: object, percent: int) -> None:
+        self._require_ready()
+        self._renewed = time.monotonic()
+
+    def HttpNfcLeaseSetManifestChecksumType(self, _: object, types: list[Any]) -> None:
+        self._algorithms |= {pair.key: pair.value for pair in types}
+
+    def HttpNfcLeaseGetManifest(self, _: object) -> list[Any]:
+        self._require_ready()
+        return self._manifest
+
+    def HttpNfcLeaseComplete(self, _: object) -> None:
+        self._require_ready()
+        self._ended = "done"
+
+    def HttpNfcLeaseAbort(self, _: object, fault: object) -> None:
+        if not self.is_open:
+            raise vim.fault.InvalidState(msg="The lease has ended")
+        self._ended = "error"
+
+    def stream(self, index: int) -> Iterator[bytes]:
+        streams, path = self._streams, Path(self._disks[index].file)
+        streams.downloads[index] += 1
+        algorithm = self._algorithms.get(self._key(index), "sha1")
+        digest, sent, half = hashlib.new(algorithm), 0, path.stat().st_size // 2
+        started = time.monotonic()
+        with path.open("rb") as file:
+            while chunk := file.read(min(_CHUNK, half - sent) if sent < half else _CHUNK):
+                if sent == half:
+                    self._halfway(index)
+                if self.state != "ready":
+                    raise HangUp
+                digest.update(chunk)
+                if not sent and _spend(streams.flip, index):
+                    # In the header's padding, where the format has no check of its own.
+                    chunk = chunk[:500] + bytes([chunk[500] ^ 1]) + chunk[501:]
+                sent += len(chunk)
+                if streams.rate:
+                    time.sleep(max(0, started + sent / streams.rate - time.monotonic()))
+                yield chunk
+        self._manifest.append(
+            vim.HttpNfcLease.ManifestEntry(
+                key=self._key(index),
+                sha1=digest.hexdigest() if algorithm == "sha1" else "",
+                checksum=digest.hexdigest(),
+                checksumType=algorithm,
+                size=sent,
+                disk=True,
+                capacity=self._disks[index].capacity,
+            )
+        )
+
+    def _halfway(self, index: int) -> None:
+        while index in self._streams.hold and self.state == "ready":
+            self._streams.held.add(index)
+            time.sleep(0.02)
+        self._streams.held.discard(index)
+        if _spend(self._streams.cut, index):
+            raise HangUp
+
+    def _key(self, index: int) -> str:
+        return f"/{self._vm.moid}/{self._disks[index].address}"
+
+    def _require_ready(self) -> None:
+        if self.state != "ready":
+            raise vim.fault.InvalidState(msg=f"The lease is {self.state}")
+
+
+def _spend(faults: list[int], index: int) -> bool:
+    if found := index in faults:
+        faults.remove(index)
+    return found

@@ -1,0 +1,174 @@
+"""The vSphere simulator as a part of the lab, and its controls."""
+
+import dataclasses
+from typing import Any
+
+from wherry_lab.base import LabError, Object
+from wherry_lab.guest import MIB, make_disk
+from wherry_lab.kinds import SECRET, VMWARE_SOURCE
+from wherry_lab.part import Host, Part, control
+from wherry_lab.parts.vsphere.devices import Disk, Hardware, Nic
+from wherry_lab.parts.vsphere.inventory import Datacenter, EsxiHost, Folder, Network, PortGroup
+from wherry_lab.parts.vsphere.machine import Behaviour, Machine, World
+from wherry_lab.parts.vsphere.service import USERNAME, Service
+from wherry_lab.pki import Identity
+from wherry_lab.web import Server
+
+_DATACENTER = "DC0"
+_BEHAVIOURS = {field.name for field in dataclasses.fields(Behaviour)}
+
+
+class Vsphere(Part):
+    name = "vsphere"
+    stories = ("import", "plan")
+
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._service = service = Service()
+        self._world = World(service.lock, service.events, host.timeline)
+        datacenter = Datacenter(service.objects, _DATACENTER, service.root)
+        self._folders = {
+            name: Folder(service.objects, name, datacenter) for name in ("vm", "host", "network")
+        }
+        self._vms: dict[str, Machine] = {}
+        self._server = Server(service.handle, host.identity)
+
+    def start(self) -> None:
+        for resource, manifest in zip(
+            (SECRET, VMWARE_SOURCE), self.manifests("default"), strict=True
+        ):
+            self.api.apply(resource, manifest)
+        greeting = "Hello from web-01"
+        disk = make_disk(self.directory / "web-01.raw", 256 * MIB, 8 * MIB, greeting=greeting)
+        self.add_vm("web-01", disks=[{"file": str(disk)}])
+
+    @control
+    def manifests(self, namespace: str, name: str = "lab") -> list[Object]:
+        """A Secret and a VmwareSource that lead here."""
+        login = {
+            "username": USERNAME,
+            "password": self._service.sessions.password,
+            "caCert": self.host.ca.cert.read_text(),
+        }
+        secret = {"namespace": namespace, "name": f"{name}-vsphere"}
+        spec = {"endpoint": f"{self._server.url}/sdk", "dc": _DATACENTER, "credentials": secret}
+        return [
+            {"metadata": secret, "stringData": login},
+            {"metadata": {"namespace": namespace, "name": name}, "spec": spec},
+        ]
+
+    @control
+    def add_vm(
+        self,
+        name: str,
+        disks: list[Object],
+        nics: list[Object] | None = None,
+        folder: str = "",
+        host: str = "esxi-1",
+        running: bool = True,
+        **traits: Any,
+    ) -> None:
+        """`traits` are fields of Hardware or Behaviour. A NIC may be `distributed`."""
+        behaviour = {key: traits.pop(key) for key in _BEHAVIOURS & traits.keys()}
+        with self._service.lock:
+            if name in self._vms:
+                raise LabError(f"vSphere already has a VM named {name}")
+            cards = [self._nic(**nic) for nic in ([{}] if nics is None else nics)]
+            hardware = Hardware([Disk(**disk) for disk in disks], cards, **traits)
+            place = self._folders["vm"].below(folder)
+            vm = self._vms[name] = Machine(name, place, self._esxi(host), hardware, self._world)
+            vm.behaviour = Behaviour(**behaviour)
+            if running:
+                vm.set_power("poweredOn", "on")
+
+    @control
+    def remove_vm(self, name: str) -> None:
+        with self._service.lock:
+            vm = self._vms.pop(name)
+            del vm.siblings[vm.name], vm.objects[vm.moid]
+
+    @control
+    def behave(self, name: str, **behaviour: Any) -> None:
+        with self._service.lock:
+            vm = self._vms[name]
+            for key, value in behaviour.items():
+                getattr(vm.behaviour, key)
+                setattr(vm.behaviour, key, value)
+            if "shutdown" in behaviour:
+                vm.finish_shutdown()
+
+    @control
+    def switch(self, name: str, power: str, disks: list[Object] | None = None) -> None:
+        """What an administrator does by hand. `disks` is what the guest then writes."""
+        with self._service.lock:
+            vm = self._vms[name]
+            vm.set_power(power, "on" if power == "poweredOn" else "switched off by hand")
+            if disks:
+                vm.hardware = dataclasses.replace(vm.hardware, disks=[Disk(**one) for one in disks])
+
+    @control
+    def vm(self, name: str) -> Object:
+        vm = self._vms[name]
+        return {
+            "powerState": vm.power,
+            "shuttingDown": vm.shutting_down,
+            "openLeases": sum(lease.is_open for lease in vm.leases),
+            "downloads": [vm.behaviour.downloads[i] for i in range(len(vm.hardware.disks))],
+            "held": sorted(vm.behaviour.held),
+            "macs": [nic.mac for nic in vm.hardware.nics],
+            "hostPort": vm.host.port,
+        }
+
+    @control
+    def logins(self) -> Object:
+        with self._service.lock:
+            logins = list(self._service.logins.values())
+        return {
+            "open": sum(login.valid for login in logins),
+            "refused": self._service.sessions.refused,
+            "cookies": [login.cookie for login in logins],
+        }
+
+    @control
+    def expire_logins(self) -> None:
+        with self._service.lock:
+            for login in self._service.logins.values():
+                login.valid = False
+
+    @control
+    def outage(self, down: bool) -> None:
+        self._service.outage = down
+
+    @control
+    def lose_replies(self, *methods: str) -> None:
+        """The next call of each takes effect, and its reply never arrives."""
+        self._service.lose_replies += methods
+
+    @control
+    def misreport_host(self, host: str, port: int | None = None, thumbprint: str = "") -> None:
+        esxi = self._esxi(host)
+        esxi.port, esxi.thumbprint = port or esxi.port, thumbprint or esxi.thumbprint
+
+    def reset(self) -> None:
+        self._service.outage, self._service.lose_replies = False, []
+
+    def state(self) -> Object:
+        with self._service.lock:
+            vms = [{"name": name, "powerState": vm.power} for name, vm in self._vms.items()]
+            leases = sum(lease.is_open for vm in self._vms.values() for lease in vm.leases)
+        return {"vsphere": {"vms": vms, "openLeases": leases}}
+
+    def _nic(self, network: str = "VM Network", distributed: bool = False, **more: str) -> Nic:
+        folder, kind = self._folders["network"], PortGroup if distributed else Network
+        found = folder.children.get(network) or kind(folder.objects, network, folder)
+        return Nic(network, portgroup=found.moid if isinstance(found, PortGroup) else None, **more)
+
+    def _esxi(self, name: str) -> EsxiHost:
+        folder = self._folders["host"]
+        if not isinstance(found := folder.children.get(name), EsxiHost):
+            # As in the field, vCenter's authority does not cover its hosts.
+            identity = Identity.at(self.directory, name).issue(None)
+            found = EsxiHost(folder.objects, name, folder)
+            found.port = Server(self._service.download, identity).server_port
+            found.thumbprint = identity.thumbprint
+        return found

@@ -1,0 +1,131 @@
+"""The server: logins, and the dispatch of SOAP calls and disk downloads."""
+
+import re
+import secrets
+import threading
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from pyVmomi import vim, vmodl
+
+from wherry_lab.parts.vsphere import inventory
+from wherry_lab.parts.vsphere.lease import Lease
+from wherry_lab.parts.vsphere.soap import SERVICE_VERSIONS, Call, Managed, fault_reply
+from wherry_lab.web import HangUp, Reply, Request
+
+USERNAME = "importer@vsphere.local"
+
+
+@dataclass
+class Login:
+    cookie: str = field(default_factory=lambda: secrets.token_hex(20))
+    valid: bool = False
+
+
+class SessionManager(Managed):
+    vim_type = vim.SessionManager
+    password = secrets.token_urlsafe(12)
+    refused = 0
+
+    def Login(self, caller: Any, username: str, password: str, locale: object) -> Any:
+        if (username, password) != (USERNAME, self.password):
+            self.refused += 1
+            raise vim.fault.InvalidLogin(msg="Incorrect user name or password")
+        caller.valid, now = True, datetime.now(UTC)
+        return vim.UserSession(
+            key=secrets.token_hex(8),
+            userName=username,
+            fullName=username,
+            loginTime=now,
+            lastActiveTime=now,
+            locale="en",
+            messageLocale="en",
+            extensionSession=False,
+            ipAddress="",
+            userAgent="",
+            callCount=0,
+        )
+
+    def Logout(self, caller: Any) -> None:
+        caller.valid = False
+
+
+class Service(Managed):
+    vim_type = vim.ServiceInstance
+
+    def __init__(self) -> None:
+        super().__init__({}, "ServiceInstance")
+        self.lock = threading.RLock()
+        self.logins: dict[str, Login] = {}
+        self.outage = False
+        self.lose_replies: list[str] = []
+        self.root = inventory.Folder(self.objects, "Datacenters", None)
+        self.sessions = SessionManager(self.objects)
+        self.events = inventory.EventManager(self.objects)
+        search = inventory.SearchIndex(self.objects)
+        search.root = self.root
+        self._content = vim.ServiceInstanceContent(
+            rootFolder=self.root.ref,
+            propertyCollector=inventory.PropertyCollector(self.objects).ref,
+            viewManager=inventory.ViewManager(self.objects).ref,
+            searchIndex=search.ref,
+            sessionManager=self.sessions.ref,
+            eventManager=self.events.ref,
+            about=vim.AboutInfo(
+                name="wherry lab",
+                fullName="wherry lab's simulated vCenter",
+                vendor="wherry",
+                version="8.0.3",
+                build="1",
+                osType="linux-x64",
+                productLineId="vpx",
+                apiType="VirtualCenter",
+                apiVersion="8.0.3.0",
+            ),
+        )
+
+    def RetrieveServiceContent(self, _: object) -> Any:
+        return self._content
+
+    def handle(self, request: Request) -> Reply:
+        if self.outage:
+            return Reply(503, b"no healthy upstream")
+        if request.path == "/sdk/vimServiceVersions.xml":
+            return Reply(body=SERVICE_VERSIONS)
+        if (request.method, request.path) == ("POST", "/sdk"):
+            with self.lock:
+                return self._soap(request)
+        return self.download(request)
+
+    def download(self, request: Request) -> Reply:
+        """No length and no Range: the stream is made on the fly."""
+        found = re.fullmatch(r"/nfc/(lease-\w+)/disk-(\d+)\.vmdk", request.path)
+        lease = self.objects.get(found[1]) if found else None
+        if not found or not isinstance(lease, Lease) or lease.state != "ready":
+            return Reply(404)
+        headers = {"Content-Type": "application/x-vnd.vmware-streamVmdk"}
+        return Reply(body=lease.stream(int(found[2])), headers=headers)
+
+    def _soap(self, request: Request) -> Reply:
+        call, headers = Call(request.body), {"Content-Type": "text/xml; charset=utf-8"}
+        cookie = re.search(r'vmware_soap_session="(\w+)"', request.headers.get("Cookie", ""))
+        login = self.logins.get(cookie[1] if cookie else "") or Login()
+        if call.method == "Login":
+            self.logins[login.cookie] = login
+            headers["Set-Cookie"] = (
+                f'vmware_soap_session="{login.cookie}"; Path=/; HttpOnly; Secure'
+            )
+        try:
+            if not login.valid and call.method not in ("RetrieveServiceContent", "Login"):
+                raise vim.fault.NotAuthenticated(msg="The session is not authenticated")
+            target = self.objects.get(call.target._moId)
+            if target is None or (isinstance(target, Lease) and target.login is not login):
+                raise vmodl.fault.ManagedObjectNotFound(obj=call.target, msg="It has been deleted")
+            body = call.invoke(target, login)
+        except vmodl.MethodFault as fault:
+            return Reply(500, fault_reply(fault), headers)
+        if call.method in self.lose_replies:
+            self.lose_replies.remove(call.method)
+            raise HangUp
+        return Reply(200, body, headers)

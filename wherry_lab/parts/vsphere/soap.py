@@ -1,0 +1,92 @@
+"""vSphere's SOAP protocol, read and written with pyVmomi's own types."""
+
+import itertools
+from typing import Any, ClassVar
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+from pyVmomi import SoapAdapter, VmomiSupport, vmodl
+
+VERSION = "vim.version.v8_0_3_0"
+SERVICE_VERSIONS = (
+    b'<?xml version="1.0"?><namespaces version="1.0"><namespace><name>urn:vim25</name>'
+    b"<version>8.0.3.0</version><priorVersions><version>7.0.3.0</version></priorVersions>"
+    b"</namespace></namespaces>"
+)
+
+_NAMESPACE = "urn:vim25"
+_PREFIXES = SoapAdapter.SOAP_NSMAP | {_NAMESPACE: ""}
+_numbers = itertools.count(1)
+
+
+class Managed:
+    """A managed object. Its properties and methods have the names that they have on the wire."""
+
+    vim_type: ClassVar[Any]
+    prefix: ClassVar[str] = "object"
+
+    def __init__(self, objects: dict[str, "Managed"], moid: str | None = None) -> None:
+        self.moid = moid or f"{self.prefix}-{next(_numbers)}"
+        self.ref = self.vim_type(self.moid)
+        self.objects = objects
+        objects[self.moid] = self
+
+
+class Call:
+    def __init__(self, body: bytes) -> None:
+        self._element = ElementTree.fromstring(body).findall("{*}Body/*")[0]
+        self.method = self._element.tag.rpartition("}")[2]
+        this = self._element.findall("{*}_this")[0]
+        self.target = VmomiSupport.GuessWsdlType(this.attrib["type"])(this.text)
+
+    def invoke(self, target: Managed, caller: object) -> bytes:
+        if self.method == "Fetch":
+            name = self._element.findtext("{*}prop") or ""
+            return self._reply(getattr(target, name), self.target._GetPropertyInfo(name).type)
+        if not hasattr(target, self.method):
+            raise vmodl.fault.MethodNotFound(receiver=self.target, method=self.method)
+        info = VmomiSupport.GetWsdlMethod(_NAMESPACE, self.method).info
+        result = getattr(target, self.method)(caller, *map(self._argument, info.params))
+        return self._reply(result, info.result)
+
+    def _argument(self, parameter: Any) -> Any:
+        many = issubclass(parameter.type, list)
+        kind = parameter.type.Item if many else parameter.type
+        values = [_decode(one, kind) for one in self._element.findall(f"{{*}}{parameter.name}")]
+        return values if many else next(iter(values), None)
+
+    def _reply(self, value: Any, kind: Any) -> bytes:
+        text = ""
+        if value is not None:
+            value = kind(value) if issubclass(kind, list) else value
+            info = VmomiSupport.Object(
+                name="returnval", type=kind, version=VERSION, flags=VmomiSupport.F_OPTIONAL
+            )
+            text = SoapAdapter.SerializeToStr(value, info, VERSION, _PREFIXES)
+        tag = f"{self.method}Response"
+        return _envelope(f'<{tag} xmlns="{_NAMESPACE}">{text}</{tag}>')
+
+
+def _decode(element: ElementTree.Element, kind: Any) -> Any:
+    # Types in xsi:type have no prefix, so the default namespace must survive the cut.
+    for node in element.iter():
+        node.tag = node.tag.rpartition("}")[2]
+    element.set("xmlns", _NAMESPACE)
+    return SoapAdapter.Deserialize(ElementTree.tostring(element), kind)
+
+
+def fault_reply(fault: Any) -> bytes:
+    message, fault.msg = fault.msg or fault._wsdlName, None
+    info = VmomiSupport.Object(
+        name=f"{fault._wsdlName}Fault", type=object, version=VERSION, flags=0
+    )
+    detail = SoapAdapter.SerializeFaultDetail(fault, info, VERSION, _PREFIXES)
+    return _envelope(
+        f"<soapenv:Fault><faultcode>ServerFaultCode</faultcode>"
+        f"<faultstring>{escape(message)}</faultstring>"
+        f'<detail xmlns="{_NAMESPACE}">{detail}</detail></soapenv:Fault>'
+    )
+
+
+def _envelope(body: str) -> bytes:
+    return f"{SoapAdapter.XML_HEADER}{SoapAdapter.SOAP_START}{body}{SoapAdapter.SOAP_END}".encode()

@@ -1,0 +1,57 @@
+"""Finds the lab's servers on PATH, or installs them from conda-forge into the user's cache."""
+
+import asyncio
+import fcntl
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+
+from wherry_lab.base import LabError, cache_dir
+
+_SERVERS = (
+    "temporalio-cli 1.7.*",
+    "kubernetes-server 1.34.*",
+    "kubernetes-client 1.34.*",
+    "etcd 3.4.*",
+)
+_PROGRAMS = (
+    "temporal",
+    "etcd",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubectl",
+)
+
+
+def servers() -> dict[str, str]:
+    """All from PATH or all from the cache, so that their versions fit together."""
+    on_path = {name: path for name in _PROGRAMS if (path := shutil.which(name))}
+    if len(on_path) == len(_PROGRAMS):
+        return on_path
+    prefix = install(*_SERVERS)
+    return {name: str(prefix / "bin" / name) for name in _PROGRAMS}
+
+
+def install(*packages: str) -> Path:
+    """The prefix of an environment with these conda-forge packages."""
+    prefix = cache_dir() / f"env-{hashlib.sha256(repr(packages).encode()).hexdigest()[:10]}"
+    prefix.mkdir(parents=True, exist_ok=True)
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / ".complete").exists():
+            print(f"Installing {', '.join(packages)} into {prefix}", file=sys.stderr)
+            asyncio.run(_install(packages, prefix))
+            (prefix / ".complete").touch()
+    return prefix
+
+
+async def _install(packages: tuple[str, ...], prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    try:
+        records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
+        await install(records, prefix, show_progress=False)
+    except Exception as error:  # Rattler's errors share no base class.
+        raise LabError(f"cannot install {', '.join(packages)} from conda-forge: {error}") from None
