@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def enabled_routes(settings: Settings) -> list[Route]:
-    """WHERRY_KINDS lists resources as kubectl names them; `all` adds the opt-in ones to `default`."""
+    """WHERRY_KINDS lists resources by name, `default`, or `all`, which adds the opt-in ones."""
     routes: list[Route] = members(starter.routes, lambda value: isinstance(value, Route))
     wanted = settings.kinds or {"default"}
     known = {route.kind.resource for route in routes}

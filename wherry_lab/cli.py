@@ -72,7 +72,7 @@ def add_vm(
 ) -> None:
     """Put a running VM on the simulated vSphere."""
     # `--disk a b` gives the first as the option and the rest as extra arguments.
-    files = [Path(file).absolute() for file in (*disk, *context.args)]
+    files = [file.absolute() for file in [*disk, *map(Path, context.args)]]
     with _the_lab() as found:
         found.vsphere.add_vm(name, disks=[{"file": file} for file in files])
 

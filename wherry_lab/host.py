@@ -43,12 +43,15 @@ def _state(host: Host) -> Object:
 
 
 def _call(host: Host, part: str, method: str, args: list[Any], kwargs: Object) -> Any:
-    if part == "host":
-        return {
-            "state": lambda: _state(host),
-            "timeline": lambda: host.timeline,
-            "reset": lambda: [one.reset() for one in host.parts.values()],
-        }[method]()
+    match part, method:
+        case "host", "state":
+            return _state(host)
+        case "host", "timeline":
+            return host.timeline
+        case "host", "reset":
+            for one in host.parts.values():
+                one.reset()
+            return None
     function = getattr(host.parts.get(part), method, None)
     if function is None or not hasattr(function, "is_control"):
         raise LabError(f"this lab has no {part}.{method}")

@@ -102,7 +102,8 @@ class KubeVirt(Part):
         if not (program := qemu()) or not disks or not is_bootable(disks[0]):
             return None
         # With snapshot=on the volume keeps the imported bytes, whatever the guest writes.
-        drive = f"file={str(disks[0]).replace(',', ',,')},format=raw,if=ide,snapshot=on,file.locking=off"
+        file = str(disks[0]).replace(",", ",,")
+        drive = f"file={file},format=raw,if=ide,snapshot=on,file.locking=off"
         options = [
             "-accel",
             "tcg",

@@ -77,12 +77,15 @@ class VsphereSource:
         if orphan := (await notes.read_notes()).get(name):
             await self._end_login(orphan)
         await notes.note(name, await self._call(lambda session: session.cookie))
-        return await self._call(
+        digest = await self._call(
             lambda session: export_disk(
                 session, _resolve(session, vm), vm.disks[index], transfer, spec.overrides.esxi_host
             ),
             transfer.stop,
         )
+        await self.close()
+        await notes.note(name, None)
+        return digest
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
         for name, cookie in (await notes.read_notes()).items():
@@ -92,8 +95,9 @@ class VsphereSource:
     tidy = end_exports
 
     async def close(self) -> None:
-        if self._session:
-            await in_thread(self._session.abandon)
+        session, self._session = self._session, None
+        if session:
+            await in_thread(session.abandon)
 
     def _connect(self) -> Session:
         insecure = self._spec.insecure_skip_tls_verify

@@ -81,10 +81,11 @@ def fault_reply(fault: Any) -> bytes:
         name=f"{fault._wsdlName}Fault", type=object, version=VERSION, flags=0
     )
     detail = SoapAdapter.SerializeFaultDetail(fault, info, VERSION, _PREFIXES)
+    detail = detail.replace(" ", f' xmlns="{_NAMESPACE}" ', 1)
     return _envelope(
         f"<soapenv:Fault><faultcode>ServerFaultCode</faultcode>"
         f"<faultstring>{escape(message)}</faultstring>"
-        f'<detail xmlns="{_NAMESPACE}">{detail}</detail></soapenv:Fault>'
+        f"<detail>{detail}</detail></soapenv:Fault>"
     )
 
 

@@ -1,0 +1,202 @@
+"""Imports from the simulated vSphere, and the promise that each must keep."""
+
+import json
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.objects import conditions, holds
+from tests.support.runs import on_run
+from tests.support.waiting import eventually
+from wherry.imports.journal import import_key
+from wherry_lab.base import dig
+from wherry_lab.guest import MIB, make_disk
+from wherry_lab.images import same_disk
+from wherry_lab.kinds import IMAGE, IMPORT, LEASE, NETWORK, PVC, SECRET, VM, VMI, VMWARE_SOURCE
+
+
+@dataclass
+class SourceVm:
+    name: str
+    raws: list
+
+
+class Site:
+    """A namespace with a network, and the means to give it a source, VMs and imports."""
+
+    def __init__(self, lab, namespace, directory):
+        self.lab, self.api, self.namespace, self.directory = lab, lab.api, namespace, directory
+        self.secret, self.source = lab.vsphere.manifests(namespace)
+        self.api.create(NETWORK, {"metadata": {"namespace": namespace, "name": "vlan"}, "spec": {}})
+
+    def connect(self, **spec):
+        self.api.apply(SECRET, self.secret)
+        self.api.apply(VMWARE_SOURCE, self.source | {"spec": self.source["spec"] | spec})
+        return self
+
+    def disk(self, size=8 * MIB, data=MIB, **options):
+        raw = self.directory / f"{secrets.token_hex(4)}.raw"
+        return raw, make_disk(raw, size, data, **options)
+
+    def vm(self, name=None, disks=({},), **traits):
+        name = name or f"vm-{secrets.token_hex(4)}"
+        made = [self.disk() for _ in disks]
+        described = [{"file": file} | disk for disk, (_, file) in zip(disks, made, strict=True)]
+        self.lab.vsphere.add_vm(name, disks=described, **traits)
+        return SourceVm(name, [raw for raw, _ in made])
+
+    def spec(self, vm, **more):
+        return {
+            "virtualMachineName": vm.name,
+            "sourceCluster": {
+                "apiVersion": IMPORT.api_version,
+                "kind": "VmwareSource",
+                "name": "lab",
+            },
+            "networkMapping": [{"sourceNetwork": "VM Network", "destinationNetwork": "vlan"}],
+        } | more
+
+    def start(self, vm, **spec):
+        metadata = {"namespace": self.namespace, "name": f"import-{secrets.token_hex(3)}"}
+        return Import(
+            self.lab,
+            self.api.create(IMPORT, {"metadata": metadata, "spec": self.spec(vm, **spec)}),
+            vm,
+        )
+
+
+class Import:
+    def __init__(self, lab, obj, vm):
+        self.lab, self.api, self.vm = lab, lab.api, vm
+        self.namespace, self.name, uid = (obj["metadata"][k] for k in ("namespace", "name", "uid"))
+        self.workflow_id = f"import/{self.namespace}/{self.name}/{uid}"
+        self.key = import_key(self.workflow_id)
+
+    @property
+    def obj(self):
+        return self.api.get(IMPORT, self.namespace, self.name)
+
+    @property
+    def status(self):
+        return dig(self.obj, "status", default={})
+
+    @property
+    def source(self):
+        return self.lab.vsphere.vm(self.vm.name)
+
+    @property
+    def target(self):
+        (vm,) = self.made(VM)
+        return vm
+
+    def made(self, resource):
+        return self.api.list(resource, self.namespace, labelSelector=f"wherry.dev/owner={self.key}")
+
+    def edit(self, **spec):
+        self.api.patch(IMPORT, self.namespace, self.name, {"spec": spec})
+
+    def delete(self):
+        self.api.delete(IMPORT, self.namespace, self.name)
+
+    def run(self, action):
+        return on_run(self.lab, self.workflow_id, action)
+
+    def says(self, words):
+        def check():
+            assert words in self.status.get("message", "")
+            return True
+
+        eventually(check)
+
+    def reaches(self, phase):
+        def check():
+            status = self.status
+            assert status.get("importStatus") == phase, status.get("message")
+            return status
+
+        return eventually(check)
+
+    def is_held(self, *disks):
+        eventually(lambda: self.source["held"] == list(disks))
+
+    def has_exported(self, index):
+        eventually(
+            lambda: (
+                dig(
+                    dict(enumerate(self.status.get("diskImportStatus", []))),
+                    index,
+                    "exportedPercent",
+                )
+                == 100
+            )
+        )
+
+    def ends(self):
+        """Wait until the run has let go of the object, and return that."""
+
+        def check():
+            obj = self.obj
+            assert holds(obj, "Ready") or holds(obj, "Stalled"), obj.get("status")
+            assert obj["status"]["observedGeneration"] == obj["metadata"]["generation"]
+            assert not obj["metadata"].get("finalizers")
+            return obj
+
+        return eventually(check)
+
+    def succeeds(self):
+        status = self.ends()["status"]
+        assert status["importStatus"] == "virtualMachineRunning", status["message"]
+        assert self.source["powerState"] == "poweredOff"
+        assert self.target["status"]["ready"]
+        self.assert_same_bytes()
+        self.assert_never_together()
+        self.assert_nothing_leaked()
+        return status
+
+    def fails(self, reason, phase="VMMigrationFailed"):
+        obj = self.ends()
+        stalled = conditions(obj)["Stalled"]
+        assert (stalled["status"], stalled["reason"]) == ("True", reason), stalled["message"]
+        assert obj["status"]["importStatus"] == phase
+        return obj["status"]
+
+    def is_refused(self, reason):
+        status = self.fails(reason, "virtualMachineImportInvalid")
+        assert "asked to shut down" not in self.history()
+        assert "power cut" not in self.history()
+        return status
+
+    def is_gone(self):
+        eventually(lambda: self.obj is None)
+
+    def history(self):
+        return [what for who, what in self.lab.host.timeline() if who == f"vsphere/{self.vm.name}"]
+
+    def assert_same_bytes(self):
+        volumes, spec = self.lab.state()["volumes"], self.target["spec"]["template"]["spec"]
+        claims = [volume["persistentVolumeClaim"]["claimName"] for volume in spec["volumes"]]
+        for claim, raw in zip(claims, self.vm.raws, strict=True):
+            assert same_disk(Path(volumes[f"{self.namespace}/{claim}"]), raw)
+
+    def assert_never_together(self):
+        target = self.status.get("importedVirtualMachineName") if self.obj else None
+        copies = {f"vsphere/{self.vm.name}", f"kubevirt/{self.namespace}/{target or self.vm.name}"}
+        running = set()
+        for who, what in self.lab.host.timeline():
+            if who in copies and what != "asked to shut down":
+                (running.add if what == "on" else running.discard)(who)
+                assert len(running) < 2
+
+    def assert_nothing_leaked(self):
+        assert self.source["openLeases"] == 0
+        assert self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}") is None
+        assert self.workflow_id not in json.dumps(self.api.list(LEASE, "wherry-system"))
+        eventually(lambda: not (self.lab.directory / "spools/worker" / self.key).exists())
+
+    def assert_rolled_back(self, power="poweredOn", volumes=0):
+        assert self.source["powerState"] == power
+        assert self.made(VM) == []
+        assert self.api.get(VMI, self.namespace, self.vm.name) is None
+        assert len(self.made(IMAGE)) == len(self.made(PVC)) == volumes
+        self.assert_never_together()
+        self.assert_nothing_leaked()

@@ -1,0 +1,21 @@
+"""Optional tools and data. Without them a test skips, but in CI it fails."""
+
+import os
+import shutil
+
+import pytest
+
+from wherry_lab.base import upstream_dir
+
+
+def _missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need_program(name):
+    return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin") or _missing(name)
+
+
+def need_upstream(path):
+    root = upstream_dir()
+    return root / path if root else _missing("WHERRY_UPSTREAM_DIR")
