@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import json
+import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -196,6 +197,8 @@ async def connect(context: str | None = None) -> AsyncIterator[Kube]:
     from kubernetes.aio.client.configuration import Configuration
     from kubernetes.aio.client.rest import RESTClientObject
 
+    # It warns of a missing file, and then raises for the same reason.
+    logging.getLogger("kubernetes.aio.config").setLevel(logging.ERROR)
     configuration = Configuration()
     async with AsyncExitStack() as stack:
         try:
@@ -209,7 +212,8 @@ async def connect(context: str | None = None) -> AsyncIterator[Kube]:
                 renewal = asyncio.create_task(config.refresh_token(loader, configuration))
                 stack.callback(renewal.cancel)
         except (config.ConfigException, OSError) as error:
-            raise Permanent("NoKubeconfig", f"cannot load the kubeconfig: {error}") from None
+            path = os.environ.get("KUBECONFIG", "~/.kube/config")
+            raise Permanent("NoKubeconfig", f"cannot load the kubeconfig {path}: {error}") from None
         rest = RESTClientObject(configuration)
         stack.push_async_callback(rest.close)
         # No limit: each watch holds a connection.

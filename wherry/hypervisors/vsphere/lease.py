@@ -25,7 +25,7 @@ def export_disk(
     session: Session, vm: Any, disk: SourceDisk, transfer: Transfer, esxi_host: str | None
 ) -> str | None:
     """Returns the digest of the stream, if the lease's manifest gave one to check it against."""
-    with _lease(session, vm, transfer) as lease:
+    with export_lease(session, vm, transfer) as lease:
         offered = [url for url in lease.info.deviceUrl if url.disk]
         device = next((url for url in offered if url.key.rpartition("/")[2] == disk.id), None)
         if device is None:
@@ -50,7 +50,7 @@ def export_disk(
 
 
 @contextmanager
-def _lease(session: Session, vm: Any, transfer: Transfer) -> Iterator[Any]:
+def export_lease(session: Session, vm: Any, transfer: Transfer) -> Iterator[Any]:
     lease = vm.ExportVm()
     ended = threading.Event()
     try:

@@ -1,0 +1,129 @@
+"""The two ways to move disks from the simulated vSphere to a client that discards them.
+
+Each runs in a process of its own, and prints its seconds, scratch bytes and extra memory.
+"""
+
+import asyncio
+import json
+import resource
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.disks.spool import Spool
+from wherry.disks.transfer import Transfer
+from wherry.download import fetch
+from wherry.hypervisors.source import SourceContext
+from wherry.hypervisors.vsphere import inventory, lease
+from wherry.hypervisors.vsphere.session import Session
+from wherry.hypervisors.vsphere.source import VsphereSource
+from wherry.kube.locks import Holder
+from wherry.kube.secrets import Credentials
+from wherry.resources.imports import ImportSpec
+from wherry.settings import Settings
+from wherry.threads import in_thread
+from wherry.units import MIB
+from worker.disk_server import serving_disks
+
+_KEY = "0" * 16
+
+
+class _NoNotes:
+    async def read_notes(self) -> dict[str, str]:
+        return {}
+
+    async def note(self, name: str, value: str | None) -> None:
+        """Nothing resumes a benchmark."""
+
+
+def _drain(url: str) -> None:
+    parts, buffer = urlsplit(url), bytearray(MIB)
+    with socket.create_connection((parts.hostname, parts.port)) as connection:
+        connection.sendall(f"GET {parts.path} HTTP/1.0\r\n\r\n".encode())
+        assert b" 200 " in connection.recv(20)
+        while connection.recv_into(buffer):
+            pass
+
+
+async def _wherry(
+    context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool
+) -> list[str]:
+    """The product's own adapter and spool: lease, decode, verify, fsync, SHA-512."""
+
+    async def one(index: int) -> str:
+        slot, source = spool.slot(_KEY, "", index), VsphereSource(context)
+        transfer = Transfer(slot.directory)
+        digest = await source.export(vm, index, spec, transfer, _NoNotes())
+        assert digest, "the manifest was not checked"
+        checksum = await in_thread(lambda: transfer.seal("qcow2", "sha512"))
+        return slot.url_path(slot.seal("qcow2", checksum, digest))
+
+    return await asyncio.gather(*map(one, range(len(vm.disks))))
+
+
+def _upstream(session: Session, vm: SourceVm, spool: Spool, peak: list[int]) -> list[str]:
+    """One lease, each disk in turn, then qemu-img. No checksum and no fsync."""
+    files, paths = [spool.root / f"{index}.vmdk" for index in range(len(vm.disks))], []
+    found = inventory.find_vm(session, "DC0", "", vm.name)
+    with lease.export_lease(session, found, Transfer(spool.root)) as held:
+        for file, device in zip(files, [d for d in held.info.deviceUrl if d.disk], strict=True):
+            with (
+                fetch(session.dialer, device.url.replace("*", session.netloc)) as body,
+                file.open("wb") as out,
+            ):
+                shutil.copyfileobj(body, out, MIB)
+    for index, file in enumerate(files):
+        slot = spool.slot(_KEY, "", index)
+        slot.directory.mkdir()
+        (slot.directory / "map").touch()
+        subprocess.run(
+            ["qemu-img", "convert", "-f", "vmdk", "-O", "raw", file, slot.directory / "data"],
+            check=True,
+        )
+        peak.append(_stored(spool.root))
+        file.unlink()
+        paths.append(slot.url_path(slot.seal("raw", "", None)))
+    return paths
+
+
+def _stored(directory: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
+
+
+def _peak_memory() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict[str, float]:
+    secret, source = json.loads(manifests)
+    settings, spool = Settings(allow_loopback_urls=True, disk_port=0), Spool(Path(scratch))
+    address = SourceAddress.of(source | {"kind": "VmwareSource"})
+    context = SourceContext(address, Credentials("", secret["stringData"]), settings)
+    spec = ImportSpec(
+        source_cluster={"kind": "VmwareSource", "name": "lab"}, virtual_machine_name=name
+    )
+    adapter = VsphereSource(context)
+    vm = await adapter.describe(spec)
+    spool.reserve(_KEY, Holder(workflow_id="benchmark"), 0)
+    async with serving_disks(spool, settings) as base:
+        idle, peak, started = _peak_memory(), [], time.perf_counter()
+        if method == "wherry":
+            paths = await _wherry(context, vm, spec, spool)
+        else:
+            paths = await adapter._call(lambda session: _upstream(session, vm, spool, peak))
+        await asyncio.gather(*(asyncio.to_thread(_drain, base + path) for path in paths))
+        seconds = time.perf_counter() - started
+    return {
+        "seconds": seconds,
+        "scratch": max([*peak, _stored(spool.root)]),
+        "memory": _peak_memory() - idle,
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(asyncio.run(_measure(*sys.argv[1:]))))

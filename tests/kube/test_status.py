@@ -1,0 +1,79 @@
+"""The status writer and the locks, against the real API server."""
+
+import asyncio
+
+import pytest
+
+from tests.support.imports import Import
+from tests.support.objects import conditions, events
+from wherry.contracts.base import StatusUpdate
+from wherry.kube.locks import Holder, Lock
+from wherry.kube.status import change_finalizers, write_status
+from wherry.resources.base import FINALIZER, ObjectRef, condition
+from wherry.resources.foreign import CONFIG_MAP, LEASE
+from wherry.resources.imports import IMPORT
+
+
+@pytest.fixture
+async def owner(lab, kube, namespace):
+    """A finished import, which the starter leaves alone."""
+    spec = {"virtualMachineName": "a", "sourceCluster": {"kind": "None", "name": "a"}}
+    ref = ObjectRef.of(
+        await kube.create(IMPORT, {"metadata": {"namespace": namespace, "name": "a"}, "spec": spec})
+    )
+    await asyncio.to_thread(Import(lab, await kube.resolve(ref), None).ends)
+    return ref
+
+
+async def test_writers_at_once_lose_nothing(kube, owner):
+    def update(index):
+        disk = {"diskName": f"d{index % 4}", "diskConditions": [condition(f"C{index}")]}
+        return StatusUpdate(owner=owner, fields={"diskImportStatus": [disk]})
+
+    await asyncio.gather(*(write_status(kube, update(index)) for index in range(12)))
+    disks = (await kube.resolve(owner))["status"]["diskImportStatus"]
+    assert [len(disk["diskConditions"]) for disk in disks] == [3] * 4
+
+
+async def test_a_repeated_write_changes_nothing_and_counts_its_event(lab, kube, owner):
+    update = StatusUpdate(owner=owner, state="Ready", reason="Done", message="done", event="Normal")
+    await write_status(kube, update)
+    first = await kube.resolve(owner)
+    await write_status(kube, update)
+    assert await kube.resolve(owner) == first
+    assert {name: one["status"] for name, one in conditions(first).items()} == {
+        "Ready": "True",
+        "Reconciling": "False",
+        "Stalled": "False",
+    }
+    assert [
+        one["count"] for one in events(lab, owner.namespace, "a") if one["reason"] == "Done"
+    ] == [2]
+
+
+async def test_a_later_object_of_the_same_name_is_not_written(kube, owner):
+    earlier, before = owner.model_copy(update={"uid": "another"}), await kube.resolve(owner)
+    await write_status(kube, StatusUpdate(owner=earlier, message="stale"))
+    assert not await change_finalizers(kube, earlier, add=[FINALIZER])
+    assert await kube.resolve(owner) == before
+
+
+async def test_a_lock_admits_its_limit_and_drops_only_dead_holders(kube, temporal, namespace):
+    async def holder(index):
+        meta = {"namespace": namespace, "name": f"h{index}", "finalizers": [FINALIZER]}
+        return Holder(
+            workflow_id=f"{namespace}-{index}",
+            owner=ObjectRef.of(await kube.create(CONFIG_MAP, {"metadata": meta})),
+        )
+
+    lock, holders = Lock(kube, temporal, namespace, "subject"), [await holder(i) for i in range(8)]
+    blockers = await asyncio.gather(*(lock.acquire(one, 3) for one in holders))
+    inside = [one for one, blocked in zip(holders, blockers, strict=True) if not blocked]
+    outsider = next(one for one in holders if one not in inside)
+    assert len(inside) == 3
+    assert await lock.acquire(inside[0], 3) == []
+
+    await change_finalizers(kube, inside[0].owner, remove=[FINALIZER])
+    assert await lock.acquire(outsider, 3) == []
+    await asyncio.gather(*(lock.release(one) for one in holders))
+    assert await kube.list(LEASE, namespace) == []
