@@ -76,9 +76,7 @@ def _compare(
                 scratch,
             ]
             results[method].append(json.loads(subprocess.check_output(command)))
-    print(
-        f"{title}: {count} x {data / 1e9:.2f} GB of data, in a stream of {vmdk.stat().st_size / 1e9:.2f} GB"
-    )
+    print(f"{title}: {count} x {data / 1e9:.2f} GB, streamed as {vmdk.stat().st_size / 1e9:.2f} GB")
     seconds = {
         method: statistics.median(run["seconds"] for run in runs)
         for method, runs in results.items()
@@ -86,7 +84,8 @@ def _compare(
     for method, runs in results.items():
         scratch, memory = (max(run[figure] for run in runs) for figure in ("scratch", "memory"))
         print(
-            f"  {method:9}{seconds[method]:7.2f} s, scratch {scratch / count / data:.2f} x data, extra memory {memory / 1e6:.0f} MB"
+            f"  {method:9}{seconds[method]:7.2f} s, "
+            f"scratch {scratch / count / data:.2f} x data, extra memory {memory / 1e6:.0f} MB"
         )
     if "upstream" in seconds:
         print(f"  wherry is {seconds['upstream'] / seconds['wherry']:.2f} times faster", flush=True)

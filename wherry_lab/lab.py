@@ -143,7 +143,8 @@ class Lab:
 
     def _launch(self, settings: dict[str, str]) -> None:
         for name, command in server_commands(self.directory, self.config).items():
-            self.process(name).define(command)
+            # Trades memory for processor time, which is what a lab runs short of.
+            self.process(name).define(command, {"GOGC": "300"})
         upstream = {"WHERRY_UPSTREAM_DIR": str(root.absolute())} if (root := upstream_dir()) else {}
         host = [sys.executable, "-m", "wherry_lab.host", self.directory]
         self.process("parts").define(host, _python_env() | upstream)

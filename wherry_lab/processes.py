@@ -12,8 +12,8 @@ from pathlib import Path
 
 from wherry_lab.base import LabError, wait_for
 
-# These would point a process at the user's real cluster, or at a proxy.
-_NOT_INHERITED = ("WHERRY_", "TEMPORAL_", "KUBE", "ETCD_", "OS_")
+# These would point a process at the user's real cluster, or slow each restart.
+_NOT_INHERITED = ("WHERRY_", "TEMPORAL_", "KUBE", "ETCD_", "OS_", "PYTHONDONTWRITEBYTECODE")
 
 
 class Process:

@@ -70,6 +70,7 @@ def server_commands(directory: Path, config: Object) -> dict[str, list[object]]:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
             "--allow-privileged",
+            "--enable-priority-and-fairness=false",
         ],
         "controller-manager": [
             programs["kube-controller-manager"],

@@ -11,7 +11,11 @@ from wherry_lab.guest import MIB, make_disk
 
 
 def test_help_imports_no_sdk():
-    program = "import sys, atexit; atexit.register(lambda: print(*sys.modules)); import starter.cli as c; c.main()"
+    program = (
+        "import sys, atexit, starter.cli\n"
+        "atexit.register(lambda: print(*sys.modules))\n"
+        "starter.cli.main()"
+    )
     words = subprocess.check_output([sys.executable, "-c", program, "--help"], text=True).split()
     assert "worker" in words
     assert not {"temporalio", "kubernetes", "pyVmomi", "openstack", "aiohttp"} & set(words)
@@ -39,6 +43,7 @@ def test_a_mistake_gives_one_line(tmp_path, args, env, words):
     assert_one_line_error(wherry(*args, env=env, cwd=tmp_path), words)
 
 
+@pytest.mark.slow
 def test_the_lab_commands_reach_a_running_lab(lab, namespace, tmp_path):
     env = {"WHERRY_LAB_DIR": str(lab.directory)}
     disks = [make_disk(tmp_path / f"{name}.raw", MIB, 100) for name in "ab"]

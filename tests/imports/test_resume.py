@@ -24,7 +24,9 @@ def finish(one):
     return one.source["downloads"]
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 def test_a_restarted_worker_redoes_only_the_unfinished_disk(site, how):
     one = halfway(site)
     site.lab.process("worker").kill(how)
@@ -57,6 +59,7 @@ def test_a_terminated_run_is_picked_up_and_still_knows_to_power_on(site):
     one.assert_rolled_back()
 
 
+@pytest.mark.slow
 def test_a_terminated_run_is_picked_up_and_finishes(site):
     one = halfway(site)
     one.run(lambda run: run.terminate())
@@ -68,11 +71,13 @@ def test_a_cut_or_damaged_stream_redoes_that_disk_alone(site):
     assert finish(one) == [2, 1, 2]
 
 
+@pytest.mark.slow
 def test_a_lease_is_kept_alive_through_a_stream_that_outlasts_it(site):
     one = site.start(site.vm(lease_seconds=3, rate=200e3))
     assert finish(one) == [1]
 
 
+@pytest.mark.slow
 def test_a_lost_reply_and_an_outage_are_outlasted(site):
     site.lab.vsphere.lose_replies("ShutdownGuest", "ExportVm")
     one = halfway(site)

@@ -15,6 +15,7 @@ from wherry_lab.kinds import IMAGE, VMWARE_SOURCE
 LAB_SOURCE = {"kind": "VmwareSource", "name": "lab", "namespace": "default"}
 
 
+@pytest.mark.slow
 def test_a_source_in_another_namespace_needs_the_operators_consent(site):
     site.start(site.vm(), sourceCluster=LAB_SOURCE).is_refused("CrossNamespaceReference")
     with reconfigured(site.lab, "worker", shared_namespaces="other,default"):
