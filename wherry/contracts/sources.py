@@ -66,6 +66,21 @@ class SourceVm(Model):
     findings: list[Finding] = []
 
 
+class ListedVm(Model):
+    """One line of a source's inventory."""
+
+    name: str
+    """With `folder`, what an import of it would name."""
+    folder: str = ""
+    running: bool = False
+    cpus: int | None = None
+    memory_mib: int | None = None
+    capacity: int | None = None
+    """The size of all its disks, in bytes."""
+    findings: list[Finding] = []
+    """What the listing alone shows would block an import. Preflight may find more."""
+
+
 class ProbeRequest(Owned):
     owner: ObjectRef
 

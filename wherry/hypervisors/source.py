@@ -7,7 +7,7 @@ from enum import Enum
 from importlib import import_module
 from typing import Protocol
 
-from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm
 from wherry.disks.transfer import Transfer
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
@@ -54,6 +54,9 @@ class Source(Protocol):
 
     async def probe(self) -> None:
         """Raise unless the source can be used."""
+
+    async def list_vms(self) -> list[ListedVm]:
+        """Every VM, in few calls. One that cannot be read is listed, with a finding."""
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
         """Find the VM, with findings on whatever at the source would spoil its import."""

@@ -1,6 +1,7 @@
 """Finding things in vSphere's inventory. Blocking."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote
 
@@ -22,40 +23,53 @@ def datacenter(session: Session, path: str) -> Any:
 
 
 def find_vm(session: Session, dc: str, folder: str, name: str) -> Any:
-    root = datacenter(session, dc)
+    datacenter(session, dc)
     # vSphere keeps these three escaped in names, so that a name is never read as a path.
     escaped = name.replace("%", "%25").replace("/", "%2f").replace("\\", "%5c")
     path = "/".join(filter(None, [dc.strip("/"), "vm", folder.strip("/"), escaped]))
     found = session.content.searchIndex.FindByInventoryPath(path)
     if isinstance(found, vim.VirtualMachine):
         return found
-    namesakes = [vm for vm, own in names(session, root, vim.VirtualMachine) if own == name]
-    folders = " or ".join(repr(folder_of(vm) or "/") for vm in namesakes)
+    namesakes = [place for place, vm in vms(session, dc) if vm.name == escaped]
+    folders = " or ".join(repr(place or "/") for place in namesakes)
     remedy = f"set folder to {folders}" if folders else "check virtualMachineName"
     raise Permanent("SourceVmNotFound", f"there is no VM at /{path}; {remedy}")
 
 
-def folder_of(vm: Any) -> str:
-    """The VM's folder, below the datacenter's own `vm` folder."""
-    chain, parent = [], vm.parent
-    while isinstance(parent, vim.Folder):
-        chain.append(parent.name)
-        parent = parent.parent
-    return "/".join(reversed(chain[:-1]))
+def vms(session: Session, dc: str, *wanted: str) -> Iterator[tuple[str, Any]]:
+    """Each VM of a datacenter: its folder, and its name and `wanted` properties."""
+    root = datacenter(session, dc)
+    folders = dict(properties(session, root, vim.Folder, "name", "parent"))
+    for _, vm in properties(session, root, vim.VirtualMachine, "name", "parent", *wanted):
+        chain, parent = [], vm.parent
+        while parent in folders:
+            chain.append(folders[parent].name)
+            parent = folders[parent].parent
+        yield "/".join(reversed(chain[:-1])), vm
 
 
 def names(session: Session, container: Any, kind: Any) -> Iterator[tuple[Any, str]]:
-    """Each object of a kind below `container` with its name, a page per call."""
+    for obj, found in properties(session, container, kind, "name"):
+        yield obj, unquote(found.name)
+
+
+def properties(
+    session: Session, container: Any, kind: Any, *paths: str
+) -> Iterator[tuple[Any, Any]]:
+    """Each object of a kind below `container` with those properties, a page per call."""
     view = session.content.viewManager.CreateContainerView(container, [kind], True)
     inside = _Collector.TraversalSpec(type=vim.view.ContainerView, path="view", skip=False)
     wanted = _Collector.FilterSpec(
         objectSet=[_Collector.ObjectSpec(obj=view, skip=True, selectSet=[inside])],
-        propSet=[_Collector.PropertySpec(type=kind, pathSet=["name"])],
+        propSet=[_Collector.PropertySpec(type=kind, pathSet=list(paths))],
     )
     collector = session.content.propertyCollector
     page = collector.RetrievePropertiesEx([wanted], _Collector.RetrieveOptions())
     while page:
-        yield from ((one.obj, unquote(one.propSet[0].val)) for one in page.objects if one.propSet)
+        for one in (one for one in page.objects if one.propSet):
+            # vSphere leaves out a property that is unset.
+            values = dict.fromkeys(paths) | {prop.name: prop.val for prop in one.propSet}
+            yield one.obj, SimpleNamespace(**values)
         page = page.token and collector.ContinueRetrievePropertiesEx(page.token)
     view.Destroy()
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pyVmomi import vim
 
 from wherry.addresses import parse_url
-from wherry.contracts.sources import SourceVm
+from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
 from wherry.errors import Permanent, Transient, WherryError
@@ -37,6 +37,13 @@ class VsphereSource:
 
     async def probe(self) -> None:
         await self._call(lambda session: inventory.datacenter(session, self._spec.dc))
+
+    async def list_vms(self) -> list[ListedVm]:
+        def read(session: Session) -> list[ListedVm]:
+            found = inventory.vms(session, self._spec.dc, "config", "runtime", "guest")
+            return [_listed(folder, vm) for folder, vm in found]
+
+        return await self._call(read)
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
         return await self._call(lambda session: self._describe(session, spec))
@@ -135,9 +142,9 @@ class VsphereSource:
     def _describe(self, session: Session, spec: ImportSpec) -> SourceVm:
         found = inventory.find_vm(session, self._spec.dc, spec.folder, spec.virtual_machine_name)
         config, runtime = found.config, found.runtime
-        if config is None or runtime.connectionState != "connected":
-            message = f"{spec.virtual_machine_name} is {runtime.connectionState} in vSphere"
-            raise Permanent("SourceVmInaccessible", f"{message}; bring its host and datastore back")
+        if problem := _inaccessible(spec.virtual_machine_name, config, runtime):
+            raise Permanent(problem.reason, f"{problem.message}; {problem.remedy}")
+        needs_tools = not (spec.force_power_off or spec.skip_preflight_checks)
         networks = {
             network._moId: name
             for network, name in inventory.names(session, session.content.rootFolder, vim.Network)
@@ -146,7 +153,7 @@ class VsphereSource:
         address = host.name if host.port == 443 else f"{host.name}:{host.port}"
         findings = [
             *hardware.blockers(config),
-            *_power_findings(found, spec),
+            *_power_findings(found, spec.virtual_machine_name, needs_tools=needs_tools),
             *_network_findings(spec, set(networks.values())),
             *_host_findings(session, spec.overrides.esxi_host, address),
         ]
@@ -169,6 +176,28 @@ class VsphereSource:
             nics=hardware.nics(config, networks),
             findings=findings,
         )
+
+
+def _listed(folder: str, found: Any) -> ListedVm:
+    name, config = unquote(found.name), found.config
+    if problem := _inaccessible(name, config, found.runtime):
+        return ListedVm(name=name, folder=folder, findings=[problem])
+    return ListedVm(
+        name=name,
+        folder=folder,
+        running=found.runtime.powerState == "poweredOn",
+        cpus=config.hardware.numCPU,
+        memory_mib=config.hardware.memoryMB,
+        capacity=sum(disk.capacity for disk in hardware.disks(config)),
+        findings=[*hardware.blockers(config), *_power_findings(found, name, needs_tools=True)],
+    )
+
+
+def _inaccessible(name: str, config: Any, runtime: Any) -> Finding | None:
+    if config is not None and runtime.connectionState == "connected":
+        return None
+    message = f"{name} is {runtime.connectionState} in vSphere"
+    return Finding.error("SourceVmInaccessible", message, "bring its host and datastore back")
 
 
 def _resolve(session: Session, vm: SourceVm) -> Any:
@@ -206,13 +235,10 @@ def _switch(begin: Callable[[], Any]) -> None:
             raise info.error
 
 
-def _power_findings(found: Any, spec: ImportSpec) -> Iterator[Finding]:
-    name = spec.virtual_machine_name
+def _power_findings(found: Any, name: str, *, needs_tools: bool) -> Iterator[Finding]:
     if found.runtime.powerState == "suspended":
         yield Finding.error("Suspended", f"{name} is suspended", "resume it or shut it down")
-    elif (
-        not (spec.force_power_off or spec.skip_preflight_checks) and _power(found) is Power.STOPPING
-    ):
+    elif needs_tools and _power(found) is Power.STOPPING:
         message = f"VMware Tools is not running in {name}, so it cannot be shut down cleanly"
         remedy = "start Tools, shut the VM down yourself, or set forcePowerOff"
         yield Finding.error("ToolsNotRunning", message, remedy)
