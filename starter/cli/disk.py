@@ -13,13 +13,17 @@ app.add_typer(disk, name="disk")
 
 @disk.command()
 def convert(
-    source: Annotated[str, typer.Argument(help="A streamOptimized VMDK, as a file or URL.")],
+    source: Annotated[str, typer.Argument(help="A disk image, as a file or URL.")],
     target: Annotated[Path, typer.Argument(help="Ends in .qcow2 or .raw.")],
+    source_format: Annotated[
+        str | None,
+        typer.Option("--format", "-f", help="raw, qcow2, vmdk, vdi, vhd, vhdx or qed."),
+    ] = None,
 ) -> None:
     """Convert a disk as an import does."""
     from wherry.disks.convert import convert
     from wherry.units import human_size
 
-    size = convert(source, target)
+    size = convert(source, target, source_format)
     stored = human_size(target.stat().st_blocks * 512)
     print(f"{target}: a disk of {human_size(size)}, stored in {stored}")

@@ -5,14 +5,14 @@ import io
 import os
 import random
 import struct
-import subprocess
 import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.needs import need_program, need_upstream
+from tests.support.disks import qemu_img, raw_disk
+from tests.support.needs import need_upstream
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
@@ -28,25 +28,12 @@ from wherry_lab.images import same_disk, write_vmdk
 from wherry_lab.web import HangUp, Reply, Server
 
 
-def qemu_img(*args):
-    subprocess.run([need_program("qemu-img"), *map(str, args)], check=True, capture_output=True)
-
-
 def by_qemu(raw, target):
     qemu_img("convert", "-f", "raw", "-O", "vmdk", "-o", "subformat=streamOptimized", raw, target)
     return target
 
 
 FLAVOURS = pytest.mark.parametrize("flavour", [write_vmdk, by_qemu], ids=["vmware", "qemu"])
-
-
-def raw_disk(path, size, writes):
-    with path.open("wb") as file:
-        file.truncate(size)
-        for offset, length in writes:
-            file.seek(offset % size)
-            file.write(random.Random(offset).randbytes(min(length, size - offset % size)))
-    return path
 
 
 @FLAVOURS

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wherry.disks.errors import BadDisk, writing_to
+from wherry.disks.formats import HEAD, decode_disk, detect
 from wherry.disks.image import chunks
-from wherry.disks.sparse import SparseDisk
-from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer
-from wherry.disks.vmdk import decode_vmdk
+from wherry.disks.sparse import SECTOR, SparseDisk
+from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer, peek
 from wherry.download import Dialer, fetch, tls_context
 from wherry.errors import Permanent
 
 
-def convert(source: str, target: Path) -> int:
+def convert(source: str, target: Path, declared: str | None = None) -> int:
     """Write `target` whole or not at all, and return the disk's virtual size."""
     image_format = target.suffix.removeprefix(".").lower()
     if image_format not in IMAGE_FORMATS:
@@ -29,7 +29,8 @@ def convert(source: str, target: Path) -> int:
     ):
         transfer = Transfer(Path(scratch))
         try:
-            decode_vmdk(read, transfer)
+            head, whole = peek(read, HEAD)
+            decode_disk(whole, transfer, declared or _by_name(source, head))
         except BadDisk as error:
             raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
         with SparseDisk(transfer.directory) as disk:
@@ -40,6 +41,19 @@ def convert(source: str, target: Path) -> int:
                     file.writelines(chunks(IMAGE_FORMATS[image_format](disk)))
             result.replace(target)
             return disk.size
+
+
+def _by_name(source: str, head: bytes) -> str | None:
+    """The format, where the name says more than the first bytes can."""
+    path = Path(source.partition("?")[0] if "://" in source else source)
+    suffix, found = path.suffix.lower(), detect(head)
+    if suffix == ".vhd" and found in (None, "raw"):
+        return "vhd"  # one of fixed size has its only header at the end
+    # Many an .img is qcow2, and a saved error page is rarely whole sectors.
+    if suffix == ".raw" or (suffix == ".img" and not found):
+        length = path.stat().st_size if "://" not in source else len(head)
+        return None if length % SECTOR else "raw"
+    return None
 
 
 @contextmanager

@@ -4,6 +4,7 @@ The map is a second sparse file with one byte per cluster. On disk it costs no m
 SEEK_DATA it means the same on every filesystem.
 """
 
+import errno
 import os
 import re
 from collections.abc import Iterator
@@ -50,6 +51,27 @@ class SparseDisk:
     def __exit__(self, *_: object) -> None:
         self.file.close()
         self._map.close()
+
+    def grow(self, size: int) -> None:
+        self.size, self.clusters = round_up(size, SECTOR), ceil_div(size, CLUSTER)
+        with writing_to(self.directory):
+            self.file.truncate(self.size)
+            self._map.truncate(self.clusters)
+
+    def map_written(self) -> None:
+        """Enter in the map whatever another program has written to the data file."""
+        end = 0
+        while True:
+            try:
+                start = os.lseek(self.file.fileno(), end, os.SEEK_DATA)
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    return
+                raise
+            end = min(os.lseek(self.file.fileno(), start, os.SEEK_HOLE), start + TIB)
+            first = start // CLUSTER
+            with writing_to(self.directory):
+                os.pwrite(self._map.fileno(), b"\x01" * (ceil_div(end, CLUSTER) - first), first)
 
     def write(self, offset: int, data: bytes | bytearray) -> None:
         """Store what is not zero. Threads may write at once, each range at most once."""

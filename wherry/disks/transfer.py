@@ -1,15 +1,18 @@
 """One disk on its way into a directory: its progress, and the means to stop it."""
 
 import hashlib
+import io
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from wherry.disks.errors import BadDisk
 from wherry.disks.image import Image, RawImage, chunks
 from wherry.disks.qcow2 import Qcow2Image
-from wherry.disks.sparse import SparseDisk
+from wherry.disks.sparse import LARGEST_DISK, SparseDisk
 from wherry.errors import Transient
+from wherry.units import human_size
 
 Read = Callable[[int], bytes]
 """Returns up to that many bytes, and none only at the end."""
@@ -24,6 +27,8 @@ class Transfer:
         self.directory = directory
         self.position = 0
         self.size = 0
+        self.largest = LARGEST_DISK
+        """A source that knows the disk's size lowers this, so that a liar is stopped early."""
         self._stopped = threading.Event()
         self._on_stop: list[Callable[[], object]] = []
 
@@ -31,7 +36,13 @@ class Transfer:
     def percent(self) -> int:
         return min(99, 100 * self.position // self.size) if self.size else 0
 
+    def admit(self, size: int) -> None:
+        if size > self.largest:
+            limit = f"{self.largest} bytes ({human_size(self.largest)})"
+            raise BadDisk(f"the disk has {size} bytes, and may have {limit}", "DiskTooLarge")
+
     def create(self, size: int) -> SparseDisk:
+        self.admit(size)
         self.position, self.size = 0, size
         return SparseDisk.create(self.directory, size)
 
@@ -64,6 +75,22 @@ class Transfer:
                 self.pause(0)
             synced.result()
         return f"{algorithm}:{state.hexdigest()}"
+
+
+def read_up_to(read: Read, size: int) -> bytes:
+    """That many bytes, and fewer only at the end."""
+    blocks = []
+    while size and (block := read(size)):
+        blocks.append(block)
+        size -= len(block)
+    return b"".join(blocks)
+
+
+def peek(read: Read, size: int) -> tuple[bytes, Read]:
+    """The stream's first bytes, and a `Read` that still begins with them."""
+    head = read_up_to(read, size)
+    again = io.BytesIO(head)
+    return head, lambda count: again.read(count) or read(count)
 
 
 class Digesting:

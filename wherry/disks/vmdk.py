@@ -29,7 +29,7 @@ _GRAIN_DATA = 12
 _END, _TABLE, _DIRECTORY, _FOOTER = range(4)
 _STREAM_FLAGS = 0b11 << 16  # compressed grains, and markers
 _DIRECTORY_AT_END = 2**64 - 1
-_PARENT = re.compile(rb"^\s*(parentFileNameHint\s*=|parentCID\s*=(?!\s*ffffffff))", re.I | re.M)
+_PARENT = re.compile(rb"^[ \t]*(parentFileNameHint\s*=|parentCID\s*=(?!\s*ffffffff))", re.I | re.M)
 _LARGEST_METADATA = 16 * MIB
 
 _BATCH = 2 * MIB
@@ -148,6 +148,31 @@ def _words(data: memoryview, count: int) -> tuple[int, ...]:
     return struct.unpack_from(f"<{count}I", data)
 
 
+def is_stream_optimized(head: bytes) -> bool:
+    flags = int.from_bytes(head[8:12], "little")
+    return head.startswith(MAGIC) and flags & _STREAM_FLAGS == _STREAM_FLAGS
+
+
+def require_single_file(head: bytes) -> None:
+    """Raise unless this begins a sparse VMDK of some subformat that holds a whole disk."""
+    if head.startswith(MAGIC) and len(head) < SECTOR:
+        raise BadDisk(f"the VMDK is truncated at byte {len(head)}")
+    if not head.startswith(MAGIC) and b"createType" not in head:
+        raise NotStreamOptimized("not a VMDK, streamOptimized or other", "UnsupportedFormat")
+    # A header without a capacity only wraps a descriptor.
+    if not head.startswith(MAGIC) or not _HEADER.unpack_from(head)[3]:
+        raise BadDisk("the VMDK is a descriptor that refers to other files", "ExternalReference")
+    text, text_size = (SECTOR * field for field in _HEADER.unpack_from(head)[5:7])
+    if b"createType" not in (descriptor := head[text : text + text_size]):
+        raise BadDisk("the VMDK is one extent of a disk in several files", "ExternalReference")
+    _refuse_parent(descriptor)
+
+
+def _refuse_parent(descriptor: bytes | memoryview) -> None:
+    if _PARENT.search(descriptor):
+        raise BadDisk("the VMDK refers to a parent disk; consolidate it", "ExternalReference")
+
+
 def decode_vmdk(read: Read, transfer: Transfer) -> None:
     """Write the stream's disk into `transfer`, and read the stream to its end."""
     stream = _Stream(read)
@@ -156,8 +181,7 @@ def decode_vmdk(read: Read, transfer: Transfer) -> None:
     header = _Header.parse(stream.take(SECTOR))
     if header.descriptor:
         stream.seek(header.descriptor)
-        if _PARENT.search(stream.take(header.descriptor_size)):
-            raise BadDisk("the VMDK refers to a parent disk; consolidate it", "ExternalReference")
+        _refuse_parent(stream.take(header.descriptor_size))
     with transfer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[None]] = deque()
         batch: list[_Grain] = []

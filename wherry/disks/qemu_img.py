@@ -1,0 +1,104 @@
+"""Formats that we do not read ourselves go through qemu-img, which is never left to guess."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from wherry.disks import vmdk
+from wherry.disks.errors import BadDisk
+from wherry.disks.transfer import Transfer
+from wherry.errors import Permanent
+
+_DRIVERS = {"vhd": "vpc"}
+_DESCRIPTIONS = {
+    "vmdk": "a VMDK that is not streamOptimized",
+    "qcow2": "a qcow2 image with zstd compression or subclusters",
+}
+_VHD_DIFFERENCING = b"\0\0\0\4"
+# Reading only the tables takes seconds; a crafted file can keep qemu-img at it for ever.
+_METADATA_SECONDS = 300
+_EXTENT = re.compile(rb'"length": (\d+),.*"data": true,.*"offset": (\d+)')
+
+
+def admit(name: str, head: bytes) -> str:
+    """Refuse what can be refused before the download. Returns the path of qemu-img."""
+    if name == "vmdk":
+        # Even `qemu-img info` opens the files that a descriptor names.
+        vmdk.require_single_file(head)
+    if name == "vhd" and head.startswith(b"conectix") and head[60:64] == _VHD_DIFFERENCING:
+        raise BadDisk("the VHD refers to a parent disk; merge it", "ExternalReference")
+    if not (program := shutil.which("qemu-img")):
+        what = _DESCRIPTIONS.get(name, f"a disk in {name} format")
+        raise BadDisk(f"{what} needs qemu-img, which is not installed", "UnsupportedFormat")
+    return program
+
+
+def convert(program: str, path: Path, name: str, transfer: Transfer) -> None:
+    driver = _DRIVERS.get(name, name)
+    options: dict[str, object] = {"driver": driver, "file": _file(path)}
+    if driver in ("vmdk", "qcow2", "qed"):
+        options["backing"] = None
+    source = f"json:{json.dumps(options)}"
+    # `info` opens no backing file, and names one only if it has not been overridden.
+    with _run(
+        transfer, name, program, "info", "--output=json", "-f", driver, path.absolute()
+    ) as out:
+        info = json.load(out)
+    if info.get("backing-filename"):
+        raise BadDisk(f"the {name} disk refers to a backing file; flatten it", "ExternalReference")
+    with transfer.create(info["virtual-size"]) as disk:
+        # qemu-img reads zeros past the end of a file, and would call a cut disk whole.
+        with _run(transfer, name, program, "map", "--output=json", source) as out:
+            extents = filter(None, map(_EXTENT.search, out))
+            end = max((int(extent[1]) + int(extent[2]) for extent in extents), default=0)
+        if end > path.stat().st_size:
+            raise BadDisk(f"the {name} disk is truncated: it refers to byte {end}")
+        into = ("-n", "--target-is-zero", "-O", "raw", source, disk.path.absolute())
+        with _run(transfer, name, program, "convert", *into, seconds=float("inf")):
+            disk.map_written()
+
+
+def _file(path: Path) -> dict[str, str]:
+    return {"driver": "file", "filename": str(path.absolute())}
+
+
+@contextmanager
+def _run(
+    transfer: Transfer, name: str, *command: str | Path, seconds: float = _METADATA_SECONDS
+) -> Iterator[IO[bytes]]:
+    """Run to the end, unless the transfer is stopped, and give the output."""
+    deadline = time.monotonic() + seconds
+    with (
+        tempfile.TemporaryFile(dir=transfer.directory) as out,
+        tempfile.TemporaryFile(dir=transfer.directory) as errors,
+    ):
+        # None of the worker's environment, which may hold keys.
+        environment = {"PATH": os.defpath, "LC_ALL": "C"}
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=out, stderr=errors, env=environment
+        )
+        try:
+            while process.poll() is None:
+                transfer.pause(0.02)
+                if time.monotonic() > deadline:
+                    raise BadDisk(f"qemu-img did not finish reading the {name} disk's tables")
+        finally:
+            process.kill()
+            process.wait()
+        if process.returncode:
+            errors.seek(0)
+            text = errors.read(4096).decode(errors="replace").strip()
+            cause = text.rpartition(": ")[2].partition("\n")[0] or f"exit {process.returncode}"
+            if "No space left" in text:
+                raise Permanent("SpoolFull", f"no space is left for {transfer.directory}")
+            raise BadDisk(f"qemu-img cannot read the disk as {name}: {cause}")
+        out.seek(0)
+        yield out
