@@ -38,6 +38,8 @@ class Route:
     """For converging workflows: sent with each change."""
     cancel_on_delete: bool = False
     """For finite workflows: deleting the object cancels its run."""
+    cancelled: Callable[[Object], bool] = is_deleting
+    """With `cancel_on_delete`: whether an object that still exists wants its run cancelled."""
     version: Callable[[Object], Hashable] = spec_version
     """Changes that leave this the same, such as our own status writes, are ignored."""
     related: tuple[Related, ...] = ()

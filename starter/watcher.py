@@ -18,7 +18,7 @@ from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
 from wherry.kube.status import write_status
 from wherry.kube.watch import Listed, Selection, list_and_watch
-from wherry.resources.base import Object, ObjectRef, is_deleting
+from wherry.resources.base import Object, ObjectRef
 from wherry.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class Watcher:
             obj = fresh
         if cause is _Cause.RELATED or route.unsettled(obj):
             await self._start(obj)
-            if route.cancel_on_delete and is_deleting(obj):
+            if route.cancel_on_delete and route.cancelled(obj):
                 await self._cancel(obj)
 
     async def _start(self, obj: Object) -> None:

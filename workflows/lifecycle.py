@@ -1,6 +1,5 @@
 """What every lifecycle's workflow has: a status to report, and a list of things to undo."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
@@ -19,7 +18,7 @@ from wherry.contracts.base import (
     StatusUpdate,
 )
 from wherry.resources.base import Object, ObjectRef
-from workflows.steps import regardless, step, stop
+from workflows.steps import regardless, step, unless
 
 T = TypeVar("T")
 
@@ -129,12 +128,4 @@ class Converging(Lifecycle):
 
     async def unless_changed(self, wait: Coroutine[Any, Any, T]) -> T | None:
         """Await something that is safe to abandon; None if a signal came first."""
-        task = asyncio.create_task(wait)
-        try:
-            await workflow.wait_condition(lambda: task.done() or self._dirty)
-            finished = task.done()
-        finally:
-            cancelled = await stop([task])
-        if cancelled:
-            raise asyncio.CancelledError
-        return task.result() if finished else None
+        return await unless(lambda: self._dirty, wait)

@@ -5,7 +5,7 @@ A failed step raises ApplicationError, with the reason as its `type`.
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -92,6 +92,19 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     if cancelled:
         raise asyncio.CancelledError
     return [task.result() for task in first or tasks]
+
+
+async def unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> T | None:
+    """Await something that is safe to abandon; None if the other thing happened first."""
+    task = asyncio.create_task(wait)
+    try:
+        await workflow.wait_condition(lambda: task.done() or happened())
+        finished = task.done()
+    finally:
+        cancelled = await stop([task])
+    if cancelled:
+        raise asyncio.CancelledError
+    return task.result() if finished else None
 
 
 async def stop(tasks: list[asyncio.Task[T]]) -> bool:

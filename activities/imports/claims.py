@@ -18,7 +18,8 @@ _BUSY = "AlreadyBeingImported"
 
 @implements(steps.RECOVER)
 async def recover(at: Attempt, request: ImportRequest) -> Recovered:
-    if request.owner and (obj := await at.kube.resolve(request.owner)) and is_finished(obj):
+    obj = await at.kube.resolve(request.owner) if request.owner else None
+    if obj and is_finished(obj):
         return Recovered(finished=True)
     entry = await journal_of(at).read()
     if entry is None:
@@ -31,6 +32,7 @@ async def recover(at: Attempt, request: ImportRequest) -> Recovered:
         worker=entry.worker,
         target_started=entry.target_started and not halted,
         stopped_at=entry.shutdown_asked_at or entry.stopped_at,
+        downtime_seconds=dig(obj, "status", "downtimeSeconds"),
         failure=entry.failure,
     )
 

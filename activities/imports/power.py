@@ -3,10 +3,12 @@
 from datetime import UTC, datetime
 
 from activities.imports.common import journal_of, restarted, source_of
+from activities.imports.gates import at_the_gate
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import Plan, Planned, Stopped
+from wherry.errors import Permanent
 from wherry.hypervisors.source import Power, Source, VmGone
 from wherry.resources.base import condition
 
@@ -19,7 +21,13 @@ async def shut_down(at: Attempt, about: Planned) -> Stopped:
     plan, vm, journal = about.plan, about.plan.vm, journal_of(at)
     entry = await journal.proceed()
     async with source_of(at, plan) as source:
-        if await source.power(vm) is not Power.OFF:
+        power = await source.power(vm)
+        if not (entry.shutdown_asked_at or entry.stopped_at):
+            await _require_open_gate(at, plan)
+        elif power is Power.ON and not entry.stopped_at:
+            # The intent may be all that an earlier attempt got to. Only the window's end counts.
+            await at_the_gate(at, plan)
+        if power is not Power.OFF:
             if entry.stopped_at:
                 raise restarted(vm)
             asked_at = entry.shutdown_asked_at or datetime.now(UTC)
@@ -67,6 +75,16 @@ async def tidy_source(at: Attempt, about: Planned) -> None:
     if await journal.read_notes():
         async with source_of(at, about.plan) as source:
             await source.tidy(about.plan.vm, journal)
+
+
+async def _require_open_gate(at: Attempt, plan: Plan) -> None:
+    """The last look: a queue, an outage or a dead worker may lie between the gate and here."""
+    try:
+        waiting = await at_the_gate(at, plan)
+    except Permanent as error:
+        raise Permanent(steps.GATE_SHUT, error.message) from None
+    if waiting:
+        raise Permanent(steps.GATE_SHUT, f"waiting for {waiting.what}")
 
 
 async def _after_grace(at: Attempt, source: Source, plan: Plan, asked_at: datetime) -> Power:

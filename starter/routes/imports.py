@@ -34,6 +34,7 @@ IMPORTS = Route(
     ),
     unsettled=_import_unsettled,
     cancel_on_delete=True,
+    cancelled=lambda obj: is_deleting(obj) or obj["spec"].get("cancelled", False),
 )
 
 SOURCES = [

@@ -9,11 +9,12 @@ from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.names import DNS_LABEL
 from wherry.resources.base import Model, Object
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.imports import Finding, Hold, ImportSpec
 
 DISK_PROGRESS_SIGNAL = "disk-progress"
 
 # Reasons that the workflow acts on.
+GATE_SHUT = "GateShut"
 STALE_COPY = "StaleCopy"
 VOLUME_FAILED = "VolumeFailed"
 
@@ -92,12 +93,17 @@ class Recovered(Model):
     worker: str | None = None
     target_started: bool = False
     stopped_at: datetime | None = None
+    downtime_seconds: int | None = None
     failure: Failure | None = None
     """Set if that run had begun to roll back."""
 
 
 class Planned(Owned):
     plan: Plan
+
+
+class Holding(Planned):
+    point: Hold
 
 
 class Stopped(Model):
@@ -144,6 +150,7 @@ RECOVER = Step("RecoverImport", ImportRequest, Recovered, quick=True, persistent
 PREFLIGHT = Step("Preflight", ImportRequest, Preflight)
 RECHECK = Step("PreflightAgain", Planned, Preflight)
 CLAIM_SOURCE = Step("ClaimSource", Planned, _NONE)
+AWAIT_GATE = Step("WaitAtGate", Planned, bool)
 QUEUE = Step("WaitForExportSlot", Planned, bool)
 RESERVE_SPOOL = Step("ReserveSpool", Planned, str)
 SHUT_DOWN = Step("ShutDownSource", Planned, Stopped)
@@ -153,6 +160,7 @@ LEAVE_QUEUE = Step("ReleaseExportSlot", Planned, _NONE, quick=True, persistent=T
 SUBMIT_VOLUME = Step("SubmitVolume", DiskJob, _NONE)
 AWAIT_VOLUME = Step("WaitForVolume", DiskJob, _NONE)
 CREATE_TARGET = Step("CreateTarget", Copying, _NONE)
+AWAIT_RELEASE = Step("WaitForRelease", Holding, bool)
 START_TARGET = Step("StartTarget", Copying, _NONE)
 AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
 

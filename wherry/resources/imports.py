@@ -18,13 +18,21 @@ from wherry.resources.base import (
     dig,
     find_condition,
 )
+from wherry.resources.gates import Gate
 from wherry.resources.sources import API_VERSION
 
 NicModel = Literal["e1000", "e1000e", "ne2k_pci", "pcnet", "rtl8139", "virtio"]
 Bus = Literal["virtio", "sata", "scsi", "usb"]
+Hold = Literal["BeforeStart", "BeforeFinish"]
 
 UPSTREAM_FINALIZER = "wrangler.cattle.io/virtualmachine-import-controller"
 DRY_RUN_REASON = "DryRunPassed"
+AT_GATE_REASON = "AtGate"
+ROLLING_BACK_REASON = "RollingBack"
+
+
+def held_reason(point: Hold) -> str:
+    return f"Held{point}"
 
 
 class ImportPhase(StrEnum):
@@ -80,13 +88,29 @@ class Timeouts(Spec):
     """For the destination to fetch one disk."""
     boot_seconds: PositiveInt = 900
     """For the new VM to become ready."""
+    hold_seconds: PositiveInt = 86400
+    """For a hold to be lifted. The source is off meanwhile."""
 
 
-class ImportSpec(Spec):
-    source_cluster: SourceRef
-    virtual_machine_name: str = Field(min_length=1)
-    folder: str = ""
-    """The VM's folder, below the datacenter's vm folder."""
+class ImportControls(Spec):
+    """The fields whose edits still count after preflight."""
+
+    gate: Gate = Gate()
+    """When the source may be shut down."""
+    paused: bool = False
+    """Keeps the gate shut. No effect once the source is shut down."""
+    hold: Hold | None = None
+    """Stop, still able to roll back, before starting the new VM or before finishing."""
+    cancelled: bool = False
+    """Rolls an unfinished import back, and keeps the object."""
+
+    def holds(self, point: Hold) -> bool:
+        return self.hold in ("BeforeStart", point)
+
+
+class ImportOptions(Spec):
+    """How a VM is imported: what the imports of a plan can share."""
+
     network_mapping: list[NetworkMapping] = []
     default_network_interface_model: NicModel = "virtio"
     default_disk_bus_type: str = "virtio"
@@ -98,10 +122,6 @@ class ImportSpec(Spec):
     skip_preflight_checks: bool = False
     """Skips two checks only: that mapped networks exist, and that VMware Tools runs."""
 
-    target_name: str | None = Field(default=None, pattern=DNS_LABEL)
-    """The new VM's name. By default it is derived from virtualMachineName."""
-    dry_run: bool = False
-    """Stop after preflight and show the plan in status."""
     leave_halted: bool = False
     """Create the new VM but do not start it."""
     on_failure: Literal["Rollback", "Keep"] = "Rollback"
@@ -110,6 +130,17 @@ class ImportSpec(Spec):
     """The format in which the destination fetches the disks."""
     overrides: Overrides = Overrides()
     timeouts: Timeouts = Timeouts()
+
+
+class ImportSpec(ImportControls, ImportOptions):
+    source_cluster: SourceRef
+    virtual_machine_name: str = Field(min_length=1)
+    folder: str = ""
+    """The VM's folder, below the datacenter's vm folder."""
+    target_name: str | None = Field(default=None, pattern=DNS_LABEL)
+    """The new VM's name. By default it is derived from virtualMachineName."""
+    dry_run: bool = False
+    """Stop after preflight and show the plan in status."""
 
     @property
     def shutdown_seconds(self) -> int:
@@ -176,6 +207,7 @@ IMPORT = Kind(
         columns=(
             Column("Status", ".status.importStatus"),
             Column("Progress", ".status.progress"),
+            Column("Downtime", ".status.downtimeSeconds", "integer", wide=True),
             Column("Message", ".status.message", wide=True),
         ),
     ),

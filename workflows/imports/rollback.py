@@ -3,6 +3,7 @@
 from wherry.contracts import imports as steps
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import Abandoning, Planned
+from wherry.resources.imports import ROLLING_BACK_REASON
 from workflows.imports.disks import DiskCopy
 from workflows.lifecycle import Lifecycle, Undo
 from workflows.steps import step
@@ -36,7 +37,7 @@ class Rollback:
             await self._disks.release(keep=True)
             await step(steps.RELEASE_SOURCE, self._about, "Release the claim on the source")
             return ["onFailure is Keep, so nothing was undone and the source may be off"]
-        await self._run.report("RollingBack", f"{cause.message}; rolling back", warning=True)
+        await self._run.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
         await self._run.undo.run()
         await self.let_go()
         return self._outcome

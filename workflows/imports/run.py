@@ -18,9 +18,12 @@ from wherry.contracts.imports import (
     Preflight,
     Recovered,
 )
+from wherry.contracts.signals import APPROVE_SIGNAL, RELEASE_SIGNAL
 from wherry.resources.base import FINALIZER, Object, condition
+from wherry.resources.gates import Gate
 from wherry.resources.imports import DRY_RUN_REASON, UPSTREAM_FINALIZER, Finding, ImportPhase
 from workflows.imports.disks import DiskCopy
+from workflows.imports.gates import Gates
 from workflows.imports.rollback import Rollback
 from workflows.lifecycle import Lifecycle, describe
 from workflows.steps import failure, regardless, step, uninterrupted
@@ -34,6 +37,7 @@ class ImportVirtualMachine(Lifecycle):
         super().__init__()
         self.disks = DiskCopy(self)
         self.rollback = Rollback(self, self.disks)
+        self.gates = Gates(self)
         self.warnings: list[Finding] = []
         self.checked_generation: int | None = None
         self.stopped_at: datetime | None = None
@@ -63,20 +67,19 @@ class ImportVirtualMachine(Lifecycle):
             return result.model_copy(update={"plan": plan, "warnings": self.warnings})
 
         if not earlier.target_started:
-            plan = await self._take_turn(plan)
-            await self._move(plan)
+            plan, copying = await self._take_turn(plan, stale=earlier.plan is not None)
+            await self._move(copying)
         await self.disks.release()
-        if plan.spec.leave_halted:
-            return result.model_copy(update={"outcome": "Halted", "warnings": self.warnings})
-
-        await step(steps.AWAIT_TARGET, self._about(plan), f"Wait for {plan.target} to be ready")
-        downtime = (workflow.now() - (self.stopped_at or workflow.now())).total_seconds()
+        downtime = earlier.downtime_seconds
+        if not plan.spec.leave_halted:
+            about = self._about(plan)
+            await step(steps.AWAIT_TARGET, about, f"Wait for {plan.target} to be ready")
+            off = workflow.now() - (self.stopped_at or workflow.now())
+            downtime = downtime or max(0, round(off.total_seconds()))
+        await self.gates.hold(plan, "BeforeFinish", {"downtimeSeconds": downtime})
+        outcome = "Halted" if plan.spec.leave_halted else "Running"
         return result.model_copy(
-            update={
-                "outcome": "Running",
-                "warnings": self.warnings,
-                "downtime_seconds": max(0, round(downtime)),
-            }
+            update={"outcome": outcome, "warnings": self.warnings, "downtime_seconds": downtime}
         )
 
     async def _recover(self, request: ImportRequest) -> Recovered:
@@ -113,26 +116,40 @@ class ImportVirtualMachine(Lifecycle):
         await self.report("PreflightPassed", message, fields, warning=bool(self.warnings))
         return checked.plan
 
-    async def _take_turn(self, plan: Plan) -> Plan:
-        """Everything that may wait or refuse does so here, while the source still runs."""
-        about = self._about(plan)
-        self.rollback.arm(about)
-        await step(steps.CLAIM_SOURCE, about, f"Claim {plan.vm.name}")
-        waited = await step(steps.QUEUE, about, "Wait for an export slot")
-        if waited and not self.touched:
-            plan = await self._accept(
-                await step(steps.RECHECK, about, "Check again after the wait")
-            )
-            self.rollback.arm(about := self._about(plan))
-            await step(steps.CLAIM_SOURCE, about, "Record the new plan")
-        await self.disks.reserve(about)
-        return plan
+    async def _take_turn(self, plan: Plan, *, stale: bool) -> tuple[Plan, Copying]:
+        """Everything that may wait or refuse does so here, before the source is shut down."""
+        self.rollback.arm(self._about(plan))
+        await step(steps.CLAIM_SOURCE, self._about(plan), f"Claim {plan.vm.name}")
+        gated = plan.spec.paused or plan.spec.gate != Gate()
+        while True:
+            if gated and not self.touched:
+                plan, waited = await self.gates.enter(plan)
+                stale |= waited
+            stale |= await step(steps.QUEUE, self._about(plan), "Wait for an export slot")
+            if stale and not self.touched:
+                plan = await self._check_again(plan)
+            await self.disks.reserve(self._about(plan))
+            self.touched = True
+            try:
+                return plan, await self._shut_down(plan)
+            except ApplicationError as error:
+                if error.type != steps.GATE_SHUT:
+                    raise
+            self.touched, gated = False, True
+            await self.disks.release()
+            await step(steps.LEAVE_QUEUE, self._about(plan), "Free the export slot")
 
-    async def _move(self, plan: Plan) -> None:
-        self.touched = True
+    async def _check_again(self, plan: Plan) -> Plan:
+        checked = await step(steps.RECHECK, self._about(plan), "Check again after the wait")
+        about = self._about(await self._accept(checked))
+        self.rollback.arm(about)
+        await step(steps.CLAIM_SOURCE, about, "Record the new plan")
+        return about.plan
+
+    async def _move(self, copying: Copying) -> None:
+        plan = copying.plan
         for copies_left in range(_STALE_COPIES, -1, -1):
             try:
-                copying = await self._shut_down(plan)
                 await self.disks.copy(copying)
                 return await self._create_target(copying)
             except ApplicationError as error:
@@ -140,6 +157,7 @@ class ImportVirtualMachine(Lifecycle):
                     raise
                 await self.report(error.type, f"{error.message}; copying again", warning=True)
                 await step(steps.REMOVE_TARGET, self._about(plan), "Remove the stale VM, if any")
+                copying = await self._shut_down(plan)
         return None
 
     async def _shut_down(self, plan: Plan) -> Copying:
@@ -162,6 +180,10 @@ class ImportVirtualMachine(Lifecycle):
             {"importStatus": ImportPhase.CREATED, "newVirtualMachine": plan.target},
         )
         await step(steps.LEAVE_QUEUE, self._about(plan), "Free the export slot")
+        if plan.spec.hold:
+            # The rest of a wave may need the room.
+            await self.disks.release()
+        await self.gates.hold(plan, "BeforeStart")
         if not plan.spec.leave_halted:
             await step(steps.START_TARGET, copying, f"Start {plan.target}")
 
@@ -192,10 +214,11 @@ class ImportVirtualMachine(Lifecycle):
             cause = describe(error)
             outcome = await self.rollback.run(cause)
             invalid = not self.touched and isinstance(error, ApplicationError)
+            phase = ImportPhase.INVALID if invalid else ImportPhase.FAILED
             await self.report(
                 cause.reason,
                 "; ".join([cause.message, *outcome]),
-                {"importStatus": ImportPhase.INVALID if invalid else ImportPhase.FAILED},
+                {"importStatus": phase, "downtimeSeconds": None},
                 state="Stalled",
                 generation=self.checked_generation if invalid else None,
             )
@@ -212,6 +235,14 @@ class ImportVirtualMachine(Lifecycle):
     @workflow.signal(name=steps.DISK_PROGRESS_SIGNAL, description="Sent by the export step")
     def disk_progress(self, progress: DiskProgress) -> None:
         self.disks.note(progress.index, f"exporting, past {progress.percent}%")
+
+    @workflow.signal(name=APPROVE_SIGNAL, description="Let the source be shut down")
+    def approve(self) -> None:
+        self.gates.approved = True
+
+    @workflow.signal(name=RELEASE_SIGNAL, description="Lift the hold on the new VM")
+    def release(self) -> None:
+        self.gates.released = True
 
     def details(self) -> list[str]:
         return self.disks.table()

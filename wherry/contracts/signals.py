@@ -1,0 +1,19 @@
+"""Signals that people send, and what each stands for in a spec."""
+
+from wherry.contracts.base import Owned, Step
+from wherry.resources.base import Object, ObjectRef
+
+APPROVE_SIGNAL = "approve"
+RELEASE_SIGNAL = "release"
+
+APPROVAL: Object = {"gate": {"approved": True}}
+RELEASE: Object = {"hold": None}
+CANCELLATION: Object = {"cancelled": True}
+
+
+class Amendment(Owned):
+    owner: ObjectRef
+    patch: Object
+
+
+AMEND_SPEC = Step("AmendSpec", Amendment, type(None), quick=True, persistent=True)
