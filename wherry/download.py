@@ -15,6 +15,7 @@ from wherry.disks.errors import BadTransfer
 from wherry.errors import Permanent, Transient
 
 _REDIRECTS = 5
+_CREDENTIALS = ("authorization", "cookie", "x-auth-token")
 _THUMBPRINT_ALGORITHMS = {40: "sha1", 64: "sha256", 128: "sha512"}
 
 
@@ -139,5 +140,5 @@ def fetch(
                     return
         url = urljoin(url, location)
         if urlsplit(url)[:2] != parts[:2]:
-            sent = {k: v for k, v in sent.items() if k.lower() not in ("authorization", "cookie")}
+            sent = {k: v for k, v in sent.items() if k.lower() not in _CREDENTIALS}
     raise Permanent("BadAddress", f"the URL redirects more than {_REDIRECTS} times")

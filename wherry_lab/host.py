@@ -29,6 +29,16 @@ def _chosen(wanted: set[str]) -> list[type[Part]]:
     ]
 
 
+def _add_part(host: Host, name: str) -> None:
+    """Start a part that no story needs, unless it runs already."""
+    for kind in _chosen({name}):
+        if kind.name not in host.parts:
+            part = kind(host)
+            part.start()
+            # A new dict, because other calls may be going through the old one.
+            host.parts = host.parts | {kind.name: part}
+
+
 def _state(host: Host) -> Object:
     state: Object = {
         "vsphere": {"vms": [], "openLeases": 0},
@@ -48,6 +58,8 @@ def _call(host: Host, part: str, method: str, args: list[Any], kwargs: Object) -
             return _state(host)
         case "host", "timeline":
             return host.timeline
+        case "host", "add_part":
+            return _add_part(host, *args)
         case "host", "reset":
             for one in host.parts.values():
                 one.reset()

@@ -23,6 +23,7 @@ VM = Resource("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 VMI = Resource("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
 
 VMWARE_SOURCE = Resource("migration.harvesterhci.io/v1beta1", "VmwareSource", "vmwaresources")
+OPENSTACK_SOURCE = Resource(VMWARE_SOURCE.api_version, "OpenstackSource", "openstacksources")
 IMPORT = Resource(
     "migration.harvesterhci.io/v1beta1", "VirtualMachineImport", "virtualmachineimports"
 )

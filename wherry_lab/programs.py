@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from wherry_lab.base import LabError, cache_dir
@@ -36,15 +37,24 @@ def servers() -> dict[str, str]:
 
 def install(*packages: str) -> Path:
     """The prefix of an environment with these conda-forge packages."""
-    prefix = cache_dir() / f"env-{hashlib.sha256(repr(packages).encode()).hexdigest()[:10]}"
-    prefix.mkdir(parents=True, exist_ok=True)
-    with prefix.with_suffix(".lock").open("w") as lock:
+
+    def make(prefix: Path) -> None:
+        print(f"Installing {', '.join(packages)} into {prefix}", file=sys.stderr)
+        asyncio.run(_install(packages, prefix))
+
+    digest = hashlib.sha256(repr(packages).encode()).hexdigest()
+    return made_once(cache_dir() / f"env-{digest[:10]}", make)
+
+
+def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
+    """Have `make` fill the folder, unless this or another process has done so to the end."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (prefix / ".complete").exists():
-            print(f"Installing {', '.join(packages)} into {prefix}", file=sys.stderr)
-            asyncio.run(_install(packages, prefix))
-            (prefix / ".complete").touch()
-    return prefix
+        if not (folder / ".complete").exists():
+            make(folder)
+            (folder / ".complete").touch()
+    return folder
 
 
 async def _install(packages: tuple[str, ...], prefix: Path) -> None:

@@ -29,6 +29,8 @@ class Request:
     query: dict[str, str]
     headers: Message
     body: bytes
+    target: str = ""
+    """The path and query as they were sent."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +57,9 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
+        request = Request(self.command, url.path, query, self.headers, body, self.path)
         try:
-            self._send(
-                self.server.handle(Request(self.command, url.path, query, self.headers, body))
-            )
+            self._send(self.server.handle(request))
         except HangUp:
             self.close_connection = True
 
