@@ -40,10 +40,21 @@ def _the_lab(*, running: bool = True) -> Iterator["Lab"]:
 
 
 @lab.command()
-def up() -> None:
+def up(
+    openstack: Annotated[
+        bool, typer.Option("--openstack", help="Start a real OpenStack as well.")
+    ] = False,
+) -> None:
     """Start the lab in the background, with a worker and a starter."""
     with _the_lab(running=False) as found:
         found.up()
+        if openstack:
+            print("Starting OpenStack. Installing it, the first time, takes minutes.", flush=True)
+            try:
+                found.host.add_part("openstack")
+            except BaseException:
+                found.down()
+                raise
         print(f"The lab is up in {found.directory}. Temporal UI: {found.ui}")
         print('Point your shell at it with: eval "$(wherry lab env)"')
 

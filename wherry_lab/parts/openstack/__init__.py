@@ -1,0 +1,1 @@
+"""A real OpenStack from PyPI. `inside` holds what runs in its own virtual environment."""
