@@ -19,6 +19,7 @@ from wherry.threads import in_thread
 
 # By name, so that a vendor's SDK is imported only when a source of its kind is used.
 _ADAPTERS = {
+    "OpenstackSource": "wherry.hypervisors.openstack.source:OpenstackSource",
     "VmwareSource": "wherry.hypervisors.vsphere.source:VsphereSource",
 }
 

@@ -38,6 +38,33 @@ class VmwareSourceSpec(SourceSpec):
         return self.max_concurrent_exports_per_host
 
 
+class OpenstackSourceSpec(SourceSpec):
+    endpoint: str
+    """Keystone's address, such as https://cloud.example.com:5000/v3."""
+    region: str = ""
+    """May be left out if the cloud has only one."""
+    credentials: SecretRef
+    """A Secret with username, password, project_name and domain_name, or with
+    application_credential_id and application_credential_secret; optionally ca_cert."""
+    upload_image_format: Literal["qcow2", "raw"] = "qcow2"
+    """The format in which Cinder hands a volume to Glance. Raw holds the zeros too."""
+    upload_image_timeout_seconds: PositiveInt = 21600
+    """How long OpenStack may take to make an image of one disk."""
+    upload_image_retry_count: int = 0
+    """Multiplied by uploadImageRetryDelay, replaces uploadImageTimeoutSeconds if that is less."""
+    upload_image_retry_delay: int = 0
+    """The longest pause, in seconds, between two looks at an image; 10 if unset."""
+
+    @property
+    def longest_pause(self) -> int:
+        return self.upload_image_retry_delay if self.upload_image_retry_delay > 0 else 10
+
+    @property
+    def upload_seconds(self) -> int:
+        retries = self.upload_image_retry_count * self.longest_pause
+        return max(self.upload_image_timeout_seconds, retries)
+
+
 class SourceStatus(Status):
     status: Literal["clusterReady", "clusterNotReady"] | None = None
 
@@ -48,5 +75,6 @@ def source_kind(kind: str, spec: type[SourceSpec]) -> Kind:
 
 
 VMWARE_SOURCE = source_kind("VmwareSource", VmwareSourceSpec)
+OPENSTACK_SOURCE = source_kind("OpenstackSource", OpenstackSourceSpec)
 
-SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE,)}
+SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE, OPENSTACK_SOURCE)}
