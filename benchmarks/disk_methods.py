@@ -5,7 +5,6 @@ Each runs in a process of its own, and prints its seconds, scratch bytes and ext
 
 import asyncio
 import json
-import resource
 import shutil
 import socket
 import subprocess
@@ -95,8 +94,10 @@ def _stored(directory: Path) -> int:
     return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
 
 
-def _peak_memory() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+def _memory(field: str) -> int:
+    # Not getrusage: its peak includes that of the process that started this one.
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
 async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict[str, float]:
@@ -111,7 +112,7 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     vm = await adapter.describe(spec)
     spool.reserve(_KEY, Holder(workflow_id="benchmark"), 0)
     async with serving_disks(spool, settings) as base:
-        idle, peak, started = _peak_memory(), [], time.perf_counter()
+        idle, peak, started = _memory("VmRSS"), [], time.perf_counter()
         if method == "wherry":
             paths = await _wherry(context, vm, spec, spool)
         else:
@@ -121,7 +122,7 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     return {
         "seconds": seconds,
         "scratch": max([*peak, _stored(spool.root)]),
-        "memory": _peak_memory() - idle,
+        "memory": _memory("VmHWM") - idle,
     }
 
 

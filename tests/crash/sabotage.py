@@ -1,0 +1,19 @@
+"""A broken idempotence guard, to show that the crash tests can fail."""
+
+from contextvars import ContextVar
+
+from wherry.imports.journal import Journal
+
+ACTIVE = ContextVar("sabotage", default=False)
+
+
+def install():
+    """Make a repeated shutdown step forget that an earlier attempt found the source running."""
+    proceed = Journal.proceed
+
+    async def forgetful(self, **fields):
+        if ACTIVE.get() and "stopped_at" in fields and (await self.read()).stopped_at:
+            fields["shutdown_asked_at"] = None
+        return await proceed(self, **fields)
+
+    Journal.proceed = forgetful

@@ -1,0 +1,66 @@
+from tests.crash.scenarios import scenario
+from tests.support.imports import Site
+from tests.support.objects import conditions, holds
+from tests.support.waiting import eventually
+
+
+def site_of(stage, **source):
+    return Site(stage.lab, stage.tag, stage.directory).connect(**source)
+
+
+def judge(stage, one):
+    """The VM runs in exactly one place, and nothing is left over."""
+    obj = one.ends()
+    if holds(obj, "Ready"):
+        one.succeeds()
+    else:
+        assert stage.may_be_cancelled, obj["status"]["message"]
+        one.fails("Cancelled")
+        one.assert_rolled_back(volumes=len(one.vm.raws) if has_started(one) else 0)
+
+
+def has_started(one):
+    return "these are kept" in one.status["message"]
+
+
+@scenario
+def an_import(stage):
+    site = site_of(stage)
+    judge(stage, site.start(site.vm(disks=[{}, {}], host=stage.tag)))
+
+
+@scenario
+def a_queued_import(stage):
+    site = site_of(stage, maxConcurrentExports=1)
+    first = site.start(site.vm(hold=[0], host=stage.tag))
+    eventually(lambda: first.source["held"] or holds(first.obj, "Stalled"))
+    second = site.start(site.vm(host=stage.tag))
+    eventually(
+        lambda: (
+            "export slot" in second.status.get("message", "")
+            or any(holds(one.obj, "Stalled") for one in (first, second))
+        )
+    )
+    stage.lab.vsphere.behave(first.vm.name, hold=[])
+    judge(stage, first)
+    judge(stage, second)
+
+
+@scenario
+def an_import_whose_vm_never_boots(stage):
+    site = site_of(stage)
+    stage.lab.kubevirt.misbehave(stage.tag, "never-ready")
+    one = site.start(site.vm(host=stage.tag), timeouts={"bootSeconds": 1})
+    reason = conditions(one.ends())["Stalled"]["reason"]
+    assert reason == "TimedOut" or (stage.may_be_cancelled and reason == "Cancelled"), one.status
+    one.assert_rolled_back(volumes=int(has_started(one)))
+
+
+@scenario
+def an_import_deleted_halfway(stage):
+    site = site_of(stage)
+    one = site.start(site.vm(disks=[{}, {}], hold=[0], host=stage.tag))
+    eventually(lambda: one.source["held"] or holds(one.obj, "Stalled"))
+    one.delete()
+    one.is_gone()
+    one.assert_rolled_back()

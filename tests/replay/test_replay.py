@@ -1,0 +1,56 @@
+"""Runs that an earlier release began must go on under today's code."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+from temporalio import workflow
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+from wherry.contracts.imports import IMPORT_VM, PREFLIGHT, ImportRequest
+from wherry.temporal import DATA_CONVERTER
+from worker.main import all_workflows, workflow_runner
+from workflows.steps import step
+
+HISTORIES = sorted((Path(__file__).parent / "histories").glob("*.json.gz"))
+
+
+def load(path):
+    workflow_id, _, events = gzip.decompress(path.read_bytes()).decode().partition("\n")
+    return WorkflowHistory.from_json(workflow_id, events)
+
+
+def type_of(history):
+    return history.events[0].workflow_execution_started_event_attributes.workflow_type.name
+
+
+@pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.name)
+async def test_a_recorded_history_replays(path):
+    replayer = Replayer(
+        workflows=all_workflows(), workflow_runner=workflow_runner(), data_converter=DATA_CONVERTER
+    )
+    assert (await replayer.replay_workflow(load(path))).replay_failure is None
+
+
+def test_every_workflow_has_a_history():
+    names = {getattr(one, "__temporal_workflow_definition").name for one in all_workflows()}
+    assert {type_of(load(path)) for path in HISTORIES} == names
+
+
+@workflow.defn(name=IMPORT_VM.name)
+class Reordered:
+    @workflow.run
+    async def run(self, request: ImportRequest) -> None:
+        await step(PREFLIGHT, request, "Preflight first")
+
+
+async def test_a_changed_order_of_steps_is_caught():
+    history = next(one for one in map(load, HISTORIES) if type_of(one) == IMPORT_VM.name)
+    replayer = Replayer(
+        workflows=[Reordered],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        data_converter=DATA_CONVERTER,
+    )
+    with pytest.raises(workflow.NondeterminismError):
+        await replayer.replay_workflow(history)
