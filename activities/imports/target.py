@@ -1,11 +1,14 @@
 """Creating, starting and removing the new VM."""
 
+from contextlib import suppress
+
 from activities.imports.common import journal_of, require_untouched, source_of
 from activities.imports.volumes import volumes_of
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Copying, Plan, Planned
 from wherry.errors import Permanent
+from wherry.kube.errors import Conflict
 from wherry.kube.wakeups import On
 from wherry.resources.base import OWNER_LABEL, Object, dig, find_condition, is_deleting, labels
 from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI
@@ -35,9 +38,7 @@ async def start_target(at: Attempt, copying: Copying) -> None:
         async with source_of(at, plan) as source:
             await require_untouched(source, plan.vm, copying.epoch)
     await journal.proceed(target_started=True)
-    # Written against the version read above: if a rollback has halted it since, this conflicts.
-    vm["spec"]["runStrategy"] = "RerunOnFailure"
-    await at.kube.replace(KUBEVIRT_VM, vm)
+    await _set_run_strategy(at, vm, "RerunOnFailure")
 
 
 @implements(steps.AWAIT_TARGET)
@@ -67,9 +68,7 @@ async def remove_target(at: Attempt, about: Planned) -> None:
         vm = vm if vm and _is_ours(at, vm) else None
         if vm and vm["spec"].get("runStrategy") != "Halted":
             await journal.write(target_started=True)
-            vm["spec"].pop("running", None)
-            vm["spec"]["runStrategy"] = "Halted"
-            await at.kube.replace(KUBEVIRT_VM, vm)
+            await _set_run_strategy(at, vm, "Halted")
             return Waiting(f"VirtualMachine {plan.target} to halt")
         # Known by its disks: an instance can outlive its VirtualMachine.
         instance = await at.kube.get(KUBEVIRT_VMI, plan.namespace, plan.target)
@@ -79,10 +78,21 @@ async def remove_target(at: Attempt, about: Planned) -> None:
                 f"the instance of {plan.target} to stop; the source stays off until then"
             )
         if vm and not is_deleting(vm):
-            await at.kube.delete(KUBEVIRT_VM, vm)
+            # Only as it was read: it may have been started since.
+            with suppress(Conflict):
+                await at.kube.delete(KUBEVIRT_VM, vm, if_unchanged=True)
         return Waiting(f"VirtualMachine {plan.target} to be deleted") if vm else None
 
     await at.until(gone, seconds=None, on=_changes(plan))
+
+
+async def _set_run_strategy(at: Attempt, vm: Object, strategy: str) -> None:
+    def edit(current: Object) -> None:
+        current["spec"].pop("running", None)
+        current["spec"]["runStrategy"] = strategy
+
+    meta = vm["metadata"]
+    await at.kube.change(KUBEVIRT_VM, meta["namespace"], meta["name"], edit, uid=meta["uid"])
 
 
 def _changes(plan: Plan) -> list[On]:

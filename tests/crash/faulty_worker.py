@@ -1,4 +1,4 @@
-"""The real worker, with faults at the edges of its steps: `python -m tests.crash.faulty_worker DIR`.
+"""The real worker, with faults around its steps: `python -m tests.crash.faulty_worker DIR`.
 
 DIR/TAG.json holds the fault for workflows with TAG in their id. Each step that such a workflow
 reaches, and each fault that strikes, is appended to DIR/TAG.log.
@@ -6,8 +6,6 @@ reaches, and each fault that strikes, is appended to DIR/TAG.log.
 
 import asyncio
 import json
-import os
-import signal
 import sys
 from contextlib import suppress
 from datetime import timedelta
@@ -32,7 +30,7 @@ class Fault:
         return cls(paths[0], info) if paths else None
 
     def note(self, what):
-        """Returns whether this is news. On disk, since a fault may kill this process."""
+        """Returns whether this is news."""
         line = f"{self.info.activity_type} {what}\n"
         with self.log.open("a+") as log:
             log.seek(0)
@@ -49,8 +47,6 @@ class Fault:
             return
         if kind == "none" or not self.note(f"{kind} {moment}"):
             return
-        if kind == "kill":
-            os.kill(os.getpid(), signal.SIGKILL)
         if kind == "die":
             raise ApplicationError("the attempt died", next_retry_delay=timedelta(milliseconds=20))
         run = activity.client().get_workflow_handle(self.info.workflow_id)

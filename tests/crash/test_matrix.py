@@ -1,4 +1,4 @@
-"""A fault at every step of every lifecycle. WHERRY_CRASH=long adds the cases that take an hour."""
+"""A fault at every step of every lifecycle. WHERRY_CRASH=long adds more kinds of fault."""
 
 import os
 
@@ -17,28 +17,34 @@ def struck(stages, fault):
     return {step for stage in stages for step in stage.steps(fault)}
 
 
-def test_every_step_may_die_or_be_cancelled(lab, tmp_path):
-    def at_each_step(kind, moment):
-        return [
-            Stage(lab, tmp_path, scenario, {"kind": kind, "step": step, "moment": moment})
-            for step, scenario in sorted(scenario_for.items())
+def strike_each_step(lab, directory, survey, kind, moment):
+    """One playing for each step, of the shortest scenario that gets there."""
+    shortest_first = sorted(survey, key=lambda stage: len(stage.steps()))
+    untried = {
+        step: [stage.scenario for stage in shortest_first if step in stage.steps()]
+        for step in sorted(STEPS)
+    }
+    while untried:
+        assert all(untried.values()), f"{kind} never struck {moment} all of {set(untried)}"
+        stages = [
+            Stage(lab, directory, names.pop(0), {"kind": kind, "step": step, "moment": moment})
+            for step, names in untried.items()
         ]
+        for step in struck(play_all(stages), f"{kind} {moment}"):
+            del untried[step]
 
+
+def test_every_step_may_die_or_be_cancelled(lab, tmp_path):
+    faults = [("cancel", "after")]
+    if LONG:
+        faults += [("cancel", "before"), ("terminate", "before"), ("terminate", "after")]
     with faulty_worker(lab, tmp_path):
         dying = play_all([Stage(lab, tmp_path, name, {"kind": "die"}) for name in SCENARIOS])
         # A new step fails here until a scenario reaches it.
         assert struck(dying, "die before") == struck(dying, "die after") == STEPS
-
-        shortest_last = sorted(dying, key=lambda stage: -len(stage.steps()))
-        scenario_for = {step: stage.scenario for stage in shortest_last for step in stage.steps()}
-        faults = [("cancel", "after")]
-        if LONG:
-            faults += [("cancel", "before"), ("terminate", "before"), ("terminate", "after")]
         for kind, moment in faults:
-            assert struck(play_all(at_each_step(kind, moment)), f"{kind} {moment}") == STEPS
-    print(
-        f"{len(STEPS)} steps, {len(SCENARIOS)} scenarios, {len(STEPS) * (2 + len(faults))} faults"
-    )
+            strike_each_step(lab, tmp_path, dying, kind, moment)
+    print(f"{len(STEPS)} steps, {len(STEPS) * (2 + len(faults))} faults")
 
 
 def test_the_judge_notices_a_broken_guard(lab, tmp_path):

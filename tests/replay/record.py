@@ -7,6 +7,7 @@ import asyncio
 import gzip
 import re
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from google.protobuf.message import Message
@@ -29,10 +30,8 @@ def scrub(message, directory):
         elif field.name == "task_queue" and getattr(value, "normal_name", ""):
             value.name = "sticky"
         elif field.message_type:
-            children = (
-                [value] if isinstance(value, Message) else getattr(value, "values", lambda: value)()
-            )
-            for child in children:
+            many = value.values() if isinstance(value, Mapping) else value
+            for child in [value] if isinstance(value, Message) else many:
                 if isinstance(child, Message):
                     scrub(child, directory)
 
