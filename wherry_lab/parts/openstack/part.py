@@ -37,8 +37,9 @@ class Openstack(Part):
         self.api.apply(SECRET, secret)
         self.api.apply(OPENSTACK_SOURCE, source)
         disks = [self.directory / f"app-01-{role}.raw" for role in ("root", "data")]
-        make_disk(disks[0], 8 * MIB, MIB, greeting="Hello from app-01")
-        make_disk(disks[1], 8 * MIB, MIB)
+        for disk in disks:
+            # No boot sector: Glance refuses one that lists no partition.
+            make_disk(disk, 8 * MIB, MIB)
         self.add_server("default", "app-01", disks, boot="image")
 
     @control
