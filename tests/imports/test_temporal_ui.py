@@ -4,7 +4,7 @@ import os
 from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
 from tests.support.needs import need_program
 from tests.support.waiting import eventually
@@ -22,8 +22,11 @@ def address(one):
 
 def shows(page, url, *phrases):
     def check():
-        # The UI renders Markdown in frames of its own.
-        text = " ".join(frame.locator(":root").text_content() for frame in page.frames)
+        # The UI renders Markdown in frames of its own, and replaces them as it loads.
+        try:
+            text = " ".join(frame.locator(":root").text_content() for frame in page.frames)
+        except Error:
+            return False
         assert [phrase for phrase in phrases if phrase not in text] == []
         return True
 
