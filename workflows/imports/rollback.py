@@ -35,7 +35,7 @@ class Rollback:
         touched = await step(steps.NOTE_FAILURE, abandoning, "Record the failure")
         if touched and self._about.plan.spec.on_failure == "Keep" and cause.reason != "Cancelled":
             await self._disks.release(keep=True)
-            await step(steps.RELEASE_SOURCE, self._about, "Release the claim on the source")
+            await self.let_go()
             return ["onFailure is Keep, so nothing was undone and the source may be off"]
         await self._run.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
         await self._run.undo.run()
