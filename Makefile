@@ -23,8 +23,9 @@ lint: install
 test: install
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m 'not slow'
 
+# By group, so that the tests that need OpenStack share one process and start it once.
 test-slow: install
-	$(BIN)/pytest -n $(JOBS) --dist worksteal -m slow
+	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m slow
 
 bench: install
 	$(BIN)/python -m benchmarks
