@@ -19,11 +19,13 @@ NETWORK = Resource(
     "k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"
 )
 IMAGE = Resource("harvesterhci.io/v1beta1", "VirtualMachineImage", "virtualmachineimages")
+DATA_VOLUME = Resource("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes")
 VM = Resource("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 VMI = Resource("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
 
 VMWARE_SOURCE = Resource("migration.harvesterhci.io/v1beta1", "VmwareSource", "vmwaresources")
 OPENSTACK_SOURCE = Resource(VMWARE_SOURCE.api_version, "OpenstackSource", "openstacksources")
+OVA_SOURCE = Resource(VMWARE_SOURCE.api_version, "OvaSource", "ovasources")
 IMPORT = Resource(
     "migration.harvesterhci.io/v1beta1", "VirtualMachineImport", "virtualmachineimports"
 )

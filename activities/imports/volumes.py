@@ -60,7 +60,11 @@ async def await_volume(at: Attempt, job: DiskJob) -> None:
                 cause = cause.replace(state.url, "the disk's URL")
             raise Permanent(steps.VOLUME_FAILED, f"volume {volume.name} failed: {cause}")
         await show_percent(at, job, "delivered", 100 if state.ready else state.percent)
-        return None if state.ready else Waiting(f"volume {volume.name}, now at {state.percent}%")
+        if state.ready:
+            return None
+        news = f"volume {volume.name}, now at {state.percent}%"
+        obstacle = state.obstacle.replace(state.url, "the disk's URL")
+        return Waiting(f"{news}: {obstacle}" if obstacle else news)
 
     seconds = job.plan.spec.timeouts.volume_seconds
     await at.until(filled, seconds=seconds, on=into.changes(volume), quiet=True)

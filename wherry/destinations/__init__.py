@@ -3,15 +3,18 @@
 from collections.abc import Callable
 
 from wherry.destinations.base import Destination
-from wherry.destinations.harvester import Harvester, uses_longhorn_v1
+from wherry.destinations.cdi import Cdi
+from wherry.destinations.harvester import Harvester, HarvesterCdi, uses_longhorn_v1
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.resources.base import Object
-from wherry.resources.foreign import HARVESTER_IMAGE, KUBEVIRT_VM
+from wherry.resources.base import Kind, Object
+from wherry.resources.foreign import DATA_VOLUME, HARVESTER_IMAGE, KUBEVIRT_VM
 from wherry.resources.imports import ImportSpec
 
 _DESTINATIONS: dict[str, Callable[[Kube], Destination]] = {
     "Harvester": Harvester,
+    "HarvesterCDI": HarvesterCdi,
+    "KubeVirt": Cdi,
 }
 
 
@@ -20,9 +23,18 @@ def destination(name: str, kube: Kube) -> Destination:
 
 
 async def choose_destination(kube: Kube, spec: ImportSpec, storage_class: Object | None) -> str:
-    if not await kube.serves(KUBEVIRT_VM) or not await kube.serves(HARVESTER_IMAGE):
-        raise Permanent("NoDestination", "the cluster does not serve KubeVirt and Harvester")
-    if storage_class and not uses_longhorn_v1(storage_class):
-        message = f"StorageClass {spec.storage_class} is not Longhorn's v1 engine; name one that is"
-        raise Permanent("NoDestination", message)
-    return "Harvester"
+    async def require(kind: Kind, remedy: str) -> None:
+        if not await kube.serves(kind):
+            message = f"the cluster does not serve {kind.resource}; {remedy}"
+            raise Permanent("NoDestination", message)
+
+    await require(KUBEVIRT_VM, "install KubeVirt")
+    chosen = spec.destination or ("Harvester" if await kube.serves(HARVESTER_IMAGE) else "KubeVirt")
+    if chosen == "KubeVirt":
+        await require(DATA_VOLUME, "install CDI")
+        return "KubeVirt"
+    await require(HARVESTER_IMAGE, "leave destination out, or set it to KubeVirt")
+    if not storage_class or uses_longhorn_v1(storage_class):
+        return "Harvester"
+    await require(DATA_VOLUME, "name a StorageClass of Longhorn's v1 engine")
+    return "HarvesterCDI"

@@ -8,7 +8,7 @@ from wherry.errors import Permanent
 from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
 from wherry.kube.wakeups import On
-from wherry.resources.base import OWNER_LABEL, Kind, Object, labels
+from wherry.resources.base import OWNER_LABEL, Kind, Object, dig, is_deleting, labels
 
 EPOCH_ANNOTATION = "wherry.dev/source-epoch"
 
@@ -36,12 +36,26 @@ class Volume:
         found = await kube.get(kind, self.namespace, self.name)
         return found if found and labels(found).get(OWNER_LABEL) == self.key else None
 
+    async def dependent(self, kube: Kube, kind: Kind, owner: Kind) -> Object | None:
+        """What a controller has made for our `owner`. It is collected when that is deleted."""
+        found = await kube.get(kind, self.namespace, self.name)
+        owners = dig(found, "metadata", "ownerReferences", default=[])
+        ours = any((one["kind"], one["name"]) == (owner.kind, self.name) for one in owners)
+        return found if ours else None
+
     async def create(self, kube: Kube, kind: Kind, obj: Object) -> None:
         found = await kube.get(kind, self.namespace, self.name)
         if found is None:
             await kube.create(kind, obj)
         elif labels(found).get(OWNER_LABEL) != self.key:
             raise Permanent("NameTaken", f"{kind.kind} {self.name} exists and is not this import's")
+
+    async def delete(self, kube: Kube, kind: Kind) -> bool:
+        """True if our object of this kind was gone already."""
+        found = await self.find(kube, kind)
+        if found and not is_deleting(found):
+            await kube.delete(kind, found)
+        return found is None
 
 
 def volume_of(plan: Plan, index: int, key: str) -> Volume:
@@ -59,6 +73,10 @@ class Offer:
     epoch: str
 
 
+# Never fetched: a dry run needs some URL.
+DRY_RUN = Offer("http://wherry.invalid/disk.qcow2", "sha512:" + "0" * 128, "")
+
+
 @dataclass(frozen=True)
 class VolumeState:
     epoch: str
@@ -66,6 +84,8 @@ class VolumeState:
     percent: int = 0
     ready: bool = False
     failure: str | None = None
+    obstacle: str = ""
+    """What holds the volume up for now, in the destination's words."""
 
 
 class Destination(Protocol):

@@ -1,17 +1,16 @@
-"""Harvester: a VirtualMachineImage that Longhorn downloads, and a claim cloned from it."""
+"""Harvester: a VirtualMachineImage, which either Longhorn or CDI downloads."""
 
 from contextlib import suppress
+from dataclasses import replace
 
-from wherry.destinations.base import EPOCH_ANNOTATION, Offer, Volume, VolumeState
+from wherry.destinations.base import DRY_RUN, EPOCH_ANNOTATION, Offer, Volume, VolumeState
+from wherry.destinations.cdi import failure_of, obstacle_of, require_claim
 from wherry.errors import Transient
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.wakeups import On
 from wherry.resources.base import Object, annotations, dig, find_condition, is_deleting
-from wherry.resources.foreign import HARVESTER_IMAGE, PVC
-
-# Never fetched: a dry run needs some URL.
-_DRY_RUN = Offer("http://wherry.invalid/disk.qcow2", "sha512:" + "0" * 128, "")
+from wherry.resources.foreign import DATA_VOLUME, HARVESTER_IMAGE, PVC
 
 
 def uses_longhorn_v1(storage_class: Object) -> bool:
@@ -20,7 +19,10 @@ def uses_longhorn_v1(storage_class: Object) -> bool:
 
 
 class Harvester:
+    """Longhorn keeps the image, and the VM's claim is a clone of it."""
+
     checksum_algorithm = "sha512"
+    _backend = "backingimage"
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
@@ -30,10 +32,11 @@ class Harvester:
 
     async def check(self, volume: Volume) -> None:
         with suppress(Conflict):
-            await self._kube.create(HARVESTER_IMAGE, _image(volume, _DRY_RUN), dry_run=True)
+            image = _image(volume, DRY_RUN, self._backend)
+            await self._kube.create(HARVESTER_IMAGE, image, dry_run=True)
 
     async def create(self, volume: Volume, offer: Offer) -> None:
-        await volume.create(self._kube, HARVESTER_IMAGE, _image(volume, offer))
+        await volume.create(self._kube, HARVESTER_IMAGE, _image(volume, offer, self._backend))
 
     async def state(self, volume: Volume) -> VolumeState | None:
         image = await volume.find(self._kube, HARVESTER_IMAGE)
@@ -69,20 +72,45 @@ class Harvester:
 
     async def remove(self, volume: Volume) -> bool:
         # Harvester refuses to delete an image while a claim uses it.
-        for kind in (PVC, HARVESTER_IMAGE):
-            if found := await volume.find(self._kube, kind):
-                if not is_deleting(found):
-                    await self._kube.delete(kind, found)
-                return False
-        return True
+        kube = self._kube
+        return await volume.delete(kube, PVC) and await volume.delete(kube, HARVESTER_IMAGE)
 
 
-def _image(volume: Volume, offer: Offer) -> Object:
+class HarvesterCdi(Harvester):
+    """Harvester makes a DataVolume for the image, and the VM writes to that one's claim."""
+
+    _backend = "cdi"
+
+    def changes(self, volume: Volume) -> list[On]:
+        return [*super().changes(volume), On(DATA_VOLUME, volume.namespace, volume.name)]
+
+    async def state(self, volume: Volume) -> VolumeState | None:
+        state = await super().state(volume)
+        if not state or state.ready or state.failure:
+            return state
+        # A download that keeps failing shows only here, never on the image.
+        found = await volume.dependent(self._kube, DATA_VOLUME, HARVESTER_IMAGE)
+        if found is None:
+            return state
+        return replace(state, failure=failure_of(found), obstacle=obstacle_of(found))
+
+    async def claim(self, volume: Volume) -> None:
+        await require_claim(self._kube, volume)
+
+    async def remove(self, volume: Volume) -> bool:
+        return (
+            await volume.delete(self._kube, HARVESTER_IMAGE)
+            and not await volume.dependent(self._kube, DATA_VOLUME, HARVESTER_IMAGE)
+            and not await volume.dependent(self._kube, PVC, DATA_VOLUME)
+        )
+
+
+def _image(volume: Volume, offer: Offer, backend: str) -> Object:
     notes = {EPOCH_ANNOTATION: offer.epoch}
     spec = {
         "displayName": volume.name,
         "sourceType": "download",
-        "backend": "backingimage",
+        "backend": backend,
         "url": offer.url,
         "checksum": offer.checksum.removeprefix("sha512:"),
     }

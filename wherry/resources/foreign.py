@@ -21,5 +21,9 @@ NETWORK = Kind(
     "k8s.cni.cncf.io/v1", "NetworkAttachmentDefinition", "network-attachment-definitions"
 )
 HARVESTER_IMAGE = Kind("harvesterhci.io/v1beta1", "VirtualMachineImage", "virtualmachineimages")
+DATA_VOLUME = Kind("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes")
+STORAGE_PROFILE = Kind(
+    "cdi.kubevirt.io/v1beta1", "StorageProfile", "storageprofiles", namespaced=False
+)
 KUBEVIRT_VM = Kind("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 KUBEVIRT_VMI = Kind("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")

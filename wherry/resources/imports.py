@@ -139,6 +139,8 @@ class ImportSpec(ImportControls, ImportOptions):
     """The VM's folder, below the datacenter's vm folder."""
     target_name: str | None = Field(default=None, pattern=DNS_LABEL)
     """The new VM's name. By default it is derived from virtualMachineName."""
+    destination: Literal["Harvester", "KubeVirt"] | None = None
+    """Harvester images, or CDI DataVolumes. By default Harvester, where the cluster serves it."""
     dry_run: bool = False
     """Stop after preflight and show the plan in status."""
 

@@ -1,12 +1,10 @@
 """Harvester with Longhorn: images that are really downloaded, claims cloned from them, and the
 rules of its webhook."""
 
-import hashlib
 import re
-import threading
 import time
-from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +13,18 @@ import requests
 from wherry_lab.api import key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.crds import ForeignCrd
+from wherry_lab.downloads import Downloads, direct_session
 from wherry_lab.images import copy_sparse, image_to_raw
-from wherry_lab.kinds import IMAGE, NETWORK, PVC, STORAGE_CLASS, VM
+from wherry_lab.kinds import DATA_VOLUME, IMAGE, NETWORK, PVC, STORAGE_CLASS, VM
 from wherry_lab.part import Controller, Host, Part, control
+from wherry_lab.parts.cdi import IMMEDIATE, condition_list, owned_by
 from wherry_lab.parts.storage import Storage, quantity
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _SILENCE_SECONDS = 30
 _RETRY_SECONDS = 0.3
+_IMPORTING = {"Initialized": ("True", "Initialized", ""), "Imported": ("Unknown", "Importing", "")}
+_IMPORTED = _IMPORTING | {"Imported": ("True", "Imported", "")}
 
 
 class Harvester(Part):
@@ -38,9 +40,7 @@ class Harvester(Part):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._backing: dict[str, Path] = {}
-        self._flips: Counter[str] = Counter()
-        self._held: set[str] = set()
-        self._changed = threading.Condition()
+        self._downloads = Downloads(_SILENCE_SECONDS)
 
     def start(self) -> None:
         # The stock class names no dataEngine.
@@ -53,56 +53,74 @@ class Harvester(Part):
         operations = ["CREATE", "UPDATE", "DELETE"]
         self.host.admit("images.harvesterhci.io", IMAGE, operations, self._image_objection)
         self.host.admit("vms.harvesterhci.io", VM, ["CREATE"], self._vm_objection)
-        Controller(self.api, self._reconcile).watch(IMAGE)
+        Controller(self.api, self._reconcile).watch(IMAGE).watch(DATA_VOLUME)
 
     @control
     def flip(self, namespace: str, downloads: int) -> None:
         """Flip one bit in each of the namespace's next downloads."""
-        self._flips[namespace] = downloads
+        self._downloads.flips[namespace] = downloads
 
     @control
     def hold(self, namespace: str, held: bool = True) -> None:
         """Keep the namespace's downloads from starting."""
-        with self._changed:
-            (self._held.add if held else self._held.discard)(namespace)
-            self._changed.notify_all()
+        self._downloads.hold(namespace, held)
 
     def reset(self) -> None:
-        self._flips.clear()
-        for namespace in list(self._held):
-            self.hold(namespace, False)
+        self._downloads.reset()
 
     def _reconcile(self, namespace: str, name: str) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: namespace not in self._held)
+        self._downloads.await_release(namespace)
         image = self.api.get(IMAGE, namespace, name)
         raw = self.directory / f"{namespace}_{name}.raw"
         if image is None:
             raw.unlink(missing_ok=True)
-        elif image["spec"].get("backend", "backingimage") == "backingimage" and not _settled(image):
+        elif _settled(image):
+            return
+        elif image["spec"].get("backend") == "cdi":
+            self._delegate(image)
+        else:
             self._fetch(image, raw)
+
+    def _report(
+        self,
+        image: Object,
+        conditions: dict[str, tuple[str, str, str]] | None = None,
+        **status: Any,
+    ) -> None:
+        if conditions:
+            status["conditions"] = condition_list(conditions)
+        patch = {"metadata": {"uid": image["metadata"]["uid"]}, "status": status}
+        self.api.patch(IMAGE, *key_of(image), patch)
+
+    def _delegate(self, image: Object) -> None:
+        """The cdi backend. Whatever goes wrong in the DataVolume, the image only says Importing."""
+        (namespace, name), spec = key_of(image), image["spec"]
+        volume = self.api.get(DATA_VOLUME, namespace, name)
+        if volume is None:
+            size, virtual_size = _measure(spec["url"])
+            self._report(image, _IMPORTING, size=size, virtualSize=virtual_size, progress=0)
+            storage = {
+                "storageClassName": spec["targetStorageClassName"],
+                "resources": {"requests": {"storage": str(virtual_size)}},
+            }
+            metadata = {"namespace": namespace, "name": name, "annotations": {IMMEDIATE: "true"}}
+            self.api.create(
+                DATA_VOLUME,
+                {
+                    "metadata": metadata | {"ownerReferences": owned_by(image)},
+                    "spec": {"source": {"http": {"url": spec["url"]}}, "storage": storage},
+                },
+            )
+        elif volume["metadata"].get("ownerReferences") != owned_by(image):
+            return
+        elif dig(volume, "status", "phase") == "Succeeded":
+            self._report(image, _IMPORTED, progress=100)
 
     def _fetch(self, image: Object, raw: Path) -> None:
         meta, spec = image["metadata"], image["spec"]
-
-        def report(
-            conditions: dict[str, tuple[str, str, str]] | None = None, **status: Any
-        ) -> None:
-            if conditions:
-                status["conditions"] = [
-                    {"type": name, "status": state, "reason": reason, "message": message}
-                    for name, (state, reason, message) in conditions.items()
-                ]
-            self.api.patch(
-                IMAGE, *key_of(image), {"metadata": {"uid": meta["uid"]}, "status": status}
-            )
-
+        report = partial(self._report, image)
         storage_class, file = f"lh-{meta['uid']}", raw.with_suffix(".download")
-        importing = {
-            "Initialized": ("True", "Initialized", ""),
-            "Imported": ("Unknown", "Importing", ""),
-        }
-        report(importing, storageClassName=storage_class, appliedUrl=spec["url"], progress=0)
+        report(_IMPORTING, storageClassName=storage_class, appliedUrl=spec["url"], progress=0)
         try:
             size = self._download(image, file, lambda percent: report(progress=percent))
             virtual_size = image_to_raw(file, raw)
@@ -110,36 +128,20 @@ class Harvester(Part):
             failed = dig(image, "status", "failed", default=0) + 1
             exceeded = {"RetryLimitExceeded": ("True", "RetryLimitExceeded", str(error))}
             time.sleep(_RETRY_SECONDS)
-            report(importing | exceeded if failed > spec.get("retry", 3) else None, failed=failed)
+            report(_IMPORTING | exceeded if failed > spec.get("retry", 3) else None, failed=failed)
             return
         finally:
             file.unlink(missing_ok=True)
         self._backing[storage_class] = raw
-        imported = importing | {"Imported": ("True", "Imported", "")}
-        report(imported, progress=100, size=size, virtualSize=virtual_size)
+        report(_IMPORTED, progress=100, size=size, virtualSize=virtual_size)
 
     def _download(self, image: Object, file: Path, progress: Callable[[int], None]) -> int:
         url, namespace = image["spec"]["url"], image["metadata"]["namespace"]
-        flip, digest, reported = self._flips[namespace] > 0, hashlib.sha512(), time.monotonic()
-        self._flips[namespace] -= flip
-        with requests.Session() as session, file.open("wb") as out:
-            session.trust_env = False
-            if (status := session.head(url, timeout=_SILENCE_SECONDS).status_code) != 200:
-                raise LabError(f"HEAD {url} answered {status}")
-            with session.get(url, stream=True, timeout=_SILENCE_SECONDS) as answer:
-                answer.raise_for_status()
-                for received in answer.iter_content(1 << 20):
-                    chunk = bytes([received[0] ^ 1]) + received[1:] if flip else received
-                    flip = False
-                    digest.update(chunk)
-                    out.write(chunk) if chunk != bytes(len(chunk)) else out.seek(len(chunk), 1)
-                    if time.monotonic() - reported > 0.5:
-                        progress(min(99, 100 * out.tell() // int(answer.headers["Content-Length"])))
-                        reported = time.monotonic()
-            size = out.truncate()
-        if size % 512:
+        _head(url)
+        digest = self._downloads.fetch(namespace, url, file, "sha512", progress)
+        if (size := file.stat().st_size) % 512:
             raise LabError(f"the file's size {size} is not a multiple of 512")
-        if image["spec"].get("checksum") not in (None, "", digest.hexdigest()):
+        if image["spec"].get("checksum") not in (None, "", digest):
             raise LabError("the file's checksum differs from the expected one")
         return size
 
@@ -189,6 +191,22 @@ class Harvester(Part):
             if key_of(other) != key_of(new) and (taken := _macs(new) & _macs(other)):
                 return f"duplicate MAC address {min(taken)}"
         return None
+
+
+def _head(url: str) -> requests.Response:
+    with direct_session() as session:
+        answer = session.head(url, timeout=_SILENCE_SECONDS)
+    if answer.status_code != 200:
+        raise LabError(f"HEAD {url} answered {answer.status_code}")
+    return answer
+
+
+def _measure(url: str) -> tuple[int, int]:
+    """The file's size and the guest's. Anything but qcow2 is taken for raw."""
+    size = int(_head(url).headers["Content-Length"])
+    with direct_session() as session:
+        head = session.get(url, headers={"Range": "bytes=0-127"}, timeout=_SILENCE_SECONDS).content
+    return size, int.from_bytes(head[24:32]) if head.startswith(b"QFI\xfb") else size
 
 
 def _settled(image: Object) -> bool:
