@@ -86,6 +86,13 @@ class Connection(http.client.HTTPConnection):
     def connect(self) -> None:
         self.sock = self._dialed = self._dialer.dial(self.host, self.port, tls=self._tls)
 
+    def allow_silence(self, seconds: float | None) -> None:
+        """Replace the dialer's timeout for the rest of the answer."""
+        if self._dialed:
+            # Already closed, if the answer had no body.
+            with suppress(OSError):
+                self._dialed.settimeout(seconds)
+
     def interrupt(self) -> None:
         """Make a read in another thread return."""
         if self._dialed:

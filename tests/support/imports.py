@@ -24,6 +24,9 @@ class SourceVm:
 class Site:
     """A namespace with a network, and the means to give it a source, VMs and imports."""
 
+    import_class = None
+    """For another kind of source: the subclass of Import that can look at it."""
+
     def __init__(self, lab, namespace, directory):
         self.lab, self.api, self.namespace, self.directory = lab, lab.api, namespace, directory
         self.secret, self.source = lab.vsphere.manifests(namespace)
@@ -58,7 +61,7 @@ class Site:
 
     def start(self, vm, **spec):
         metadata = {"namespace": self.namespace, "name": f"import-{secrets.token_hex(3)}"}
-        return Import(
+        return (self.import_class or Import)(
             self.lab,
             self.api.create(IMPORT, {"metadata": metadata, "spec": self.spec(vm, **spec)}),
             vm,
@@ -146,7 +149,7 @@ class Import:
     def succeeds(self):
         status = self.ends()["status"]
         assert status["importStatus"] == "virtualMachineRunning", status["message"]
-        assert self.source["powerState"] == "poweredOff"
+        self.assert_source_is("poweredOff")
         assert self.target["status"]["ready"]
         self.assert_same_bytes()
         self.assert_never_together()
@@ -187,14 +190,20 @@ class Import:
                 (running.add if what == "on" else running.discard)(who)
                 assert len(running) < 2
 
-    def assert_nothing_leaked(self):
+    def assert_source_is(self, power):
+        assert self.source["powerState"] == power
+
+    def assert_source_is_tidy(self):
         assert self.source["openLeases"] == 0
+
+    def assert_nothing_leaked(self):
+        self.assert_source_is_tidy()
         assert self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}") is None
         assert self.workflow_id not in json.dumps(self.api.list(LEASE, "wherry-system"))
         eventually(lambda: not (self.lab.directory / "spools/worker" / self.key).exists())
 
     def assert_rolled_back(self, power="poweredOn", volumes=0):
-        assert self.source["powerState"] == power
+        self.assert_source_is(power)
         assert self.made(VM) == []
         assert self.api.get(VMI, self.namespace, self.vm.name) is None
         assert len(self.made(IMAGE)) == len(self.made(PVC)) == volumes

@@ -38,6 +38,29 @@ def detect(head: bytes) -> str | None:
     return next((name for name, at, mark in _SIGNATURES if head.startswith(mark, at)), None)
 
 
+def admit(head: bytes, declared: str | None = None) -> str:
+    """Name the disk's format, and refuse all that its first bytes show to be unacceptable."""
+    if not head:
+        raise BadDisk("the file is empty")
+    name = _ALIASES.get(declared.lower(), declared.lower()) if declared else detect(head)
+    if name is None or name not in FORMATS:
+        what = f"the format {declared!r} is neither" if declared else "not a disk: neither"
+        message = f"{what} a streamOptimized VMDK nor one of {', '.join(FORMATS)}"
+        raise BadDisk(message, "UnsupportedFormat")
+    if not _is_ours(name, head):
+        qemu_img.admit(name, head)
+    elif name == "vmdk":
+        vmdk.embedded_descriptor(head)
+    return name
+
+
+def _is_ours(name: str, head: bytes) -> bool:
+    """Whether we decode it ourselves."""
+    if name == "qcow2":
+        return qcow2_reader.Header.parse(head).is_plain
+    return name == "raw" or (name == "vmdk" and vmdk.is_stream_optimized(head))
+
+
 def decode_disk(read: Read, transfer: Transfer, declared: str | None = None) -> None:
     """Write the stream's disk into `transfer`, and read the stream to its end.
 
@@ -45,24 +68,17 @@ def decode_disk(read: Read, transfer: Transfer, declared: str | None = None) -> 
     stream does not tell its length, so set `transfer.size` first to have its progress reported.
     """
     head, read = peek(read, HEAD)
-    if not head:
-        raise BadDisk("the file is empty")
-    name = _ALIASES.get(declared.lower(), declared.lower()) if declared else detect(head)
-    if name not in FORMATS:
-        what = f"the disk format {declared!r} is not one of" if declared else "not a disk in any of"
-        message = f"{what} these formats: streamOptimized VMDK, {', '.join(FORMATS)}"
-        raise BadDisk(message, "UnsupportedFormat")
-    if name == "raw":
-        _decode_raw(read, transfer, whole_sectors=not declared)
-    elif name == "vmdk" and vmdk.is_stream_optimized(head):
-        vmdk.decode_vmdk(read, transfer)
-    elif name == "qcow2" and qcow2_reader.Header.parse(head).is_plain:
+    name = admit(head, declared)
+    if not _is_ours(name, head):
+        with _staged(read, transfer) as path:
+            qemu_img.convert(qemu_img.admit(name, head), path, name, transfer)
+    elif name == "qcow2":
         with _staged(read, transfer) as path:
             qcow2_reader.decode_qcow2(path, transfer)
+    elif name == "vmdk":
+        vmdk.decode_vmdk(read, transfer)
     else:
-        program = qemu_img.admit(name, head)
-        with _staged(read, transfer) as path:
-            qemu_img.convert(program, path, name, transfer)
+        _decode_raw(read, transfer, whole_sectors=not declared)
 
 
 def _decode_raw(read: Read, transfer: Transfer, *, whole_sectors: bool) -> None:

@@ -153,19 +153,25 @@ def is_stream_optimized(head: bytes) -> bool:
     return head.startswith(MAGIC) and flags & _STREAM_FLAGS == _STREAM_FLAGS
 
 
-def require_single_file(head: bytes) -> None:
-    """Raise unless this begins a sparse VMDK of some subformat that holds a whole disk."""
-    if head.startswith(MAGIC) and len(head) < SECTOR:
+def embedded_descriptor(head: bytes) -> bytes:
+    """From the start of a sparse VMDK of any subformat. Raises if it names a parent."""
+    if len(head) < SECTOR:
         raise BadDisk(f"the VMDK is truncated at byte {len(head)}")
-    if not head.startswith(MAGIC) and b"createType" not in head:
-        raise NotStreamOptimized("not a VMDK, streamOptimized or other", "UnsupportedFormat")
-    # A header without a capacity only wraps a descriptor.
-    if not head.startswith(MAGIC) or not _HEADER.unpack_from(head)[3]:
-        raise BadDisk("the VMDK is a descriptor that refers to other files", "ExternalReference")
     text, text_size = (SECTOR * field for field in _HEADER.unpack_from(head)[5:7])
-    if b"createType" not in (descriptor := head[text : text + text_size]):
+    _refuse_parent(descriptor := head[text : text + text_size])
+    return descriptor
+
+
+def require_single_file(head: bytes) -> None:
+    """Raise unless this begins a sparse VMDK that holds a whole disk."""
+    sparse = head.startswith(MAGIC)
+    if not sparse and b"createType" not in head:
+        raise NotStreamOptimized("not a VMDK, streamOptimized or other", "UnsupportedFormat")
+    if sparse and b"createType" not in embedded_descriptor(head):
         raise BadDisk("the VMDK is one extent of a disk in several files", "ExternalReference")
-    _refuse_parent(descriptor)
+    # A header without a capacity only wraps a descriptor.
+    if not sparse or not _HEADER.unpack_from(head)[3]:
+        raise BadDisk("the VMDK is a descriptor that refers to other files", "ExternalReference")
 
 
 def _refuse_parent(descriptor: bytes | memoryview) -> None:

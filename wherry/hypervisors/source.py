@@ -21,6 +21,7 @@ from wherry.threads import in_thread
 _ADAPTERS = {
     "OpenstackSource": "wherry.hypervisors.openstack.source:OpenstackSource",
     "VmwareSource": "wherry.hypervisors.vsphere.source:VsphereSource",
+    "OvaSource": "wherry.hypervisors.ova.source:OvaSource",
 }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wherry.resources.base import Column, Kind, Schema, SecretRef, Spec, Status
 
@@ -65,6 +65,17 @@ class OpenstackSourceSpec(SourceSpec):
         return max(self.upload_image_timeout_seconds, retries)
 
 
+class OvaSourceSpec(SourceSpec):
+    url: str
+    """The http or https address of an .ova file."""
+    credentials: SecretRef | None = None
+    """A Secret with any of the keys username, password and ca.crt."""
+    http_timeout_seconds: NonNegativeInt = Field(default=600, le=2**31 - 1)
+    """How long a download may be silent; 0 for no limit."""
+    deployment_option: str | None = None
+    """One of the descriptor's configurations, if not its default."""
+
+
 class SourceStatus(Status):
     status: Literal["clusterReady", "clusterNotReady"] | None = None
 
@@ -76,5 +87,6 @@ def source_kind(kind: str, spec: type[SourceSpec]) -> Kind:
 
 VMWARE_SOURCE = source_kind("VmwareSource", VmwareSourceSpec)
 OPENSTACK_SOURCE = source_kind("OpenstackSource", OpenstackSourceSpec)
+OVA_SOURCE = source_kind("OvaSource", OvaSourceSpec)
 
-SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE, OPENSTACK_SOURCE)}
+SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE, OPENSTACK_SOURCE, OVA_SOURCE)}

@@ -6,24 +6,12 @@ from typing import Any
 from pyVmomi import vim
 
 from wherry.contracts.sources import SourceDisk, SourceNic
-from wherry.resources.imports import Bus, Finding, NicModel
+from wherry.hypervisors.buses import bus_of
+from wherry.resources.imports import Finding, NicModel
 from wherry.units import KIB
 
 _Device = vim.vm.device
 
-# The first word found in a controller's class decides. Guests with VMware's paravirtual
-# controller seldom have virtio-scsi, so they get SATA.
-_BUSES: tuple[tuple[str, Bus], ...] = (
-    ("paravirtualscsi", "sata"),
-    ("scsi", "scsi"),
-    ("buslogic", "scsi"),
-    ("lsilogic", "scsi"),
-    ("ahci", "sata"),
-    ("sata", "sata"),
-    ("ide", "sata"),
-    ("nvme", "virtio"),
-    ("usb", "usb"),
-)
 _NIC_MODELS: tuple[tuple[Any, NicModel], ...] = (
     (_Device.VirtualVmxnet, "virtio"),
     (_Device.VirtualE1000e, "e1000e"),
@@ -64,7 +52,7 @@ def disks(config: Any, layout: Any = None) -> list[SourceDisk]:
                 name=_label(disk),
                 capacity=capacity,
                 used=min(capacity, _stored(layout, disk.key) or capacity),
-                bus=next((bus for word, bus in _BUSES if word in kind.lower()), None),
+                bus=bus_of(kind),
             )
         )
     return described

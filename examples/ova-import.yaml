@@ -1,0 +1,15 @@
+# Imports the lab's OVA. docs/ova.md shows the Secret and OvaSource behind "lab".
+apiVersion: migration.harvesterhci.io/v1beta1
+kind: VirtualMachineImport
+metadata:
+  name: appliance
+  namespace: default
+spec:
+  virtualMachineName: appliance
+  sourceCluster:
+    apiVersion: migration.harvesterhci.io/v1beta1
+    kind: OvaSource
+    name: lab
+  networkMapping:
+    - sourceNetwork: VM Network
+      destinationNetwork: default/vlan1

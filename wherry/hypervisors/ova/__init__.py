@@ -1,0 +1,1 @@
+"""OVA files on a web server, as a source of VMs."""

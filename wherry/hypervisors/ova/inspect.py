@@ -1,0 +1,67 @@
+"""The VirtualMachine that a package would become, worked out with no cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wherry.contracts.sources import SourceVm
+from wherry.disks.transfer import read_up_to
+from wherry.download import Dialer, tls_context
+from wherry.errors import Permanent, WherryError
+from wherry.hypervisors.ova.archive import File, LocalFile, is_markup, reading
+from wherry.hypervisors.ova.descriptor import LARGEST_DESCRIPTOR, parse_descriptor
+from wherry.hypervisors.ova.package import Package
+from wherry.hypervisors.ova.remote import RemoteFile
+from wherry.imports.manifest import build_manifest, plan_disks
+from wherry.resources.base import OWNER_LABEL, Object, parse
+from wherry.resources.imports import Finding, ImportSpec
+
+_SILENCE_SECONDS = 120
+
+
+def read_vm(location: str, option: str | None = None, *, verify: bool = True) -> SourceVm:
+    """`location` is the path or URL of an OVA or a bare descriptor."""
+    try:
+        with _opened(location) as file:
+            head = read_up_to(reading(file), 256)
+            if is_markup(head) or location.lower().endswith(".ovf"):
+                return parse_descriptor(
+                    read_up_to(reading(file), LARGEST_DESCRIPTOR + 1), option
+                ).vm
+            package = Package(file, option)
+            vm = package.describe()
+            if verify:
+                package.verify()
+            return vm
+    except WherryError as error:
+        raise Permanent(error.reason, f"{_plain(location)}: {error.message}") from None
+
+
+def preview(vm: SourceVm, namespace: str, fields: Object) -> tuple[Object, list[Finding]]:
+    """`fields` are those of an import's spec, apart from its source."""
+    source = {"sourceCluster": {"kind": "OvaSource", "name": "-"}, "virtualMachineName": vm.name}
+    spec = parse(ImportSpec, source | fields, "the options")
+    if not vm.disks:
+        raise Permanent("NoDisks", f"{vm.name} has no disks")
+    manifest, findings = build_manifest(vm, spec, namespace, plan_disks(vm, spec, ""), "")
+    # No import owns it, and an import starts the VM once it has created it.
+    del manifest["metadata"]["labels"][OWNER_LABEL]
+    manifest["spec"]["runStrategy"] = "RerunOnFailure"
+    return manifest, [*vm.findings, *findings]
+
+
+def _plain(location: str) -> str:
+    """A URL may hold a password or a signature."""
+    return location.partition("?")[0].rpartition("@")[2] if "://" in location else location
+
+
+@contextmanager
+def _opened(location: str) -> Iterator[File]:
+    if "://" not in location:
+        with Path(location).open("rb") as file:
+            yield LocalFile(file)
+        return
+    # Whoever types the URL runs the program, so loopback gives them nothing new.
+    dialer = Dialer(tls_context(None), allow_loopback=True)
+    with RemoteFile(dialer, location, {}, _SILENCE_SECONDS) as remote:
+        yield remote

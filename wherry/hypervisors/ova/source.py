@@ -1,0 +1,99 @@
+"""The Source protocol for an OVA. Nothing runs there, so there is nothing to stop or restore."""
+
+import base64
+from collections.abc import Callable
+from typing import TypeVar
+
+from wherry.addresses import parse_url
+from wherry.contracts.sources import ListedVm, SourceVm
+from wherry.disks.transfer import Transfer
+from wherry.download import Dialer, tls_context
+from wherry.hypervisors.ova.package import Package
+from wherry.hypervisors.ova.remote import RemoteFile, replaced
+from wherry.hypervisors.source import Notes, Power, SourceContext
+from wherry.names import digest
+from wherry.resources.base import parse
+from wherry.resources.imports import ImportSpec
+from wherry.resources.sources import OvaSourceSpec
+from wherry.threads import in_thread
+
+T = TypeVar("T")
+
+
+class OvaSource:
+    def __init__(self, context: SourceContext) -> None:
+        self._spec = parse(OvaSourceSpec, context.address.spec, context.address)
+        self._context = context
+
+    async def probe(self) -> None:
+        # By GET: a signed URL is good for one method only.
+        await self._with_file(lambda _: None)
+
+    async def list_vms(self) -> list[ListedVm]:
+        vm = await self._with_file(self._describe)
+        capacity = sum(disk.capacity for disk in vm.disks)
+        return [ListedVm(name=vm.name, cpus=vm.cpus, memory_mib=vm.memory_mib, capacity=capacity)]
+
+    async def describe(self, spec: ImportSpec) -> SourceVm:
+        vm = await self._with_file(self._describe)
+        return vm.model_copy(update={"name": spec.virtual_machine_name})
+
+    async def power(self, vm: SourceVm) -> Power:
+        return Power.OFF
+
+    async def shut_down(self, vm: SourceVm) -> None:
+        """A file is always off."""
+
+    power_off = power_on = shut_down
+
+    async def epoch(self, vm: SourceVm) -> str:
+        # Each export checks the file against this, so the server is not needed after the last.
+        return vm.id
+
+    async def export(
+        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+    ) -> str | None:
+        def copy(file: RemoteFile) -> str | None:
+            transfer.on_stop(file.interrupt)
+            package = Package(file, self._spec.deployment_option)
+            if self._identify(file, package) != vm.id:
+                raise replaced()
+            return package.export(index, transfer)
+
+        return await self._with_file(copy, transfer.stop)
+
+    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+        """A download leaves nothing at the server."""
+
+    tidy = end_exports
+
+    async def close(self) -> None:
+        """Each call closes its own connection."""
+
+    def _identify(self, file: RemoteFile, package: Package) -> str:
+        return digest(file.version or "", package.digest, self._spec.deployment_option or "")
+
+    def _describe(self, file: RemoteFile) -> SourceVm:
+        package = Package(file, self._spec.deployment_option)
+        return package.describe().model_copy(update={"id": self._identify(file, package)})
+
+    async def _with_file(
+        self, work: Callable[[RemoteFile], T], interrupt: Callable[[], object] | None = None
+    ) -> T:
+        spec, secret = self._spec, self._context.credentials.values
+        parse_url(spec.url, "spec.url")
+        headers = {}
+        if secret.get("username") and "password" in secret:
+            login = base64.b64encode(f"{secret['username']}:{secret['password']}".encode())
+            headers["Authorization"] = f"Basic {login.decode()}"
+        context = await in_thread(
+            lambda: tls_context(secret.get("ca.crt"), insecure=spec.insecure_skip_tls_verify)
+        )
+        dialer = Dialer(context, self._context.settings.allow_loopback_urls)
+        file = RemoteFile(dialer, spec.url, headers, spec.http_timeout_seconds or None)
+
+        def call() -> T:
+            with file:
+                return work(file)
+
+        return await in_thread(call, interrupt or file.interrupt)
