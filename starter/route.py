@@ -2,11 +2,24 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
+
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+)
 
 from wherry.contracts.base import Flow, Owned, workflow_id
 from wherry.kube.watch import Selection
 from wherry.resources.base import Kind, Object, ObjectRef, is_deleting
+from wherry.settings import Settings
 from wherry.temporal import Launch
 
 
@@ -21,6 +34,38 @@ class Related:
     selection: Selection
     concerns: Callable[[Object, Object], bool]
     """Given the related object and one of the route's own."""
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """One workflow on a Temporal Schedule, for all objects of a kind together."""
+
+    id: str
+    flow: Flow[Any, Any]
+    input: Owned
+    seconds: Callable[[Settings], float]
+
+    async def schedule(self, client: Client, settings: Settings) -> None:
+        """Create the Schedule, or bring it up to date. One that an operator paused stays paused."""
+        name = f"{self.id}@{settings.task_queue}"
+        action = ScheduleActionStartWorkflow(
+            self.flow.name, self.input, id=name, task_queue=settings.task_queue
+        )
+        spec = ScheduleSpec(
+            intervals=[
+                ScheduleIntervalSpec(timedelta(seconds=max(1, round(self.seconds(settings)))))
+            ]
+        )
+        # After an outage one run makes up for all that were missed.
+        policy = SchedulePolicy(catchup_window=timedelta(seconds=10))
+        try:
+            await client.create_schedule(name, Schedule(action, spec, policy))
+        except ScheduleAlreadyRunningError:
+            await client.get_schedule_handle(name).update(
+                lambda old: ScheduleUpdate(
+                    Schedule(action, spec, policy, old.description.schedule.state)
+                )
+            )
 
 
 @dataclass(frozen=True)
@@ -43,6 +88,8 @@ class Route:
     version: Callable[[Object], Hashable] = spec_version
     """Changes that leave this the same, such as our own status writes, are ignored."""
     related: tuple[Related, ...] = ()
+    periodic: Periodic | None = None
+    """Scheduled once the kind has an object."""
     opt_in: bool = False
     """Watched only when WHERRY_KINDS names it."""
 

@@ -11,7 +11,7 @@ from enum import IntEnum
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from starter.route import Related, Route
+from starter.route import Periodic, Related, Route
 from wherry import temporal
 from wherry.contracts.base import StatusUpdate
 from wherry.errors import Permanent, WherryError
@@ -50,6 +50,8 @@ class Watcher:
             group.create_task(self._resync())
             for related in self._route.related:
                 group.create_task(self._watch_related(related))
+            if self._route.periodic:
+                group.create_task(self._schedule(self._route.periodic))
             for _ in range(_AT_ONCE):
                 group.create_task(self._work())
 
@@ -82,6 +84,15 @@ class Watcher:
                 # After a listing, what was deleted unseen can no longer be told.
                 if isinstance(event, Listed) or related.concerns(event.obj, obj):
                     self._enqueue(_Cause.RELATED, obj)
+
+    async def _schedule(self, periodic: Periodic) -> None:
+        while True:
+            try:
+                if self._known:
+                    return await periodic.schedule(self._client, self._settings)
+            except RPCError as error:
+                log.warning("cannot schedule %s yet: %s", periodic.id, error.message)
+            await asyncio.sleep(self._settings.resync_seconds)
 
     async def _resync(self) -> None:
         while True:
