@@ -120,6 +120,8 @@ class Kind:
     """None for another project's kind: its CRD is never installed, and Events carry our news."""
     list_keys: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Status lists that are merged item by item, each with the field that names an item."""
+    once_namespaced: bool = field(default=False, compare=False)
+    """A CRD's scope cannot be changed, so a cluster may still have an older, namespaced one."""
 
     @property
     def group(self) -> str:

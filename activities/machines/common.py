@@ -1,0 +1,87 @@
+"""From a step's input to a provider and a machine."""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from temporalio import activity
+
+from activities.runtime import Attempt
+from wherry.contracts.machines import MachineRequest, ProviderName
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.machines.provider import (
+    Context,
+    Machine,
+    MachineSettings,
+    Provider,
+    provider_name,
+    provider_named,
+)
+
+# Most tasks end within this, and saying so would cost each machine a write.
+_SILENT_SECONDS = 3
+
+
+class Gone(Permanent):
+    """The object went, or became another platform's, while its run was open."""
+
+
+def context_of(at: Attempt) -> Context:
+    waits: dict[str, float] = {}
+    limit = at.env.shared(MachineSettings).machine_wait_seconds
+
+    async def pause(what: str, *, patient: bool = False) -> None:
+        if at.info.is_local:
+            raise Transient("Waiting", what)  # An ordinary activity takes over, and waits.
+        waited = time.monotonic() - waits.setdefault(what, time.monotonic())
+        if waited > limit and not patient:
+            raise Permanent("TimedOut", f"gave up after {limit:.0f} s of waiting for {what}")
+        if waited > _SILENT_SECONDS:
+            await at.say(f"waiting for {what}")
+        await asyncio.sleep(min(0.05 + waited / 2, at.settings.poll_seconds))
+
+    return Context(at.kube, at.settings, at.env.shared, pause)
+
+
+@asynccontextmanager
+async def working_on(
+    at: Attempt, request: MachineRequest, operation: str
+) -> AsyncIterator[tuple[Provider, Machine]]:
+    """Reads the machine as it is now, and counts the failures of `operation`."""
+    name = provider_name(request.owner) if request.owner else _standalone(request)[0]
+    provider = provider_named(name, context_of(at))
+    try:
+        yield provider, await _machine(at, request, provider)
+    except WherryError as error:
+        # A quick step that fails is run again as an ordinary one, and counted then.
+        if not at.info.is_local and not isinstance(error, Gone):
+            failures = activity.metric_meter().create_counter(
+                "wherry_machine_failures", "Failed attempts at a machine's steps"
+            )
+            failures.add(1, {"provider": name, "operation": operation, "reason": error.reason})
+        raise
+
+
+async def _machine(at: Attempt, request: MachineRequest, provider: Provider) -> Machine:
+    if request.owner is None:
+        return _standalone(request)[1]
+    obj = await at.kube.resolve(request.owner)
+    if obj is None or (machine := provider.read(obj)) is None:
+        raise Gone("Gone", f"{request.owner} is gone")
+    return dataclasses.replace(machine, vm_id=machine.vm_id or request.vm_id)
+
+
+def _standalone(request: MachineRequest) -> tuple[ProviderName, Machine]:
+    given = request.machine
+    assert given
+    return given.provider, Machine(
+        given.identity,
+        given.name,
+        given.namespace,
+        given.labels,
+        given.spec,
+        request.vm_id,
+        request.reservation,
+    )

@@ -1,0 +1,64 @@
+"""A ProxmoxConnection's status, and its finalizer."""
+
+from activities.runtime import Attempt, Waiting, implements
+from wherry.contracts.base import StatusUpdate
+from wherry.contracts.machines import CHECK_CONNECTION, ConnectionRequest
+from wherry.errors import WherryError
+from wherry.kube.status import change_finalizers, write_status
+from wherry.kube.wakeups import On
+from wherry.resources.base import FINALIZER, Object, ObjectRef, dig, finalizers, is_deleting
+from wherry.resources.proxmox import PROXMOX_VM, VM_FINALIZER, connection_of
+
+
+@implements(CHECK_CONNECTION)
+async def check_connection(at: Attempt, request: ConnectionRequest) -> None:
+    async def check() -> Waiting | None:
+        obj = await at.kube.resolve(request.owner) if request.owner else None
+        if obj is None:
+            return None
+        return await (_let_go(at, obj) if is_deleting(obj) else _probe(at, obj))
+
+    # Polls as well, for a Secret that appears or a server that comes back.
+    poll = at.settings.poll_seconds * 5
+    await at.until(check, seconds=None, on=On.owner(request.owner), poll=poll, quiet=True)
+
+
+async def _probe(at: Attempt, obj: Object) -> Waiting | None:
+    from wherry.hypervisors.proxmox.connections import Connections
+
+    owner, connections = ObjectRef.of(obj), at.env.shared(Connections)
+    await change_finalizers(at.kube, owner, add=[FINALIZER])
+    connections.reread(owner.name)
+    try:
+        session = await connections.open(at.kube, at.settings, owner.name)
+        version = (await session.get("version"))["version"]
+        message = f"Proxmox VE {version} answers"
+    except WherryError as error:
+        version, message = None, error.message
+    update = StatusUpdate(
+        owner=owner,
+        state="Ready" if version else "Stalled",
+        reason="ProxmoxConnectionReady" if version else "ProxmoxConnectionError",
+        message=message,
+        generation=obj["metadata"]["generation"],
+        fields={"version": version, "connectionStatus": "Connected" if version else "Failed"},
+        event="Warning" if not version and dig(obj, "status", "message") != message else None,
+    )
+    await write_status(at.kube, update, at.holder.workflow_id)
+    return None if version else Waiting(f"a fix: {message}")
+
+
+async def _let_go(at: Attempt, obj: Object) -> Waiting | None:
+    """Without its connection a guest could not be deleted, so the connection goes last."""
+    owner = ObjectRef.of(obj)
+    users = [
+        vm["metadata"]["name"]
+        for vm in await at.kube.list(PROXMOX_VM)
+        if connection_of(vm["spec"]) == owner.name and VM_FINALIZER in finalizers(vm)
+    ]
+    if not users:
+        await change_finalizers(at.kube, owner, remove=[FINALIZER])
+        return None
+    waiting = Waiting(f"the VirtualMachines that use it to go, such as {users[0]}")
+    await at.say(f"waiting for {waiting.what}")
+    return waiting

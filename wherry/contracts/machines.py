@@ -1,0 +1,132 @@
+"""The machine lifecycle: its workflows, its steps, and a VM as every provider describes it."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wherry.contracts.base import Flow, Owned, State, Step
+from wherry.resources.base import Model, Object, Spec, dig
+
+MACHINE_VERB = "machine"
+
+ProviderName = Literal["proxmox", "nutanix"]
+
+# Failures that only an edit of the object can cure. After any other, its run tries again.
+NEEDS_EDIT = frozenset({"InvalidSpec", "ShrinkRefused", "InvalidConfiguration", "InstanceMissing"})
+
+
+class MachineDefinition(Spec):
+    """A machine that has no custom resource."""
+
+    provider: ProviderName
+    name: str = Field(min_length=1)
+    namespace: str | None = None
+    """Where its Secrets are. Defaults to the system namespace."""
+    spec: Object
+    """The spec of a Proxmox VirtualMachine, or a NutanixMachineProviderConfig."""
+    labels: dict[str, str] = {}
+    key: str | None = Field(default=None, pattern=r"^\S{1,200}$")
+    """Marks the VM as this machine's; one key has one VM. Defaults to namespace/name."""
+
+    @model_validator(mode="after")
+    def _no_password(self) -> Self:
+        passwords = [
+            dig(self.spec, part, "cloudInitConfig", "password") for part in ("template", "vmSpec")
+        ]
+        if any(passwords) or dig(self.spec, "additionalConfig", "cipassword"):
+            raise ValueError("a password would be stored in history; use passwordFrom")
+        return self
+
+    @property
+    def identity(self) -> str:
+        return self.key or f"{self.namespace or ''}/{self.name}"
+
+
+class MachineRequest(Owned):
+    """Names a machine by `owner` or by `machine`.
+
+    Steps read an owner's spec for themselves, because it may hold a password.
+    """
+
+    machine: MachineDefinition | None = None
+    vm_id: str | None = None
+    """The VM's id, if known. Without it or an owner, the VM is sought by name and marker."""
+    reservation: str | None = None
+    """What makes creating repeatable: a Proxmox guest id, or a Nutanix request id."""
+
+    @model_validator(mode="after")
+    def _one_subject(self) -> Self:
+        if (self.owner is None) == (self.machine is None):
+            raise ValueError("give exactly one of owner and machine")
+        return self
+
+
+class Vm(Model):
+    id: str
+    name: str
+    location: str
+    """The Proxmox node, or the id of the Nutanix cluster."""
+    state: str
+    """running, stopped, paused or unknown."""
+    cpus: int | None = None
+    memory_mib: int | None = None
+    uptime_seconds: int | None = None
+    addresses: list[str] = []
+    os: str | None = None
+
+
+Action = Literal["nothing", "observe", "create", "update", "delete", "release"]
+
+
+class Situation(Model):
+    """What a machine calls for."""
+
+    action: Action
+    vm_id: str | None = None
+    spent: str | None = None
+    """A reservation that must not be used again."""
+    version: str | None = None
+    """Stands for the state of the owner that was examined."""
+
+
+class News(MachineRequest):
+    """How a pass ended."""
+
+    state: State = "Ready"
+    reason: str = "Ready"
+    message: str = ""
+    version: str | None = None
+
+
+class SurveyRequest(Owned):
+    provider: ProviderName
+
+
+class SurveyResult(Model):
+    machines: int
+    listings: int
+    woken: int
+
+
+class ConnectionRequest(Owned):
+    pass
+
+
+RECONCILE_MACHINE = Flow("ReconcileMachine", MachineRequest, type(None))
+CREATE_MACHINE = Flow("CreateMachine", MachineRequest, Vm)
+DELETE_MACHINE = Flow("DeleteMachine", MachineRequest, type(None))
+SURVEY_MACHINES = Flow("SurveyMachines", SurveyRequest, SurveyResult)
+TEND_CONNECTION = Flow("TendConnection", ConnectionRequest, type(None))
+
+EXAMINE = Step("ExamineMachine", MachineRequest, Situation, quick=True)
+RESERVE = Step("ReserveVm", MachineRequest, str, quick=True)
+CREATE_VM = Step("CreateVm", MachineRequest, str)
+"""Gives the VM's id, or an empty string if someone else took what was reserved."""
+CONFIGURE_VM = Step("ConfigureVm", MachineRequest, type(None))
+DESCRIBE_VM = Step("DescribeVm", MachineRequest, Vm, quick=True)
+PUBLISH = Step("PublishMachine", News, type(None), quick=True)
+VACATE = Step("VacateMachine", MachineRequest, type(None), quick=True)
+DESTROY_VM = Step("DestroyVm", MachineRequest, type(None))
+RELEASE = Step("ReleaseMachine", MachineRequest, type(None), quick=True, persistent=True)
+SURVEY = Step("SurveyVms", SurveyRequest, SurveyResult)
+CHECK_CONNECTION = Step("CheckConnection", ConnectionRequest, type(None), persistent=True)

@@ -1,0 +1,1 @@
+"""Machines: the providers that stand between the one lifecycle and each hypervisor's adapter."""

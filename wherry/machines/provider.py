@@ -1,0 +1,164 @@
+"""What the machine lifecycle asks of a provider, and what it gives one to work with."""
+
+import importlib
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol, TypeVar
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from wherry.contracts.machines import News, ProviderName, Situation, Vm
+from wherry.kube.client import Kube
+from wherry.resources.base import Kind, Object, ObjectRef, annotations
+from wherry.resources.registry import kind_of
+from wherry.settings import EnvSettings, Settings
+
+T = TypeVar("T")
+
+RESERVATION = "wherry.dev/reservation"
+
+PROVIDERS: dict[ProviderName, tuple[str, str]] = {
+    "proxmox": ("VirtualMachine", "wherry.machines.proxmox:Proxmox"),
+    "nutanix": ("Machine", "wherry.machines.nutanix:Nutanix"),
+}
+
+
+class MachineSettings(EnvSettings):
+    survey_seconds: PositiveFloat | None = None
+    machine_wait_seconds: PositiveFloat = 3600
+    shutdown_seconds: PositiveInt = 120
+    detach_seconds: PositiveFloat = 600
+    guest_tag: str = Field(default="kubemox", validation_alias="VIRTUAL_MACHINE_TAG")
+
+
+class Shared(Protocol):
+    def __call__(self, factory: Callable[[], T]) -> T: ...
+
+
+class Pause(Protocol):
+    def __call__(self, what: str, *, patient: bool = False) -> Awaitable[None]:
+        """Wait a little for `what`. Raises once the step has waited too long, unless `patient`."""
+
+
+@dataclass(frozen=True)
+class Context:
+    kube: Kube
+    settings: Settings
+    shared: Shared
+    pause: Pause
+
+    @property
+    def options(self) -> MachineSettings:
+        return self.shared(MachineSettings)
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A machine as it is now, with or without a custom resource."""
+
+    key: str
+    """What the VM's ownership marker holds."""
+    name: str
+    namespace: str | None
+    labels: dict[str, str]
+    spec: Object = field(repr=False)
+    vm_id: str | None = None
+    reservation: str | None = None
+    obj: Object = field(default_factory=dict, repr=False)
+    """The custom resource, or empty."""
+
+    @classmethod
+    def of(cls, obj: Object, spec: Object, vm_id: str | None) -> "Machine":
+        meta = obj["metadata"]
+        reservation = annotations(obj).get(RESERVATION)
+        labels = meta.get("labels") or {}
+        return cls(
+            meta["uid"], meta["name"], meta.get("namespace"), labels, spec, vm_id, reservation, obj
+        )
+
+    @property
+    def owner(self) -> ObjectRef | None:
+        return ObjectRef.of(self.obj) if self.obj else None
+
+
+@dataclass
+class Survey:
+    """What the listings of one interval showed."""
+
+    listings: int = 0
+    states: list[str] = field(default_factory=list)
+    drifted: list[tuple[Machine, str]] = field(default_factory=list)
+    """Each with a warning for its Events, or with nothing if the change is no one's fault."""
+
+
+class Provider(Protocol):
+    """Each method looks before it acts, and may be cut short at any point and called again."""
+
+    kind: ClassVar[Kind]
+    finalizer: ClassVar[str]
+
+    def __init__(self, context: Context) -> None: ...
+
+    def read(self, obj: Object) -> Machine | None:
+        """None if the object belongs to another platform."""
+
+    async def examine(self, machine: Machine) -> Situation:
+        """Decide what is called for. Adds the finalizer before anything is made."""
+
+    async def reserve(self, machine: Machine) -> str:
+        """A new value with which `create` can be repeated without making a second VM."""
+
+    async def announce(self, machine: Machine) -> None:
+        """Show on the object that its VM is being created."""
+
+    async def create(self, machine: Machine) -> str | None:
+        """The VM's id, or None if the reservation is of no more use."""
+
+    async def configure(self, machine: Machine) -> None: ...
+
+    async def describe(self, machine: Machine) -> Vm: ...
+
+    async def publish(self, machine: Machine, news: News) -> None: ...
+
+    async def vacate(self, machine: Machine) -> None:
+        """Return when the VM may be destroyed."""
+
+    async def destroy(self, machine: Machine) -> None:
+        """Return only when the hypervisor has said that the VM is gone."""
+
+    async def release(self, machine: Machine) -> None:
+        """Tidy up after the VM, just before the finalizer goes."""
+
+    async def survey(self, machines: Sequence[Machine]) -> Survey: ...
+
+
+def provider_named(name: ProviderName, context: Context) -> Provider:
+    module, _, attribute = PROVIDERS[name][1].partition(":")
+    provider: Provider = getattr(importlib.import_module(module), attribute)(context)
+    return provider
+
+
+def provider_name(owner: ObjectRef) -> ProviderName:
+    return next(name for name, (kind, _) in PROVIDERS.items() if kind == owner.kind)
+
+
+async def edit_object(kube: Kube, machine: Machine, edit: Callable[[Object], Any]) -> Object | None:
+    """Change the machine's custom resource, if it has one and that is still there."""
+    if (ref := machine.owner) is None:
+        return None
+    return await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid)
+
+
+async def swap_reservation(
+    kube: Kube, machine: Machine, spent: str | None, new: str | None
+) -> str | None:
+    """Record `new` in place of `spent`. Returns the record, which an earlier try may have made."""
+
+    def edit(obj: Object) -> None:
+        notes = obj["metadata"].setdefault("annotations", {})
+        if notes.get(RESERVATION) in (None, spent):
+            notes.pop(RESERVATION, None)
+            notes.update({RESERVATION: new} if new else {})
+
+    found = await edit_object(kube, machine, edit)
+    return annotations(found).get(RESERVATION) if found else new

@@ -1,0 +1,118 @@
+"""Drift and status of all Proxmox machines, from one listing of each connection."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from wherry.contracts.base import StatusUpdate
+from wherry.contracts.machines import Vm
+from wherry.errors import WherryError
+from wherry.hypervisors.proxmox import guests
+from wherry.hypervisors.proxmox.connections import Connections
+from wherry.hypervisors.proxmox.session import Session
+from wherry.kube.status import write_status
+from wherry.machines.provider import Context, Machine, Survey
+from wherry.machines.proxmox_status import UNKNOWN, observed
+from wherry.resources.base import Object, dig, find_condition
+from wherry.resources.proxmox import connection_of, is_unsettled, mode_of
+
+log = logging.getLogger(__name__)
+
+# Uptime changes all the time. A fixed share of the stalest keeps idle cost flat.
+_REFRESHES = 20
+_FRESH_SECONDS = 60
+_AGENT_START_SECONDS = 900
+_LISTING_LAG_SECONDS = 15
+
+
+async def survey(context: Context, machines: Sequence[Machine]) -> Survey:
+    result = Survey()
+    groups: defaultdict[str, list[Machine]] = defaultdict(list)
+    for machine in machines:
+        if machine.vm_id and mode_of(machine.obj) != "Disable":
+            groups[connection_of(machine.spec)].append(machine)
+    for name, group in groups.items():
+        try:
+            session = await context.shared(Connections).open(context.kube, context.settings, name)
+            rows = await guests.listing(session)
+        except WherryError as error:
+            log.warning("cannot survey connection %r: %s", name, error.message)
+            result.states += ["unknown"] * len(group)
+            continue
+        result.listings += 1
+        stale = _compare(group, rows, result)
+        for machine, vm in sorted(stale, key=lambda pair: -_age(pair[0]))[:_REFRESHES]:
+            await _refresh(context, session, machine, vm)
+    return result
+
+
+def _compare(
+    group: list[Machine], rows: dict[int, Object], result: Survey
+) -> list[tuple[Machine, Vm]]:
+    """Adds to `result`, and returns the machines whose status only needs refreshing."""
+    stale = []
+    for machine in group:
+        row, known = rows.get(int(machine.vm_id or 0)), machine.obj["status"]["status"]
+        vm = guests.as_vm(row, row["node"]) if row else None
+        result.states.append(vm.state if vm else "unknown")
+        if is_unsettled(machine.obj) or known["state"] == UNKNOWN or dig(row, "lock"):
+            continue
+        if vm is None:
+            result.drifted.append((machine, f"guest {machine.vm_id} is no longer listed"))
+        elif vm.state == "unknown":
+            if known["state"] != "unknown" and _age(machine) > _LISTING_LAG_SECONDS:
+                stale.append((machine, vm))
+        elif drift := _drift(machine, known, vm):
+            result.drifted.append((machine, f"guest {vm.id} {drift}"))
+        elif vm.location != known["node"]:
+            result.drifted.append((machine, ""))
+        elif vm.state == "running" and (_age(machine) > _FRESH_SECONDS or _awaits_agent(known, vm)):
+            stale.append((machine, vm))
+    return stale
+
+
+def _drift(machine: Machine, known: Object, vm: Vm) -> str | None:
+    if vm.state != known["state"]:
+        return f"is {vm.state}"
+    # The CRDs of older releases have no room for what was observed; the spec then serves.
+    asked = machine.spec.get("template") or machine.spec.get("vmSpec") or {}
+    enforced = mode_of(machine.obj) == "Reconcile" and (
+        find_condition(machine.obj, "Ready").get("status") == "True"
+    )
+    cpus = known.get("cpus") or (enforced and asked.get("cores", 0) * asked.get("socket", 0))
+    memory = known.get("memory") or (enforced and asked.get("memory"))
+    if cpus and vm.cpus != cpus:
+        return f"has {vm.cpus} CPUs"
+    if memory and vm.memory_mib != memory:
+        return f"has {vm.memory_mib} MiB of memory"
+    return f"is named {vm.name}" if enforced and vm.name != machine.spec["name"] else None
+
+
+def _awaits_agent(known: Object, vm: Vm) -> bool:
+    booting = vm.state == "running" and (vm.uptime_seconds or 0) < _AGENT_START_SECONDS
+    return booting and known.get("IPAddress", UNKNOWN) == UNKNOWN
+
+
+def _age(machine: Machine) -> float:
+    available = find_condition(machine.obj, "Available").get("lastTransitionTime")
+    stamp = dig(machine.obj, "status", "lastObserved") or available or "1970-01-01T00:00:00Z"
+    return (datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()
+
+
+async def _refresh(context: Context, session: Session, machine: Machine, vm: Vm) -> None:
+    known = machine.obj["status"]["status"]
+    if _awaits_agent(known, vm):
+        fields = observed(await guests.ask_agent(session, vm))
+    else:
+        fields = observed(vm)
+        fields["status"] = known | {name: fields["status"][name] for name in ("state", "uptime")}
+
+    def unless_overtaken(status: Object) -> None:
+        # A run may have written since the listing was taken.
+        if status.get("status") == known:
+            status.update(status=fields["status"], lastObserved=fields["lastObserved"])
+
+    conditions = {"conditions": fields["conditions"]} if vm.state == "unknown" else {}
+    update = StatusUpdate(owner=machine.owner, fields=conditions)
+    await write_status(context.kube, update, derive=unless_overtaken)

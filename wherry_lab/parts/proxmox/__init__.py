@@ -1,0 +1,1 @@
+"""A Proxmox VE cluster, as its REST API shows it."""

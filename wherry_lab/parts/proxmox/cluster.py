@@ -1,0 +1,180 @@
+"""The cluster's state: guests, and tasks that advance whenever someone looks."""
+
+import hashlib
+import itertools
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from wherry_lab.base import Object
+
+NODES = ("pve1", "pve2", "pve3")
+STORAGES = ("local", "local-lvm", "nvme", "ceph")
+SHARED_STORAGE = "ceph"
+
+Work = Iterator[None]
+"""A task's body. It yields wherever a real one takes time."""
+
+
+class Refusal(Exception):
+    def __init__(self, text: str, status: int = 500, **errors: str) -> None:
+        super().__init__(text)
+        self.text, self.status, self.errors = text, status, errors
+
+
+def bad_parameter(name: str, text: str) -> Refusal:
+    refusal = Refusal("Parameter verification failed.", 400)
+    refusal.errors[name] = text
+    return refusal
+
+
+@dataclass
+class Guest:
+    vmid: int
+    node: str
+    config: dict[str, str]
+    type: str = "qemu"
+    pending: dict[str, str | None] = field(default_factory=dict)
+    """None stands for a removal."""
+    started: float | None = None
+    created: float = field(default_factory=time.time)
+    history: list[str] = field(default_factory=list)
+    ha: bool = False
+    hidden: bool = False
+    """The login may not audit it."""
+    ignores_shutdown: bool = False
+    busy: bool = False
+    """A task holds its lock file."""
+
+    @property
+    def status(self) -> str:
+        return "running" if self.started else "stopped"
+
+    @property
+    def effective(self) -> dict[str, str]:
+        return {k: v for k, v in (self.config | self.pending).items() if v is not None}
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha1(repr((self.config, self.pending)).encode()).hexdigest()
+
+    def check_unlocked(self) -> None:
+        if "lock" in self.config:
+            raise Refusal(f"VM is locked ({self.config['lock']})")
+        if self.busy:
+            path = f"/var/lock/qemu-server/lock-{self.vmid}.conf"
+            raise Refusal(f"can't lock file '{path}' - got timeout")
+
+    def summary(self) -> Object:
+        config = self.config
+        row: Object = {
+            "vmid": self.vmid,
+            "status": self.status,
+            "uptime": int(time.time() - self.started) if self.started else 0,
+            "maxmem": int(config.get("memory", 512)) << 20,
+            "cpus": int(config.get("cores", 1)) * int(config.get("sockets", 1)),
+        }
+        return row | {key: config[key] for key in ("name", "tags", "lock") if key in config}
+
+
+@dataclass
+class Task:
+    upid: str
+    work: Work
+    due: float
+    started: int = field(default_factory=lambda: int(time.time()))
+    outcome: str | None = None
+
+    def __post_init__(self) -> None:
+        _, self.node, self.pid, _, _, self.type, self.id, self.user, _ = self.upid.split(":")
+
+    def summary(self) -> Object:
+        names = {name: getattr(self, name) for name in ("upid", "node", "type", "id", "user")}
+        return names | {"pid": int(self.pid, 16), "pstart": 1, "starttime": self.started}
+
+
+@dataclass
+class Faults:
+    outage: int = 0
+    """The status with which everything is answered."""
+    refuse_logins: bool = False
+    hold: list[str] = field(default_factory=list)
+    """Types of task that do not get past their first stage."""
+    fail: dict[str, str] = field(default_factory=dict)
+    """Types of task, each with the error that ends it."""
+    lose_replies: list[str] = field(default_factory=list)
+    """Types of task whose next call takes effect, and is never answered."""
+    down_nodes: list[str] = field(default_factory=list)
+    task_seconds: float = 0.02
+    list_lag: float = 0.5
+    """For how long a new guest is listed as unknown, with no name."""
+    agent_seconds: float = 0
+    terse_errors: bool = False
+    """Give an error's text in the reason phrase alone, as before 2025."""
+    warnings: bool = False
+
+
+class Cluster:
+    def __init__(self, timeline: list[tuple[str, str]]) -> None:
+        self.lock = threading.RLock()
+        self.guests: dict[int, Guest] = {}
+        self.tasks: dict[str, Task] = {}
+        self.faults = Faults()
+        self.serial = itertools.count(1)
+        self._timeline = timeline
+        self._active: list[Task] = []
+
+    def note(self, guest: Guest, event: str) -> None:
+        guest.history.append(event)
+        self._timeline.append((guest.config.get("name", str(guest.vmid)), event))
+
+    def guest_on(self, node: str, vmid: int) -> Guest:
+        guest = self.guests.get(vmid)
+        if guest is None or (guest.node, guest.type) != (node, "qemu"):
+            path = f"nodes/{node}/qemu-server/{vmid}.conf"
+            raise Refusal(f"Configuration file '{path}' does not exist")
+        if guest.hidden:
+            raise Refusal(f"Permission check failed (/vms/{vmid}, VM.Audit)", 403)
+        return guest
+
+    def power(self, guest: Guest, event: str) -> None:
+        """`event` is start, shutdown or stop. Each applies what was pending."""
+        guest.config, guest.pending = guest.effective, {}
+        guest.started = time.time() if event == "start" else None
+        self.note(guest, event)
+
+    def spawn(self, guest: Guest, type_: str, user: str, work: Work) -> str:
+        pid, now = next(self.serial), int(time.time())
+        upid = f"UPID:{guest.node}:{pid:08X}:00000001:{now:08X}:{type_}:{guest.vmid}:{user}:"
+        task = self.tasks[upid] = Task(upid, work, time.monotonic())
+        self._active.append(task)
+        self._step(task, None)
+        return upid
+
+    @property
+    def active(self) -> list[Task]:
+        return [task for task in self._active if task.outcome is None]
+
+    def advance(self) -> None:
+        self._active = self.active
+        for task in self._active:
+            while not (task.outcome or task.type in self.faults.hold) and (
+                task.due <= time.monotonic()
+            ):
+                self._step(task, self.faults.fail.get(task.type))
+
+    def abort(self, task: Task) -> None:
+        if task.outcome is None:
+            self._step(task, "interrupted by signal")
+
+    def _step(self, task: Task, error: str | None) -> None:
+        task.due += self.faults.task_seconds
+        try:
+            if error:
+                task.work.throw(Refusal(error))  # type: ignore[attr-defined]
+            next(task.work)
+        except StopIteration:
+            task.outcome = "WARNINGS: 1" if self.faults.warnings else "OK"
+        except Refusal as refusal:
+            task.outcome = refusal.text
