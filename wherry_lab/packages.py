@@ -44,7 +44,9 @@ def descriptor(name: str, disks: Sequence[Mapping[str, object]], more: str = "")
     ]
     for index, given in enumerate(disks):
         disk = {"diskId": f"disk{index}", "format": STREAM_VMDK, **given}
-        file = {k: disk.pop(k) for k in ("href", "size", "compression", "chunkSize") if k in disk}
+        file: dict[str, object] = {
+            k: disk.pop(k) for k in ("href", "size", "compression", "chunkSize") if k in disk
+        }
         if file:
             files.append(_element("File", {"id": f"file{index}", **file}))
             disk["fileRef"] = f"file{index}"

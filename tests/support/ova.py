@@ -20,8 +20,9 @@ class OvaSite(Site):
 
     import_class = OvaImport
 
-    def connect(self):
-        return self
+    def __init__(self, lab, namespace, directory):
+        # No network and no vSphere, which a lab with plain KubeVirt lacks.
+        self.lab, self.api, self.namespace, self.directory = lab, lab.api, namespace, directory
 
     def publish(self, name, file, spec=None, secret=None, **behaviour):
         login, source = self.lab.ova.publish(self.namespace, name, file, **behaviour)
@@ -43,4 +44,5 @@ class OvaSite(Site):
         return SourceVm(name, [raw for raw, _ in made])
 
     def spec(self, vm, **more):
-        return super().spec(vm, sourceCluster={"kind": "OvaSource", "name": vm.name}) | more
+        source = {"kind": "OvaSource", "name": vm.name}
+        return {"virtualMachineName": vm.name, "sourceCluster": source} | more

@@ -89,8 +89,8 @@ class HarvesterCdi(Harvester):
         if not state or state.ready or state.failure:
             return state
         # A download that keeps failing shows only here, never on the image.
-        found = await volume.dependent(self._kube, DATA_VOLUME, HARVESTER_IMAGE)
-        if found is None:
+        found = await self._kube.get(DATA_VOLUME, volume.namespace, volume.name)
+        if not found or dig(found, "spec", "source", "http", "url") != state.url:
             return state
         return replace(state, failure=failure_of(found), obstacle=obstacle_of(found))
 

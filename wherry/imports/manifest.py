@@ -140,7 +140,8 @@ def _networking(
     findings = [
         Finding.warning(
             "NicDropped" if index else "NicUnmapped",
-            f"the NIC {nic.mac or ''} on network {nic.network!r} has no mapping, and "
+            f"the NIC {nic.mac + ' ' if nic.mac else ''}on network {nic.network!r} "
+            "has no mapping, and "
             + ("is left out" if index else "joins the pod network with a new MAC"),
             "add the network to networkMapping",
         )

@@ -3,7 +3,7 @@
 import gzip
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
@@ -12,8 +12,10 @@ from urllib.parse import unquote
 from wherry.contracts.sources import SourceVm
 from wherry.disks import formats
 from wherry.disks.errors import BadDisk, BadTransfer
+from wherry.disks.rehearsal import rehearse_vmdk
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.transfer import Digesting, Read, Transfer, peek, read_up_to
+from wherry.disks.vmdk import is_stream_optimized
 from wherry.hypervisors.ova.archive import Archive, File, Member
 from wherry.hypervisors.ova.descriptor import LARGEST_DESCRIPTOR, parse_descriptor, too_large
 from wherry.hypervisors.ova.digests import ALGORITHMS, Digest, parse_manifest
@@ -33,7 +35,8 @@ class Package:
     def __init__(self, file: File, option: str | None = None) -> None:
         self._archive = Archive(file)
         self._digests: dict[str, Digest] | None = None
-        if not (member := self._archive.find(lambda name: name.lower().endswith(".ovf"))):
+        self._manifest: bytes | None = None
+        if not (member := self._find(lambda name: name.lower().endswith(".ovf"))):
             raise BadOva("the archive holds no .ovf descriptor")
         self._name, self._descriptor = member.name, self._text(member)
         self._folder = "".join(member.name.rpartition("/")[:2])
@@ -46,12 +49,13 @@ class Package:
         """Checks all that it can without downloading a disk."""
         vm, findings, disks = self._appliance.vm, [], []
         for described, disk in zip(vm.disks, self._appliance.disks, strict=True):
-            stored = disk.file.size if disk.file else 0
+            stored = (disk.file.size or self._archive.file.length) if disk.file else 0
             if disk.file and self._archive.file.seeks:
                 parts = list(self._parts(disk.file))
                 stored = sum(part.size for part in parts)
+                read = self._stored(disk.file, {})
                 with _naming(disk.file):
-                    head = read_up_to(self._contents(disk.file, {}), formats.HEAD)
+                    head = read_up_to(_gunzip(read) if disk.file.gzip else read, formats.HEAD)
                     formats.admit(head, disk.file.format)
                 if not any(
                     self._expected(name) for name in (parts[0].name, *self._names(disk.file))
@@ -62,11 +66,15 @@ class Package:
         return vm.model_copy(update={"disks": disks, "findings": [*vm.findings, *findings]})
 
     def verify(self) -> None:
-        """Read every disk, and check its digest."""
-        for file in (disk.file for disk in self._appliance.disks if disk.file):
-            taken: _Taken = {}
-            _drain(self._stored(file, taken))
-            self._check(taken)
+        """Read every disk and check its digest. Those that can be streamed are decoded too."""
+        for disk in self._appliance.disks:
+            if disk.file:
+                with self._verified(disk.file, {}) as (head, read):
+                    if formats.admit(head, disk.file.format) == "vmdk" and is_stream_optimized(
+                        head
+                    ):
+                        rehearse_vmdk(read, disk.capacity)
+                    _drain(read)
 
     def export(self, index: int, transfer: Transfer) -> str | None:
         """Returns `algorithm:hex`, if the manifest has one digest for the whole disk."""
@@ -76,37 +84,49 @@ class Package:
             with transfer.create(disk.capacity):
                 return None
         taken: _Taken = {}
+        with self._verified(file, taken) as (head, read):
+            formats.decode_disk(read, transfer, file.format)
+        with _naming(file), SparseDisk(transfer.directory) as written:
+            if written.size < disk.capacity and formats.admit(head, file.format) == "raw":
+                raise BadDisk(f"it is truncated: {written.size} of {disk.capacity} bytes")
+            # A capacity beyond the image's asks for the disk to be enlarged.
+            written.grow(disk.capacity)
+        whole = (self._expected(name) for name in self._names(file) if name in taken)
+        return next((":".join(digest) for digest in whole if digest), None)
+
+    @contextmanager
+    def _verified(self, file: DiskFile, taken: _Taken) -> Iterator[tuple[bytes, Read]]:
+        """The disk's first bytes and a stream of all, which is to be read to its end."""
         stored = self._stored(file, taken)
         with _naming(file):
             try:
-                head, read = peek(_gunzip(stored) if file.gzip else stored, formats.HEAD)
-                formats.decode_disk(read, transfer, file.format)
+                yield peek(_gunzip(stored) if file.gzip else stored, formats.HEAD)
             except BadDisk as error:
                 if error.reason == "CorruptDisk":
                     # The digest tells whether it was damaged on the way, which a retry may cure.
                     _drain(stored)
                     self._check(taken)
                 raise
-            digest = self._check(taken)
-            with SparseDisk(transfer.directory) as written:
-                if written.size < disk.capacity and formats.admit(head, file.format) == "raw":
-                    raise BadDisk(f"it is truncated: {written.size} of {disk.capacity} bytes")
-                # A capacity beyond the image's asks for the disk to be enlarged.
-                written.grow(disk.capacity)
-        return digest
+        self._check(taken)
 
     def _text(self, member: Member) -> bytes:
         if member.size > LARGEST_DESCRIPTOR:
             raise too_large(shown(member.name))
         return read_up_to(self._archive.open(member), member.size)
 
+    def _find(self, wanted: Callable[[str], bool]) -> Member | None:
+        """Picks up the manifest in passing: going back for it may mean a second download."""
+        if self._manifest is None:
+            member = self._archive.find(lambda name: wanted(name) or _is_manifest(name))
+            if member and _is_manifest(member.name):
+                self._manifest = self._text(member)
+        return self._archive.find(wanted)
+
     def _read_manifest(self) -> None:
-        """Goes to the end of the archive, if the manifest has not been read yet."""
+        """May go to the end of the archive."""
         if self._digests is None:
-            own = self._name[:-3].lower() + "mf"
-            member = self._archive.find(lambda name: name.lower() == own)
-            member = member or self._archive.find(lambda name: name.lower().endswith(".mf"))
-            listed = parse_manifest(self._text(member)) if member else {}
+            self._find(_is_manifest)
+            listed = parse_manifest(self._manifest or b"")
             self._digests = {
                 self._folder + spelling: digest
                 for name, digest in listed.items()
@@ -133,7 +153,7 @@ class Package:
         names, total = self._names(file), 0
         for index in count():
             wanted = {f"{name}.{index:09}" for name in names if file.chunk_size}
-            part = self._archive.find((wanted if index else {*wanted, *names}).__contains__)
+            part = self._find((wanted if index else {*wanted, *names}).__contains__)
             if not part and not index:
                 raise BadOva(f"the archive lacks the disk {shown(file.href)}")
             if not part:
@@ -163,7 +183,7 @@ class Package:
 
         parts = self._parts(file)
         first = next(parts)
-        if self._digests is None and any(name.endswith(".mf") for name in self._archive.members):
+        if self._manifest is not None:
             self._read_manifest()
         current: Read | None = digesting(first.name, self._archive.open(first))
 
@@ -179,20 +199,16 @@ class Package:
         whole = first.name.removesuffix(".000000000")
         return joined if whole == first.name else digesting(whole, joined)
 
-    def _contents(self, file: DiskFile, taken: _Taken) -> Read:
-        stored = self._stored(file, taken)
-        return _gunzip(stored) if file.gzip else stored
-
-    def _check(self, taken: _Taken) -> str | None:
+    def _check(self, taken: _Taken) -> None:
         self._read_manifest()
-        verified = None
         for name, digests in taken.items():
-            if expected := self._expected(name):
-                if digests[expected.algorithm].hexdigest() != expected.hex:
-                    raise BadTransfer("DigestMismatch", _mismatch(name, expected))
-                if not name.rpartition(".")[2].isdigit():
-                    verified = ":".join(expected)
-        return verified
+            expected = self._expected(name)
+            if expected and digests[expected.algorithm].hexdigest() != expected.hex:
+                raise BadTransfer("DigestMismatch", _mismatch(name, expected))
+
+
+def _is_manifest(name: str) -> bool:
+    return name.lower().endswith(".mf")
 
 
 def _mismatch(name: str, expected: Digest) -> str:
