@@ -29,3 +29,4 @@ OVA_SOURCE = Resource(VMWARE_SOURCE.api_version, "OvaSource", "ovasources")
 IMPORT = Resource(
     "migration.harvesterhci.io/v1beta1", "VirtualMachineImport", "virtualmachineimports"
 )
+PLAN = Resource("wherry.dev/v1alpha1", "ImportPlan", "importplans")

@@ -26,7 +26,7 @@ async def preflight(at: Attempt, request: ImportRequest) -> Preflight:
         if request.owner and (obj := await at.kube.resolve(request.owner)):
             generation = obj["metadata"]["generation"]
             spec = parse(ImportSpec, obj["spec"], "spec")
-        return await _ready_source(at, spec.source_cluster, request.namespace)
+        return await ready_source(at, spec.source_cluster, request.namespace)
 
     sources = [On(kind, request.namespace) for kind in SOURCE_KINDS.values()]
     key = journal_of(at).key
@@ -75,7 +75,7 @@ async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflig
     return await checks.of_vm(context.address, vm, at.env.spool.room(checks.key), findings)
 
 
-async def _ready_source(at: Attempt, ref: SourceRef, home: str) -> SourceAddress | Waiting:
+async def ready_source(at: Attempt, ref: SourceRef, home: str) -> SourceAddress | Waiting:
     kind, namespace = _source_kind(ref), ref.namespace or home
     what = f"{kind.kind} {namespace}/{ref.name}"
     check_reference(at.settings, what, namespace, home)

@@ -1,0 +1,1 @@
+"""The steps of a plan: watching its imports, and moving them on."""

@@ -1,0 +1,36 @@
+from contextlib import suppress
+
+from temporalio.service import RPCError
+
+from tests.crash.scenarios import scenario
+from tests.crash.scenarios.imports import site_of
+from tests.support.objects import holds
+from tests.support.plans import Plan, wave
+from tests.support.waiting import eventually
+
+
+@scenario
+def an_all_or_nothing_plan(stage):
+    site = site_of(stage)
+    vms = [site.vm(host=stage.tag) for _ in range(2)]
+    gate = {"requireApproval": True, "notBefore": "2020-01-01T00:00:00Z"}
+    plan = Plan(site, wave("db", *vms, allOrNothing=True), gate=gate)
+
+    def approve():
+        # Again and again: a signal is lost if its run is terminated before recording it.
+        if plan.status.get("phase") == "AtGate":
+            with suppress(RPCError):
+                plan.run(lambda run: run.signal("approve"))
+        return plan.obj["spec"]["gate"].get("approved") or holds(plan.obj, "Stalled")
+
+    eventually(approve)
+    status = plan.ends()
+    assert status["phase"] == "Succeeded" or stage.may_be_cancelled, status
+    for vm in (vm for vm in vms if vm.name in plan.imports()):
+        one = plan.import_of(vm)
+        eventually(lambda one=one: not one.obj["metadata"].get("finalizers"))
+        if one.status.get("importStatus") == "virtualMachineRunning":
+            one.succeeds()
+        else:
+            assert status["phase"] != "Succeeded"
+            one.assert_rolled_back(volumes=int("these are kept" in one.status.get("message", "")))

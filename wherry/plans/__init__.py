@@ -1,0 +1,1 @@
+"""Import plans: which VMs, where each stands, and what to do next."""

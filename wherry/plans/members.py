@@ -1,0 +1,170 @@
+"""Where each VM of a plan stands, as told by its import. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from wherry.names import digest, dns_label, suffixed
+from wherry.plans.roster import Entry, Roster
+from wherry.resources.base import (
+    FINALIZER,
+    OWNER_LABEL,
+    Object,
+    ObjectRef,
+    annotations,
+    dig,
+    finalizers,
+    find_condition,
+    is_deleting,
+)
+from wherry.resources.gates import WINDOW_CLOSED
+from wherry.resources.imports import ROLLING_BACK_REASON, ImportPhase, held_reason, is_finished
+from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
+
+_REVISION = "wherry.dev/revision"
+
+
+class State(StrEnum):
+    UNCHECKED = "Unchecked"
+    CHECKING = "Checking"
+    BLOCKED = "Blocked"
+    READY = "Ready"
+    IMPORTING = "Importing"
+    COPIED = "Copied"
+    """Held with its new VM halted."""
+    STARTED = "Started"
+    """Held with its new VM running."""
+    ROLLING_BACK = "RollingBack"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    SKIPPED = "Skipped"
+    """Never begun, because its all-or-nothing wave cannot succeed."""
+    DELETED = "Deleted"
+
+
+ACTIVE = {State.IMPORTING, State.COPIED, State.STARTED, State.ROLLING_BACK}
+LOST = {State.BLOCKED, State.FAILED, State.ROLLING_BACK, State.SKIPPED}
+
+
+@dataclass(frozen=True)
+class Member:
+    entry: Entry
+    import_name: str
+    state: State
+    obj: Object | None = None
+    reason: str = ""
+    message: str = ""
+
+    @property
+    def spec(self) -> Object:
+        return dict(dig(self.obj, "spec", default={}))
+
+    @property
+    def bytes(self) -> int:
+        return int(dig(self.obj, "status", "plan", "bytesToCopy", default=self.entry.bytes))
+
+    @property
+    def downtime(self) -> int | None:
+        seconds: int | None = dig(self.obj, "status", "downtimeSeconds")
+        return seconds
+
+
+def import_name(plan: ObjectRef, entry: Entry) -> str:
+    stem = f"{dns_label(plan.name)[:24].rstrip('-')}-{dns_label(entry.name)}"
+    return suffixed(stem, digest(plan.uid, *entry.place, length=8))
+
+
+def metadata_for(plan: ObjectRef, name: str) -> Object:
+    """Of an object that lives and dies with the plan."""
+    return {
+        "namespace": plan.namespace,
+        "name": name,
+        "labels": {OWNER_LABEL: plan.uid, PLAN_LABEL: dns_label(plan.name)},
+        "ownerReferences": [plan.model_dump(exclude={"namespace"}) | {"controller": True}],
+    }
+
+
+def dry_run_of(plan: ObjectRef, roster: Roster, entry: Entry) -> Object:
+    """A VM's import starts life as a dry run. Clearing that flag checks it again and moves it."""
+    metadata = metadata_for(plan, import_name(plan, entry))
+    metadata["labels"][WAVE_LABEL] = entry.wave
+    metadata["annotations"] = {_REVISION: entry.revision}
+    return {"metadata": metadata, "spec": roster.import_spec(entry) | {"dryRun": True}}
+
+
+def is_disposable(obj: Object) -> bool:
+    """Whether an import has moved nothing and never will."""
+    return bool(obj["spec"].get("dryRun")) or (_has_ended(obj) and not _has_passed(obj))
+
+
+def members_of(plan: ObjectRef, roster: Roster, imports: Mapping[str, Object]) -> list[Member]:
+    """In the order of the waves."""
+    waves: dict[str, list[Member]] = {name: [] for name in roster.waves}
+    for entry in roster.entries:
+        obj = imports.get(name := import_name(plan, entry))
+        state = _state(entry, obj)
+        news = find_condition(obj, "Ready") if obj and state in LOST else {}
+        reason, message = news.get("reason", ""), news.get("message", "")
+        waves[entry.wave].append(Member(entry, name, state, obj, reason, message))
+    return [
+        member
+        for name, wave in waves.items()
+        for member in (_bound_together(wave) if roster.waves[name] else wave)
+    ]
+
+
+def is_committed(wave: list[Member]) -> bool:
+    """Whether an all-or-nothing wave is past its point of no return."""
+    return any(
+        one.state is State.SUCCEEDED or (one.state is State.IMPORTING and "hold" not in one.spec)
+        for one in wave
+    )
+
+
+def _state(entry: Entry, obj: Object | None) -> State:
+    if obj is None:
+        return State.DELETED if entry.begun else State.UNCHECKED
+    outdated = annotations(obj).get(_REVISION) != entry.revision and is_disposable(obj)
+    if outdated:
+        return State.CHECKING if is_deleting(obj) else State.UNCHECKED
+    if obj["spec"].get("dryRun"):
+        if is_deleting(obj) or not _has_ended(obj):
+            return State.CHECKING
+        return State.READY if _has_passed(obj) else State.BLOCKED
+    reason = find_condition(obj, "Ready").get("reason")
+    if _has_ended(obj):
+        if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportPhase.INVALID:
+            return State.READY
+        return State.SUCCEEDED if _has_passed(obj) else State.FAILED
+    if is_deleting(obj) or obj["spec"].get("cancelled") or _is_failing(obj, reason):
+        return State.ROLLING_BACK
+    if (hold := obj["spec"].get("hold")) and reason == held_reason(hold):
+        return State.COPIED if hold == "BeforeStart" else State.STARTED
+    return State.IMPORTING
+
+
+def _is_failing(obj: Object, reason: str | None) -> bool:
+    failed = dig(obj, "status", "importStatus") == ImportPhase.FAILED
+    return failed or reason == ROLLING_BACK_REASON
+
+
+def _has_ended(obj: Object) -> bool:
+    return is_finished(obj) and FINALIZER not in finalizers(obj)
+
+
+def _has_passed(obj: Object) -> bool:
+    return find_condition(obj, "Ready").get("status") == "True"
+
+
+def _bound_together(wave: list[Member]) -> list[Member]:
+    if is_committed(wave) or all(one.state is State.DELETED for one in wave):
+        return wave
+    wave = [
+        replace(one, state=State.FAILED, reason="Deleted", message="its import was deleted")
+        if one.state is State.DELETED
+        else one
+        for one in wave
+    ]
+    if not any(one.state in LOST for one in wave):
+        return wave
+    return [replace(one, state=State.SKIPPED) if one.state is State.READY else one for one in wave]

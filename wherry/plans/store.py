@@ -1,0 +1,59 @@
+"""Reading a plan, its roster and its imports from the cluster."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from wherry.contracts.base import Failure
+from wherry.contracts.plans import Setback
+from wherry.errors import Permanent
+from wherry.kube.client import Kube
+from wherry.kube.watch import Selection
+from wherry.names import digest, dns_label, suffixed
+from wherry.plans.decide import Situation
+from wherry.plans.members import members_of, metadata_for
+from wherry.plans.roster import Roster
+from wherry.resources.base import OWNER_LABEL, Object, ObjectRef, is_deleting, parse
+from wherry.resources.foreign import CONFIG_MAP
+from wherry.resources.imports import IMPORT
+from wherry.resources.plans import PlanSpec
+
+_FILE = "roster.json"
+
+
+class Store:
+    def __init__(self, kube: Kube, plan: ObjectRef) -> None:
+        self._kube, self.plan = kube, plan
+        self._name = suffixed(dns_label(plan.name), f"roster-{digest(plan.uid, length=8)}")
+        self.selection = Selection(IMPORT, plan.namespace, labels=f"{OWNER_LABEL}={plan.uid}")
+
+    async def roster(self) -> Roster:
+        found = await self._kube.get(CONFIG_MAP, self.plan.namespace, self._name)
+        return Roster.model_validate_json(found["data"][_FILE]) if found else Roster()
+
+    async def save(self, roster: Roster) -> None:
+        data = {_FILE: roster.model_dump_json(exclude_defaults=True)}
+        metadata = metadata_for(self.plan, self._name)
+        await self._kube.apply(CONFIG_MAP, {"metadata": metadata, "data": data})
+
+    async def imports(self) -> dict[str, Object]:
+        found = await self._kube.list(IMPORT, self.plan.namespace, labels=self.selection.labels)
+        return {obj["metadata"]["name"]: obj for obj in found}
+
+    def situation(
+        self,
+        obj: Object,
+        roster: Roster,
+        imports: Mapping[str, Object],
+        setback: Setback | None = None,
+    ) -> Situation:
+        spec: PlanSpec | None = None
+        trouble: Failure | None = None
+        if setback and setback.generation == obj["metadata"]["generation"]:
+            trouble = setback
+        try:
+            spec = parse(PlanSpec, obj["spec"], "spec")
+        except Permanent as error:
+            trouble = Failure(reason=error.reason, message=error.message)
+        cancelled = is_deleting(obj) or obj["spec"].get("cancelled", False)
+        members = members_of(self.plan, roster, imports)
+        return Situation(spec, roster, members, datetime.now(UTC), cancelled, trouble)

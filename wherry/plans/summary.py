@@ -1,0 +1,52 @@
+"""A plan's status, whose size does not depend on the number of VMs. Pure."""
+
+from collections import Counter
+from textwrap import shorten
+
+from wherry.plans.decide import Decision, Situation
+from wherry.plans.members import ACTIVE, LOST, Member, State
+from wherry.resources.base import Object
+from wherry.resources.plans import Downtime, Problem, Tally
+
+_PROBLEMS = 20
+_DOWNTIMES = 10
+_MESSAGE = 300
+
+
+def tally(members: list[Member]) -> Tally:
+    counts = Counter(one.state for one in members)
+    return Tally(
+        vms=len(members),
+        importing=sum(counts[state] for state in ACTIVE - LOST),
+        succeeded=counts[State.SUCCEEDED],
+        failed=sum(counts[state] for state in LOST),
+        bytes=sum(one.bytes for one in members),
+    )
+
+
+def status_fields(now: Situation, decision: Decision) -> Object:
+    total = tally(now.members)
+    # Causes before the VMs that were only rolled back with them.
+    lost = sorted(now.having(*LOST - {State.SKIPPED}), key=lambda one: "cancelled" in one.spec)
+    problems = [
+        Problem(vm=one.entry.path, reason=one.reason, message=shorten(one.message, _MESSAGE))
+        for one in lost[:_PROBLEMS]
+    ]
+    downtimes = [
+        Downtime(vm=one.entry.path, seconds=one.downtime)
+        for one in now.having(State.SUCCEEDED)
+        if one.downtime is not None
+    ]
+    downtimes.sort(key=lambda one: -one.seconds)
+    return {
+        "phase": decision.reason,
+        "wave": decision.wave,
+        "progress": f"{total.succeeded}/{total.vms}",
+        "total": total.wire(),
+        "waves": [
+            {"name": name} | tally(now.having(*State, wave=name)).wire()
+            for name in now.roster.waves
+        ],
+        "problems": [one.wire() for one in problems] or None,
+        "longestDowntimes": [one.wire() for one in downtimes[:_DOWNTIMES]] or None,
+    }

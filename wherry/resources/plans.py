@@ -1,0 +1,135 @@
+"""ImportPlan: many imports, in waves."""
+
+from collections import Counter
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from wherry.names import DNS_LABEL
+from wherry.resources.base import Column, Kind, Model, Schema, Spec, Status
+from wherry.resources.gates import Gate, Window
+from wherry.resources.imports import ImportOptions, SourceRef
+
+PLAN_LABEL = "wherry.dev/plan"
+WAVE_LABEL = "wherry.dev/wave"
+
+
+class PlannedVm(ImportOptions):
+    """One VM. Any other field replaces the one in defaults."""
+
+    name: str = Field(min_length=1)
+    folder: str | None = None
+    """Needed only if several VMs have this name. / is the top."""
+    target_name: str | None = Field(default=None, pattern=DNS_LABEL)
+
+
+class Wave(Spec):
+    name: str = Field(pattern=DNS_LABEL)
+    vms: list[PlannedVm] = []
+    folders: list[str] = []
+    """Every VM in or below these folders."""
+    patterns: list[str] = []
+    """Every VM whose name matches one of these, with * and ? as in a shell."""
+    all_or_nothing: bool = False
+    """No new VM starts until all are copied, and one failure rolls all back."""
+    window: Window | None = None
+    """Replaces the times of the plan's gate."""
+
+    @model_validator(mode="after")
+    def _selects_something(self) -> Self:
+        if not (self.vms or self.folders or self.patterns):
+            raise ValueError(f"wave {self.name} needs vms, folders or patterns")
+        return self
+
+
+class PlanSpec(Spec):
+    source_cluster: SourceRef
+    waves: list[Wave] = Field(min_length=1, max_length=100)
+    """In order. A wave begins when the one before it has ended."""
+    exclude: list[str] = []
+    """Name patterns of VMs that folders and patterns must not select."""
+    defaults: ImportOptions = ImportOptions()
+    concurrency: PositiveInt = 4
+    """How many VMs are copied at once."""
+    failure_budget: NonNegativeInt = 0
+    """No further VM is begun once more than this many are blocked or have failed."""
+    gate: Gate = Gate()
+    dry_run: bool = False
+    """Stop after preflight."""
+    paused: bool = False
+    """No further VM is shut down."""
+    cancelled: bool = False
+    """Rolls back the imports that are under way, and begins no more."""
+    retries: NonNegativeInt = 0
+    """Raise it by one to try the blocked and failed VMs again."""
+
+    @model_validator(mode="after")
+    def _waves_make_sense(self) -> Self:
+        name, count = Counter(wave.name for wave in self.waves).most_common(1)[0]
+        if count > 1:
+            raise ValueError(f"{count} waves are named {name}")
+        for wave in self.waves:
+            keeps = any(one.on_failure == "Keep" for one in [self.defaults, *wave.vms])
+            if wave.all_or_nothing and keeps:
+                raise ValueError(f"wave {wave.name} is allOrNothing, so onFailure cannot be Keep")
+        return self
+
+    def gate_of(self, wave: str) -> Gate:
+        window = next((one.window for one in self.waves if one.name == wave), None)
+        return self.gate.model_copy(update=dict(window or {}))
+
+
+class Tally(Model):
+    vms: int = 0
+    importing: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    """Blocked, failed, or given up with an all-or-nothing wave."""
+    bytes: int = 0
+    """What preflight expects to copy."""
+
+
+class WaveStatus(Tally):
+    name: str
+
+
+class Problem(Model):
+    vm: str
+    reason: str
+    message: str
+
+
+class Downtime(Model):
+    vm: str
+    seconds: int
+
+
+class PlanStatus(Status):
+    """Bounded whatever the number of VMs. Each one's own status is on its import."""
+
+    phase: str | None = None
+    wave: str | None = None
+    progress: str | None = None
+    total: Tally | None = None
+    waves: list[WaveStatus] | None = None
+    problems: list[Problem] | None = None
+    """The first twenty VMs that are blocked or have failed."""
+    longest_downtimes: list[Downtime] | None = None
+
+
+PLAN = Kind(
+    "wherry.dev/v1alpha1",
+    "ImportPlan",
+    "importplans",
+    schema=Schema(
+        PlanSpec,
+        PlanStatus,
+        columns=(
+            Column("Phase", ".status.phase"),
+            Column("Wave", ".status.wave"),
+            Column("Moved", ".status.progress"),
+            Column("Failed", ".status.total.failed", "integer"),
+            Column("Message", ".status.message", wide=True),
+        ),
+    ),
+)
