@@ -1,0 +1,1 @@
+"""Virtink without its migration controller, which wherry replaces."""

@@ -1,0 +1,136 @@
+"""virt-daemon, for one VM on whichever nodes it touches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from wherry_lab.base import LOOPBACK, Object
+from wherry_lab.kinds import POD
+from wherry_lab.part import background
+from wherry_lab.parts.virtink.controller import ENDED, Pass
+from wherry_lab.parts.virtink.hypervisor import Held, Hypervisor
+
+
+@dataclass
+class _Send:
+    """The source daemon's record of a transfer, which it keeps in memory only."""
+
+    target: str
+    error: str | None = None
+
+
+class Daemon:
+    def __init__(self, make: type[Hypervisor], directory: Path, poke: Callable[[], None]) -> None:
+        self._make, self._directory, self._poke = make, directory, poke
+        self.hypervisors: dict[str, Hypervisor] = {}
+        """By the uid of their pod."""
+        self.faults: list[str] = []
+        self.sends = 0
+        self._send: _Send | None = None
+        self._ports: dict[str, int] = {}
+
+    def running(self) -> dict[str, Hypervisor]:
+        return {uid: one for uid, one in self.hypervisors.copy().items() if one.runs_guest}
+
+    def restart(self) -> None:
+        self._send = None
+
+    def reap(self, pods: list[Object]) -> None:
+        """A hypervisor dies with its pod."""
+        alive = {
+            pod["metadata"]["uid"]
+            for pod in pods
+            if "deletionTimestamp" not in pod["metadata"] and pod["status"]["phase"] not in ENDED
+        }
+        for uid in self.hypervisors.keys() - alive:
+            self.hypervisors.pop(uid).destroy()
+
+    def reconcile(self, now: Pass, transfer_held: Held) -> None:
+        status = now.status
+        if status.get("phase") == "Scheduled":
+            uid = status["vmPodUID"]
+            self.hypervisors.setdefault(uid, self._make(self._directory / f"{uid}.img"))
+            status["phase"] = "Running"
+        elif status.get("phase") == "Running":
+            source = self.hypervisors.get(status["vmPodUID"])
+            if source and source.state == "sent":
+                _end_pod(now, "Succeeded")
+            if now.lock:
+                self._migrate(now, now.lock, source, transfer_held)
+            elif now.vm["spec"].get("runPolicy") == "Halted" or status.pop("powerAction", "") in (
+                "PowerOff",
+                "Shutdown",
+            ):
+                _end_pod(now, "Succeeded")
+
+    def _migrate(self, now: Pass, lock: Object, source: Hypervisor | None, held: Held) -> None:
+        phase, uid = lock.get("phase"), lock.get("targetVMPodUID", "")
+        target = self.hypervisors.get(uid)
+        if phase == "TargetReady":
+            # It sends first and says so afterwards; the guest may arrive before that is written.
+            self._start_sending(uid, source, target, lock["targetNodePort"], held)
+        # A hold in Running is on the transfer, not on the daemon.
+        if phase == now.held != "Running":
+            return
+        if phase == "Scheduled" and source:
+            self._receive(now, lock, source)
+        elif phase == "TargetReady":
+            lock["phase"] = "Running"
+        elif phase == "Running" and self._send is None:
+            lock["phase"] = "Failed"
+        elif phase == "Running" and now.pod_phase(now.status["vmPodName"]) == "Succeeded":
+            lock["phase"] = "Sent"
+        elif phase == "Running" and self._send and self._send.error:
+            _fail(now, f"failed to migrate VM to {lock['targetNodeName']}: {self._send.error}")
+        elif phase == "Sent" and target and target.runs_guest:
+            lock["phase"] = "Succeeded"
+            now.status["nodeName"] = lock["targetNodeName"]
+            now.status |= {"vmPodName": lock["targetVMPodName"], "vmPodUID": uid}
+
+    def _receive(self, now: Pass, lock: Object, source: Hypervisor) -> None:
+        uid = lock["targetVMPodUID"]
+        if now.pod_phase(lock["targetVMPodName"]) != "Running" or self._strikes("target"):
+            return _fail(now, "the target's hypervisor socket did not appear")
+        if uid not in self._ports:
+            source.wake()
+            self.hypervisors[uid] = type(source)(source.disk, receiving=True)
+            self._ports[uid] = self.hypervisors[uid].listen()
+        lock |= {
+            "phase": "TargetReady",
+            "targetNodeIP": LOOPBACK,
+            "targetNodePort": self._ports[uid],
+        }
+        return None
+
+    def _start_sending(
+        self, uid: str, source: Hypervisor | None, target: Hypervisor | None, port: int, held: Held
+    ) -> None:
+        if self._send and self._send.target == uid:
+            return
+        self.sends += 1
+        record = self._send = _Send(uid)
+        if target and self._strikes("send"):
+            target.destroy()
+
+        def send() -> None:
+            record.error = source.send(target, port, held) if source and target else "no route"
+            self._poke()
+
+        background(send)
+
+    def _strikes(self, fault: str) -> bool:
+        if self.faults[:1] != [fault]:
+            return False
+        del self.faults[0]
+        return True
+
+
+def _fail(now: Pass, message: str) -> None:
+    now.warn("FailedMigrate", message)
+    now.lock["phase"] = "Failed"
+
+
+def _end_pod(now: Pass, phase: str) -> None:
+    now.api.patch(
+        POD, now.namespace, now.status["vmPodName"], {"status": {"phase": phase}}, "status"
+    )
