@@ -1,0 +1,3 @@
+from tests.support.migrations import pool
+
+__all__ = ["pool"]

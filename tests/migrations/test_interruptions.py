@@ -1,0 +1,229 @@
+"""Cancels, deletions, crashes and kills, in every phase. Each test runs all phases at once."""
+
+import os
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.migrations import PHASES, TOO_LATE
+from tests.support.objects import events
+from tests.support.runs import on_run
+from tests.support.waiting import eventually, soon
+from wherry.contracts.migrations import MIGRATE_VM
+from wherry_lab.parts.virtink.kinds import VIRTINK_VM
+
+
+def parked(pool, *asks, phases=PHASES):
+    """For each way to ask and each phase, a VM whose migration waits in that phase."""
+    cases = [(f"{ask.__name__}-{phase.lower()}", phase, ask) for ask in asks for phase in phases]
+    pool.add_vms(*(name for name, _, _ in cases))
+    for name, phase, _ in cases:
+        pool.hold(phase, name)
+    started = [(name, phase, ask(name)) for name, phase, ask in cases]
+    for _, phase, request in started:
+        request.reaches(phase)
+    return started
+
+
+def let_go(pool, started):
+    for name, _, _ in started:
+        pool.hold(None, name)
+
+
+def terminate(pool, request):
+    on_run(pool.lab, request.workflow_id, lambda run: run.terminate())
+
+
+def test_a_cancel_stops_a_move_only_while_that_is_safe(pool):
+    started = parked(pool, pool.migrate)
+    for _, _, request in started:
+        request.cancel()
+    for name, phase, request in started:
+        if phase in TOO_LATE:
+            request.says("Stopping")
+            assert pool.lock(name)["phase"] == phase
+        else:
+            request.ends("Cancelled")
+    let_go(pool, started)
+
+    for name, phase, request in started:
+        if phase in TOO_LATE:
+            assert "too late" in request.ends("Succeeded")["message"]
+        assert pool.has_moved(name) == (phase in TOO_LATE)
+
+
+@pytest.mark.parametrize("ask", ["vmm", pytest.param("migrate", marks=pytest.mark.slow)])
+def test_deleting_the_request_leaks_no_lock_and_loses_no_guest(pool, ask):
+    started = parked(pool, getattr(pool, ask))
+    for _, _, request in started:
+        request.delete()
+    for name, phase, request in started:
+        if phase not in TOO_LATE:
+            assert not pool.has_moved(name)
+            continue
+        eventually(lambda request=request: progress(pool, request)["reason"] == "Stopping")
+        assert pool.lock(name)["phase"] == phase
+    let_go(pool, started)
+
+    for name, phase, request in started:
+        assert pool.has_moved(name) == (phase in TOO_LATE)
+        eventually(lambda request=request: request.get() is None)
+
+
+def progress(pool, request):
+    return on_run(pool.lab, request.workflow_id, lambda run: run.query("progress"))
+
+
+def test_a_deadline_never_releases_a_guest_that_was_sent(pool):
+    [(name, _, request)] = started = parked(pool, pool.migrate, phases=["Sent"])
+    # The run that resumes this one reads the new deadline, which has passed.
+    pool.api.patch(*request.key, {"spec": {"timeoutSeconds": 1}})
+    terminate(pool, request)
+
+    assert "Sent" in request.says("Overdue")
+    assert pool.lock(name)["phase"] == "Sent"
+    let_go(pool, started)
+    request.ends("Succeeded")
+    assert pool.has_moved(name)
+
+
+def test_a_vm_that_crashes_is_not_migrated_again(pool):
+    started = parked(pool, pool.vmm, pool.migrate, phases=["Scheduling", "Running"])
+    for name, _, _ in started:
+        pool.lab.virtink.crash(pool.namespace, name)
+    for _, _, request in started:
+        request.ends("Failed")
+        assert request.says("VMStopped")
+    let_go(pool, started)
+
+    for name, _, _ in started:
+        assert pool.at_rest(name, restarted=True) == pool.nodes[0]
+
+
+def test_a_guest_that_arrives_after_the_daemon_reported_failure_is_kept(pool):
+    [(name, _, request)] = started = parked(pool, pool.vmm, phases=["Running"])
+    # No worker, so the guest arrives before the wait for it can end, whatever the load.
+    with stopped(pool.lab, "worker"):
+        pool.lab.virtink.restart_daemon(pool.namespace, name)
+        eventually(lambda: pool.lock(name)["phase"] == "Failed")
+        let_go(pool, started)
+        eventually(lambda: pool.guest(name)["nodes"] == [pool.lock(name)["targetNodeName"]])
+
+    request.ends("Succeeded")
+    assert pool.has_moved(name)
+
+
+def test_the_lab_does_lose_a_guest_whose_lock_is_released_early(pool):
+    [(name, _, request)] = parked(pool, pool.vmm, phases=["Sent"])
+    pool.api.patch(VIRTINK_VM, pool.namespace, name, {"status": {"migration": None}}, "status")
+
+    request.ends("Failed")
+    assert pool.at_rest(name, restarted=True)
+
+
+@pytest.mark.slow
+def test_a_killed_worker_finishes_every_phase(pool):
+    started = parked(pool, pool.vmm, pool.migrate)
+    pool.lab.kill("worker")
+    let_go(pool, started)
+
+    for name, _, request in started:
+        assert request.ends("Succeeded")["sourceNodeName"] == pool.nodes[0]
+        assert pool.has_moved(name)
+        assert pool.guest(name)["sends"] == 1
+
+
+@pytest.mark.slow
+def test_a_terminated_run_is_resumed_in_every_phase(pool):
+    started = parked(pool, pool.vmm, pool.migrate)
+    for _, _, request in started:
+        terminate(pool, request)
+    let_go(pool, started)
+
+    for name, _, request in started:
+        assert request.ends("Succeeded")["sourceNodeName"] == pool.nodes[0]
+        assert pool.has_moved(name)
+        assert pool.guest(name)["sends"] == 1
+
+
+@pytest.mark.slow
+def test_a_vm_replaced_while_no_run_was_open_is_left_alone(pool):
+    crashed = parked(pool, pool.vmm, pool.migrate, phases=["Pending"])
+    recreated = parked(pool, pool.vmm, pool.migrate, phases=["Running"])
+    pool.lab.process("starter").kill()
+    for _, _, request in crashed + recreated:
+        terminate(pool, request)
+    for name, _, _ in crashed:
+        pool.lab.virtink.crash(pool.namespace, name)
+        pool.at_rest(name, restarted=True)
+    for name, _, _ in recreated:
+        recreate(pool, name)
+    let_go(pool, crashed + recreated)
+    pool.lab.start("starter")
+
+    for name, phase, request in crashed + recreated:
+        request.ends("Failed")
+        assert pool.at_rest(name, restarted=phase == "Pending") == pool.nodes[0]
+
+
+def test_a_vm_recreated_in_flight_is_left_alone(pool):
+    [(name, _, request)] = parked(pool, pool.migrate, phases=["Running"])
+    recreate(pool, name)
+
+    assert request.ends("Failed")["reason"] == "VMDeleted"
+    assert not pool.has_moved(name)
+
+
+def recreate(pool, name):
+    pool.api.delete(VIRTINK_VM, pool.namespace, name)
+    eventually(lambda: pool.vm(name) is None)
+    pool.add_vms(name)
+
+
+@pytest.mark.slow
+def test_a_lock_whose_request_and_run_are_both_gone_is_swept(pool):
+    started = parked(pool, pool.vmm)
+    pool.lab.process("starter").kill()
+    for _, _, request in started:
+        terminate(pool, request)
+        request.delete()
+    pool.lab.start("starter")
+    for name, phase, _ in started:
+        if phase in TOO_LATE:
+            eventually(lambda name=name: "OrphanedMigration" in reasons(pool, name))
+            assert pool.lock(name)["phase"] == phase
+        else:
+            assert not pool.has_moved(name)
+    let_go(pool, started)
+
+    for name, phase, _ in started:
+        assert pool.has_moved(name) == (phase in TOO_LATE)
+
+
+async def test_the_lock_of_a_programs_terminated_run_is_swept(pool, temporal):
+    pool.add_vms("vm")
+    pool.hold("Scheduling")
+    given = {"namespace": pool.namespace, "spec": {"vmName": "vm"}}
+    run = await temporal.start_workflow(
+        MIGRATE_VM.name, given, id=pool.namespace, task_queue="wherry"
+    )
+    await soon(lambda: pool.lock("vm"))
+    await run.terminate()
+
+    assert await soon(lambda: pool.at_rest("vm")) == pool.nodes[0]
+
+
+def reasons(pool, name):
+    return {event["reason"] for event in events(pool.lab, pool.namespace, name)}
+
+
+@contextmanager
+def stopped(lab, name):
+    """SIGSTOP, which is much cheaper than a restart."""
+    pid = lab.process(name).pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -1,0 +1,193 @@
+"""A pool of nodes with Virtink VMs on it, and the requests that move them.
+
+Import the `pool` fixture into a test module or its conftest.
+"""
+
+from dataclasses import dataclass
+from itertools import count
+
+import pytest
+
+from tests.support.objects import events
+from tests.support.waiting import eventually
+from wherry_lab.api import Resource
+from wherry_lab.base import dig
+from wherry_lab.kinds import NODE, POD, VM, VMI
+from wherry_lab.parts.virtink.kinds import EVACUATION, LIVE_MIGRATION, POOL_LABEL, VIRTINK_VM, VMM
+from wherry_lab.parts.virtink.part import vm_manifest
+
+STOPPABLE = ("Pending", "Scheduling", "Scheduled")
+TOO_LATE = ("TargetReady", "Running", "Sent")
+PHASES = (*STOPPABLE, *TOO_LATE)
+UNMIGRATABLE = {"volumes": [{"name": "root", "containerDisk": {"image": "ubuntu"}}]}
+
+
+@dataclass
+class Request:
+    """A VirtualMachineMigration, LiveMigration or NodeEvacuation."""
+
+    pool: "Pool"
+    resource: Resource
+    name: str
+    uid: str
+
+    @property
+    def key(self):
+        return self.resource, self.pool.namespace if self.resource.namespaced else None, self.name
+
+    @property
+    def workflow_id(self):
+        if self.resource is EVACUATION:
+            return f"evacuate/{self.name}/{self.uid}"
+        return f"migrate/{self.pool.namespace}/{self.name}/{self.uid}"
+
+    def get(self):
+        return self.pool.api.get(*self.key)
+
+    @property
+    def status(self):
+        return dig(self.get(), "status", default={})
+
+    def reaches(self, phase):
+        def check():
+            status = self.status
+            assert status.get("phase") == phase, status
+            return status
+
+        return eventually(check)
+
+    def ends(self, phase):
+        """Waits for a result with nothing left to clean up, which must be `phase`."""
+
+        def over():
+            obj = self.get()
+            found = dig(obj, "status", "phase")
+            assert found in ("Succeeded", "Failed", "Cancelled", "Incomplete"), obj.get("status")
+            return not obj["metadata"].get("finalizers") and obj["status"]
+
+        status = eventually(over)
+        assert status["phase"] == phase, (status, self.reasons())
+        return status
+
+    def reasons(self):
+        """The message of each Event, by its reason."""
+        namespace = self.key[1] or "default"
+        found = events(self.pool.lab, namespace, self.name)
+        return {one["reason"]: one["message"] for one in found}
+
+    def says(self, reason):
+        return eventually(lambda: self.reasons().get(reason))
+
+    def cancel(self):
+        self.pool.api.patch(*self.key, {"spec": {"cancelled": True}})
+
+    def delete(self):
+        self.pool.api.delete(*self.key)
+
+
+class Pool:
+    """Three nodes that only this namespace's VMs select. Guests get QEMU only if `real`."""
+
+    def __init__(self, lab, namespace, *, real=False):
+        self.lab, self.api, self.namespace = lab, lab.api, namespace
+        self.nodes = [f"{namespace}-{letter}" for letter in "abc"]
+        self.boots = {}
+        self._serial = count(1)
+        for node in self.nodes:
+            lab.kubelet.add_node(node, {POOL_LABEL: namespace})
+        if not real:
+            lab.virtink.phases_only(namespace)
+
+    def close(self):
+        for resource in (VIRTINK_VM, VM):
+            self.api.call("DELETE", resource.path(self.namespace))
+        for node in self.nodes:
+            self.api.delete(NODE, None, node)
+
+    def add_vms(self, *names, node=None, **spec):
+        """Starts them on `node`, by default the first, and returns when they run."""
+        for name in names:
+            place = node or self.nodes[0]
+            manifest = vm_manifest(self.namespace, name, self.namespace, place, **spec)
+            self.api.create(VIRTINK_VM, manifest)
+        for name in names:
+            eventually(lambda name=name: dig(self.vm(name), "status", "conditions"))
+            self.boots[name] = self.guest(name)["boot"]
+
+    def add_kubevirt_vms(self, *names, **devices):
+        """They start on the first node that is not cordoned."""
+        domain = {"resources": {"limits": {"memory": "64Mi"}}, "devices": devices}
+        spec = {"nodeSelector": {POOL_LABEL: self.namespace}, "domain": domain}
+        for name in names:
+            meta = {"namespace": self.namespace, "name": name}
+            body = {"runStrategy": "Always", "template": {"spec": spec}}
+            self.api.create(VM, {"metadata": meta, "spec": body})
+        for name in names:
+            eventually(lambda name=name: self.kubevirt_node(name))
+
+    def kubevirt_node(self, name):
+        return dig(self.api.get(VMI, self.namespace, name), "status", "nodeName")
+
+    def vm(self, name):
+        return self.api.get(VIRTINK_VM, self.namespace, name)
+
+    def lock(self, name):
+        return dig(self.vm(name), "status", "migration")
+
+    def guest(self, name):
+        return self.lab.virtink.guest(self.namespace, name)
+
+    def hold(self, phase, name=None):
+        """Keeps migrations in `phase`; None lets them go on."""
+        self.lab.virtink.hold(self.namespace, phase, name)
+
+    def cordon(self, *nodes):
+        for node in nodes:
+            self.api.patch(NODE, None, node, {"spec": {"unschedulable": True}})
+
+    def is_cordoned(self, node):
+        return dig(self.api.get(NODE, None, node), "spec", "unschedulable", default=False)
+
+    def request(self, resource, spec, **metadata):
+        name = f"{self.namespace}-{next(self._serial)}"
+        metadata |= {"name": name} | ({"namespace": self.namespace} if resource.namespaced else {})
+        made = self.api.create(resource, {"metadata": metadata, "spec": spec})
+        return Request(self, resource, name, made["metadata"]["uid"])
+
+    def vmm(self, name, **metadata):
+        return self.request(VMM, {"vmName": name}, **metadata)
+
+    def migrate(self, name, **spec):
+        return self.request(LIVE_MIGRATION, {"vmName": name, **spec})
+
+    def evacuate(self, node=None, **spec):
+        return self.request(EVACUATION, {"nodeName": node or self.nodes[0], **spec})
+
+    def at_rest(self, name, *, restarted=False):
+        """Waits until one copy of the guest runs, in the VM's one pod, with no lock.
+
+        Returns its node. Unless `restarted`, the guest must never have stopped.
+        """
+
+        def check():
+            status, guest = self.vm(name)["status"], self.guest(name)
+            pods = self.api.list(POD, self.namespace, labelSelector=f"virtink.io/vm.name={name}")
+            assert "migration" not in status and status["phase"] == "Running", status
+            assert [pod["metadata"]["name"] for pod in pods] == [status["vmPodName"]]
+            assert guest["nodes"] == [status["nodeName"]]
+            assert not restarted or guest["boot"] != self.boots[name]
+            return guest
+
+        guest = eventually(check)
+        assert restarted or guest["boot"] == self.boots[name], f"{name} was lost and restarted"
+        return guest["nodes"][0]
+
+    def has_moved(self, name):
+        return self.at_rest(name) != self.nodes[0]
+
+
+@pytest.fixture
+def pool(lab, namespace):
+    made = Pool(lab, namespace)
+    yield made
+    made.close()

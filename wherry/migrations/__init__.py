@@ -1,0 +1,50 @@
+"""The systems that move a running VM, and finding a VM among them."""
+
+from collections.abc import Callable
+
+from wherry.contracts.migrations import Guest
+from wherry.errors import Permanent
+from wherry.kube.client import Kube
+from wherry.migrations.base import Backend
+from wherry.migrations.kubevirt import KubeVirt
+from wherry.migrations.virtink import Virtink
+from wherry.resources.migrations import BackendName
+from wherry.settings import Settings
+
+_BACKENDS: dict[BackendName, Callable[[Kube, Settings], Backend]] = {
+    "Virtink": Virtink,
+    "KubeVirt": KubeVirt,
+}
+
+
+class Backends:
+    def __init__(self, kube: Kube, settings: Settings) -> None:
+        self._kube = kube
+        self._all = {name: make(kube, settings) for name, make in _BACKENDS.items()}
+
+    def __getitem__(self, name: BackendName) -> Backend:
+        return self._all[name]
+
+    async def installed(self) -> list[Backend]:
+        found = [one for one in self._all.values() if await self._kube.serves(one.kind)]
+        # A starting API server does not serve custom kinds yet, which must not read as "no VMs".
+        if len(found) < len(self._all):
+            async with self._kube.open("GET", "/readyz"):
+                return [one for one in self._all.values() if await self._kube.serves(one.kind)]
+        return found
+
+    async def find(self, namespace: str, name: str, backend: BackendName | None) -> Guest:
+        if backend and await self._kube.serves(self[backend].kind):
+            asked = [self[backend]]
+        else:
+            asked = [one for one in await self.installed() if backend in (None, one.name)]
+        if not asked:
+            raise Permanent("NoBackend", f"the cluster serves no VMs of {backend or 'any backend'}")
+        found = [guest for one in asked if (guest := await one.find(namespace, name))]
+        if not found:
+            among = " or ".join(one.name for one in asked)
+            raise Permanent("VMNotFound", f"there is no {among} VM {namespace}/{name}")
+        if len(found) > 1:
+            both = " and ".join(guest.backend for guest in found)
+            raise Permanent("AmbiguousVM", f"{both} each have a VM {name}; set spec.backend")
+        return found[0]

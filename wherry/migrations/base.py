@@ -1,0 +1,65 @@
+"""What a migration backend must do."""
+
+from typing import Protocol
+
+from wherry.contracts.base import Failure
+from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.kube.wakeups import On
+from wherry.resources.base import Kind, Object, find_condition
+from wherry.resources.migrations import BackendName
+
+
+class Backend(Protocol):
+    """Every method may be repeated, on any worker."""
+
+    name: BackendName
+    kind: Kind
+    """The kind of its VMs. Where the cluster does not serve that, the backend is absent."""
+
+    async def find(self, namespace: str, name: str) -> Guest | None: ...
+
+    async def residents(self, node: str) -> list[Guest]:
+        """The guests that run on a Kubernetes node, or are on their way to it."""
+
+    def changes(self, guest: Guest) -> list[On]:
+        """What to watch for news of the guest. Empty if it must be polled."""
+
+    async def begin(self, move: Move) -> None:
+        """Start the move unless it has been started. Permanent means that nothing was done."""
+
+    async def look(self, move: Move, *, abort: bool) -> Sighting:
+        """With `abort`, also stop the move if that is safe now."""
+
+    async def release(self, move: Move) -> bool:
+        """Let go of the guest after a final sighting. False if the move is not over after all."""
+
+
+def unmigratable(vm: Object, condition: str) -> Failure | None:
+    """What the VM's own controller says against moving it."""
+    found, name = find_condition(vm, condition), vm["metadata"]["name"]
+    if found.get("status") == "True":
+        return None
+    why = found.get("message") or found.get("reason") or f"it has no {condition} condition"
+    return Failure(reason="NotMigratable", message=f"{name} cannot be migrated: {why}")
+
+
+def not_running(name: str, phase: str | None) -> Failure:
+    return Failure(reason="VMNotRunning", message=f"{name} is {phase or 'stopped'}, not Running")
+
+
+def being_deleted(name: str) -> Failure:
+    return Failure(reason="VMDeleted", message=f"{name} is being deleted")
+
+
+def busy(name: str, holder: str) -> Failure:
+    return Failure(reason="VMBusy", message=f"{name} is held by another migration ({holder})")
+
+
+def objection(pinned: Guest, now: Guest | None) -> Failure | None:
+    """Why the guest that was inspected cannot be moved any more."""
+    if now is None or now.uid != pinned.uid:
+        return Failure(reason="VMDeleted", message=f"{pinned.name} was deleted")
+    if not now.obstacle and (now.instance, now.node) != (pinned.instance, pinned.node):
+        message = f"{pinned.name} was restarted or moved by something else, and is left alone"
+        return Failure(reason="VMChanged", message=message)
+    return now.obstacle

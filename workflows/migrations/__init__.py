@@ -1,0 +1,1 @@
+"""Moving running VMs: one, or all of a node."""

@@ -1,0 +1,238 @@
+"""The runbook of an evacuation: cordon a node, and move each of its VMs in a child run."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from temporalio import workflow
+from temporalio.exceptions import (
+    ApplicationError,
+    ChildWorkflowError,
+    FailureError,
+    WorkflowAlreadyStartedError,
+)
+
+from wherry.contracts import migrations as steps
+from wherry.contracts.base import Failure, Owned
+from wherry.contracts.migrations import (
+    Departure,
+    EvacuationRequest,
+    EvacuationResult,
+    Guest,
+    MigrationRequest,
+    MigrationResult,
+    NodeOrder,
+    OtherRun,
+)
+from wherry.resources.base import FINALIZER, Object
+from wherry.resources.migrations import Evacuee, EvacueeState, LiveMigrationSpec, NodeEvacuationSpec
+from workflows.lifecycle import Lifecycle, describe
+from workflows.steps import regardless, step, uninterrupted
+
+_UNFINISHED = ("Waiting", "Moving")
+
+
+@workflow.defn(name=steps.EVACUATE_NODE.name)
+class EvacuateNode(Lifecycle):
+    spec: NodeEvacuationSpec
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.vms: dict[str, Evacuee] = {}
+        self.movers: list[asyncio.Task[None]] = []
+        self.stopping = False
+        self.already_finished = False
+
+    @workflow.run
+    async def run(self, request: EvacuationRequest) -> EvacuationResult:
+        self.owner, self.spec = request.owner, request.spec
+        try:
+            await uninterrupted(self._recover())
+            left = [] if self.already_finished else await self._evacuate()
+        except (ApplicationError, asyncio.CancelledError) as error:
+            await regardless(self._give_up(describe(error)))
+            raise
+        return await regardless(self._finish(left))
+
+    async def _recover(self) -> None:
+        earlier = await step(steps.RECOVER_EVACUATION, Owned(owner=self.owner), "Look for a run")
+        self.already_finished = earlier.finished
+        self.spec = self.spec.model_copy(update={"node_name": earlier.node or self.spec.node_name})
+        self.vms = {vm.id: vm for vm in earlier.vms}
+        if not earlier.finished and not await self.change_finalizers(add=[FINALIZER]):
+            raise asyncio.CancelledError
+
+    async def _evacuate(self) -> list[Evacuee]:
+        """Returns the VMs that stay."""
+        if self.spec.cancelled:
+            raise asyncio.CancelledError
+        node = self.spec.node_name
+        await self.report("Cordoning", f"cordoning {node}", {"phase": "Running", "nodeName": node})
+        await step(steps.CORDON_NODE, self._order(), f"Cordon {node}")
+        # Until a listing finds nothing new: a VM may have been on its way here at the cordon.
+        while True:
+            guests = (await step(steps.LIST_RESIDENTS, self._order(), "List its VMs")).guests
+            self.vms = {_id(guest): _evacuee(guest) for guest in guests} | self.vms
+            if not (todo := [vm for vm in self.vms.values() if vm.state in _UNFINISHED]):
+                break
+            await self.report("Evacuating", f"moving {len(todo)} VMs off {node}", self._summary())
+            await self._move_all(todo)
+        here = {_id(guest) for guest in guests}
+        for vm in list(self.vms.values()):
+            if vm.id not in here and vm.state != "Moved":
+                self.vms[vm.id] = vm.model_copy(update={"state": "Gone"})
+            elif vm.id in here and vm.state == "Moved":
+                self.vms[vm.id] = _with(vm, "Failed", "Returned", f"it is on {node} again")
+        return [vm for vm in self.vms.values() if vm.id in here]
+
+    async def _move_all(self, todo: list[Evacuee]) -> None:
+        queue = deque(sorted(todo, key=lambda vm: (vm.state != "Moving", vm.id)))
+
+        async def mover() -> None:
+            while queue and not self.stopping:
+                await self._move(queue.popleft())
+
+        width = min(self.spec.max_parallel, self.spec.max_parallel_per_node)
+        self.movers = [asyncio.create_task(mover()) for _ in range(width)]
+        await self._await_movers()
+
+    async def _await_movers(self) -> None:
+        await workflow.wait_condition(lambda: all(mover.done() for mover in self.movers))
+        for mover in self.movers:
+            mover.result()
+
+    async def _move(self, vm: Evacuee) -> None:
+        # A terminated evacuation leaves its moves running.
+        result = await self._inherit(vm) if vm.state == "Moving" else None
+        try:
+            if result is None and not self.stopping:
+                await self._note(_with(vm, "Moving"), f"moving {vm.id}")
+            while result is None and not self.stopping:
+                result = await self._run_child(vm)
+        except ChildWorkflowError as error:
+            state, cause = _verdict(error)
+            await self._note(_with(vm, state, cause.reason, cause.message), cause.message)
+        else:
+            if result:
+                moved = Evacuee(id=vm.id, state="Moved", target_node_name=result.target_node or "")
+                await self._note(moved, f"moved {vm.id} to {result.target_node}")
+            else:
+                self.vms[vm.id] = _with(vm, "Cancelled")
+
+    async def _run_child(self, vm: Evacuee) -> MigrationResult | None:
+        backend, namespace, name = vm.id.split("/")
+        effort = self.spec.model_dump(include={"timeout_seconds", "retries"})
+        request = MigrationRequest(
+            namespace=namespace,
+            spec=LiveMigrationSpec.model_validate(effort | {"vmName": name, "backend": backend}),
+            departure=Departure(
+                node=self.spec.node_name,
+                max_parallel=self.spec.max_parallel,
+                max_parallel_per_node=self.spec.max_parallel_per_node,
+            ),
+        )
+        try:
+            child = await workflow.start_child_workflow(
+                steps.MIGRATE_VM.name,
+                request,
+                id=_child_id(vm),
+                result_type=MigrationResult,
+                static_summary=f"Move {namespace}/{name} off {self.spec.node_name}",
+                # A move that is terminated with its parent could not release its VM.
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+            )
+        except WorkflowAlreadyStartedError:
+            return await self._inherit(vm)
+        if self.stopping:
+            await _cancel(vm)
+        result: MigrationResult = await child
+        return result
+
+    async def _inherit(self, vm: Evacuee) -> MigrationResult | None:
+        other = OtherRun(workflow_id=_child_id(vm))
+        return (await step(steps.AWAIT_RUN, other, f"Wait for the move of {vm.id}")).result
+
+    async def _give_up(self, cause: Failure) -> None:
+        if not self.already_finished:
+            self.stopping = True
+            for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
+                await _cancel(vm)
+            await step(steps.RELEASE_NODE, self._order(uncordon=True), "Restore the cordon")
+            with suppress(ApplicationError):
+                await self._await_movers()
+            for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
+                await self._move(vm)
+            for vm in [vm for vm in self.vms.values() if vm.state == "Waiting"]:
+                self.vms[vm.id] = _with(vm, "Cancelled")
+            phase = "Cancelled" if cause.reason == "Cancelled" else "Failed"
+            fields = self._summary() | {"phase": phase}
+            await self.report(cause.reason, cause.message, fields, state="Stalled")
+        await self.change_finalizers(remove=[FINALIZER])
+
+    async def _finish(self, left: list[Evacuee]) -> EvacuationResult:
+        node, vms = self.spec.node_name, list(self.vms.values())
+        result = EvacuationResult(outcome="Incomplete" if left else "Evacuated", vms=vms)
+        if self.already_finished:
+            result = EvacuationResult(outcome="AlreadyFinished", vms=vms)
+        elif left:
+            names = ", ".join(f"{vm.id} ({vm.reason})" for vm in left)
+            fields = self._summary() | {"phase": "Incomplete"}
+            await self.report("VMsRemain", f"still on {node}: {names}", fields, state="Stalled")
+        else:
+            fields = self._summary() | {"phase": "Succeeded"}
+            await self.report(
+                "Evacuated", f"{node} is cordoned and has no VMs", fields, state="Ready"
+            )
+        await step(steps.RELEASE_NODE, self._order(), f"Leave {node} cordoned")
+        await self.change_finalizers(remove=[FINALIZER])
+        return result
+
+    async def _note(self, vm: Evacuee, message: str) -> None:
+        self.vms[vm.id] = vm
+        fields = self._summary() | {"vms": [vm.wire()]}
+        await self.report(vm.reason or vm.state, message, fields, warning=vm.state == "Failed")
+
+    def _summary(self) -> Object:
+        moved = sum(vm.state == "Moved" for vm in self.vms.values())
+        vms = [vm.wire() for vm in self.vms.values()]
+        return {"progress": f"{moved}/{len(vms)}", "vms": vms}
+
+    def _order(self, *, uncordon: bool = False) -> NodeOrder:
+        return NodeOrder(owner=self.owner, node=self.spec.node_name, uncordon=uncordon)
+
+    def details(self) -> list[str]:
+        rows = [
+            f"| {vm.id} | {vm.state} | {vm.target_node_name or vm.message} |"
+            for vm in self.vms.values()
+        ]
+        return ["| VM | State | |", "|---|---|---|", *rows]
+
+
+def _id(guest: Guest) -> str:
+    return f"{guest.backend}/{guest.path}"
+
+
+def _child_id(vm: Evacuee) -> str:
+    return f"{workflow.info().workflow_id}/{vm.id}"
+
+
+async def _cancel(vm: Evacuee) -> None:
+    with suppress(FailureError):  # It has ended, or has not begun.
+        await workflow.get_external_workflow_handle(_child_id(vm)).cancel()
+
+
+def _with(vm: Evacuee, state: EvacueeState, reason: str = "", message: str = "") -> Evacuee:
+    return Evacuee(id=vm.id, state=state, reason=reason, message=message)
+
+
+def _evacuee(guest: Guest) -> Evacuee:
+    vm, obstacle = Evacuee(id=_id(guest)), guest.obstacle
+    if obstacle and obstacle.reason == "NotMigratable" and not guest.settling:
+        return _with(vm, "Unmigratable", obstacle.reason, obstacle.message)
+    return vm
+
+
+def _verdict(error: ChildWorkflowError) -> tuple[EvacueeState, Failure]:
+    cause = describe(error.cause or error)
+    states: dict[str, EvacueeState] = {"NotMigratable": "Unmigratable", "Cancelled": "Cancelled"}
+    return states.get(cause.reason, "Failed"), cause

@@ -1,0 +1,272 @@
+"""The runbook of a live migration, for every backend and both kinds that ask for one."""
+
+import asyncio
+from datetime import datetime, timedelta
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts import migrations as steps
+from wherry.contracts.base import Failure, State
+from wherry.contracts.migrations import (
+    EarlierMigration,
+    Following,
+    Guest,
+    Inspection,
+    MigrationRequest,
+    MigrationResult,
+    Move,
+    Sighting,
+    Turn,
+    ticket_of,
+)
+from wherry.resources.base import FINALIZER, Object
+from wherry.resources.migrations import VIRTINK_MIGRATION, Phase
+from workflows.lifecycle import Lifecycle, describe
+from workflows.steps import failure, regardless, step, uninterrupted
+
+_CANCELLED = describe(asyncio.CancelledError())
+_LONGEST_BACKOFF = 60
+# Worse news than the cancel or the deadline that came before them.
+_FATAL = ("VMStopped", "VMDeleted")
+_DOING = {
+    Phase.PENDING: "waiting for the migration to be taken up",
+    Phase.SCHEDULING: "finding a target",
+    Phase.SCHEDULED: "preparing the target",
+    Phase.TARGET_READY: "the target is ready to receive",
+    Phase.RUNNING: "sending the guest",
+    Phase.SENT: "waiting for the guest to be confirmed on the target",
+}
+
+
+@workflow.defn(name=steps.MIGRATE_VM.name)
+class MigrateVirtualMachine(Lifecycle):
+    def __init__(self) -> None:
+        super().__init__()
+        self.move: Move | None = None
+        """Set for as long as the backend may hold something of ours."""
+        self.concluded = False
+
+    @workflow.run
+    async def run(self, request: MigrationRequest) -> MigrationResult:
+        self.owner = request.owner
+        try:
+            result = await self._migrate(request)
+        except (ApplicationError, asyncio.CancelledError) as error:
+            moved = await regardless(self._give_up(describe(error)))
+            if moved is None:
+                await regardless(self._close())
+                raise
+            result = moved
+        await regardless(self._close())
+        return result
+
+    async def _migrate(self, request: MigrationRequest) -> MigrationResult:
+        earlier = await uninterrupted(self._recover(request))
+        if earlier.finished:
+            return MigrationResult(outcome="AlreadyFinished")
+        if request.spec.cancelled:
+            raise asyncio.CancelledError
+        if request.departure:
+            turn = Turn(departure=request.departure)
+            self.undo.push(lambda: step(steps.END_TURN, turn, "Make room for the next move"))
+            await step(steps.TAKE_TURN, turn, "Wait for a turn")
+
+        if (move := self.move) is None:
+            move = await self._inspect(request, earlier)
+            if _is_in_place(request, move):
+                return await regardless(self._not_needed(move.guest))
+            if obstacle := move.guest.obstacle:
+                raise failure(obstacle.reason, obstacle.message)
+        while True:
+            await self._begin(move)
+            seen = await self._see_out(move, may_retry=move.attempt <= request.spec.retries)
+            if seen.failure is None:
+                return _migrated(move, seen)
+            if self.concluded:
+                raise failure(seen.failure.reason, seen.failure.message)
+            await workflow.sleep(min(2**move.attempt, _LONGEST_BACKOFF), summary="Before the retry")
+            if workflow.now() >= move.deadline:
+                raise failure("TimedOut", f"no time is left to retry; {seen.failure.message}")
+            move = move.model_copy(update={"attempt": move.attempt + 1})
+
+    async def _recover(self, request: MigrationRequest) -> EarlierMigration:
+        if self.owner is None:
+            return EarlierMigration()
+        earlier = await step(steps.RECOVER_MIGRATION, request, "Look for an earlier run's work")
+        self.concluded = earlier.finished
+        if earlier.guest and earlier.started_at:
+            self.move = self._plan(request, earlier.guest, earlier.started_at, earlier.attempt)
+        if earlier.finished and self.move:
+            await step(steps.RELEASE_GUEST, self.move, "Release the VM")
+        elif not (
+            earlier.finished or self._is_virtinks or await self.change_finalizers(add=[FINALIZER])
+        ):
+            raise asyncio.CancelledError
+        return earlier
+
+    async def _inspect(self, request: MigrationRequest, earlier: EarlierMigration) -> Move:
+        started = workflow.now()
+        given = Inspection(
+            **dict(request),
+            ticket=self._ticket,
+            deadline=started + timedelta(seconds=request.spec.timeout_seconds),
+            was_locked=earlier.locked_on is not None,
+        )
+        guest = await step(steps.INSPECT_GUEST, given, f"Look at {request.spec.vm_name}")
+        guest = guest.model_copy(update={"node": earlier.locked_on or guest.node})
+        return self._plan(request, guest, started, 1)
+
+    def _plan(self, request: MigrationRequest, guest: Guest, started: datetime, nth: int) -> Move:
+        return Move(
+            owner=self.owner,
+            guest=guest,
+            ticket=self._ticket,
+            attempt=nth,
+            target_node=request.spec.target_node,
+            started_at=started,
+            deadline=started + timedelta(seconds=request.spec.timeout_seconds),
+        )
+
+    async def _begin(self, move: Move) -> None:
+        guest, self.move = move.guest, move
+        # Intent first: a run that resumes this one moves this very guest or none.
+        intent: Object = {"sourceNodeName": guest.node}
+        if not self._is_virtinks:
+            intent |= {
+                "phase": Phase.PENDING,
+                "targetNodeName": None,
+                "backend": guest.backend,
+                "vmName": guest.name,
+                "vmUID": guest.uid,
+                "sourceInstance": guest.instance or None,
+                "attempts": move.attempt,
+                "startedAt": move.started_at.isoformat(),
+            }
+        await self._tell("Migrating", f"moving {guest.name} off {guest.node}", intent)
+        refusal = await step(steps.BEGIN_MOVE, move, f"Ask {guest.backend} to move {guest.name}")
+        if refusal.failure:
+            self.move = None
+            raise failure(refusal.failure.reason, refusal.failure.message)
+
+    async def _see_out(
+        self, move: Move, *, may_retry: bool = False, stop: Failure | None = None
+    ) -> Sighting:
+        """Follow the move to its end, record that, and only then release the guest."""
+        while True:
+            seen = await self._follow(move, stop)
+            retry = may_retry and seen.retryable and not seen.overdue
+            finish = uninterrupted if retry else regardless
+            if await finish(self._record_and_release(move, seen, stop, retry=retry)):
+                return seen
+
+    async def _follow(self, move: Move, stop: Failure | None) -> Sighting:
+        seen = None
+        while True:
+            following = Following(owner=self.owner, move=move, seen=seen, abort=stop is not None)
+            seen = await step(steps.FOLLOW_MOVE, following, "Stop if safe" if stop else "Follow")
+            if seen.is_final:
+                return seen
+            doing = ": ".join(filter(None, [_DOING[seen.phase], seen.note]))
+            if stop:
+                message = f"{stop.reason}, but phase {seen.phase} must run its course: {doing}"
+                reason = "Overdue" if seen.overdue else "Stopping"
+                await self._tell(reason, message, _place(seen), warning=True)
+            elif seen.overdue:
+                allowed = (move.deadline - move.started_at).total_seconds()
+                raise failure("TimedOut", f"gave up after {allowed:.0f} s, while {doing}")
+            else:
+                await self._tell(seen.phase, doing, _place(seen))
+
+    async def _record_and_release(
+        self, move: Move, seen: Sighting, stop: Failure | None, *, retry: bool
+    ) -> bool:
+        guest = move.guest
+        if seen.failure is None:
+            message = f"{guest.name} moved from {guest.node} to {seen.target_node}"
+            late = "; it was too late to stop" if stop else ""
+            await self._conclude("Migrated", message + late, _place(seen), "Ready")
+        elif retry:
+            message = f"attempt {move.attempt} failed: {seen.failure.message}; retrying"
+            await self._tell(seen.failure.reason, message, {"phase": Phase.PENDING}, warning=True)
+        else:
+            await self._fail(stop if stop and seen.failure.reason not in _FATAL else seen.failure)
+        if released := await step(steps.RELEASE_GUEST, move, f"Release {guest.name}"):
+            self.move = None
+        else:
+            self.concluded = False
+        return released
+
+    async def _give_up(self, cause: Failure) -> MigrationResult | None:
+        """Returns a result if the guest moved all the same."""
+        if self.concluded:
+            return None
+        if (move := self.move) is None:
+            await self._fail(cause)
+            return None
+        seen = await self._see_out(move, stop=cause)
+        return None if seen.failure else _migrated(move, seen)
+
+    async def _not_needed(self, guest: Guest) -> MigrationResult:
+        fields: Object = {"phase": Phase.SUCCEEDED, "targetNodeName": guest.node}
+        await self._conclude("NotNeeded", f"{guest.name} is on {guest.node}", fields, "Ready")
+        return MigrationResult(outcome="NotNeeded", backend=guest.backend, target_node=guest.node)
+
+    async def _fail(self, cause: Failure) -> None:
+        cancelled = cause == _CANCELLED and not self._is_virtinks
+        phase = Phase.CANCELLED if cancelled else Phase.FAILED
+        await self._conclude(cause.reason, cause.message, {"phase": phase}, "Stalled")
+
+    async def _conclude(self, reason: str, message: str, fields: Object, state: State) -> None:
+        self.concluded = True
+        await self._tell(reason, message, fields, state=state)
+
+    async def _tell(
+        self,
+        reason: str,
+        message: str,
+        fields: Object,
+        *,
+        state: State = "Reconciling",
+        warning: bool = False,
+    ) -> None:
+        own = {} if self._is_virtinks else {"reason": reason}
+        await self.report(reason, message, fields | own, state=state, warning=warning)
+
+    async def _close(self) -> None:
+        await self.undo.run()
+        if not self._is_virtinks:
+            await self.change_finalizers(remove=[FINALIZER])
+
+    @property
+    def _ticket(self) -> str:
+        return ticket_of(self.owner, workflow.info().workflow_id)
+
+    @property
+    def _is_virtinks(self) -> bool:
+        """Virtink's kind has three status fields, and its webhook can trap a finalizer."""
+        return self.owner is not None and self.owner.kind == VIRTINK_MIGRATION.kind
+
+
+def _is_in_place(request: MigrationRequest, move: Move) -> bool:
+    guest = move.guest
+    if not guest.node or guest.held_by:
+        return False
+    has_left = request.departure is not None and guest.node != request.departure.node
+    return has_left or (guest.node == move.target_node and not guest.obstacle)
+
+
+def _place(seen: Sighting) -> Object:
+    return {"phase": seen.phase} | (
+        {"targetNodeName": seen.target_node} if seen.target_node else {}
+    )
+
+
+def _migrated(move: Move, seen: Sighting) -> MigrationResult:
+    return MigrationResult(
+        outcome="Migrated",
+        backend=move.guest.backend,
+        source_node=move.guest.node,
+        target_node=seen.target_node,
+        attempts=move.attempt,
+    )
