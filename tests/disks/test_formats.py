@@ -77,6 +77,14 @@ def test_a_truncated_image_is_refused(tmp_path, raw, name):
     assert not (tmp_path / "spool/staged").exists()
 
 
+def test_what_a_killed_workers_qemu_img_still_writes_does_no_harm(tmp_path, raw):
+    image, spool = converted(raw, "vdi").read_bytes(), tmp_path / "spool"
+    with decode(image, spool).open("r+b") as orphan:
+        decode(image, spool)
+        orphan.write(b"late")
+    assert same_disk(raw, spool / "data")
+
+
 def test_a_raw_disk_stays_raw_whatever_its_guest_wrote_first(tmp_path, raw):
     image = converted(raw, "qcow2")
     assert same_disk(image, decode(image.read_bytes(), tmp_path / "spool", "raw"))

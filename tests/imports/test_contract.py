@@ -72,6 +72,7 @@ def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, dest
     run.assert_same_bytes()
 
 
+@pytest.mark.slow
 def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
     destination.fetcher(origin.lab).hold(origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)

@@ -102,6 +102,8 @@ def _staged(read: Read, transfer: Transfer) -> Iterator[Path]:
     try:
         with writing_to(transfer.directory):
             transfer.directory.mkdir(parents=True, exist_ok=True)
+            # A new file: a killed worker's qemu-img may still be reading the old one.
+            path.unlink(missing_ok=True)
             with path.open("wb") as file:
                 while block := read(MIB):
                     if block == bytes(len(block)):

@@ -54,6 +54,8 @@ def convert(program: str, path: Path, name: str, transfer: Transfer) -> None:
         info = json.load(out)
     if info.get("backing-filename"):
         raise BadDisk(f"the {name} disk refers to a backing file; flatten it", "ExternalReference")
+    # A killed worker's qemu-img may still hold a lock on the old file, and write to it.
+    (transfer.directory / "data").unlink(missing_ok=True)
     with transfer.create(info["virtual-size"]) as disk:
         # qemu-img reads zeros past the end of a file, and would call a cut disk whole.
         with _run(transfer, name, program, "map", "--output=json", source) as out:
