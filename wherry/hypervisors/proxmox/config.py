@@ -178,7 +178,7 @@ def _options(value: str) -> dict[str, str]:
 
 
 def _nic(value: str) -> dict[str, str]:
-    options = {}
+    options: dict[str, str] = {}
     for name, _, text in (part.partition("=") for part in value.split(",")):
         if name != "macaddr" and (not text or _MAC.fullmatch(text)):
             options |= {"model": name} | ({"macaddr": text.upper()} if text else {})

@@ -192,7 +192,7 @@ class Session:
                 "Cookie": f"PVEAuthCookie={granted['ticket']}",
                 "CSRFPreventionToken": granted["CSRFPreventionToken"],
             }
-        self._http.headers = {**self._http.headers, **headers}  # type: ignore[assignment]
+        self._http.headers = {**self._http.headers, **headers}
         if "!" in login.user:
             self._send("get", "version", {})
 

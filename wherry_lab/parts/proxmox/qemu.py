@@ -74,7 +74,7 @@ def create(call: Call, node: str) -> str:
 def clone(call: Call, source: Guest) -> str:
     call.allow("newid", "name", "description", "full", "target", "storage", "format", "pool")
     cluster, params, vmid = call.cluster, call.params, call.guest_id("newid")
-    labels = {key: params[key] for key in ("name", "description") if key in params}
+    labels = {key: value for key, value in params.items() if key in ("name", "description")}
     settings.verify(labels, call.user)
     source.check_unlocked()
     target, storage = params.get("target", source.node), params.get("storage")
