@@ -17,6 +17,7 @@ from wherry.contracts.migrations import (
 )
 from wherry.errors import Permanent
 from wherry.migrations import Backends
+from wherry.migrations.base import Context
 from wherry.resources.base import Object, dig
 from wherry.resources.migrations import LiveMigrationStatus, is_over
 
@@ -25,7 +26,7 @@ _SETTLING_SECONDS = 120
 
 
 def backends(at: Attempt) -> Backends:
-    return Backends(at.kube, at.settings)
+    return Backends(Context(at.kube, at.settings, at.env.shared, at.holder, at.lock))
 
 
 def _left(deadline: datetime) -> float:

@@ -201,6 +201,7 @@ def test_a_lock_whose_request_and_run_are_both_gone_is_swept(pool):
         assert pool.has_moved(name) == (phase in TOO_LATE)
 
 
+@pytest.mark.slow
 async def test_the_lock_of_a_programs_terminated_run_is_swept(pool, temporal):
     pool.add_vms("vm")
     pool.hold("Scheduling")

@@ -131,6 +131,7 @@ def test_an_unschedulable_target_is_explained_and_given_up(pool):
     assert not pool.has_moved("ours") and not pool.has_moved("theirs")
 
 
+@pytest.mark.slow
 def test_retries_are_bounded_and_virtinks_kind_has_none(pool):
     pool.add_vms("once", "always", "theirs")
     pool.lab.virtink.fail(pool.namespace, "once", "target")

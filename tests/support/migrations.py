@@ -3,8 +3,8 @@
 Import the `pool` fixture into a test module or its conftest.
 """
 
+import secrets
 from dataclasses import dataclass
-from itertools import count
 
 import pytest
 
@@ -26,7 +26,7 @@ UNMIGRATABLE = {"volumes": [{"name": "root", "containerDisk": {"image": "ubuntu"
 class Request:
     """A VirtualMachineMigration, LiveMigration or NodeEvacuation."""
 
-    pool: "Pool"
+    pool: "Requests"
     resource: Resource
     name: str
     uid: str
@@ -85,14 +85,32 @@ class Request:
         self.pool.api.delete(*self.key)
 
 
-class Pool:
+class Requests:
+    """Asks for migrations in one namespace."""
+
+    def __init__(self, lab, namespace):
+        self.lab, self.api, self.namespace = lab, lab.api, namespace
+
+    def request(self, resource, spec, **metadata):
+        name = f"request-{secrets.token_hex(4)}"
+        metadata |= {"name": name} | ({"namespace": self.namespace} if resource.namespaced else {})
+        made = self.api.create(resource, {"metadata": metadata, "spec": spec})
+        return Request(self, resource, name, made["metadata"]["uid"])
+
+    def vmm(self, name, **metadata):
+        return self.request(VMM, {"vmName": name}, **metadata)
+
+    def migrate(self, name, **spec):
+        return self.request(LIVE_MIGRATION, {"vmName": name, **spec})
+
+
+class Pool(Requests):
     """Three nodes that only this namespace's VMs select. Guests get QEMU only if `real`."""
 
     def __init__(self, lab, namespace, *, real=False):
-        self.lab, self.api, self.namespace = lab, lab.api, namespace
+        super().__init__(lab, namespace)
         self.nodes = [f"{namespace}-{letter}" for letter in "abc"]
         self.boots = {}
-        self._serial = count(1)
         for node in self.nodes:
             lab.kubelet.add_node(node, {POOL_LABEL: namespace})
         if not real:
@@ -147,18 +165,6 @@ class Pool:
 
     def is_cordoned(self, node):
         return dig(self.api.get(NODE, None, node), "spec", "unschedulable", default=False)
-
-    def request(self, resource, spec, **metadata):
-        name = f"{self.namespace}-{next(self._serial)}"
-        metadata |= {"name": name} | ({"namespace": self.namespace} if resource.namespaced else {})
-        made = self.api.create(resource, {"metadata": metadata, "spec": spec})
-        return Request(self, resource, name, made["metadata"]["uid"])
-
-    def vmm(self, name, **metadata):
-        return self.request(VMM, {"vmName": name}, **metadata)
-
-    def migrate(self, name, **spec):
-        return self.request(LIVE_MIGRATION, {"vmName": name, **spec})
 
     def evacuate(self, node=None, **spec):
         return self.request(EVACUATION, {"nodeName": node or self.nodes[0], **spec})

@@ -4,23 +4,23 @@ from collections.abc import Callable
 
 from wherry.contracts.migrations import Guest
 from wherry.errors import Permanent
-from wherry.kube.client import Kube
-from wherry.migrations.base import Backend
+from wherry.migrations.base import Backend, Context
 from wherry.migrations.kubevirt import KubeVirt
+from wherry.migrations.proxmox import Proxmox
 from wherry.migrations.virtink import Virtink
 from wherry.resources.migrations import BackendName
-from wherry.settings import Settings
 
-_BACKENDS: dict[BackendName, Callable[[Kube, Settings], Backend]] = {
+_BACKENDS: dict[BackendName, Callable[[Context], Backend]] = {
     "Virtink": Virtink,
     "KubeVirt": KubeVirt,
+    "Proxmox": Proxmox,
 }
 
 
 class Backends:
-    def __init__(self, kube: Kube, settings: Settings) -> None:
-        self._kube = kube
-        self._all = {name: make(kube, settings) for name, make in _BACKENDS.items()}
+    def __init__(self, context: Context) -> None:
+        self._kube = context.kube
+        self._all = {name: make(context) for name, make in _BACKENDS.items()}
 
     def __getitem__(self, name: BackendName) -> Backend:
         return self._all[name]
@@ -44,7 +44,13 @@ class Backends:
         if not found:
             among = " or ".join(one.name for one in asked)
             raise Permanent("VMNotFound", f"there is no {among} VM {namespace}/{name}")
+        # A namesake that the request may not touch makes nothing ambiguous.
+        found = [guest for guest in found if not _is_forbidden(guest)] or found
         if len(found) > 1:
             both = " and ".join(guest.backend for guest in found)
             raise Permanent("AmbiguousVM", f"{both} each have a VM {name}; set spec.backend")
         return found[0]
+
+
+def _is_forbidden(guest: Guest) -> bool:
+    return guest.obstacle is not None and guest.obstacle.reason == "CrossNamespaceReference"

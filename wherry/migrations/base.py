@@ -1,12 +1,28 @@
 """What a migration backend must do."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.errors import Permanent
+from wherry.kube.client import Kube
+from wherry.kube.locks import Holder, Lock
 from wherry.kube.wakeups import On
+from wherry.machines.provider import Shared
 from wherry.resources.base import Kind, Object, find_condition
 from wherry.resources.migrations import BackendName
+from wherry.settings import Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    kube: Kube
+    settings: Settings
+    shared: Shared
+    holder: Holder
+    lock: Callable[[str], Lock]
 
 
 class Backend(Protocol):
@@ -55,11 +71,20 @@ def busy(name: str, holder: str) -> Failure:
     return Failure(reason="VMBusy", message=f"{name} is held by another migration ({holder})")
 
 
-def objection(pinned: Guest, now: Guest | None) -> Failure | None:
-    """Why the guest that was inspected cannot be moved any more."""
+def stopped(name: str) -> Sighting:
+    return Sighting.failed("VMStopped", f"{name} crashed or stopped during the migration")
+
+
+def deleted(name: str) -> Sighting:
+    return Sighting.failed("VMDeleted", f"{name} was deleted during the migration")
+
+
+def require_movable(pinned: Guest, now: Guest | None) -> None:
+    """Refuse unless the guest is still the one that was inspected, and nothing is in the way."""
     if now is None or now.uid != pinned.uid:
-        return Failure(reason="VMDeleted", message=f"{pinned.name} was deleted")
-    if not now.obstacle and (now.instance, now.node) != (pinned.instance, pinned.node):
+        raise Permanent("VMDeleted", f"{pinned.name} was deleted")
+    if now.obstacle:
+        raise Permanent(now.obstacle.reason, now.obstacle.message)
+    if (now.instance, now.node) != (pinned.instance, pinned.node):
         message = f"{pinned.name} was restarted or moved by something else, and is left alone"
-        return Failure(reason="VMChanged", message=message)
-    return now.obstacle
+        raise Permanent("VMChanged", message)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import Guest, Move, Sighting
 from wherry.errors import Permanent
-from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.wakeups import On
 from wherry.migrations import base
@@ -13,7 +12,6 @@ from wherry.names import digest, suffixed
 from wherry.resources.base import OWNER_LABEL, Object, dig, find_condition, is_deleting, labels
 from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI, NODE
 from wherry.resources.migrations import KUBEVIRT_MIGRATION, BackendName, Phase
-from wherry.settings import Settings
 
 _HOSTNAME = "kubernetes.io/hostname"
 _ENDED = ("Succeeded", "Failed")
@@ -30,8 +28,8 @@ class KubeVirt:
     name: BackendName = "KubeVirt"
     kind = KUBEVIRT_VMI
 
-    def __init__(self, kube: Kube, settings: Settings) -> None:
-        self._kube = kube
+    def __init__(self, context: base.Context) -> None:
+        self._kube = context.kube
 
     async def find(self, namespace: str, name: str) -> Guest | None:
         if instance := await self._kube.get(KUBEVIRT_VMI, namespace, name):
@@ -57,8 +55,7 @@ class KubeVirt:
         guest = move.guest
         if await self._request(move):
             return
-        if failure := base.objection(guest, await self.find(guest.namespace, guest.name)):
-            raise Permanent(failure.reason, failure.message)
+        base.require_movable(guest, await self.find(guest.namespace, guest.name))
         meta = {
             "namespace": guest.namespace,
             "name": _name(move),
@@ -91,8 +88,7 @@ class KubeVirt:
             or is_deleting(instance)
             or dig(instance, "status", "phase") in _ENDED
         ):
-            message = f"{guest.name} crashed or stopped during the migration"
-            return Sighting.failed("VMStopped", message)
+            return base.stopped(guest.name)
         node = instance["status"].get("nodeName")
         if request is None and node != guest.node:
             return Sighting(phase=Phase.SUCCEEDED, target_node=node)

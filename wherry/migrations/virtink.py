@@ -12,14 +12,13 @@ from pydantic import PositiveFloat
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import Guest, Move, Sighting
 from wherry.errors import Permanent
-from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, NotFound
 from wherry.kube.wakeups import On
 from wherry.migrations import base
 from wherry.resources.base import Object, dig, find_condition, is_deleting
 from wherry.resources.foreign import EVENT, POD
 from wherry.resources.migrations import FINAL_PHASES, VIRTINK_VM, BackendName, Phase
-from wherry.settings import EnvSettings, Settings
+from wherry.settings import EnvSettings
 
 # Not TargetReady: the source starts sending before it writes the next phase.
 _STOPPABLE = (Phase.PENDING, Phase.SCHEDULING, Phase.SCHEDULED)
@@ -32,7 +31,7 @@ class VirtinkSettings(EnvSettings):
     """How long a source must outlive a failed transfer. Virtink's daemon polls every 15 s."""
 
 
-def lock_of(vm: Object | None) -> Object:
+def _lock(vm: Object | None) -> Object:
     lock: Object = dig(vm, "status", "migration", default={})
     return lock
 
@@ -41,8 +40,9 @@ class Virtink:
     name: BackendName = "Virtink"
     kind = VIRTINK_VM
 
-    def __init__(self, kube: Kube, settings: Settings) -> None:
-        self._kube = kube
+    def __init__(self, context: base.Context) -> None:
+        self._kube = context.kube
+        self._settle_seconds = context.shared(VirtinkSettings).virtink_settle_seconds
 
     async def find(self, namespace: str, name: str) -> Guest | None:
         vm = await self._kube.get(VIRTINK_VM, namespace, name)
@@ -52,7 +52,7 @@ class Virtink:
         return [
             _guest(vm)
             for vm in await self._kube.list(VIRTINK_VM)
-            if node in (dig(vm, "status", "nodeName"), lock_of(vm).get("targetNodeName"))
+            if node in (dig(vm, "status", "nodeName"), _lock(vm).get("targetNodeName"))
             and vm["status"].get("phase") not in _ENDED
         ]
 
@@ -65,15 +65,15 @@ class Virtink:
             raise Permanent("TargetNotSupported", message)
 
         def take(vm: Object) -> None:
-            if lock_of(vm).get("uid") != move.ticket:
-                _refuse(base.objection(move.guest, _guest(vm)))
+            if _lock(vm).get("uid") != move.ticket:
+                base.require_movable(move.guest, _guest(vm))
                 vm["status"]["migration"] = {"uid": move.ticket}
 
         guest = move.guest
         if not await self._kube.change(
             VIRTINK_VM, guest.namespace, guest.name, take, uid=guest.uid, status=True
         ):
-            _refuse(base.objection(guest, None))
+            base.require_movable(guest, None)
 
     async def look(self, move: Move, *, abort: bool) -> Sighting:
         settled = False
@@ -81,7 +81,7 @@ class Virtink:
             vm = await self._read(move)
             if vm is None or not _holds(move, vm):
                 return await self._without_lock(move, vm)
-            lock = lock_of(vm)
+            lock = _lock(vm)
             phase = Phase(lock.get("phase") or Phase.PENDING)
             if abort and phase in _STOPPABLE:
                 await self._write(vm, lock | {"phase": Phase.FAILED})
@@ -96,12 +96,12 @@ class Virtink:
             elif settled:
                 return await self._sighting(vm, phase)
             else:
-                await asyncio.sleep(VirtinkSettings().virtink_settle_seconds)
+                await asyncio.sleep(self._settle_seconds)
                 settled = True
 
     async def release(self, move: Move) -> bool:
         while (vm := await self._read(move)) and _holds(move, vm):
-            lock = lock_of(vm)
+            lock = _lock(vm)
             if lock.get("phase") not in FINAL_PHASES:
                 return False
             if _failed_in_transfer(lock) and await self._source_phase(vm) != "Running":
@@ -131,7 +131,7 @@ class Virtink:
         return str(dig(pod, "status", "phase", default="gone"))
 
     async def _sighting(self, vm: Object, phase: Phase) -> Sighting:
-        lock = lock_of(vm)
+        lock = _lock(vm)
         seen = Sighting(phase=phase)
         if phase == Phase.FAILED and _failed_in_transfer(lock):
             why = await self._complaint(vm) or "the transfer broke off"
@@ -150,7 +150,7 @@ class Virtink:
 
     async def _complaint(self, vm: Object) -> str | None:
         """The lock carries no reason; the daemon's Event since the target pod was made may."""
-        meta, target = vm["metadata"], await self._pod(vm, lock_of(vm).get("targetVMPodName"))
+        meta, target = vm["metadata"], await self._pod(vm, _lock(vm).get("targetVMPodName"))
         wanted = f"involvedObject.uid={meta['uid']},reason=FailedMigrate"
         events = await self._kube.list(EVENT, meta["namespace"], fields=wanted)
         dated = [(event.get("lastTimestamp") or "", event["message"]) for event in events]
@@ -161,17 +161,17 @@ class Virtink:
         """A lock that has vanished is never taken again; the VM tells what became of the move."""
         guest = move.guest
         if vm is None or is_deleting(vm):
-            return Sighting.failed("VMDeleted", f"{guest.name} was deleted during the migration")
+            return base.deleted(guest.name)
         status = vm.get("status") or {}
         if status.get("phase") == "Running" and status.get("vmPodUID") == guest.instance:
             return Sighting.failed("LockLost", f"something else cleared the lock on {guest.name}")
         if status.get("phase") == "Running" and _received(await self._pod(vm, status["vmPodName"])):
             return Sighting(phase=Phase.SUCCEEDED, target_node=status["nodeName"])
-        return Sighting.failed("VMStopped", f"{guest.name} crashed or stopped during the migration")
+        return base.stopped(guest.name)
 
 
 def _guest(vm: Object) -> Guest:
-    meta, status, lock = vm["metadata"], vm.get("status") or {}, lock_of(vm)
+    meta, status, lock = vm["metadata"], vm.get("status") or {}, _lock(vm)
     name, phase = meta["name"], status.get("phase")
     obstacle: Failure | None
     if is_deleting(vm):
@@ -199,7 +199,7 @@ def _guest(vm: Object) -> Guest:
 def _holds(move: Move, vm: Object) -> bool:
     # Virtink erases the lock of a VM that has ended or is being deleted.
     alive = not is_deleting(vm) and dig(vm, "status", "phase") not in _ENDED
-    return alive and lock_of(vm).get("uid") == move.ticket
+    return alive and _lock(vm).get("uid") == move.ticket
 
 
 def _failed_in_transfer(lock: Object) -> bool:
@@ -213,8 +213,3 @@ def _received(pod: Object) -> bool:
         for container in dig(pod, "spec", "containers", default=[])
         for variable in container.get("env", [])
     )
-
-
-def _refuse(failure: Failure | None) -> None:
-    if failure:
-        raise Permanent(failure.reason, failure.message)

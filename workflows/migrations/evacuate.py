@@ -189,12 +189,12 @@ class EvacuateNode(Lifecycle):
 
     async def _note(self, vm: Evacuee, message: str) -> None:
         self.vms[vm.id] = vm
-        fields = self._summary() | {"vms": [vm.wire()]}
+        fields = self._summary() | {"vms": [_row(vm)]}
         await self.report(vm.reason or vm.state, message, fields, warning=vm.state == "Failed")
 
     def _summary(self) -> Object:
         moved = sum(vm.state == "Moved" for vm in self.vms.values())
-        vms = [vm.wire() for vm in self.vms.values()]
+        vms = [_row(vm) for vm in self.vms.values()]
         return {"progress": f"{moved}/{len(vms)}", "vms": vms}
 
     def _order(self, *, uncordon: bool = False) -> NodeOrder:
@@ -210,6 +210,11 @@ class EvacuateNode(Lifecycle):
 
 def _id(guest: Guest) -> str:
     return f"{guest.backend}/{guest.path}"
+
+
+def _row(vm: Evacuee) -> Object:
+    """Rows are merged into status, where null removes a field."""
+    return {name: value or None for name, value in vm.wire().items()}
 
 
 def _child_id(vm: Evacuee) -> str:

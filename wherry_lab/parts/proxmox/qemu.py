@@ -84,7 +84,7 @@ def clone(call: Call, source: Guest) -> str:
         settings.check_storage(storage)
     if target not in NODES:
         raise Refusal(f"no such cluster node '{target}'")
-    if target != source.node and (_local_disks(source) or storage not in (None, SHARED_STORAGE)):
+    if target != source.node and (local_disks(source) or storage not in (None, SHARED_STORAGE)):
         raise Refusal(f"can't clone VM to node '{target}' (VM uses local storage)")
     if vmid in cluster.guests:
         raise Refusal(f"unable to create VM {vmid}: config file already exists")
@@ -257,7 +257,7 @@ def destroy(call: Call, guest: Guest) -> str:
     return call.task(guest, "qmdestroy", effect)
 
 
-def _local_disks(guest: Guest) -> list[str]:
+def local_disks(guest: Guest) -> list[str]:
     disks = [value for key, value in guest.config.items() if settings.is_disk(key, value)]
     return [disk.partition(",")[0] for disk in disks if not disk.startswith(f"{SHARED_STORAGE}:")]
 

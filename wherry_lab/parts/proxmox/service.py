@@ -9,7 +9,7 @@ from collections import Counter, deque
 from urllib.parse import parse_qsl, unquote
 
 from wherry_lab.base import Object
-from wherry_lab.parts.proxmox import qemu
+from wherry_lab.parts.proxmox import migration, qemu
 from wherry_lab.parts.proxmox.cluster import NODES, Cluster, Guest, Refusal, bad_parameter
 from wherry_lab.parts.proxmox.qemu import Call
 from wherry_lab.web import HangUp, Reply, Request
@@ -17,6 +17,7 @@ from wherry_lab.web import HangUp, Reply, Request
 USERNAME = "root@pam"
 TOKEN_ID = "wherry@pve!lab"
 VERSION = {"version": "9.1.5", "release": "9.1", "repoid": "0123456789abcdef"}
+_GUEST_CALLS = qemu.CALLS | migration.CALLS
 _TICKET_SECONDS = 7200
 _REFUSAL_DELAY = 0.3  # A tenth of the real one.
 
@@ -88,7 +89,7 @@ class Service:
                 here = (g for g in cluster.guests.values() if (g.node, g.type) == (node, "qemu"))
                 return [guest.summary() for guest in here if not guest.hidden]
             case _, "qemu", vmid, *rest if vmid.isdecimal():
-                if handler := qemu.CALLS.get((method, "/".join(rest))):
+                if handler := _GUEST_CALLS.get((method, "/".join(rest))):
                     return handler(call, cluster.guest_on(node, int(vmid)))
             case "GET", "tasks":
                 return self._tasks(call, node)

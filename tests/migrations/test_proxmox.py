@@ -1,0 +1,99 @@
+"""LiveMigration of managed Proxmox guests."""
+
+import json
+
+import pytest
+
+from tests.support.machines import ProxmoxMachine
+from tests.support.migrations import Requests
+from tests.support.needs import need_upstream
+from tests.support.runs import on_run
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def system(lab):
+    return Requests(lab, "wherry-system")
+
+
+@pytest.fixture
+def machine(lab):
+    made = ProxmoxMachine(lab).ready()
+    yield made
+    lab.proxmox.misbehave(hold=[], fail={}, down_nodes=[])
+    made.delete()
+
+
+def moves(machine):
+    return machine.guest["history"].count("migrate")
+
+
+def test_a_guest_moves_and_its_machine_follows_without_fighting(lab, system, machine):
+    lab.proxmox.misbehave(hold=["qmigrate"], lose_replies=["qmigrate"])
+    (request := system.migrate(machine.name, targetNode="pve3")).reaches("Running")
+    assert system.migrate(machine.name).ends("Failed")["reason"] == "VMBusy"
+    machine.patch(spec={"additionalConfig": {"onboot": "1"}})
+    lab.proxmox.misbehave(hold=[])
+
+    status = request.ends("Succeeded")
+    assert (status["backend"], status["sourceNodeName"]) == ("Proxmox", "pve1")
+    eventually(lambda: machine.ready().qemu["node"] == "pve3")
+    history = machine.guest["history"]
+    assert history[history.index("start") :] == ["start", "migrate", "configure"]
+
+    lab.proxmox.misbehave(down_nodes=["pve1"])
+    assert system.migrate(machine.name).ends("Succeeded")["targetNodeName"] == "pve2"
+    assert (machine.guest["node"], machine.guest["status"]) == ("pve2", "running")
+
+
+def test_a_cancel_aborts_the_task_even_of_a_terminated_run(lab, system, machine):
+    lab.proxmox.misbehave(hold=["qmigrate"])
+    (request := system.migrate(machine.name)).reaches("Running")
+    on_run(lab, request.workflow_id, lambda run: run.terminate())
+    request.cancel()
+
+    request.ends("Cancelled")
+    guest = machine.guest
+    assert (guest["node"], guest["status"], guest["config"].get("lock")) == (
+        "pve1",
+        "running",
+        None,
+    )
+
+
+def test_an_ha_guest_with_a_local_disk_is_followed_through_a_retry(lab, system, machine):
+    lab.proxmox.tamper(machine.guest["vmid"], ha=True, config={"scsi1": "local-lvm:4"})
+    lab.proxmox.misbehave(hold=["hacrm"], fail={"qmigrate": "migration aborted"})
+    request = system.migrate(machine.name)
+    assert "HA manager" in request.reaches("Scheduling")["message"]
+    lab.proxmox.misbehave(hold=[])
+    assert "migration aborted" in request.says("TransferFailed")
+    lab.proxmox.misbehave(fail={})
+
+    status = request.ends("Succeeded")
+    assert status["attempts"] > 1
+    assert (machine.guest["node"], moves(machine)) == (status["targetNodeName"], 1)
+
+
+def test_each_refusal_has_a_reason(lab, system, namespace, machine):
+    def refusal(requests=system, **spec):
+        return requests.migrate(machine.name, **spec).ends("Failed")["reason"]
+
+    assert refusal(Requests(lab, namespace)) == "CrossNamespaceReference"
+    assert refusal(targetNode="pve9") == "NoTarget"
+    lab.proxmox.tamper(machine.guest["vmid"], config={"hostpci0": "0000:01:00.0"})
+    assert refusal() == "NotMigratable"
+    assert moves(machine) == 0
+
+
+def test_the_calls_fit_proxmoxs_api(lab, system, machine):
+    schemas = [need_upstream(f"machines/proxmox/api/pve-{v}-schema.json") for v in ("8", "9.1")]
+    system.migrate(machine.name).ends("Succeeded")
+    calls = [one for one in lab.proxmox.exchanges() if one["path"].endswith("/migrate")]
+
+    assert {call["method"] for call in calls} == {"GET", "POST"}
+    for schema in schemas:
+        methods = json.loads(schema.read_text())["/nodes/{node}/qemu/{vmid}/migrate"]
+        for call in calls:
+            known = methods[call["method"]]["parameters"]["properties"]
+            assert call["params"].keys() <= known.keys()

@@ -1,0 +1,223 @@
+"""Proxmox VE: a migration is a task on the source node, for a guest that wherry manages.
+
+A task bears no mark of its caller, and its id may be lost with a worker. So a guest's `instance`
+notes its newest migration task at inspection, and attempt n is the nth task after that one.
+"""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from wherry.contracts.base import Failure
+from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.errors import Permanent
+from wherry.hypervisors.proxmox import guests
+from wherry.hypervisors.proxmox.connections import Connections
+from wherry.hypervisors.proxmox.session import Session
+from wherry.kube.locks import Lock
+from wherry.kube.secrets import check_reference
+from wherry.kube.wakeups import On
+from wherry.machines.marker import marked_owner
+from wherry.migrations import base
+from wherry.resources.base import Object, dig, is_deleting
+from wherry.resources.migrations import BackendName, Phase
+from wherry.resources.proxmox import PROXMOX_VM, connection_of
+
+_QUEUED, _TRANSFER = "hamigrate", "qmigrate"
+
+
+@dataclass(frozen=True, order=True)
+class _Task:
+    serial: str
+    """Start time, process start and pid, in fixed-width hex, which sort as the tasks began."""
+    type: str
+    upid: str
+
+    @classmethod
+    def of(cls, upid: str) -> "_Task":
+        _, _, pid, pstart, started, type_, *_ = upid.split(":")
+        return cls(f"{started}.{pstart:0>12}.{pid}", type_, upid)
+
+    @property
+    def path(self) -> str:
+        return f"nodes/{self.upid.split(':')[1]}/tasks/{self.upid}"
+
+
+class Proxmox:
+    name: BackendName = "Proxmox"
+    kind = PROXMOX_VM
+
+    def __init__(self, context: base.Context) -> None:
+        self._context = context
+
+    async def find(self, namespace: str, name: str) -> Guest | None:
+        if (machine := await self._machine(namespace, name)) is None:
+            return None
+        uid, vmid = machine["metadata"]["uid"], dig(machine, "status", "status", "id")
+        facts: Object = {"backend": self.name, "namespace": namespace, "name": name, "uid": uid}
+        if obstacle := self._forbidden(machine):
+            return Guest(**facts, obstacle=obstacle)
+        if is_deleting(machine):
+            return Guest(**facts, obstacle=base.being_deleted(name))
+        if not vmid:
+            return Guest(**facts, obstacle=base.not_running(name, "not created"), settling=True)
+        session = await self._session(machine)
+        found = await guests.locate(session, vmid, dig(machine, "status", "status", "node"))
+        if not found or marked_owner(found.config.get("description")) != uid:
+            message = f"guest {vmid} is gone, or does not bear the marker of {name}"
+            return Guest(**facts, obstacle=Failure(reason="NotManaged", message=message))
+        newest = max((task.serial for task in await _tasks(session, found.node, vmid)), default="")
+        obstacle = await _obstacle(session, name, found)
+        return Guest(**facts, node=found.node, instance=f"{vmid}/{newest}", obstacle=obstacle)
+
+    async def residents(self, node: str) -> list[Guest]:
+        return []  # Its nodes are not Kubernetes nodes.
+
+    def changes(self, guest: Guest) -> list[On]:
+        return []
+
+    async def begin(self, move: Move) -> None:
+        # Two runs with one login could not tell their tasks apart.
+        if others := await self._claim(move).acquire(self._context.holder):
+            raise Permanent("VMBusy", base.busy(move.guest.name, str(others[0])).message)
+        try:
+            await self._start(move)
+        except Permanent:
+            await self.release(move)
+            raise
+
+    async def _start(self, move: Move) -> None:
+        guest, session = move.guest, await self._session_of(move)
+        if session and await _own_tasks(session, move):
+            return
+        now = await self.find(guest.namespace, guest.name)
+        if now and now.instance.partition("/")[0] == str(_vmid(move)):
+            now = now.model_copy(update={"instance": guest.instance})  # Earlier attempts are ours.
+        base.require_movable(guest, now)
+        assert session
+        path = f"nodes/{guest.node}/qemu/{_vmid(move)}/migrate"
+        checks = await session.get(path)
+        disks = {"with-local-disks": 1} if checks.get("local_disks") else {}
+        target = _target(move, checks, await session.get("nodes"))
+        await session.call("post", path, target=target, online=1, **disks)
+
+    async def look(self, move: Move, *, abort: bool) -> Sighting:
+        if (session := await self._session_of(move)) is None:
+            return base.deleted(move.guest.name)
+        if not (tasks := await _own_tasks(session, move)):
+            return Sighting.failed("Aborted", "Proxmox has no task for this migration")
+        task = tasks[-1]
+        status = await session.get(f"{task.path}/status")
+        outcome = status.get("exitstatus", "unexpected status")
+        if task.type == _QUEUED and (status["status"] != "stopped" or outcome == "OK"):
+            if abort and datetime.now(UTC) >= move.deadline:
+                return Sighting.failed("TimedOut", "the HA manager has not acted on the request")
+            return Sighting(phase=Phase.SCHEDULING, note="the HA manager has the request")
+        if status["status"] != "stopped":
+            if abort:
+                await session.call("delete", task.path)
+            return Sighting(phase=Phase.RUNNING, target_node=move.target_node)
+        return await _result(session, move, outcome)
+
+    async def release(self, move: Move) -> bool:
+        await self._claim(move).release(self._context.holder)
+        return True
+
+    def _claim(self, move: Move) -> Lock:
+        return self._context.lock(f"migration of machine {move.guest.uid}")
+
+    def _forbidden(self, machine: Object) -> Failure | None:
+        """A machine without a namespace counts as the system namespace's."""
+        settings, owner, meta = (
+            self._context.settings,
+            self._context.holder.owner,
+            machine["metadata"],
+        )
+        home = meta.get("namespace") or settings.system_namespace
+        try:
+            check_reference(settings, meta["name"], home, owner.namespace if owner else None)
+        except Permanent as error:
+            message = f"{meta['name']} is cluster-wide; put the migration in namespace {home}"
+            return Failure(reason=error.reason, message=message)
+        return None
+
+    async def _machine(self, namespace: str, name: str) -> Object | None:
+        # A listing, because the kind had namespaces in older releases of its CRD.
+        named = await self._context.kube.list(PROXMOX_VM, fields=f"metadata.name={name}")
+        return next((m for m in named if m["metadata"].get("namespace") in (None, namespace)), None)
+
+    async def _session(self, machine: Object) -> Session:
+        context, name = self._context, connection_of(machine["spec"])
+        return await context.shared(Connections).open(context.kube, context.settings, name)
+
+    async def _session_of(self, move: Move) -> Session | None:
+        machine = await self._machine(move.guest.namespace, move.guest.name)
+        same = machine and machine["metadata"]["uid"] == move.guest.uid
+        return await self._session(machine) if machine and same else None
+
+
+def _vmid(move: Move) -> int:
+    return int(move.guest.instance.partition("/")[0])
+
+
+async def _tasks(session: Session, node: str, vmid: int) -> list[_Task]:
+    path, found = f"nodes/{node}/tasks", []
+    for type_ in (_QUEUED, _TRANSFER):
+        found += await session.get(path, source="all", vmid=vmid, typefilter=type_)
+    return sorted(_Task.of(row["upid"]) for row in found)
+
+
+async def _own_tasks(session: Session, move: Move) -> list[_Task]:
+    """This attempt's task and, for an HA guest, the transfer that the manager made of it."""
+    attempts: list[list[_Task]] = []
+    for task in await _tasks(session, move.guest.node, _vmid(move)):
+        if task.serial <= move.guest.instance.partition("/")[2]:
+            continue
+        if task.type == _TRANSFER and attempts and attempts[-1][-1].type == _QUEUED:
+            attempts[-1].append(task)
+        else:
+            attempts.append([task])
+    return attempts[move.attempt - 1] if len(attempts) >= move.attempt else []
+
+
+async def _obstacle(session: Session, name: str, guest: guests.Guest) -> Failure | None:
+    if lock := guest.config.get("lock"):
+        return Failure(reason="VMBusy", message=f"{name} is locked in Proxmox ({lock})")
+    checks = await session.get(f"{guest.path}/migrate")
+    if not checks.get("running"):
+        return base.not_running(name, None)
+    if devices := checks.get("local_resources"):
+        message = f"{name} cannot be migrated: it uses its node's {', '.join(devices)}"
+        return Failure(reason="NotMigratable", message=message)
+    return None
+
+
+def _target(move: Move, checks: Object, nodes: list[Object]) -> str:
+    """The named node, or the one with most free memory; a retry takes the next."""
+    barred = {name for name, why in (checks.get("not_allowed_nodes") or {}).items() if why}
+    able = [
+        node["node"]
+        for node in sorted(nodes, key=lambda n: (n.get("mem", 0) - n.get("maxmem", 0), n["node"]))
+        if node["status"] == "online" and node["node"] not in {move.guest.node, *barred}
+    ]
+    if not able:
+        raise Permanent("NoTarget", f"no other node is online and can take {move.guest.name}")
+    if move.target_node and move.target_node not in able:
+        message = f"{move.target_node} cannot take {move.guest.name}; {', '.join(able)} can"
+        raise Permanent("NoTarget", message)
+    return move.target_node or str(able[(move.attempt - 1) % len(able)])
+
+
+async def _result(session: Session, move: Move, outcome: str) -> Sighting:
+    """Where the guest is decides: a task may fail, or be aborted, after the switch."""
+    guest = move.guest
+    found = await guests.locate(session, _vmid(move), guest.node)
+    if not found or marked_owner(found.config.get("description")) != guest.uid:
+        return base.deleted(guest.name)
+    if not await guests.is_running(session, found):
+        return base.stopped(guest.name)
+    if found.node != guest.node:
+        return Sighting(phase=Phase.SUCCEEDED, target_node=found.node)
+    if found.config.get("lock") == "migrate":
+        advice = f"check that no other node runs it, then `qm unlock {found.vmid}`"
+        return Sighting.failed("LeftLocked", f"Proxmox: {outcome}; the guest is locked: {advice}")
+    return Sighting.failed("TransferFailed", f"Proxmox: {outcome}", retryable=True)
