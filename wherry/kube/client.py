@@ -146,12 +146,13 @@ class Kube:
             headers={"Content-Type": "application/apply-patch+yaml"},
         )
 
-    async def replace(self, kind: Kind, obj: Object, *, status: bool = False) -> Object:
-        """Raises Conflict unless `obj` is the latest version."""
+    async def replace(
+        self, kind: Kind, obj: Object, *, status: bool = False, strict: bool = False
+    ) -> Object:
+        """Raises Conflict unless `obj` is the latest version. `strict` refuses unknown fields."""
         path = path_of(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
-        return await self.request(
-            "PUT", path + "/status" * status, body=obj, params={"fieldManager": FIELD_MANAGER}
-        )
+        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict" if strict else "Warn"}
+        return await self.request("PUT", path + "/status" * status, body=obj, params=params)
 
     async def change(
         self,
@@ -162,6 +163,7 @@ class Kube:
         *,
         uid: str | None = None,
         status: bool = False,
+        strict: bool = False,
     ) -> Object | None:
         """Read, `edit` in place, and write if that changed anything. None if it is gone."""
         for attempt in range(_CONFLICT_TRIES):
@@ -173,7 +175,7 @@ class Kube:
             if edited == current:
                 return current
             with suppress(Conflict, NotFound):
-                return await self.replace(kind, edited, status=status)
+                return await self.replace(kind, edited, status=status, strict=strict)
             await asyncio.sleep(0.01 * attempt)
         raise Conflict("Conflict", f"{kind.kind} {name} keeps changing")
 

@@ -2,9 +2,16 @@
 
 from datetime import UTC, datetime
 
-from wherry_lab.base import Object, dig
+from wherry_lab.api import key_of
+from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
 from wherry_lab.part import Controller, Host, Part, control
+
+_WAITING = {
+    "slow": {"reason": "ContainerCreating"},
+    "pull": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "{image}"'},
+    "crash": {"reason": "CrashLoopBackOff", "message": "back-off restarting container {name}"},
+}
 
 
 def now() -> str:
@@ -18,6 +25,9 @@ class Kubelet(Part):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._controller = Controller(self.api, self._reconcile)
+        self._faults: dict[str, str] = {}
+        self._broken: set[str] = set()
+        """The UIDs of the pods that a fault keeps from being ready."""
 
     def start(self) -> None:
         self._controller.watch(POD)
@@ -34,30 +44,61 @@ class Kubelet(Part):
         # Admission taints a new node as not ready, and no node controller runs to lift that.
         self.api.patch(NODE, None, name, {"spec": {"taints": None}})
 
+    @control
+    def behave(self, node: str, fault: str | None) -> None:
+        """Until lifted with None: new pods are `slow` or fail to `pull`, or all pods `crash`."""
+        if fault is None:
+            self._faults.pop(node, None)
+        elif fault in _WAITING:
+            self._faults[node] = fault
+        else:
+            raise LabError(f"{fault!r} is not one of {', '.join(_WAITING)}")
+        for pod in self.api.list(POD, fieldSelector=f"spec.nodeName={node}"):
+            self._controller.poke(key_of(pod))
+
+    def reset(self) -> None:
+        for node in list(self._faults):
+            self.behave(node, None)
+
     def _reconcile(self, namespace: str, name: str) -> None:
         pod = self.api.get(POD, namespace, name)
         if not dig(pod, "spec", "nodeName"):
             return
+        uid, phase = pod["metadata"]["uid"], dig(pod, "status", "phase")
         if "deletionTimestamp" in pod["metadata"]:
-            same = {"uid": pod["metadata"]["uid"]}
-            self.api.delete(POD, namespace, name, gracePeriodSeconds=0, preconditions=same)
-        elif dig(pod, "status", "phase") == "Pending":
-            self.api.patch(POD, namespace, name, {"status": _running(pod)}, "status")
+            self.api.delete(POD, namespace, name, gracePeriodSeconds=0, preconditions={"uid": uid})
+            return
+        fault = self._faults.get(pod["spec"]["nodeName"])
+        if phase == "Running" and fault != "crash":
+            fault = None
+        if phase == "Pending" or (phase == "Running" and (fault or uid in self._broken)):
+            status = _status(pod, fault)
+            if _waits(status) != _waits(pod["status"]):
+                self.api.patch(POD, namespace, name, {"status": status}, "status")
+            (self._broken.add if fault else self._broken.discard)(uid)
 
 
-def _running(pod: Object) -> Object:
+def _waits(status: Object) -> list[Object | None]:
+    return [one["state"].get("waiting") for one in status.get("containerStatuses", [])]
+
+
+def _status(pod: Object, fault: str | None) -> Object:
+    def container_status(container: Object) -> Object:
+        state: Object = {"running": {"startedAt": now()}}
+        if fault:
+            state = {"waiting": {k: v.format(**container) for k, v in _WAITING[fault].items()}}
+        return {
+            "name": container["name"],
+            "image": container["image"],
+            "imageID": "",
+            "ready": not fault,
+            "restartCount": int(fault == "crash"),
+            "state": state,
+            "lastState": {"terminated": {"exitCode": 1}} if fault == "crash" else {},
+        }
+
     return {
-        "phase": "Running",
-        "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": now()}],
-        "containerStatuses": [
-            {
-                "name": container["name"],
-                "image": container["image"],
-                "imageID": "",
-                "ready": True,
-                "restartCount": 0,
-                "state": {"running": {"startedAt": now()}},
-            }
-            for container in pod["spec"]["containers"]
-        ],
+        "phase": "Pending" if fault in ("slow", "pull") else "Running",
+        "conditions": [{"type": "Ready", "status": str(not fault), "lastTransitionTime": now()}],
+        "containerStatuses": [container_status(one) for one in pod["spec"]["containers"]],
     }

@@ -1,0 +1,90 @@
+"""The workflows and steps that deploy and remove libvirt."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wherry.contracts.base import Failure, Flow, Owned, Step
+from wherry.names import DNS_LABEL, DNS_NAME
+from wherry.resources.base import Model
+from wherry.resources.vino import VinoSpec
+
+
+class VinoTarget(Owned):
+    """Names the DaemonSet and the ConfigMap."""
+
+    namespace: str = Field(pattern=DNS_LABEL)
+    name: str = Field(pattern=DNS_NAME)
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class VinoRequest(VinoTarget):
+    spec: VinoSpec | None = None
+    """Required without an owner. An owner's spec is read afresh in each pass."""
+
+    @model_validator(mode="after")
+    def _has_a_spec(self) -> Self:
+        if self.spec is None and self.owner is None:
+            raise ValueError("spec is required")
+        return self
+
+
+class VinoResult(Model):
+    outcome: Literal["Ready", "Removed"]
+    namespace: str
+    name: str
+    ready_nodes: int = 0
+    ignored_fields: list[str] = []
+    warnings: list[str] = []
+
+
+class Wanted(Model):
+    """What the Vino asks for now: a spec, its removal, or something invalid."""
+
+    spec: VinoSpec | None = None
+    problem: Failure | None = None
+    generation: int | None = None
+    lacks_finalizer: bool = False
+
+
+class Desired(VinoTarget):
+    spec: VinoSpec
+
+
+class Applied(Model):
+    revision: str
+    """The DaemonSet's UID and generation."""
+    ignored_fields: list[str] = []
+    warnings: list[str] = []
+
+
+class Rollout(Model):
+    """How far the DaemonSet's current pods have come."""
+
+    revision: str | None = None
+    """None if the DaemonSet is gone."""
+    desired: int = 0
+    ready: int = 0
+    complete: bool = False
+    blocked_by: str | None = None
+    """A reason, if waiting alone cannot complete it."""
+    message: str
+
+
+class RolloutWatch(VinoTarget):
+    seen: Rollout
+    seconds: float
+
+
+DEPLOY_VINO = Flow("DeployVino", VinoRequest, VinoResult)
+REMOVE_VINO = Flow("RemoveVino", VinoTarget, VinoResult)
+
+READ = Step("ReadVino", VinoRequest, Wanted, quick=True)
+APPLY_CONFIG_MAP = Step("ApplyVinoConfigMap", Desired, type(None), quick=True)
+APPLY_DAEMON_SET = Step("ApplyVinoDaemonSet", Desired, Applied, quick=True)
+INSPECT = Step("InspectVinoRollout", VinoTarget, Rollout, quick=True)
+AWAIT_PROGRESS = Step("AwaitVinoRollout", RolloutWatch, type(None))
+DELETE = Step("DeleteVinoObjects", VinoTarget, VinoResult, quick=True, persistent=True)

@@ -1,0 +1,110 @@
+"""Vino: libvirt on the selected nodes. Accepts the manifests of both of upstream's schemas."""
+
+from typing import Any
+
+from pydantic import Field, PositiveInt, field_validator
+
+from wherry.resources.base import Column, Kind, Model, Object, Schema, Spec, Status
+
+VINO_FINALIZER = "vino.airshipit.org"
+
+
+class NamespacedName(Spec):
+    name: str | None = None
+    namespace: str | None = None
+    """Defaults to the Vino's namespace."""
+
+
+class NodeSelector(Spec):
+    match_labels: dict[str, str] = {}
+
+
+class Configuration(Spec):
+    cpu_exclude: str | None = None
+    """CPUs that guests must not use, such as 0-4,54-60. Passed on to the pods."""
+    redfish_credential_secret: NamespacedName | None = None
+    """Has no effect."""
+
+
+class DaemonSetOptions(Spec):
+    namespaced_name: NamespacedName = NamespacedName()
+    """A ConfigMap whose key `template` holds a DaemonSet, to use in place of the built-in one."""
+    libvirt_image: str | None = None
+    """The image of the container named libvirt."""
+    sushy_image: str | None = None
+    """The image of the template's container named sushy."""
+    vino_builder_image: str | None = None
+    """The image of the template's container named vino-builder."""
+    node_annotator_image: str | None = None
+    """The image of the template's container named labeler."""
+
+
+class BmcCredentials(Spec):
+    username: str | None = None
+    password: str | None = Field(default=None, exclude=True, repr=False)
+    """Never read, and never passed on."""
+
+
+class VinoSpec(Spec):
+    node_selector: NodeSelector = NodeSelector()
+    """The nodes to run on; all of them if omitted."""
+    configuration: Configuration = Configuration()
+    daemon_set_options: DaemonSetOptions = DaemonSetOptions()
+    ready_timeout_seconds: PositiveInt = 600
+    """How long pods may stay unready before that counts as a failure."""
+    networks: Any = None
+    """One network or a list of them. Only passed on to the pods."""
+    nodes: list[Object] | None = None
+    """Sets of VMs. Only passed on to the pods."""
+    bmc_credentials: BmcCredentials | None = None
+    """Has no effect."""
+    node_label_keys_to_copy: list[str] | None = None
+    """Has no effect."""
+    pxe_boot_image_host: str | None = None
+    """Has no effect."""
+    pxe_boot_image_host_port: int | None = None
+    """Has no effect."""
+
+    @field_validator("networks", "nodes")
+    @classmethod
+    def _without_passwords(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return [cls._without_passwords(item) for item in value]
+        if isinstance(value, dict):
+            kept = (name for name in value if "password" not in name.lower())
+            return {name: cls._without_passwords(value[name]) for name in kept}
+        return value
+
+
+class ConfigMapRef(Model):
+    name: str | None = None
+    namespace: str | None = None
+
+
+class VinoStatus(Status):
+    config_map_ready: bool | None = None
+    daemon_set_ready: bool | None = None
+    config_map_ref: ConfigMapRef | None = None
+    desired_nodes: int | None = None
+    ready_nodes: int | None = None
+    """Nodes on which a pod of the current spec and template is available."""
+    ignored_fields: list[str] | None = None
+    """Fields of the spec on which wherry does not act."""
+
+
+VINO = Kind(
+    "airship.airshipit.org/v1",
+    "Vino",
+    "vinoes",
+    schema=Schema(
+        VinoSpec,
+        VinoStatus,
+        (
+            Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+            Column("Desired", ".status.desiredNodes", "integer"),
+            Column("Available", ".status.readyNodes", "integer"),
+            Column("Message", ".status.message", wide=True),
+        ),
+    ),
+)
+DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")

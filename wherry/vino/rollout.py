@@ -1,0 +1,168 @@
+"""Whether a DaemonSet's current pods are available everywhere, and if not, where and why."""
+
+from collections.abc import Iterable
+
+from wherry.contracts.vino import Rollout
+from wherry.kube.client import Kube
+from wherry.resources.base import Object, annotations, dig, find_condition, is_deleting, labels
+from wherry.resources.foreign import EVENT, NODE, POD
+
+_NAMED = 5
+_LONGEST_CAUSE = 300
+# The DaemonSet controller stamps each pod with the template generation that it came from.
+_TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
+_POD_GENERATION = "pod-template-generation"
+_POD_HASH = "controller-revision-hash"
+
+
+def revision(daemon_set: Object) -> str:
+    return f"{daemon_set['metadata']['uid']}/{daemon_set['metadata']['generation']}"
+
+
+def _selector(wanted: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(wanted.items()))
+
+
+def pod_selector(daemon_set: Object) -> str:
+    return _selector(dig(daemon_set, "spec", "selector", "matchLabels", default={}))
+
+
+async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
+    metadata = daemon_set["metadata"]
+
+    def count(counter: str) -> int:
+        return int(dig(daemon_set, "status", counter, default=0))
+
+    desired, updated = count("desiredNumberScheduled"), count("updatedNumberScheduled")
+
+    def rollout(message: str, **facts: object) -> Rollout:
+        known = {"revision": revision(daemon_set), "desired": desired, "message": message}
+        return Rollout.model_validate(known | facts)
+
+    if is_deleting(daemon_set):
+        return rollout("waiting for the old DaemonSet to go")
+    if count("observedGeneration") < metadata["generation"]:
+        return rollout("waiting for Kubernetes to start the rollout")
+
+    selector = _selector(dig(daemon_set, "spec", "template", "spec", "nodeSelector", default={}))
+    nodes = {node["metadata"]["name"]: node for node in await kube.list(NODE, labels=selector)}
+    if not nodes:
+        message = f"no node matches the selector {selector or '(any)'}; label one or change it"
+        return rollout(message, blocked_by="NoMatchingNodes")
+    pods = [
+        pod
+        for pod in await kube.list(POD, metadata["namespace"], labels=pod_selector(daemon_set))
+        if metadata["uid"] in (o["uid"] for o in pod["metadata"].get("ownerReferences", []))
+    ]
+    bare = sorted(nodes.keys() - {_node_of(pod) for pod in pods})
+    excluded = {name: why for name in bare if (why := _exclusion(nodes[name], daemon_set))}
+    left_out = _some(f"{name} is left out by {why}" for name, why in excluded.items())
+    if len(excluded) == len(nodes):
+        return rollout(f"no selected node may run the pod: {left_out}", blocked_by="NoUsableNodes")
+    if desired and updated == count("numberAvailable") == desired:
+        message = f"{desired} of {desired} nodes ready" + (f"; {left_out}" if left_out else "")
+        return rollout(message, ready=desired, complete=True)
+
+    old = _outdated(pods, daemon_set) if updated < count("currentNumberScheduled") else []
+    troubles = {_place(pod): _trouble(pod) for pod in pods}
+    ready = sum(1 for pod in pods if pod not in old and not troubles[_place(pod)])
+    ready = min(ready, count("numberAvailable"))
+    if old and dig(daemon_set, "spec", "updateStrategy", "type") == "OnDelete":
+        message = "the update strategy is OnDelete, so delete these pods to update them: "
+        return rollout(
+            message + _some(sorted(map(_place, old))), ready=ready, blocked_by="OnDelete"
+        )
+
+    causes = sorted(f"{place} {trouble}" for place, trouble in troubles.items() if trouble)
+    if waiting := [name for name in bare if name not in excluded]:
+        refusal = await _refusal(kube, daemon_set)
+        causes += [f"{name} has no pod{refusal}" for name in waiting]
+    causes += sorted(f"{_place(p)} awaits its update" for p in old if not troubles[_place(p)])
+    detail = _some(causes) or "the pods do not count as available yet"
+    return rollout(f"{ready} of {desired} nodes ready: {detail}", ready=ready)
+
+
+def _some(items: Iterable[str]) -> str:
+    listed = list(items)
+    more = [f"and {len(listed) - _NAMED} more"] if len(listed) > _NAMED else []
+    return "; ".join(listed[:_NAMED] + more)
+
+
+def _place(pod: Object) -> str:
+    return f"pod {pod['metadata']['name']} on {_node_of(pod)}"
+
+
+def _node_of(pod: Object) -> str:
+    if name := dig(pod, "spec", "nodeName"):
+        return str(name)
+    # Until it is scheduled, a DaemonSet's pod names its node in its affinity.
+    terms = dig(_required_affinity(pod), "nodeSelectorTerms", default=[])
+    names = (rule["values"][0] for term in terms for rule in term.get("matchFields", []))
+    return str(next(names, "no node"))
+
+
+def _required_affinity(pod: Object) -> Object:
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    return dict(dig(pod, "spec", "affinity", "nodeAffinity", required, default={}))
+
+
+def _exclusion(node: Object, daemon_set: Object) -> str | None:
+    """The taint that keeps the pod off a selected node."""
+    tolerations = dig(daemon_set, "spec", "template", "spec", "tolerations", default=[])
+
+    def tolerated(taint: Object) -> bool:
+        return any(
+            one.get("key") in (None, taint["key"])
+            and one.get("effect") in (None, taint["effect"])
+            and (one.get("operator") == "Exists" or one.get("value") == taint.get("value"))
+            for one in tolerations
+        )
+
+    for taint in dig(node, "spec", "taints", default=[]):
+        # The DaemonSet controller itself tolerates cordons and pressure.
+        implied = taint["key"].startswith("node.kubernetes.io/") and taint["key"].endswith(
+            ("unschedulable", "-pressure")
+        )
+        if taint["effect"] != "PreferNoSchedule" and not implied and not tolerated(taint):
+            return f"its taint {taint['key']}"
+    return None
+
+
+def _outdated(pods: list[Object], daemon_set: Object) -> list[Object]:
+    current = annotations(daemon_set).get(_TEMPLATE_GENERATION)
+    fresh = {labels(p).get(_POD_HASH) for p in pods if labels(p).get(_POD_GENERATION) == current}
+    return [pod for pod in pods if labels(pod).get(_POD_HASH) not in fresh]
+
+
+def _trouble(pod: Object) -> str | None:
+    if is_deleting(pod):
+        return "is terminating"
+    if find_condition(pod, "Ready").get("status") == "True":
+        return None
+    scheduled = find_condition(pod, "PodScheduled")
+    if scheduled.get("status") == "False":
+        return f"cannot be scheduled ({_cause(scheduled)})"
+    status = pod.get("status") or {}
+    for container in status.get("initContainerStatuses", []) + status.get("containerStatuses", []):
+        if not container["ready"]:
+            state = dig(container, "state", "waiting") or dig(container, "state", "terminated")
+            cause = _cause(state) if state else "running, but not ready"
+            if code := dig(container, "lastState", "terminated", "exitCode"):
+                cause += f"; last exit code {code}"
+            return f"is not ready (container {container['name']}: {cause})"
+    return f"is not ready ({_cause(status) or status.get('phase', 'Pending')})"
+
+
+def _cause(state: Object) -> str:
+    return ": ".join(filter(None, (state.get("reason"), state.get("message"))))[:_LONGEST_CAUSE]
+
+
+async def _refusal(kube: Kube, daemon_set: Object) -> str:
+    """Admission's objection to the pods, as from Pod Security, shows only in an Event."""
+    metadata = daemon_set["metadata"]
+    fields = f"involvedObject.uid={metadata['uid']},reason=FailedCreate"
+    events = await kube.list(EVENT, metadata["namespace"], fields=fields)
+    if not events:
+        return ""
+    latest = max(events, key=lambda event: event.get("lastTimestamp") or "")
+    return f" ({latest['message'].rpartition('is forbidden: ')[2][:_LONGEST_CAUSE]})"
