@@ -1,12 +1,13 @@
 """Machines, and the connections that they use."""
 
+import dataclasses
 from collections.abc import Callable, Hashable
 
 from starter.route import Periodic, Route, spec_version
 from wherry.contracts import machines as m
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.machines.provider import MachineSettings
-from wherry.resources import proxmox
+from wherry.resources import openshift, proxmox
 from wherry.resources.base import (
     FINALIZER,
     Kind,
@@ -66,4 +67,19 @@ PROXMOX_CONNECTIONS = Route(
     summary=lambda obj: f"Check {ObjectRef.of(obj)}",
     unsettled=_connection_unsettled,
     signal=CHANGED_SIGNAL,
+)
+
+# OpenShift runs a controller of its own for these, which must be stopped first.
+NUTANIX_MACHINES = dataclasses.replace(
+    _machines(
+        "nutanix",
+        openshift.MACHINE,
+        openshift.is_unsettled,
+        lambda obj: (
+            openshift.version_of(obj),
+            is_deleting(obj),
+            openshift.was_linked_by_another(obj),
+        ),
+    ),
+    opt_in=True,
 )

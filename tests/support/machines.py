@@ -9,6 +9,7 @@ import yaml
 from tests.support.objects import conditions
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
+from wherry_lab.parts.nutanix.part import MACHINE
 from wherry_lab.parts.proxmox.part import PROXMOX_VM
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -98,5 +99,53 @@ class ProxmoxMachine(Tracked):
     @property
     def guest(self):
         found = self.guests()
+        assert len(found) == 1, found
+        return found[0]
+
+
+def nutanix_spec(**changes):
+    """The example's providerSpec without its user data, so that no Node joins."""
+    value = example("nutanix-machine.yaml")["spec"]["providerSpec"]["value"]
+    return value | {"userDataSecret": None} | changes
+
+
+class NutanixMachine(Tracked):
+    """`namespace` needs `lab.nutanix.add_secrets`, unless it is default."""
+
+    def __init__(self, lab, namespace="default", name=None, spec=None, joins=False, **changes):
+        user_data = {"userDataSecret": {"name": "worker-user-data"}} if joins else {}
+        labels = {"machine.openshift.io/cluster-api-cluster": "lab"}
+        manifest = {
+            "metadata": {"namespace": namespace, "name": name or unique("m"), "labels": labels},
+            "spec": {
+                "providerSpec": {"value": nutanix_spec(**user_data, **changes)},
+                **(spec or {}),
+            },
+        }
+        super().__init__(lab, MACHINE, manifest)
+
+    @property
+    def status(self):
+        return self.get().get("status", {})
+
+    def reaches(self, phase):
+        def check():
+            assert (status := self.status).get("phase") == phase, status
+            return self
+
+        return eventually(check)
+
+    def ready(self):
+        return self.reaches("Provisioned")
+
+    def condition(self, type_):
+        return conditions(self.get()).get(type_, {})
+
+    def vms(self):
+        return self.lab.nutanix.vms(self.name)
+
+    @property
+    def vm(self):
+        found = self.vms()
         assert len(found) == 1, found
         return found[0]

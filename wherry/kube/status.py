@@ -37,9 +37,9 @@ async def write_status(
 
     def edit(obj: Object) -> None:
         status = obj.get("status") or {}
-        _merge(status, update.fields, kind.list_keys)
+        merge_fields(status, update.fields, kind.list_keys)
         if kind.schema:
-            _merge(status, _standard_fields(update, obj, workflow_id), {})
+            merge_fields(status, _standard_fields(update, obj, workflow_id), {})
         if derive:
             derive(status)
         if status:
@@ -65,7 +65,7 @@ def _standard_fields(update: StatusUpdate, obj: Object, workflow_id: str | None)
     return fields
 
 
-def _merge(target: Object, fields: Object, list_keys: Mapping[str, str]) -> None:
+def merge_fields(target: Object, fields: Object, list_keys: Mapping[str, str]) -> None:
     for name, value in fields.items():
         is_conditions = name.lower().endswith("conditions")
         key = "type" if is_conditions else list_keys.get(name)
@@ -79,7 +79,7 @@ def _merge(target: Object, fields: Object, list_keys: Mapping[str, str]) -> None
                 known = next((old for old in items if old[key] == item[key]), None)
                 if known is None:
                     items.append(known := {})
-                _merge(known, _dated(item, known) if is_conditions else item, list_keys)
+                merge_fields(known, _dated(item, known) if is_conditions else item, list_keys)
 
 
 def _dated(new: Object, old: Object) -> Object:

@@ -1,0 +1,1 @@
+"""Nutanix Prism Central, through its v4 API."""

@@ -1,0 +1,241 @@
+"""One login to Prism Central: paced calls, pages, tasks, and what its errors mean."""
+
+import asyncio
+import base64
+import itertools
+import json
+import re
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import aiohttp
+
+from wherry.addresses import guarded_connection
+from wherry.download import tls_context
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.machines.memo import Memo
+from wherry.resources.base import Object, dig
+from wherry.threads import in_thread
+
+Pause = Callable[[str], Awaitable[None]]
+
+_PAGE = 100
+_THROTTLED_TRIES = 10
+_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
+_IDS = re.compile(r"[^/]*[0-9a-f]{8}-[-0-9a-f]{27}")
+
+
+class VmNotFound(Permanent):
+    """Prism Central said so by its error code. A bare 404 may come from any proxy."""
+
+
+class NoSuchPath(Transient):
+    """A 404 that says nothing about a VM."""
+
+
+class Stale(Transient):
+    """The VM changed since its ETag was read."""
+
+
+class Throttled(Transient):
+    pass
+
+
+@dataclass(frozen=True)
+class Login:
+    host: str
+    port: int
+    username: str
+    password: str = field(repr=False)
+    ca: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Answer:
+    body: Object
+    etag: str | None
+
+    @property
+    def data(self) -> Any:
+        return self.body.get("data")
+
+
+def translate(status: int, problems: list[Object]) -> WherryError:
+    """`status` is 0 for the errors with which a task ended."""
+    codes = {one.get(name) for one in problems for name in ("code", "errorGroup")}
+    text = "; ".join(str(one["message"]) for one in problems if one.get("message"))
+    message = f"Prism Central: {text or f'status {status}'}"
+    if status == 429 or "RATE_LIMIT_EXCEEDED" in codes:
+        return Throttled("Throttled", message)
+    if status == 401:
+        return Transient("LoginFailed", "Prism Central refused the credentials; check the Secret")
+    if status == 403:
+        return Transient("Forbidden", message)
+    if "VMM-30100" in codes:
+        return VmNotFound("VmNotFound", message)
+    if status == 412 or codes & {"VMM-30303", "VM_ETAG_MISMATCH"}:
+        return Stale("Busy", message)
+    if status == 404:
+        return NoSuchPath("NotServed", f"{message}; the v4 API needs pc.2024.3 or later")
+    if status == 408 or status >= 500 or 300 <= status < 400:
+        return Transient("Unreachable", message)
+    return Permanent("Refused" if status else "TaskFailed", message)
+
+
+def problems_in(body: Any) -> list[Object]:
+    """An error is a list, or a schema violation, or a bare message."""
+    error = dig(body, "data", "error")
+    if isinstance(error, list):
+        return error
+    violations = dig(error, "validationErrorMessages", default=[])
+    return violations or [{"message": dig(body, "message")}]
+
+
+def odata(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+class _Pace:
+    """Spaces the calls of one operation as the server's rate limit headers ask."""
+
+    def __init__(self) -> None:
+        self._lock, self._gap, self._last = asyncio.Lock(), 0.0, 0.0
+
+    async def wait(self) -> None:
+        async with self._lock:
+            await asyncio.sleep(self._last + self._gap - time.monotonic())
+            self._last = time.monotonic()
+
+    def learn(self, headers: Mapping[str, str]) -> None:
+        with suppress(KeyError, ValueError, ZeroDivisionError):
+            period = float(headers.get("X-Api-Ratelimit-Refresh-Period-Seconds", 1))
+            self._gap = period / float(headers["X-Api-Ratelimit-Limit"])
+
+
+class Session:
+    """Shared by all steps of a worker that use the same credentials."""
+
+    def __init__(
+        self,
+        http: aiohttp.ClientSession,
+        login: Login,
+        *,
+        allow_loopback: bool,
+        refusal_seconds: float,
+    ) -> None:
+        self._http, self._login = http, login
+        self._allow_loopback, self._refusal_seconds = allow_loopback, refusal_seconds
+        host = f"[{login.host}]" if ":" in login.host else login.host
+        self._url, self._tls = f"https://{host}:{login.port}/api/", tls_context(login.ca)
+        pair = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
+        self._authorization = {"Authorization": f"Basic {pair}"}
+        self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
+        self._trial, self._trusted, self._refused_until = asyncio.Lock(), False, 0.0
+        self.memo = Memo()
+        self.unsent: set[str] = set()
+        """Request ids that this worker has just made."""
+
+    async def call(self, method: str, path: str, **options: Any) -> Answer:
+        """`options` are aiohttp's: params, json and headers."""
+        pace = self._paces[f"{method} {_IDS.sub('', path)}"]
+        for attempt in range(_THROTTLED_TRIES):
+            await pace.wait()
+            with suppress(Throttled):
+                return await self._guarded(partial(self._send, pace, method, path, options))
+            await asyncio.sleep(0.3 * (attempt + 1))
+        raise Throttled("Throttled", "Prism Central keeps limiting the rate of requests")
+
+    async def all(self, path: str, where: str | None = None) -> list[Object]:
+        rows: list[Object] = []
+        for page in itertools.count():
+            params = {"$page": page, "$limit": _PAGE} | ({"$filter": where} if where else {})
+            found = (await self.call("GET", path, params=params)).data or []
+            rows += found
+            if len(found) < _PAGE:
+                break
+        return rows
+
+    async def submit(
+        self,
+        method: str,
+        path: str,
+        *,
+        body: Object | None = None,
+        etag: str | None = None,
+        request_id: str | None = None,
+    ) -> str:
+        """Start a task, and return its id."""
+        headers = {"NTNX-Request-Id": request_id or str(uuid.uuid4())}
+        headers |= {"If-Match": etag} if etag else {}
+        return str((await self.call(method, path, json=body, headers=headers)).data["extId"])
+
+    async def outcome(self, task_id: str, pause: Pause, what: str) -> Object:
+        """The task once it has ended, well or not."""
+        while True:
+            await pause(what)
+            task: Object = (await self.call("GET", f"prism/v4.0/config/tasks/{task_id}")).data
+            if task["status"] in ("SUCCEEDED", "FAILED", "CANCELED"):
+                return task
+
+    async def _guarded(self, send: Callable[[], Awaitable[Answer]]) -> Answer:
+        """One call at a time until the password is known to be good: bad ones lock the account."""
+        if not self._trusted:
+            async with self._trial:
+                if time.monotonic() < self._refused_until:
+                    raise translate(401, [])
+                if not self._trusted:
+                    await in_thread(self._check_address)
+                    return await send()
+        return await send()
+
+    def _check_address(self) -> None:
+        address = self._login.host, self._login.port
+        guarded_connection(*address, timeout=10, allow_loopback=self._allow_loopback).close()
+
+    async def _send(self, pace: _Pace, method: str, path: str, options: Object) -> Answer:
+        sent = options | {"headers": options.get("headers", {}) | self._authorization}
+        try:
+            async with self._http.request(
+                method,
+                self._url + path,
+                ssl=self._tls,
+                timeout=_TIMEOUT,
+                allow_redirects=False,
+                **sent,
+            ) as response:
+                raw = await response.read()
+        except aiohttp.ClientConnectorCertificateError:
+            message = (
+                f"the certificate of {self._login.host} is not trusted; put its CA in the "
+                "credentials Secret under caCert"
+            )
+            raise Transient("UntrustedCertificate", message) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            message = f"no answer from {self._url} ({type(error).__name__})"
+            raise Transient("Unreachable", message) from None
+        pace.learn(response.headers)
+        body = None
+        with suppress(ValueError):
+            body = json.loads(raw)
+        if response.status < 500:
+            self._trusted = response.status != 401
+        if response.status == 401:
+            self._refused_until = time.monotonic() + self._refusal_seconds
+        if response.status >= 300:
+            raise translate(response.status, problems_in(body))
+        if not isinstance(body, dict):
+            raise Transient("Unreachable", f"{self._url} does not answer in JSON")
+        return Answer(body, response.headers.get("ETag"))
+
+
+def failure_of(task: Object) -> WherryError | None:
+    if task["status"] == "SUCCEEDED":
+        return None
+    legacy = task.get("legacyErrorMessage") or f"the task is {task['status']}"
+    return translate(0, task.get("errorMessages") or [{"message": legacy}])

@@ -1,0 +1,79 @@
+"""Reading, starting and deleting VMs."""
+
+import ipaddress
+from contextlib import suppress
+
+from wherry.contracts.machines import Vm
+from wherry.hypervisors.nutanix.session import (
+    Answer,
+    Pause,
+    Session,
+    Stale,
+    VmNotFound,
+    failure_of,
+)
+from wherry.resources.base import Object, dig
+from wherry.units import MIB
+
+VMS = "vmm/v4.0/ahv/config/vms"
+STATES = {"ON": "running", "OFF": "stopped", "PAUSED": "paused"}
+
+
+async def get(session: Session, vm_id: str) -> Answer | None:
+    with suppress(VmNotFound):
+        return await session.call("GET", f"{VMS}/{vm_id}")
+    return None
+
+
+def created_by(task: Object) -> str | None:
+    affected = task.get("entitiesAffected") or []
+    return next((one["extId"] for one in affected if one["rel"] == "vmm:ahv:config:vm"), None)
+
+
+async def power_on(session: Session, vm_id: str, pause: Pause) -> None:
+    what = f"VM {vm_id} to power on"
+    while (found := await get(session, vm_id)) and found.data.get("powerState") != "ON":
+        if await _act(session, "POST", f"{VMS}/{vm_id}/$actions/power-on", found, pause, what):
+            return
+
+
+async def delete(session: Session, vm_id: str, pause: Pause) -> None:
+    """Returns once Prism Central says that there is no such VM."""
+    while found := await get(session, vm_id):
+        await _act(session, "DELETE", f"{VMS}/{vm_id}", found, pause, f"VM {vm_id} to be deleted")
+
+
+async def _act(
+    session: Session, method: str, path: str, seen: Answer, pause: Pause, what: str
+) -> bool:
+    """False if the VM had changed. That shows as a 412, or later as a failed task."""
+    with suppress(Stale, VmNotFound):
+        task_id = await session.submit(method, path, etag=seen.etag)
+        if failure := failure_of(await session.outcome(task_id, pause, what)):
+            raise failure
+        return True
+    await pause(what)
+    return False
+
+
+def as_vm(data: Object) -> Vm:
+    return Vm(
+        id=data["extId"],
+        name=data.get("name", ""),
+        location=dig(data, "cluster", "extId", default=""),
+        state=STATES.get(data.get("powerState", ""), "unknown"),
+        cpus=data.get("numSockets", 1) * data.get("numCoresPerSocket", 1),
+        memory_mib=data.get("memorySizeBytes", 0) // MIB,
+        addresses=_addresses(data),
+    )
+
+
+def _addresses(data: Object) -> list[str]:
+    found = set()
+    for nic in data.get("nics") or []:
+        managed = dig(nic, "networkInfo", "ipv4Config", "ipAddress")
+        learnt = dig(nic, "networkInfo", "ipv4Info", "learnedIpAddresses", default=[])
+        for entry in (managed, *learnt):
+            with suppress(ValueError):
+                found.add(ipaddress.ip_address(dig(entry, "value")))
+    return sorted(str(ip) for ip in found if not ip.is_link_local)

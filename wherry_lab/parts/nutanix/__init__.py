@@ -1,0 +1,1 @@
+"""Nutanix Prism Central, as its v4 API shows it."""
