@@ -44,13 +44,14 @@ def test_a_cancel_stops_a_move_only_while_that_is_safe(pool):
             request.says("Stopping")
             assert pool.lock(name)["phase"] == phase
         else:
-            request.ends("Cancelled")
+            assert request.ends("Cancelled")["message"].endswith(f"runs on {pool.nodes[0]}")
     let_go(pool, started)
 
     for name, phase, request in started:
         if phase in TOO_LATE:
             assert "too late" in request.ends("Succeeded")["message"]
         assert pool.has_moved(name) == (phase in TOO_LATE)
+        assert pool.guest(name)["sends"] == (phase in TOO_LATE)
 
 
 @pytest.mark.parametrize("ask", ["vmm", pytest.param("migrate", marks=pytest.mark.slow)])
@@ -123,22 +124,14 @@ def test_the_lab_does_lose_a_guest_whose_lock_is_released_early(pool):
 
 
 @pytest.mark.slow
-def test_a_killed_worker_finishes_every_phase(pool):
+@pytest.mark.parametrize("victim", ["worker", "run"])
+def test_a_move_outlives_its_worker_and_its_run_in_every_phase(pool, victim):
     started = parked(pool, pool.vmm, pool.migrate)
-    pool.lab.kill("worker")
-    let_go(pool, started)
-
-    for name, _, request in started:
-        assert request.ends("Succeeded")["sourceNodeName"] == pool.nodes[0]
-        assert pool.has_moved(name)
-        assert pool.guest(name)["sends"] == 1
-
-
-@pytest.mark.slow
-def test_a_terminated_run_is_resumed_in_every_phase(pool):
-    started = parked(pool, pool.vmm, pool.migrate)
-    for _, _, request in started:
-        terminate(pool, request)
+    if victim == "worker":
+        pool.lab.kill("worker")
+    else:
+        for _, _, request in started:
+            terminate(pool, request)
     let_go(pool, started)
 
     for name, _, request in started:

@@ -75,7 +75,7 @@ class EvacuateNode(Lifecycle):
             self.vms = {_id(guest): _evacuee(guest) for guest in guests} | self.vms
             if not (todo := [vm for vm in self.vms.values() if vm.state in _UNFINISHED]):
                 break
-            await self.report("Evacuating", f"moving {len(todo)} VMs off {node}", self._summary())
+            await self.report("Evacuating", f"{len(todo)} to move off {node}", self._summary())
             await self._move_all(todo)
         here = {_id(guest) for guest in guests}
         for vm in list(self.vms.values()):

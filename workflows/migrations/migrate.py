@@ -25,10 +25,9 @@ from wherry.resources.migrations import VIRTINK_MIGRATION, Phase
 from workflows.lifecycle import Lifecycle, describe
 from workflows.steps import failure, regardless, step, uninterrupted
 
-_CANCELLED = describe(asyncio.CancelledError())
 _LONGEST_BACKOFF = 60
 # Worse news than the cancel or the deadline that came before them.
-_FATAL = ("VMStopped", "VMDeleted")
+_WORSE = ("VMStopped", "VMDeleted", "LeftLocked")
 _DOING = {
     Phase.PENDING: "waiting for the migration to be taken up",
     Phase.SCHEDULING: "finding a target",
@@ -189,8 +188,11 @@ class MigrateVirtualMachine(Lifecycle):
         elif retry:
             message = f"attempt {move.attempt} failed: {seen.failure.message}; retrying"
             await self._tell(seen.failure.reason, message, {"phase": Phase.PENDING}, warning=True)
+        elif stop and seen.failure.reason not in _WORSE:
+            message = f"{stop.message}; {guest.name} still runs on {guest.node}"
+            await self._fail(Failure(reason=stop.reason, message=message))
         else:
-            await self._fail(stop if stop and seen.failure.reason not in _FATAL else seen.failure)
+            await self._fail(seen.failure)
         if released := await step(steps.RELEASE_GUEST, move, f"Release {guest.name}"):
             self.move = None
         else:
@@ -213,7 +215,7 @@ class MigrateVirtualMachine(Lifecycle):
         return MigrationResult(outcome="NotNeeded", backend=guest.backend, target_node=guest.node)
 
     async def _fail(self, cause: Failure) -> None:
-        cancelled = cause == _CANCELLED and not self._is_virtinks
+        cancelled = cause.reason == Phase.CANCELLED and not self._is_virtinks
         phase = Phase.CANCELLED if cancelled else Phase.FAILED
         await self._conclude(cause.reason, cause.message, {"phase": phase}, "Stalled")
 

@@ -16,6 +16,8 @@ class _Send:
     """The source daemon's record of a transfer, which it keeps in memory only."""
 
     target: str
+    version: str
+    """Of the VM, when the send began."""
     error: str | None = None
 
 
@@ -68,7 +70,7 @@ class Daemon:
         target = self.hypervisors.get(uid)
         if phase == "TargetReady":
             # It sends first and says so afterwards; the guest may arrive before that is written.
-            self._start_sending(uid, source, target, lock["targetNodePort"], held)
+            self._start_sending(now, source, target, held)
         # A hold in Running is on the transfer, not on the daemon.
         if phase == now.held != "Running":
             return
@@ -103,12 +105,17 @@ class Daemon:
         return None
 
     def _start_sending(
-        self, uid: str, source: Hypervisor | None, target: Hypervisor | None, port: int, held: Held
+        self, now: Pass, source: Hypervisor | None, target: Hypervisor | None, held: Held
     ) -> None:
+        uid, port = now.lock["targetVMPodUID"], now.lock["targetNodePort"]
+        version = now.vm["metadata"]["resourceVersion"]
         if self._send and self._send.target == uid:
+            # Any write to the VM since then makes the real daemon's conflict, and send again.
+            self.sends += self._send.version != version
+            self._send.version = version
             return
         self.sends += 1
-        record = self._send = _Send(uid)
+        record = self._send = _Send(uid, version)
         if target and self._strikes("send"):
             target.destroy()
 

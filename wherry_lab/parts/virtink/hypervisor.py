@@ -126,7 +126,7 @@ class Qemu(Hypervisor):
                     if report["status"] == "pre-switchover":
                         self._ask("migrate-continue", state="pre-switchover")
                 time.sleep(0.05)
-        except LabError as error:
+        except (LabError, BrokenPipeError) as error:
             return str(error)
         return None if report["status"] == "completed" else str(report.get("error-desc", "failed"))
 
