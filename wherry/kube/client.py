@@ -25,7 +25,7 @@ _CONFLICT_TRIES = 20
 
 def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
     parts = ["/apis" if kind.group else "/api", kind.api_version]
-    if namespace and kind.namespaced:
+    if namespace and (kind.namespaced or kind.once_namespaced):
         parts += ["namespaces", _segment(namespace)]
     parts.append(kind.plural)
     if name is not None:
