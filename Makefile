@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each pytest process has a lab of its own, and mostly waits on it.
 JOBS ?= 3
 
-.PHONY: install demo lint test test-slow bench
+.PHONY: chart install demo lint test test-slow bench
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
@@ -26,6 +26,11 @@ test: install
 # By group, so that the tests that need OpenStack share one process and start it once.
 test-slow: install
 	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m slow
+
+# After a change to a resource model or to wherry/lifecycles.py. A test fails until this is run.
+chart: install
+	$(BIN)/wherry crds > deploy/wherry/crds/crds.yaml
+	WHERRY_SYSTEM_NAMESPACE= $(BIN)/wherry rbac > deploy/wherry/rbac.yaml
 
 bench: install
 	$(BIN)/python -m benchmarks

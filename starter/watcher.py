@@ -152,6 +152,8 @@ class Watcher:
             await write_status(self._kube, update)
         else:
             await temporal.start(self._client, launch, self._settings.task_queue)
+            named = {"object": ObjectRef.of(obj), "workflowId": launch.id}
+            log.info("started or joined %s", launch.flow.name, extra=named)
 
     async def _cancel(self, obj: Object) -> None:
         run = self._client.get_workflow_handle(self._route.workflow_id(obj))

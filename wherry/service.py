@@ -6,10 +6,11 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 
-from temporalio import activity
+from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.runtime import Runtime
 
@@ -18,6 +19,9 @@ from wherry.errors import Transient
 from wherry.settings import Settings
 
 _EXTRAS = ("object", "workflowId")
+
+logged_object: ContextVar[str] = ContextVar("logged_object", default="")
+"""The custom resource that the current step works for."""
 
 
 class _JsonLines(logging.Formatter):
@@ -31,6 +35,10 @@ class _JsonLines(logging.Formatter):
         if activity.in_activity():
             info = activity.info()
             line |= {"workflowId": info.workflow_id or "", "step": info.activity_type}
+        elif workflow.in_workflow():
+            line["workflowId"] = workflow.info().workflow_id
+        if logged_object.get():
+            line["object"] = logged_object.get()
         line |= {name: str(getattr(record, name)) for name in _EXTRAS if hasattr(record, name)}
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
@@ -53,6 +61,7 @@ def run_service(serve: Callable[[Settings], Coroutine[Any, Any, None]]) -> None:
         await asyncio.wait([task])
         if not task.cancelled():
             task.result()
+        logging.getLogger(__name__).info("stopped; open runs go on elsewhere, or after a restart")
 
     asyncio.run(main())
 

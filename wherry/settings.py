@@ -41,5 +41,6 @@ class Settings(EnvSettings):
     bind: str = "127.0.0.1"
     disk_port: int = 8080
     disk_url: str | None = None
+    health_port: int | None = None
     metrics_port: int | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"

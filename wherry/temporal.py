@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,11 +25,19 @@ from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 
 from wherry.contracts.base import Flow, Owned
-from wherry.errors import Transient, explain
+from wherry.errors import Permanent, Transient, explain
 
 log = logging.getLogger(__name__)
 
 SEARCH_ATTRIBUTES = ("WherryKind", "WherryNamespace", "WherryName")
+
+# The SDK gives only the debug text of a Rust error.
+_CAUSES = (
+    ("InvalidCertificate", "its certificate is not trusted: check TEMPORAL_TLS_SERVER_*"),
+    ("Unauthenticated|PermissionDenied", "it refuses the credentials: check TEMPORAL_API_KEY"),
+    ("ConnectionRefused|dns error", "check TEMPORAL_ADDRESS"),
+)
+_NO_ANSWER = "check TEMPORAL_ADDRESS, TEMPORAL_TLS and TEMPORAL_TLS_CLIENT_*"
 
 
 class _Converter(PydanticPayloadConverter):
@@ -47,14 +56,22 @@ DATA_CONVERTER = dataclasses.replace(pydantic_data_converter, payload_converter_
 
 async def connect(runtime: Runtime | None = None) -> Client:
     """Connect as Temporal's standard environment variables and profiles say."""
-    config = ClientConfig.load_client_connect_config()
+    try:
+        config = ClientConfig.load_client_connect_config()
+    except OSError as error:
+        message = f"cannot read {error.filename}: {error.strerror}; check TEMPORAL_TLS_*"
+        raise Permanent("BadTemporalConfig", message) from None
+    except (ValueError, RuntimeError) as error:
+        raise Permanent("BadTemporalConfig", f"Temporal's settings: {error}") from None
     address = config.setdefault("target_host", "localhost:7233")
     try:
         return await Client.connect(**config, data_converter=DATA_CONVERTER, runtime=runtime)
+    except ValueError as error:
+        raise Permanent("BadTemporalConfig", f"Temporal's settings: {error}") from None
     except RuntimeError as error:
-        raise Transient(
-            "TemporalUnreachable", f"cannot reach Temporal at {address}; check TEMPORAL_ADDRESS"
-        ) from error
+        cause = next((text for sign, text in _CAUSES if re.search(sign, str(error))), _NO_ANSWER)
+        message = f"cannot reach Temporal at {address}; {cause}"
+        raise Transient("TemporalUnreachable", message) from error
 
 
 async def register_search_attributes(client: Client) -> None:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
+from temporalio.common import MetricCounter, MetricMeter
 
 from wherry.disks.image import Extent, Image, window
 from wherry.disks.sparse import SparseDisk
@@ -16,8 +17,11 @@ from wherry.threads import in_thread
 
 
 @asynccontextmanager
-async def serving_disks(spool: Spool, settings: Settings) -> AsyncIterator[str]:
+async def serving_disks(
+    spool: Spool, settings: Settings, meter: MetricMeter = MetricMeter.noop
+) -> AsyncIterator[str]:
     """Yields the address at which the cluster reaches this worker."""
+    served = meter.create_counter("wherry_served_bytes", "Disk images sent to destinations")
 
     async def disk(request: web.Request) -> web.StreamResponse:
         found = spool.find(*(request.match_info[part] for part in ("key", "slot", "file")))
@@ -26,7 +30,7 @@ async def serving_disks(spool: Spool, settings: Settings) -> AsyncIterator[str]:
         slot, sealed = found
         with SparseDisk(slot.directory) as sparse:
             image = await in_thread(lambda: IMAGE_FORMATS[sealed.image_format](sparse))
-            return await _send(request, image)
+            return await _send(request, image, served)
 
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
@@ -47,7 +51,7 @@ async def serving_disks(spool: Spool, settings: Settings) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-async def _send(request: web.Request, image: Image) -> web.StreamResponse:
+async def _send(request: web.Request, image: Image, served: MetricCounter) -> web.StreamResponse:
     try:
         start, stop, _ = request.http_range.indices(image.size)
     except ValueError:
@@ -67,8 +71,9 @@ async def _send(request: web.Request, image: Image) -> web.StreamResponse:
         for segment in window(image, start, stop):
             if not isinstance(segment, Extent):
                 await response.write(segment)
+                served.add(len(segment))
             elif request.transport and not request.transport.is_closing():
-                await loop.sendfile(request.transport, image.disk.file, *segment)
+                served.add(await loop.sendfile(request.transport, image.disk.file, *segment))
             else:
                 break
     return response

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Any
 
-from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
+from temporalio.runtime import Runtime
 from temporalio.worker import Interceptor, Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
@@ -18,8 +18,10 @@ from wherry.discovery import members
 from wherry.disks.spool import Spool
 from wherry.kube import client as kube_client
 from wherry.kube.wakeups import Wakeups
+from wherry.probes import serving_probes
 from wherry.service import connect_patiently
 from wherry.settings import Settings
+from worker import telemetry
 from worker.disk_server import serving_disks
 from worker.interceptor import Defaults
 from worker.sweeper import sweep_for_ever
@@ -48,13 +50,14 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
     async with AsyncExitStack() as stack:
         own_queue = f"{settings.task_queue}@{stack.enter_context(spool.owned())}"
         kube = await stack.enter_async_context(kube_client.connect())
-        client = await connect_patiently(_runtime(settings))
+        runtime = telemetry.runtime(settings) or Runtime.default()
+        meter, client = runtime.metric_meter, await connect_patiently(runtime)
         await temporal.register_search_attributes(client)
-        disk_url = await stack.enter_async_context(serving_disks(spool, settings))
+        disk_url = await stack.enter_async_context(serving_disks(spool, settings, meter))
         env = Env(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
         shared: dict[str, Any] = {
             "activities": [implementation.bind(env) for implementation in all_steps()],
-            "interceptors": [Defaults(settings), *interceptors],
+            "interceptors": [Defaults(settings), telemetry.Telemetry(), *interceptors],
             "max_concurrent_activities": _CONCURRENT_STEPS,
             # Also how late a step may hear of a cancel.
             "max_heartbeat_throttle_interval": timedelta(seconds=settings.poll_seconds),
@@ -73,17 +76,6 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
         )
         for worker in workers:
             await stack.enter_async_context(worker)
+        await stack.enter_async_context(serving_probes(settings, kube, client))
         log.info("worker ready on task queues %s and %s", settings.task_queue, own_queue)
-        await sweep_for_ever(env)
-
-
-def _runtime(settings: Settings) -> Runtime | None:
-    if settings.metrics_port is None:
-        return None
-    metrics = PrometheusConfig(
-        bind_address=f"{settings.bind}:{settings.metrics_port}",
-        counters_total_suffix=True,
-        unit_suffix=True,
-        durations_as_seconds=True,
-    )
-    return Runtime(telemetry=TelemetryConfig(metrics=metrics))
+        await sweep_for_ever(env, meter)

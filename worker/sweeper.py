@@ -5,6 +5,8 @@ import logging
 from functools import partial
 from typing import NoReturn
 
+from temporalio.common import MetricMeter
+
 from activities.runtime import Env
 from wherry.disks.spool import Reservation
 from wherry.errors import WherryError
@@ -13,9 +15,11 @@ from wherry.threads import in_thread
 log = logging.getLogger(__name__)
 
 
-async def sweep_for_ever(env: Env) -> NoReturn:
+async def sweep_for_ever(env: Env, meter: MetricMeter) -> NoReturn:
+    free = meter.create_gauge("wherry_spool_free_bytes", "What further imports may reserve")
     while True:
         try:
+            free.set(env.spool.room(""))
             for key, reservation in env.spool.reservations().items():
                 if reservation is None or not await _is_wanted(env, reservation):
                     log.info("sweeping the orphaned spool %s", key)

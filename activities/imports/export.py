@@ -137,6 +137,8 @@ async def _copy(at: Attempt, job: DiskJob, slot: Slot, transfer: Transfer) -> Se
     image_format = plan.spec.image_format
     algorithm = destination(plan.destination, at.kube).checksum_algorithm
     checksum = await in_thread(lambda: transfer.seal(image_format, algorithm), transfer.stop)
+    about = "The capacity of the disks exported, their empty parts included"
+    activity.metric_meter().create_counter("wherry_exported_bytes", about).add(transfer.size)
     return slot.seal(image_format, checksum, source_digest)
 
 

@@ -1,0 +1,2268 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: importplans.wherry.dev
+spec:
+  group: wherry.dev
+  names:
+    kind: ImportPlan
+    plural: importplans
+    singular: importplan
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Wave
+      type: string
+      jsonPath: .status.wave
+      priority: 0
+    - name: Moved
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Failed
+      type: integer
+      jsonPath: .status.total.failed
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - sourceCluster
+            - waves
+            type: object
+            properties:
+              sourceCluster:
+                required:
+                - kind
+                - name
+                type: object
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the import's namespace.
+                  uid:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  fieldPath:
+                    type: string
+              waves:
+                description: In order. A wave begins when the one before it has ended.
+                maxItems: 100
+                minItems: 1
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    name:
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    vms:
+                      type: array
+                      items:
+                        description: One VM. Any other field replaces the one in defaults.
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          networkMapping:
+                            type: array
+                            items:
+                              required: &id001
+                              - sourceNetwork
+                              - destinationNetwork
+                              type: object
+                              properties:
+                                sourceNetwork:
+                                  type: string
+                                destinationNetwork:
+                                  description: A NetworkAttachmentDefinition, as name
+                                    or namespace/name.
+                                  type: string
+                                networkInterfaceModel:
+                                  enum: &id002
+                                  - e1000
+                                  - e1000e
+                                  - ne2k_pci
+                                  - pcnet
+                                  - rtl8139
+                                  - virtio
+                                  type: string
+                          defaultNetworkInterfaceModel:
+                            enum:
+                            - e1000
+                            - e1000e
+                            - ne2k_pci
+                            - pcnet
+                            - rtl8139
+                            - virtio
+                            type: string
+                          defaultDiskBusType:
+                            description: Used when the source's controller is of no
+                              known type.
+                            type: string
+                          storageClass:
+                            type: string
+                          forcePowerOff:
+                            type: boolean
+                          gracefulShutdownTimeoutSeconds:
+                            description: Power is cut when the guest has not shut
+                              down after this long.
+                            type: integer
+                          skipPreflightChecks:
+                            description: 'Skips two checks only: that mapped networks
+                              exist, and that VMware Tools runs.'
+                            type: boolean
+                          leaveHalted:
+                            description: Create the new VM but do not start it.
+                            type: boolean
+                          onFailure:
+                            description: Keep leaves everything as it is for inspection,
+                              so the source may stay off.
+                            enum:
+                            - Rollback
+                            - Keep
+                            type: string
+                          imageFormat:
+                            description: The format in which the destination fetches
+                              the disks.
+                            enum:
+                            - qcow2
+                            - raw
+                            type: string
+                          overrides:
+                            type: object
+                            properties:
+                              cpus:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                                description: The total number of vCPUs.
+                              coresPerSocket:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              memoryMiB:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              diskBus:
+                                enum: &id003
+                                - virtio
+                                - sata
+                                - scsi
+                                - usb
+                                type: string
+                                description: The bus of every disk. sata needs no
+                                  driver in the guest.
+                              esxiHost:
+                                type: string
+                                description: host or host:port to download disks from,
+                                  when workers cannot reach the host's own name.
+                          timeouts:
+                            type: object
+                            properties:
+                              sourceSeconds:
+                                description: For the source object to exist and be
+                                  ready.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              queueSeconds:
+                                description: For a free export slot.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              volumeSeconds:
+                                description: For the destination to fetch one disk.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              bootSeconds:
+                                description: For the new VM to become ready.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              holdSeconds:
+                                description: For a hold to be lifted. The source is
+                                  off meanwhile.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                          name:
+                            minLength: 1
+                            type: string
+                          folder:
+                            type: string
+                            description: Needed only if several VMs have this name.
+                              / is the top.
+                          targetName:
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                            type: string
+                    folders:
+                      description: Every VM in or below these folders.
+                      type: array
+                      items:
+                        type: string
+                    patterns:
+                      description: Every VM whose name matches one of these, with
+                        * and ? as in a shell.
+                      type: array
+                      items:
+                        type: string
+                    allOrNothing:
+                      description: No new VM starts until all are copied, and one
+                        failure rolls all back.
+                      type: boolean
+                    window:
+                      type: object
+                      properties:
+                        notBefore:
+                          format: date-time
+                          type: string
+                          description: Nothing is shut down before this time.
+                        notAfter:
+                          format: date-time
+                          type: string
+                          description: Nothing is shut down after this time. What
+                            is already off goes on.
+                      description: Replaces the times of the plan's gate.
+              exclude:
+                description: Name patterns of VMs that folders and patterns must not
+                  select.
+                type: array
+                items:
+                  type: string
+              defaults:
+                description: 'How a VM is imported: what the imports of a plan can
+                  share.'
+                type: object
+                properties:
+                  networkMapping:
+                    type: array
+                    items:
+                      required: *id001
+                      type: object
+                      properties:
+                        sourceNetwork:
+                          type: string
+                        destinationNetwork:
+                          description: A NetworkAttachmentDefinition, as name or namespace/name.
+                          type: string
+                        networkInterfaceModel:
+                          enum: *id002
+                          type: string
+                  defaultNetworkInterfaceModel:
+                    enum:
+                    - e1000
+                    - e1000e
+                    - ne2k_pci
+                    - pcnet
+                    - rtl8139
+                    - virtio
+                    type: string
+                  defaultDiskBusType:
+                    description: Used when the source's controller is of no known
+                      type.
+                    type: string
+                  storageClass:
+                    type: string
+                  forcePowerOff:
+                    type: boolean
+                  gracefulShutdownTimeoutSeconds:
+                    description: Power is cut when the guest has not shut down after
+                      this long.
+                    type: integer
+                  skipPreflightChecks:
+                    description: 'Skips two checks only: that mapped networks exist,
+                      and that VMware Tools runs.'
+                    type: boolean
+                  leaveHalted:
+                    description: Create the new VM but do not start it.
+                    type: boolean
+                  onFailure:
+                    description: Keep leaves everything as it is for inspection, so
+                      the source may stay off.
+                    enum:
+                    - Rollback
+                    - Keep
+                    type: string
+                  imageFormat:
+                    description: The format in which the destination fetches the disks.
+                    enum:
+                    - qcow2
+                    - raw
+                    type: string
+                  overrides:
+                    type: object
+                    properties:
+                      cpus:
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                        description: The total number of vCPUs.
+                      coresPerSocket:
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      memoryMiB:
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      diskBus:
+                        enum: *id003
+                        type: string
+                        description: The bus of every disk. sata needs no driver in
+                          the guest.
+                      esxiHost:
+                        type: string
+                        description: host or host:port to download disks from, when
+                          workers cannot reach the host's own name.
+                  timeouts:
+                    type: object
+                    properties:
+                      sourceSeconds:
+                        description: For the source object to exist and be ready.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      queueSeconds:
+                        description: For a free export slot.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      volumeSeconds:
+                        description: For the destination to fetch one disk.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      bootSeconds:
+                        description: For the new VM to become ready.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      holdSeconds:
+                        description: For a hold to be lifted. The source is off meanwhile.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+              concurrency:
+                description: How many VMs are copied at once.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              failureBudget:
+                description: No further VM is begun once more than this many are blocked
+                  or have failed.
+                minimum: 0
+                type: integer
+              gate:
+                type: object
+                properties:
+                  notBefore:
+                    format: date-time
+                    type: string
+                    description: Nothing is shut down before this time.
+                  notAfter:
+                    format: date-time
+                    type: string
+                    description: Nothing is shut down after this time. What is already
+                      off goes on.
+                  requireApproval:
+                    description: Nothing is shut down until approved is true.
+                    type: boolean
+                  approved:
+                    type: boolean
+              dryRun:
+                description: Stop after preflight.
+                type: boolean
+              paused:
+                description: No further VM is shut down.
+                type: boolean
+              cancelled:
+                description: Rolls back the imports that are under way, and begins
+                  no more.
+                type: boolean
+              retries:
+                description: Raise it by one to try the blocked and failed VMs again.
+                minimum: 0
+                type: integer
+          status:
+            description: Bounded whatever the number of VMs. Each one's own status
+              is on its import.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              phase:
+                type: string
+              wave:
+                type: string
+              progress:
+                type: string
+              total:
+                type: object
+                properties:
+                  vms:
+                    type: integer
+                  importing:
+                    type: integer
+                  succeeded:
+                    type: integer
+                  failed:
+                    description: Blocked, failed, or given up with an all-or-nothing
+                      wave.
+                    type: integer
+                  bytes:
+                    description: What preflight expects to copy.
+                    type: integer
+              waves:
+                type: array
+                items:
+                  required:
+                  - name
+                  type: object
+                  properties:
+                    vms:
+                      type: integer
+                    importing:
+                      type: integer
+                    succeeded:
+                      type: integer
+                    failed:
+                      description: Blocked, failed, or given up with an all-or-nothing
+                        wave.
+                      type: integer
+                    bytes:
+                      description: What preflight expects to copy.
+                      type: integer
+                    name:
+                      type: string
+              problems:
+                type: array
+                items:
+                  required:
+                  - vm
+                  - reason
+                  - message
+                  type: object
+                  properties:
+                    vm:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                description: The first twenty VMs that are blocked or have failed.
+              longestDowntimes:
+                type: array
+                items:
+                  required:
+                  - vm
+                  - seconds
+                  type: object
+                  properties:
+                    vm:
+                      type: string
+                    seconds:
+                      type: integer
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: livemigrations.wherry.dev
+spec:
+  group: wherry.dev
+  names:
+    kind: LiveMigration
+    plural: livemigrations
+    singular: livemigration
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: VM
+      type: string
+      jsonPath: .spec.vmName
+      priority: 0
+    - name: Source
+      type: string
+      jsonPath: .status.sourceNodeName
+      priority: 0
+    - name: Target
+      type: string
+      jsonPath: .status.targetNodeName
+      priority: 0
+    - name: Status
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - vmName
+            type: object
+            properties:
+              timeoutSeconds:
+                description: How long moving one VM may take, retries included. After
+                  that it is cancelled.
+                maximum: 604800
+                minimum: 1
+                type: integer
+              retries:
+                description: How often a move is repeated after a failure that left
+                  the guest running where it was.
+                maximum: 10
+                minimum: 0
+                type: integer
+              cancelled:
+                description: Set it to cancel, and keep the object to read the result.
+                type: boolean
+              vmName:
+                description: The VirtualMachine object, or for KubeVirt its instance.
+                pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                type: string
+              backend:
+                enum:
+                - Virtink
+                - KubeVirt
+                - Proxmox
+                type: string
+                description: Needed only where more than one backend has a VM of this
+                  name.
+              targetNode:
+                pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                type: string
+                description: Where to go; by default a node is chosen. Virtink cannot
+                  be steered.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              phase:
+                type: string
+              reason:
+                type: string
+              backend:
+                type: string
+              sourceNodeName:
+                type: string
+              targetNodeName:
+                type: string
+              attempts:
+                type: integer
+              startedAt:
+                type: string
+              vmName:
+                type: string
+              vmUID:
+                type: string
+              sourceInstance:
+                type: string
+                description: The run of the VM that is to be moved. One that restarted
+                  since is left alone.
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodeevacuations.wherry.dev
+spec:
+  group: wherry.dev
+  names:
+    kind: NodeEvacuation
+    plural: nodeevacuations
+    singular: nodeevacuation
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .spec.nodeName
+      priority: 0
+    - name: Status
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Moved
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - nodeName
+            type: object
+            properties:
+              timeoutSeconds:
+                description: How long moving one VM may take, retries included. After
+                  that it is cancelled.
+                maximum: 604800
+                minimum: 1
+                type: integer
+              retries:
+                description: How often a move is repeated after a failure that left
+                  the guest running where it was.
+                maximum: 10
+                minimum: 0
+                type: integer
+              cancelled:
+                description: Set it to cancel, and keep the object to read the result.
+                type: boolean
+              nodeName:
+                description: The Kubernetes node to cordon and empty.
+                pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                type: string
+              maxParallel:
+                description: A move starts only while all evacuations together run
+                  fewer than this.
+                maximum: 100
+                minimum: 1
+                type: integer
+              maxParallelPerNode:
+                description: How many VMs may be leaving this node at once.
+                maximum: 100
+                minimum: 1
+                type: integer
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              phase:
+                type: string
+              nodeName:
+                type: string
+              progress:
+                type: string
+              vms:
+                type: array
+                items:
+                  required:
+                  - id
+                  type: object
+                  properties:
+                    id:
+                      description: Backend, namespace and name, joined by slashes.
+                      type: string
+                    state:
+                      enum:
+                      - Waiting
+                      - Moving
+                      - Moved
+                      - Gone
+                      - Unmigratable
+                      - Failed
+                      - Cancelled
+                      type: string
+                    targetNodeName:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: openstacksources.migration.harvesterhci.io
+spec:
+  group: migration.harvesterhci.io
+  names:
+    kind: OpenstackSource
+    plural: openstacksources
+    singular: openstacksource
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - credentials
+            - endpoint
+            type: object
+            properties:
+              credentials:
+                required:
+                - name
+                type: object
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the namespace of the object that refers
+                      to the Secret.
+                description: 'A Secret with username, password, project_name and domain_name,
+                  or with
+
+                  application_credential_id and application_credential_secret; optionally
+                  ca_cert.'
+              insecureSkipTLSVerify:
+                description: Accept any certificate. Prefer a CA certificate in the
+                  credentials Secret.
+                type: boolean
+              maxConcurrentExports:
+                description: How many VMs may be exported from this source at once,
+                  by all workers together.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              endpoint:
+                description: Keystone's address, such as https://cloud.example.com:5000/v3.
+                type: string
+              region:
+                description: May be left out if the cloud has only one.
+                type: string
+              uploadImageFormat:
+                description: The format in which Cinder hands a volume to Glance.
+                  Raw holds the zeros too.
+                enum:
+                - qcow2
+                - raw
+                type: string
+              uploadImageTimeoutSeconds:
+                description: How long OpenStack may take to make an image of one disk.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              uploadImageRetryCount:
+                description: Multiplied by uploadImageRetryDelay, replaces uploadImageTimeoutSeconds
+                  if that is less.
+                type: integer
+              uploadImageRetryDelay:
+                description: The longest pause, in seconds, between two looks at an
+                  image; 10 if unset.
+                type: integer
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                enum:
+                - clusterReady
+                - clusterNotReady
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ovasources.migration.harvesterhci.io
+spec:
+  group: migration.harvesterhci.io
+  names:
+    kind: OvaSource
+    plural: ovasources
+    singular: ovasource
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - url
+            type: object
+            properties:
+              credentials:
+                required:
+                - name
+                type: object
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the namespace of the object that refers
+                      to the Secret.
+                description: A Secret with any of the keys username, password and
+                  ca.crt.
+              insecureSkipTLSVerify:
+                description: Accept any certificate. Prefer a CA certificate in the
+                  credentials Secret.
+                type: boolean
+              maxConcurrentExports:
+                description: How many VMs may be exported from this source at once,
+                  by all workers together.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              url:
+                description: The http or https address of an .ova file.
+                type: string
+              httpTimeoutSeconds:
+                description: How long a download may be silent; 0 for no limit.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              deploymentOption:
+                type: string
+                description: One of the descriptor's configurations, if not its default.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                enum:
+                - clusterReady
+                - clusterNotReady
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: proxmoxconnections.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: ProxmoxConnection
+    plural: proxmoxconnections
+    singular: proxmoxconnection
+    shortNames:
+    - pxc
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Version
+      type: string
+      jsonPath: .status.version
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - endpoint
+            type: object
+            properties:
+              endpoint:
+                description: A host, a host and port, or a URL that ends in /api2/json.
+                minLength: 1
+                type: string
+              insecureSkipVerify:
+                description: Accept any certificate. Prefer a caCert in the Secret.
+                type: boolean
+              username:
+                type: string
+              password:
+                type: string
+              tokenID:
+                type: string
+              secret:
+                type: string
+              secretRef:
+                required:
+                - name
+                type: object
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the namespace of the object that refers
+                      to the Secret.
+                description: A Secret with username and password, or tokenID and secret,
+                  and optionally caCert.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              version:
+                type: string
+              connectionStatus:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vinoes.airship.airshipit.org
+spec:
+  group: airship.airshipit.org
+  names:
+    kind: Vino
+    plural: vinoes
+    singular: vino
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Desired
+      type: integer
+      jsonPath: .status.desiredNodes
+      priority: 0
+    - name: Available
+      type: integer
+      jsonPath: .status.readyNodes
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              nodeSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                description: The nodes to run on; all of them if omitted.
+              configuration:
+                type: object
+                properties:
+                  cpuExclude:
+                    type: string
+                    description: CPUs that guests must not use, such as 0-4,54-60.
+                      Passed on to the pods.
+                  redfishCredentialSecret:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                        description: Defaults to the Vino's namespace.
+                    description: Has no effect.
+              daemonSetOptions:
+                type: object
+                properties:
+                  namespacedName:
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        type: string
+                        description: Defaults to the Vino's namespace.
+                    description: A ConfigMap whose key `template` holds a DaemonSet,
+                      to use in place of the built-in one.
+                  libvirtImage:
+                    type: string
+                    description: The image of the container named libvirt.
+                  sushyImage:
+                    type: string
+                    description: The image of the template's container named sushy.
+                  vinoBuilderImage:
+                    type: string
+                    description: The image of the template's container named vino-builder.
+                  nodeAnnotatorImage:
+                    type: string
+                    description: The image of the template's container named labeler.
+              readyTimeoutSeconds:
+                description: How long pods may stay unready before that counts as
+                  a failure.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              networks:
+                description: One network or a list of them. Only passed on to the
+                  pods.
+                x-kubernetes-preserve-unknown-fields: true
+              nodes:
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Sets of VMs. Only passed on to the pods.
+              bmcCredentials:
+                type: object
+                properties:
+                  username:
+                    type: string
+                  password:
+                    type: string
+                    description: Never read, and never passed on.
+                description: Has no effect.
+              nodeLabelKeysToCopy:
+                type: array
+                items:
+                  type: string
+                description: Has no effect.
+              pxeBootImageHost:
+                type: string
+                description: Has no effect.
+              pxeBootImageHostPort:
+                type: integer
+                description: Has no effect.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              configMapReady:
+                type: boolean
+              daemonSetReady:
+                type: boolean
+              configMapRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+              desiredNodes:
+                type: integer
+              readyNodes:
+                type: integer
+                description: Nodes on which a pod of the current spec and template
+                  is available.
+              ignoredFields:
+                type: array
+                items:
+                  type: string
+                description: Fields of the spec on which wherry does not act.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachineimports.migration.harvesterhci.io
+spec:
+  group: migration.harvesterhci.io
+  names:
+    kind: VirtualMachineImport
+    plural: virtualmachineimports
+    singular: virtualmachineimport
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.importStatus
+      priority: 0
+    - name: Progress
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Downtime
+      type: integer
+      jsonPath: .status.downtimeSeconds
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - sourceCluster
+            - virtualMachineName
+            type: object
+            properties:
+              networkMapping:
+                type: array
+                items:
+                  required:
+                  - sourceNetwork
+                  - destinationNetwork
+                  type: object
+                  properties:
+                    sourceNetwork:
+                      type: string
+                    destinationNetwork:
+                      description: A NetworkAttachmentDefinition, as name or namespace/name.
+                      type: string
+                    networkInterfaceModel:
+                      enum:
+                      - e1000
+                      - e1000e
+                      - ne2k_pci
+                      - pcnet
+                      - rtl8139
+                      - virtio
+                      type: string
+              defaultNetworkInterfaceModel:
+                enum:
+                - e1000
+                - e1000e
+                - ne2k_pci
+                - pcnet
+                - rtl8139
+                - virtio
+                type: string
+              defaultDiskBusType:
+                description: Used when the source's controller is of no known type.
+                type: string
+              storageClass:
+                type: string
+              forcePowerOff:
+                type: boolean
+              gracefulShutdownTimeoutSeconds:
+                description: Power is cut when the guest has not shut down after this
+                  long.
+                type: integer
+              skipPreflightChecks:
+                description: 'Skips two checks only: that mapped networks exist, and
+                  that VMware Tools runs.'
+                type: boolean
+              leaveHalted:
+                description: Create the new VM but do not start it.
+                type: boolean
+              onFailure:
+                description: Keep leaves everything as it is for inspection, so the
+                  source may stay off.
+                enum:
+                - Rollback
+                - Keep
+                type: string
+              imageFormat:
+                description: The format in which the destination fetches the disks.
+                enum:
+                - qcow2
+                - raw
+                type: string
+              overrides:
+                type: object
+                properties:
+                  cpus:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                    description: The total number of vCPUs.
+                  coresPerSocket:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memoryMiB:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  diskBus:
+                    enum:
+                    - virtio
+                    - sata
+                    - scsi
+                    - usb
+                    type: string
+                    description: The bus of every disk. sata needs no driver in the
+                      guest.
+                  esxiHost:
+                    type: string
+                    description: host or host:port to download disks from, when workers
+                      cannot reach the host's own name.
+              timeouts:
+                type: object
+                properties:
+                  sourceSeconds:
+                    description: For the source object to exist and be ready.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  queueSeconds:
+                    description: For a free export slot.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  volumeSeconds:
+                    description: For the destination to fetch one disk.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  bootSeconds:
+                    description: For the new VM to become ready.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  holdSeconds:
+                    description: For a hold to be lifted. The source is off meanwhile.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+              gate:
+                type: object
+                properties:
+                  notBefore:
+                    format: date-time
+                    type: string
+                    description: Nothing is shut down before this time.
+                  notAfter:
+                    format: date-time
+                    type: string
+                    description: Nothing is shut down after this time. What is already
+                      off goes on.
+                  requireApproval:
+                    description: Nothing is shut down until approved is true.
+                    type: boolean
+                  approved:
+                    type: boolean
+                description: When the source may be shut down.
+              paused:
+                description: Keeps the gate shut. No effect once the source is shut
+                  down.
+                type: boolean
+              hold:
+                enum:
+                - BeforeStart
+                - BeforeFinish
+                type: string
+                description: Stop, still able to roll back, before starting the new
+                  VM or before finishing.
+              cancelled:
+                description: Rolls an unfinished import back, and keeps the object.
+                type: boolean
+              sourceCluster:
+                required:
+                - kind
+                - name
+                type: object
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the import's namespace.
+                  uid:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  fieldPath:
+                    type: string
+              virtualMachineName:
+                minLength: 1
+                type: string
+              folder:
+                description: The VM's folder, below the datacenter's vm folder.
+                type: string
+              targetName:
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                type: string
+                description: The new VM's name. By default it is derived from virtualMachineName.
+              destination:
+                enum:
+                - Harvester
+                - KubeVirt
+                type: string
+                description: Harvester images, or CDI DataVolumes. By default Harvester,
+                  where the cluster serves it.
+              dryRun:
+                description: Stop after preflight and show the plan in status.
+                type: boolean
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required: &id001
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum: &id002
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              importStatus:
+                type: string
+              importConditions:
+                type: array
+                items:
+                  required: *id001
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum: *id002
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              importedVirtualMachineName:
+                type: string
+              newVirtualMachine:
+                type: string
+              diskImportStatus:
+                type: array
+                items:
+                  required:
+                  - diskName
+                  type: object
+                  properties:
+                    diskName:
+                      type: string
+                    diskSize:
+                      type: integer
+                    diskLocalPath:
+                      type: string
+                    diskRoute:
+                      type: string
+                    VirtualMachineImage:
+                      type: string
+                    diskConditions:
+                      type: array
+                      items:
+                        required: *id001
+                        type: object
+                        properties:
+                          type:
+                            type: string
+                          status:
+                            enum: *id002
+                            type: string
+                          reason:
+                            type: string
+                          message:
+                            type: string
+                          observedGeneration:
+                            type: integer
+                          lastUpdateTime:
+                            type: string
+                          lastTransitionTime:
+                            type: string
+                    busType:
+                      type: string
+                    exportedPercent:
+                      type: integer
+                    deliveredPercent:
+                      type: integer
+                    sourceDigest:
+                      type: string
+                      description: The digest of the bytes received, which matched
+                        the one that the source gave.
+                    checksum:
+                      type: string
+                      description: The digest of the image, as given to the destination.
+              progress:
+                type: string
+              findings:
+                type: array
+                items:
+                  description: One result of preflight.
+                  required:
+                  - reason
+                  - message
+                  type: object
+                  properties:
+                    severity:
+                      enum:
+                      - Error
+                      - Warning
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    remedy:
+                      type: string
+              plan:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: What a dry run would have done.
+              downtimeSeconds:
+                type: integer
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachines.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: VirtualMachine
+    plural: virtualmachines
+    singular: virtualmachine
+    shortNames:
+    - vm
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .status.status.node
+      priority: 0
+    - name: ID
+      type: integer
+      jsonPath: .status.status.id
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.status.state
+      priority: 0
+    - name: Uptime
+      type: string
+      jsonPath: .status.status.uptime
+      priority: 0
+    - name: IP Address
+      type: string
+      jsonPath: .status.status.IPAddress
+      priority: 0
+    - name: OS Info
+      type: string
+      jsonPath: .status.status.OSInfo
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - name
+            - nodeName
+            type: object
+            properties:
+              name:
+                description: The guest's name in Proxmox.
+                pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$
+                type: string
+              nodeName:
+                description: Where the guest is created. If it is moved, it is followed.
+                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                type: string
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
+              template:
+                type: object
+                properties:
+                  cores:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                    description: Per socket.
+                  socket:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memory:
+                    minimum: 16
+                    type: integer
+                    description: MiB.
+                  disk:
+                    type: array
+                    items:
+                      required:
+                      - storage
+                      - size
+                      - device
+                      type: object
+                      properties:
+                        storage:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        size:
+                          description: GiB. A disk can grow, but not shrink.
+                          type: integer
+                          minimum: 0
+                          exclusiveMinimum: true
+                        device:
+                          pattern: ^(scsi|virtio|sata|ide)[0-9]+$
+                          type: string
+                  network:
+                    type: array
+                    items:
+                      required:
+                      - model
+                      - bridge
+                      type: object
+                      properties:
+                        model:
+                          type: string
+                        bridge:
+                          type: string
+                  pciDevices:
+                    type: array
+                    items:
+                      required: &id001
+                      - deviceID
+                      type: object
+                      properties:
+                        type:
+                          enum: &id002
+                          - raw
+                          - mapped
+                          type: string
+                        deviceID:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        primaryGPU:
+                          type: boolean
+                        pcie:
+                          type: boolean
+                  cloudInitConfig:
+                    type: object
+                    properties:
+                      user:
+                        type: string
+                      password:
+                        type: string
+                        description: Readable by all who can read this object. Prefer
+                          passwordFrom.
+                      passwordFrom:
+                        required: &id003
+                        - name
+                        - key
+                        type: object
+                        properties:
+                          name:
+                            minLength: 1
+                            type: string
+                          namespace:
+                            type: string
+                            description: Defaults to the namespace of the object that
+                              refers to the Secret.
+                          key:
+                            type: string
+                          optional:
+                            type: boolean
+                      dnsDomain:
+                        type: string
+                      dnsServers:
+                        type: array
+                        items:
+                          type: string
+                      sshKeys:
+                        type: array
+                        items:
+                          type: string
+                      upgradePackages:
+                        type: boolean
+                      ipConfig:
+                        type: object
+                        properties:
+                          ip:
+                            type: string
+                          cidr:
+                            type: string
+                          gateway:
+                            type: string
+                          ipv6:
+                            type: string
+                          gatewayIPv6:
+                            type: string
+                      custom:
+                        type: object
+                        properties:
+                          userData:
+                            type: string
+                          metaData:
+                            type: string
+                          networkData:
+                            type: string
+                          vendorData:
+                            type: string
+                  name:
+                    description: The guest to clone.
+                    type: string
+                  deleteProtection:
+                    description: An early spelling of spec.deletionProtection.
+                    type: boolean
+                  enableAutostart:
+                    description: An early spelling of spec.enableAutoStart.
+                    type: boolean
+              vmSpec:
+                type: object
+                properties:
+                  cores:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                    description: Per socket.
+                  socket:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memory:
+                    minimum: 16
+                    type: integer
+                    description: MiB.
+                  disk:
+                    x-kubernetes-preserve-unknown-fields: true
+                  network:
+                    x-kubernetes-preserve-unknown-fields: true
+                  pciDevices:
+                    type: array
+                    items:
+                      required: *id001
+                      type: object
+                      properties:
+                        type:
+                          enum: *id002
+                          type: string
+                        deviceID:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        primaryGPU:
+                          type: boolean
+                        pcie:
+                          type: boolean
+                  cloudInitConfig:
+                    type: object
+                    properties:
+                      user:
+                        type: string
+                      password:
+                        type: string
+                        description: Readable by all who can read this object. Prefer
+                          passwordFrom.
+                      passwordFrom:
+                        required: *id003
+                        type: object
+                        properties:
+                          name:
+                            minLength: 1
+                            type: string
+                          namespace:
+                            type: string
+                            description: Defaults to the namespace of the object that
+                              refers to the Secret.
+                          key:
+                            type: string
+                          optional:
+                            type: boolean
+                      dnsDomain:
+                        type: string
+                      dnsServers:
+                        type: array
+                        items:
+                          type: string
+                      sshKeys:
+                        type: array
+                        items:
+                          type: string
+                      upgradePackages:
+                        type: boolean
+                      ipConfig:
+                        type: object
+                        properties:
+                          ip:
+                            type: string
+                          cidr:
+                            type: string
+                          gateway:
+                            type: string
+                          ipv6:
+                            type: string
+                          gatewayIPv6:
+                            type: string
+                      custom:
+                        type: object
+                        properties:
+                          userData:
+                            type: string
+                          metaData:
+                            type: string
+                          networkData:
+                            type: string
+                          vendorData:
+                            type: string
+                  osImage:
+                    description: A key of the guest's config, and its value.
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      value:
+                        type: string
+              additionalConfig:
+                description: Raw keys of the guest's config.
+                type: object
+                additionalProperties:
+                  type: string
+              deletionProtection:
+                description: Leave the guest behind when this object is deleted.
+                type: boolean
+              enableAutoStart:
+                description: Start the guest whenever it is found stopped.
+                type: boolean
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                type: object
+                properties:
+                  state:
+                    type: string
+                  node:
+                    type: string
+                  uptime:
+                    type: string
+                  id:
+                    type: integer
+                  IPAddress:
+                    type: string
+                  OSInfo:
+                    type: string
+                  cpus:
+                    type: integer
+                  memory:
+                    type: integer
+              lastObserved:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: vmwaresources.migration.harvesterhci.io
+spec:
+  group: migration.harvesterhci.io
+  names:
+    kind: VmwareSource
+    plural: vmwaresources
+    singular: vmwaresource
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Status
+      type: string
+      jsonPath: .status.status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - credentials
+            - endpoint
+            - dc
+            type: object
+            properties:
+              credentials:
+                required:
+                - name
+                type: object
+                properties:
+                  name:
+                    minLength: 1
+                    type: string
+                  namespace:
+                    type: string
+                    description: Defaults to the namespace of the object that refers
+                      to the Secret.
+                description: A Secret with the keys username and password, and optionally
+                  caCert.
+              insecureSkipTLSVerify:
+                description: Accept any certificate. Prefer a CA certificate in the
+                  credentials Secret.
+                type: boolean
+              maxConcurrentExports:
+                description: How many VMs may be exported from this source at once,
+                  by all workers together.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              endpoint:
+                description: The SDK address of vCenter or ESXi, such as https://vcenter.example.com/sdk.
+                type: string
+              dc:
+                description: The datacenter's inventory path; ha-datacenter on a bare
+                  ESXi host.
+                type: string
+              maxConcurrentExportsPerHost:
+                description: How many VMs may be exported from one ESXi host at once.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                enum:
+                - clusterReady
+                - clusterNotReady
+                type: string
+        required:
+        - spec

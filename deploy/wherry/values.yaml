@@ -1,0 +1,83 @@
+image:
+  # Required. No image is published: build the Dockerfile and push it.
+  repository: ""
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Each one that is on gets its watches and its Kubernetes rights.
+lifecycles:
+  import: true
+  migration: true
+  # Virtink's own VirtualMachineMigration, in place of its controller.
+  virtink: false
+  proxmox: false
+  nutanix: false
+  # Lets the worker, and whoever may create a Vino, run privileged pods on any node.
+  vino: false
+
+temporal:
+  # Required: HOST:PORT.
+  address: ""
+  namespace: default
+  # A Secret with the key apiKey. Turns TLS on.
+  apiKeySecret: ""
+  tls:
+    enabled: false
+    # A Secret with the key ca.crt, for a private authority. Turns TLS on.
+    caSecret: ""
+    # A Secret with the keys tls.crt and tls.key, for mutual TLS. Turns TLS on.
+    clientSecret: ""
+    serverName: ""
+
+# Further variables for both services, such as WHERRY_SHARED_NAMESPACES: see docs/configuration.md.
+env: {}
+
+worker:
+  replicas: 1
+  spool:
+    # Room for the data of all VMs that one worker imports at once.
+    size: 200Gi
+    storageClass: ""
+  resources:
+    requests: {cpu: 500m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+
+starter:
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 192Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+
+# On OpenShift, set runAsUser and fsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+networkPolicy:
+  enabled: true
+  # Who may fetch exported disks: Harvester, Longhorn, and CDI's importers in any namespace.
+  diskClients:
+    - namespaceSelector:
+        matchExpressions:
+          - key: kubernetes.io/metadata.name
+            operator: In
+            values: [harvester-system, longhorn-system]
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels: {app: containerized-data-importer}
+  metricsClients:
+    - namespaceSelector: {}
+
+metrics:
+  # Both need the Prometheus operator's CRDs.
+  podMonitor: false
+  alerts: false

@@ -1,0 +1,39 @@
+"""Checks an installation. Changes nothing."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+
+from temporalio.service import RPCError
+
+from starter.doctor import cluster, services
+from starter.doctor.verdict import Verdict
+from wherry import temporal
+from wherry.errors import WherryError
+from wherry.kube import client as kube_client
+from wherry.settings import Settings
+
+
+async def examine(settings: Settings, context: str | None) -> AsyncIterator[tuple[str, Verdict]]:
+    try:
+        client = await temporal.connect()
+    except WherryError as error:
+        yield "Temporal", Verdict.failed(error.message, "see docs/install.md for its settings")
+    else:
+        for name, ask in services.CHECKS.items():
+            yield name, await _attempt(partial(ask, client, settings))
+    try:
+        async with kube_client.connect(context) as kube:
+            version = await kube.request("GET", "/version")
+            yield "Kubernetes", Verdict.ok(version["gitVersion"])
+            installed = await cluster.installed_settings(kube, settings)
+            for name, check in cluster.CHECKS.items():
+                yield name, await _attempt(partial(check, kube, installed))
+    except WherryError as error:
+        yield "Kubernetes", Verdict.failed(error.message, "check KUBECONFIG and --context")
+
+
+async def _attempt(check: Callable[[], Awaitable[Verdict]]) -> Verdict:
+    try:
+        return await check()
+    except (WherryError, RPCError) as error:
+        return Verdict("unknown", error.message, "run this again, with an administrator's rights")

@@ -1,0 +1,181 @@
+"""The lifecycles that an operator can switch on, and the Kubernetes rights that each needs.
+
+The chart's roles, the lab's and `wherry doctor` all come from this table.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+ROLES = ("worker", "starter")
+LIFECYCLE_LABEL = "wherry.dev/lifecycle"
+
+Rules = Mapping[str, str]
+"""Verbs by resource. A resource is spelt as for `kubectl auth can-i`: plural.group/subresource."""
+
+_READ = "get list watch"
+_EVENTS = {"events": "get create update"}
+_HARVESTER = "migration.harvesterhci.io"
+_VIRTINK = "virt.virtink.smartx.com"
+_PROXMOX = "proxmox.alperen.cloud"
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    name: str
+    kinds: tuple[str, ...]
+    """What the starter watches."""
+    worker: Rules
+    """Besides reading those kinds, and writing their status and Events."""
+    starter: Rules = field(default_factory=dict)
+    system: Rules = field(default_factory=dict)
+    """The worker's rights in its own namespace."""
+    opt_in: bool = False
+
+    def rules(self, role: str) -> Rules:
+        watched = dict.fromkeys(self.kinds, _READ) | {f"{k}/status": "update" for k in self.kinds}
+        merged = watched | _EVENTS
+        for resource, verbs in (self.worker if role == "worker" else self.starter).items():
+            both = f"{merged.get(resource, '')} {verbs}".split()
+            merged[resource] = " ".join(dict.fromkeys(both))
+        return merged
+
+
+_LOCKS = {"leases.coordination.k8s.io": f"{_READ} create update delete"}
+_MOVES = {
+    f"virtualmachines.{_VIRTINK}": _READ,
+    f"virtualmachines.{_VIRTINK}/status": "update",
+    "pods": "get",
+    "events": "list",
+}
+
+LIFECYCLES = (
+    Lifecycle(
+        "import",
+        (
+            f"virtualmachineimports.{_HARVESTER}",
+            f"vmwaresources.{_HARVESTER}",
+            f"openstacksources.{_HARVESTER}",
+            f"ovasources.{_HARVESTER}",
+            "importplans.wherry.dev",
+        ),
+        {
+            f"virtualmachineimports.{_HARVESTER}": "create update delete",
+            "importplans.wherry.dev": "update",
+            "configmaps": "get create patch",
+            "secrets": "get",
+            "persistentvolumeclaims": f"{_READ} create delete",
+            "storageclasses.storage.k8s.io": "get list",
+            "network-attachment-definitions.k8s.cni.cncf.io": "get",
+            "virtualmachineimages.harvesterhci.io": f"{_READ} create delete",
+            "datavolumes.cdi.kubevirt.io": f"{_READ} create delete",
+            "storageprofiles.cdi.kubevirt.io": "get",
+            "virtualmachines.kubevirt.io": f"{_READ} create update delete",
+            "virtualmachineinstances.kubevirt.io": _READ,
+        },
+        system={**_LOCKS, "secrets": "get create update delete"},
+    ),
+    Lifecycle(
+        "migration",
+        ("livemigrations.wherry.dev", "nodeevacuations.wherry.dev", f"virtualmachines.{_VIRTINK}"),
+        {
+            **_MOVES,
+            "livemigrations.wherry.dev": "update",
+            "nodeevacuations.wherry.dev": "update",
+            "nodes": "get update",
+            f"virtualmachinemigrations.{_VIRTINK}": "get list",
+            "virtualmachines.kubevirt.io": "get",
+            "virtualmachineinstances.kubevirt.io": _READ,
+            "virtualmachineinstancemigrations.kubevirt.io": f"{_READ} create delete",
+            f"virtualmachines.{_PROXMOX}": "get list",
+        },
+        system=_LOCKS,
+    ),
+    Lifecycle(
+        "virtink",
+        (f"virtualmachinemigrations.{_VIRTINK}", f"virtualmachines.{_VIRTINK}"),
+        {**_MOVES, "livemigrations.wherry.dev": "list"},
+        system=_LOCKS,
+        opt_in=True,
+    ),
+    Lifecycle(
+        "proxmox",
+        (f"virtualmachines.{_PROXMOX}", f"proxmoxconnections.{_PROXMOX}"),
+        {
+            f"virtualmachines.{_PROXMOX}": "update",
+            f"proxmoxconnections.{_PROXMOX}": "update",
+            "secrets": "get",
+        },
+        system=_LOCKS,
+    ),
+    Lifecycle(
+        "nutanix",
+        ("machines.machine.openshift.io",),
+        {
+            "machines.machine.openshift.io": "update",
+            "infrastructures.config.openshift.io": "get",
+            "secrets": "get",
+            "configmaps": "get",
+            "nodes": f"{_READ} update delete",
+            "pods": "list",
+            "pods/eviction": "create",
+        },
+        system=_LOCKS,
+        opt_in=True,
+    ),
+    Lifecycle(
+        "vino",
+        ("vinoes.airship.airshipit.org",),
+        {
+            "vinoes.airship.airshipit.org": "update",
+            "configmaps": "get create update delete",
+            "daemonsets.apps": f"{_READ} create update delete",
+            "pods": "list watch",
+            "nodes": "list",
+            "events": "list",
+        },
+        starter={"configmaps": "list watch", "daemonsets.apps": "list watch"},
+    ),
+)
+
+
+def split(resource: str) -> tuple[str, str, str]:
+    """Group, plural and subresource."""
+    name, _, subresource = resource.partition("/")
+    plural, _, group = name.partition(".")
+    return group, plural, subresource
+
+
+def rbac(namespace: str) -> Iterator[dict[str, Any]]:
+    """The service accounts, and each lifecycle's roles and bindings."""
+    for role in ROLES:
+        metadata = {"name": f"wherry-{role}", "namespace": namespace}
+        yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
+    for one in LIFECYCLES:
+        for role in ROLES:
+            yield from _granted("ClusterRole", one, role, one.rules(role), namespace)
+        if one.system:
+            yield from _granted("Role", one, "worker", one.system, namespace)
+
+
+def _granted(
+    kind: str, lifecycle: Lifecycle, role: str, rules: Rules, namespace: str
+) -> Iterator[dict[str, Any]]:
+    group, name = "rbac.authorization.k8s.io", f"wherry-{role}-{lifecycle.name}"
+
+    def manifest(kind: str, **body: object) -> dict[str, Any]:
+        scope = {} if kind.startswith("Cluster") else {"namespace": namespace}
+        metadata = {"name": name, **scope, "labels": {LIFECYCLE_LABEL: lifecycle.name}}
+        return {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, **body}
+
+    def rule(resource: str) -> dict[str, list[str]]:
+        api_group, *path = split(resource)
+        names = ["/".join(filter(None, path))]
+        return {"apiGroups": [api_group], "resources": names, "verbs": rules[resource].split()}
+
+    yield manifest(kind, rules=[rule(resource) for resource in sorted(rules)])
+    yield manifest(
+        f"{kind}Binding",
+        roleRef={"apiGroup": group, "kind": kind, "name": name},
+        subjects=[{"kind": "ServiceAccount", "name": f"wherry-{role}", "namespace": namespace}],
+    )
