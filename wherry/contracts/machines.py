@@ -52,7 +52,7 @@ class MachineRequest(Owned):
     vm_id: str | None = None
     """The VM's id, if known. Without it or an owner, the VM is sought by name and marker."""
     reservation: str | None = None
-    """What makes creating repeatable: a Proxmox guest id, or a Nutanix request id."""
+    """What makes creating repeatable: a Proxmox guest id, or the seed of a Nutanix request id."""
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:

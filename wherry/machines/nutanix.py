@@ -1,5 +1,6 @@
 """OpenShift Machines that are VMs on Nutanix."""
 
+import asyncio
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -65,9 +66,9 @@ class Nutanix:
 
     async def reserve(self, machine: Machine) -> str:
         await self._body(machine)  # Nothing is put on record for a VM that cannot be made.
-        request_id = str(uuid.uuid4())
-        (await self._session(machine)).unsent.add(request_id)
-        return request_id
+        reservation = str(uuid.uuid4())
+        (await self._session(machine)).unsent.add(reservation)
+        return reservation
 
     async def announce(self, machine: Machine) -> None:
         await Reporter(self._kube, machine).provisioning()
@@ -85,8 +86,10 @@ class Nutanix:
     async def _submit(self, session: Session, machine: Machine, *, last: bool = False) -> str:
         body = await self._body(machine, last=last)
         path = VMS_WITH_PROJECTS if "project" in body else vms.VMS
+        # Bound to the owner: a copied annotation must not replay another Machine's create.
+        request_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{machine.key}/{machine.reservation}"))
         try:
-            task_id = await session.submit("POST", path, body=body, request_id=machine.reservation)
+            task_id = await session.submit("POST", path, body=body, request_id=request_id)
         except Permanent as refusal:
             await swap_reservation(self._kube, machine, machine.reservation, None)
             raise Permanent("CreateFailed", refusal.message) from None
@@ -156,6 +159,10 @@ class Nutanix:
             return
         session = await self._session(machine, last=True)
         found = await self._find(machine, last=True)
+        if not (found or machine.vm_id or machine.reservation):
+            # Known by name alone, and a VM that was just made is not listed yet.
+            await asyncio.sleep(self._context.settings.resync_seconds)
+            found = await self._find(machine, last=True)
         vm_id = found["extId"] if found else None
         if not (found or machine.vm_id) and machine.reservation:
             # A create may have been accepted that no list shows yet. Replaying it names the VM.

@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 from urllib.parse import quote
 
+from wherry.errors import Transient
 from wherry.hypervisors.nutanix.catalog import Catalog, invalid
 from wherry.resources.base import Object, parse
 from wherry.resources.openshift import Category, DataDisk, Identifier, NutanixConfig
@@ -49,6 +50,9 @@ def _placement(config: NutanixConfig, platform: Object) -> tuple[Identifier, lis
         assert config.cluster
         return config.cluster, config.subnets
     name = config.failure_domain.name
+    if not platform:
+        message = f"failure domain {name} needs the Infrastructure named cluster; create it"
+        raise Transient("ConnectionNotFound", message)
     for domain in platform.get("failureDomains") or []:
         if domain["name"] == name:
             cluster, *subnets = (

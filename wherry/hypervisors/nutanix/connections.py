@@ -44,7 +44,8 @@ class Connections:
 
         async def read(name: str) -> Login:
             found = await read_credentials(kube, settings, SecretRef(name=name), namespace)
-            return Login(*_address(await self.platform(kube, settings)), *_basic_auth(found))
+            host, port = _address(await self.platform(kube, settings))
+            return Login(host, port, *_basic_auth(found))
 
         key = namespace, secret
         try:

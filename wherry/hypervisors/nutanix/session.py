@@ -139,7 +139,7 @@ class Session:
         self._trial, self._trusted, self._refused_until = asyncio.Lock(), False, 0.0
         self.memo = Memo()
         self.unsent: set[str] = set()
-        """Request ids that this worker has just made."""
+        """Reservations that this worker has just made, and has sent no create for."""
 
     async def call(self, method: str, path: str, **options: Any) -> Answer:
         """`options` are aiohttp's: params, json and headers."""
