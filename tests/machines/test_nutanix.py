@@ -189,3 +189,48 @@ def test_vms_are_known_by_id_and_a_missing_one_is_never_made_again(lab, home):
         machine.gone()
     assert (adopted.vms(), twin.vm["extId"]) == ([], namesake)
     lab.nutanix.remove_vms(namesake, *crowd)
+
+
+def test_a_copied_reservation_does_not_lead_to_the_originals_vm(lab, home):
+    original = NutanixMachine(lab, home).ready()
+    vm_id = original.vm["extId"]
+    lab.nutanix.tamper(vm_id, on=False)
+    copy = NutanixMachine(lab, home, notes=original.get()["metadata"]["annotations"]).ready()
+    assert copy.vm["extId"] != vm_id
+    copy.delete().gone()
+    assert original.vm["powerState"] == "OFF"
+    original.delete().gone()
+
+
+@pytest.mark.slow
+def test_control_planes_drain_in_turn_and_a_dead_node_holds_nothing_up(lab, home):
+    role = {"metadata": {"labels": {"node-role.kubernetes.io/master": ""}}}
+    first, second = both = [NutanixMachine(lab, home, spec=role, joins=True) for _ in range(2)]
+    for machine in both:
+        machine.reaches("Running")
+    lab.api.patch(NODE, None, first.name, {"spec": {"unschedulable": True}})
+    second.delete()
+    eventually(lambda: first.name in second.condition("Drained").get("message", ""))
+    assert not lab.api.get(NODE, None, second.name)["spec"].get("unschedulable")
+
+    dead = {
+        "conditions": [{"type": "Ready", "status": "Unknown"}],
+        "volumesAttached": [{"name": "data", "devicePath": ""}],
+    }
+    lab.api.patch(NODE, None, first.name, {"status": dead}, "status")
+    long_ago = {"status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
+    passed = [{"type": type_} | long_ago for type_ in ("Drained", "Terminable")]
+    first.patch("status", status={"conditions": passed}).delete().gone()
+    assert said(first, "DetachTimedOut")
+    second.gone()
+    assert (first.vms(), second.vms()) == ([], [])
+
+
+def test_nothing_is_made_while_cluster_api_is_authoritative(lab, home):
+    machine = NutanixMachine(lab, home, spec={"authoritativeAPI": "ClusterAPI"})
+    eventually(lambda: machine.condition("Paused").get("status") == "True")
+    assert not machine.vms()
+    for named_api in ("Migrating", "MachineAPI"):
+        machine.patch("status", status={"authoritativeAPI": named_api})
+    assert machine.ready().condition("Paused")["reason"] == "AuthoritativeAPIMachineAPI"
+    machine.delete().gone()

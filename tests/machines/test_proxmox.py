@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.machines import EXAMPLES, ProxmoxMachine, example, unique
 from tests.support.objects import conditions, events, holds
+from tests.support.runs import on_run
 from tests.support.waiting import eventually
 from wherry_lab.kinds import SECRET
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
@@ -84,6 +85,18 @@ def test_a_guest_from_scratch_gets_its_cloud_init(lab, namespace):
     assert vm.guest["history"] == ["create", "start"], "a second pass must change nothing"
     vm.delete().gone()
     assert vm.guest["status"] == "running"
+
+
+def test_a_password_in_the_spec_stays_out_of_history_and_is_written_only_when_it_changes(lab):
+    vm = ProxmoxMachine(lab, template={"cloudInitConfig": {"password": "first-word"}}).ready()
+    history = on_run(lab, vm.workflow_id, lambda run: run.fetch_history())
+    stored = b"".join(event.SerializeToString() for event in history.events)
+    assert vm.uid.encode() in stored
+    assert b"first-word" not in stored
+    vm.patch(spec={"template": {"cloudInitConfig": {"password": "second-word"}}}).ready()
+    assert vm.guest["config"]["cipassword"] == "second-word"
+    assert vm.guest["history"] == ["create", "configure", "start", "configure"]
+    vm.delete().gone()
 
 
 def test_updates_change_only_what_differs(lab):

@@ -112,7 +112,9 @@ def nutanix_spec(**changes):
 class NutanixMachine(Tracked):
     """`namespace` needs `lab.nutanix.add_secrets`, unless it is default."""
 
-    def __init__(self, lab, namespace="default", name=None, spec=None, joins=False, **changes):
+    def __init__(
+        self, lab, namespace="default", name=None, spec=None, joins=False, notes=None, **changes
+    ):
         user_data = {"userDataSecret": {"name": "worker-user-data"}} if joins else {}
         labels = {"machine.openshift.io/cluster-api-cluster": "lab"}
         manifest = {
@@ -122,6 +124,7 @@ class NutanixMachine(Tracked):
                 **(spec or {}),
             },
         }
+        manifest["metadata"]["annotations"] = notes or {}
         super().__init__(lab, MACHINE, manifest)
 
     @property

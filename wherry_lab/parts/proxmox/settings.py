@@ -107,8 +107,10 @@ def shown(key: str, value: str) -> object:
 
 
 def pending_rows(guest: Guest) -> list[Object]:
-    rows = {key: {"key": key, "value": shown(key, value)} for key, value in guest.config.items()}
+    rows = {
+        key: {"key": key, "value": str(shown(key, value))} for key, value in guest.config.items()
+    }
     for key, value in guest.pending.items():
-        change = {"delete": 1} if value is None else {"pending": shown(key, value)}
+        change = {"delete": 1} if value is None else {"pending": str(shown(key, value))}
         rows[key] = rows.get(key, {"key": key}) | change
     return list(rows.values())

@@ -1,0 +1,177 @@
+"""Our requests, the simulators' replies and the adapters, against what the vendors publish."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.machines.schemas import NutanixApi, ProxmoxApi
+from tests.support.machines import NutanixMachine, ProxmoxMachine, guest_spec, nutanix_spec
+from tests.support.needs import need_upstream
+from wherry.errors import Permanent
+from wherry.hypervisors.nutanix import vms
+from wherry.hypervisors.nutanix.catalog import Catalog
+from wherry.hypervisors.proxmox import guests
+from wherry.hypervisors.proxmox.config import plan
+from wherry.machines.memo import Memo
+from wherry.resources.base import parse
+from wherry.resources.crds import all_crds
+from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec
+from wherry.resources.proxmox import GuestSpec
+from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
+
+
+def documents(path):
+    return list(filter(None, yaml.safe_load_all(need_upstream(f"machines/{path}").read_text())))
+
+
+class Recording:
+    """Stands in for a session, and answers with what a real server once said."""
+
+    def __init__(self, path):
+        calls = json.loads(need_upstream(f"machines/{path}/refresher.json").read_text())
+        self._bodies = {call["path"]: call["body"] for call in calls if call["status"] == 200}
+        self.memo = Memo()
+
+    async def get(self, path, **_):
+        return self._bodies[f"/api2/json/{path}"]["data"]
+
+    async def all(self, path):
+        return self._bodies[f"/api/{path}"]["data"]
+
+
+def test_proxmox_traffic_fits_the_schemas_of_both_releases(lab):
+    apis = ProxmoxApi("8"), ProxmoxApi("9.1")
+    disk = {"device": "scsi0", "storage": "ceph", "size": 10}
+    init = {"user": "me", "password": "pw", "sshKeys": ["ssh-rsa A+"], "dnsServers": ["10.0.0.1"]}
+    machines = [
+        ProxmoxMachine(lab, nodeName="pve2", template={"disk": [disk]}),
+        ProxmoxMachine(lab, vmSpec={"disk": [disk], "cloudInitConfig": init}),
+    ]
+    machines[0].ready().patch(spec={"template": {"cores": 3}})
+    for machine in machines:
+        machine.ready().delete().gone()
+    exchanges = lab.proxmox.exchanges()
+    ends = {exchange["path"].rpartition("/")[2] for exchange in exchanges}
+    assert {"qemu", "clone", "resize", "pending", "reboot", "shutdown", "tasks"} <= ends
+    samples = {(e["method"], e["path"], *e["params"]): e for e in exchanges[-600:]}
+    for api in apis:
+        assert [(e["path"], bad) for e in samples.values() if (bad := api.check(**e))] == []
+        assert api.check("POST", "nodes/a/qemu/100/clone", {"newid": "101", "tags": "a"}, "UPID")
+
+
+@pytest.mark.slow
+def test_nutanix_traffic_fits_its_schemas(lab):
+    api, vm = NutanixApi(), "vmm.v4.0.ahv.config.Vm"
+    disks = [
+        {"diskSize": "2Gi", "storageConfig": {"diskMode": "Flash"}},
+        {"diskSize": "1Gi", "deviceProperties": {"deviceType": "CDRom"}},
+    ]
+    gpus = [{"type": "DeviceID", "deviceID": 7864}]
+    machines = [
+        NutanixMachine(lab, joins=True, bootType="Legacy"),
+        NutanixMachine(lab, bootType="SecureBoot", dataDisks=disks, gpus=gpus),
+    ]
+    for machine, phase in zip(machines, ("Running", "Provisioned"), strict=True):
+        machine.reaches(phase).delete().gone()
+    entities = {
+        "vms": vm,
+        "images": "vmm.v4.0.content.Image",
+        "clusters": "clustermgmt.v4.0.config.Cluster",
+        "physical-gpu-profiles": "clustermgmt.v4.0.config.PhysicalGpuProfile",
+    }
+    checked = set()
+    for exchange in lab.nutanix.exchanges()[-200:]:
+        method, path = exchange["method"], exchange["path"]
+        if not path.startswith(("vmm/v4.0", "clustermgmt")) or exchange["status"] >= 300:
+            continue
+        offered = {one["name"] for one in api.operation(method, path).get("parameters", [])}
+        assert exchange["query"].keys() <= offered
+        data = exchange["reply"].get("data", []) if method == "GET" else exchange["sent"] or []
+        for value in data if isinstance(data, list) else [data]:
+            entity = entities.get(path.rpartition("/")[2], vm)
+            assert api.check(entity, value) == []
+            checked.add((method, entity))
+    assert {("POST", vm), ("GET", vm), ("GET", entities["physical-gpu-profiles"])} <= checked
+    assert api.check(vm, {"project": {}})
+    assert api.check(vm, {"bootConfig": {"$objectType": "vmm.v4.ahv.config.Uefi"}})
+
+
+async def test_the_proxmox_adapter_reads_recorded_replies():
+    session = Recording("proxmox/recorded")
+    guest = await guests.locate(session, 100, "vmpvetest")
+    vm = await guests.describe(session, guest)
+    assert (vm.name, vm.state, vm.cpus, vm.memory_mib) == ("vmpvevm1", "running", 4, 2048)
+    assert (vm.addresses[0], vm.os) == ("192.0.2.253", "Debian GNU/Linux 13 (trixie)")
+    row = (await session.get("cluster/resources"))[0]
+    assert guests.as_vm(row, row["node"]).cpus == vm.cpus
+
+    template = {
+        "cores": 4,
+        "socket": 1,
+        "memory": 2048,
+        "disk": [{"device": "scsi0", "storage": "local-lvm", "size": 10}],
+        "network": [{"model": "virtio", "bridge": "vmbr0"}],
+    }
+    raw = {"cpu": "host", "vga": "type=virtio", "efidisk0": "local-lvm:1,efitype=4m"}
+    spec = parse(GuestSpec, guest_spec(vm.name, template=template, additionalConfig=raw), "spec")
+    changes = plan(spec, guest.config, owner="me", tag="kubemox", password=None)
+    assert str(changes) == "set description, tags"
+    assert changes.write["description"].startswith(guest.config["description"])
+
+
+async def test_the_nutanix_adapter_reads_recorded_replies():
+    session = Recording("nutanix/recorded-v4")
+    listed = [vms.as_vm(row) for row in await session.all(vms.VMS)]
+    first = listed[0]
+    assert (first.name, first.state, first.cpus, first.memory_mib) == (
+        "PC-NameOption-1",
+        "running",
+        4,
+        18432,
+    )
+    assert {vm.state for vm in listed} == {"running", "stopped"}
+    assert any(vm.addresses for vm in listed)
+    assert await Catalog(session).names(first.location) == ("Unnamed", "Acme")
+
+
+@pytest.mark.parametrize("release", ["samples", "samples-v0.1.0"])
+def test_kubemox_samples_are_accepted(lab, release):
+    for name in ("virtualmachineclone", "virtualmachinescratch"):
+        for manifest in documents(f"proxmox/{release}/{name}.yaml"):
+            options = {"dryRun": "All", "fieldValidation": "Strict"}
+            stored = lab.api.call("POST", PROXMOX_VM.path(), manifest, **options)
+            spec = parse(GuestSpec, stored["spec"], name)
+            keys = plan(spec, {}, owner="me", tag="kubemox", password=None).write
+            assert {"scsi0", "net0"} <= keys.keys()
+            assert (keys["cores"], keys["memory"]) == ("2", "4096")
+    (connection,) = documents("proxmox/samples/proxmoxconnection.yaml")
+    lab.api.call("POST", CONNECTION.path(), connection, **options)
+
+
+@pytest.mark.parametrize("plural", ["virtualmachines", "proxmoxconnections"])
+def test_our_crds_have_every_field_of_kubemox(plural):
+    def fields(node, path=""):
+        for name, child in node.get("items", node).get("properties", {}).items():
+            yield f"{path}.{name}"
+            yield from fields(child, f"{path}.{name}")
+
+    def of(crd):
+        root = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        return {field for field in fields(root) if field.startswith((".spec", ".status"))}
+
+    (theirs,) = documents(f"proxmox/crds/proxmox.alperen.cloud_{plural}.yaml")
+    (ours,) = [crd for crd in all_crds() if crd["metadata"]["name"] == theirs["metadata"]["name"]]
+    # These two take a list or an object, so the schema leaves them open.
+    open_ended = (".spec.vmSpec.disk.", ".spec.vmSpec.network.")
+    assert {field for field in of(theirs) - of(ours) if not field.startswith(open_ended)} == set()
+    assert ours["spec"]["scope"] == theirs["spec"]["scope"]
+
+
+def test_the_openshift_sample_is_ours_and_its_gaps_are_named():
+    (machine,) = documents("nutanix/samples/master-machine.yaml")
+    assert is_unsettled(machine)
+    with pytest.raises(Permanent, match="image: Field required"):
+        parse(NutanixConfig, provider_spec(machine), "providerSpec")
+    config = parse(NutanixConfig, nutanix_spec() | provider_spec(machine), "providerSpec")
+    assert config.credentials_secret.name == "nutanix-creds-secret"
