@@ -158,7 +158,6 @@ class Implementation(Generic[In, Out]):
         return activity.defn(name=self.step.name)(run)
 
     async def _attempt(self, at: Attempt, given: In) -> Out:
-        started = time.monotonic()
         beating = asyncio.create_task(_keep_beating(at))
         try:
             return await self.function(at, given)
@@ -167,8 +166,6 @@ class Implementation(Generic[In, Out]):
                 raise
             raise ApplicationError("the worker is stopping", type="Interrupted") from None
         except Exception as error:
-            if time.monotonic() - started > min(_HEALTHY_SECONDS, at.settings.retry_seconds):
-                at.beat(failing_since=None)
             # From None: history would store the cause, which may quote a credential.
             raise await self._translated(at, error) from None
         finally:
@@ -203,6 +200,7 @@ def was_asked_to_stop() -> bool:
 
 async def _keep_beating(at: Attempt) -> None:
     # A cancel reaches an activity only in the answer to a heartbeat.
+    healthy = time.monotonic() + min(_HEALTHY_SECONDS, at.settings.retry_seconds)
     while True:
         await asyncio.sleep(0.5)
-        at.beat()
+        at.beat(failing_since=at.heartbeat.failing_since if time.monotonic() < healthy else None)

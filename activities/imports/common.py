@@ -1,7 +1,7 @@
 """What the import's steps share."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from activities.runtime import Attempt
 from wherry.contracts.base import StatusUpdate
@@ -10,9 +10,12 @@ from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.errors import Permanent
 from wherry.hypervisors.source import Power, Source, SourceContext, credentials_of, open_source
 from wherry.imports.journal import Journal
+from wherry.kube.errors import NotServed
 from wherry.kube.secrets import Credentials, SecretMissing
 from wherry.resources.base import Object, dig
 from wherry.resources.sources import SOURCE_KINDS
+
+_PLACE = ("endpoint", "region", "url")
 
 
 def journal_of(at: Attempt) -> Journal:
@@ -20,17 +23,25 @@ def journal_of(at: Attempt) -> Journal:
 
 
 async def source_context(at: Attempt, plan: Plan) -> SourceContext:
-    """The source as it is now, so that a fix takes effect; if it was deleted, as it was."""
-    address = plan.source
-    live = await at.kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
-    if live and dig(live, "status", "status") == "clusterReady":
+    """The source as it is now, so that a fix takes effect.
+
+    If it was deleted, or now leads to another server, then as it was: the VM is still there.
+    """
+    address, live = plan.source, None
+    with suppress(NotServed):
+        kind = SOURCE_KINDS[address.kind.lower()]
+        live = await at.kube.get(kind, address.namespace, address.name)
+    moved = live and any(live["spec"].get(name) != address.spec.get(name) for name in _PLACE)
+    if live and not moved and dig(live, "status", "status") == "clusterReady":
         address = SourceAddress.of(live)
-    try:
+    if not moved:
+        with suppress(SecretMissing):
+            credentials = await credentials_of(at.kube, at.settings, address)
+            return SourceContext(address, credentials, at.settings)
+    if entry := await journal_of(at).read():
+        credentials = Credentials(f"the earlier Secret of {address}", entry.credentials)
+    else:
         credentials = await credentials_of(at.kube, at.settings, address)
-    except SecretMissing:
-        if (entry := await journal_of(at).read()) is None:
-            raise
-        credentials = Credentials(f"the deleted Secret of {address}", entry.credentials)
     return SourceContext(address, credentials, at.settings)
 
 

@@ -1,5 +1,6 @@
 """Switching the source off, and on again."""
 
+import asyncio
 from datetime import UTC, datetime
 
 from activities.imports.common import journal_of, restarted, source_of
@@ -10,10 +11,13 @@ from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import Plan, Planned, Stopped
 from wherry.errors import Permanent
 from wherry.hypervisors.source import Power, Source, VmGone
+from wherry.imports.journal import Entry, Journal
 from wherry.resources.base import condition
 
 # Cutting or restoring power takes seconds; this only bounds a hypervisor that never reports.
 _POWER_SECONDS = 900
+# A rollback gives a slow guest this many times its grace, since it is in no hurry.
+_ROLLBACK_PATIENCE = 10
 
 
 @implements(steps.SHUT_DOWN)
@@ -30,14 +34,9 @@ async def shut_down(at: Attempt, about: Planned) -> Stopped:
         if power is not Power.OFF:
             if entry.stopped_at:
                 raise restarted(vm)
-            asked_at = entry.shutdown_asked_at or datetime.now(UTC)
-            entry = await journal.proceed(shutdown_asked_at=asked_at)
-            if not plan.spec.force_power_off:
-                await source.shut_down(vm)
-            if (
-                plan.spec.force_power_off
-                or await _after_grace(at, source, plan, asked_at) != Power.OFF
-            ):
+            entry = await _ask(source, plan, journal, entry, power)
+            sent_at, grace = entry.shutdown_sent_at, plan.spec.shutdown_seconds
+            if not sent_at or await _await_off(at, source, plan, sent_at, grace) is not Power.OFF:
                 await journal.proceed()
                 await _cut_power(at, source, plan)
         stopped_at = entry.stopped_at or datetime.now(UTC)
@@ -45,28 +44,66 @@ async def shut_down(at: Attempt, about: Planned) -> Stopped:
         return Stopped(epoch=await source.epoch(vm), since=entry.shutdown_asked_at or stopped_at)
 
 
+async def _ask(source: Source, plan: Plan, journal: Journal, entry: Entry, power: Power) -> Entry:
+    """Record the intent and, unless power is to be cut at once, ask the guest to shut down."""
+
+    async def both() -> Entry:
+        noted = await journal.proceed(
+            shutdown_asked_at=entry.shutdown_asked_at or datetime.now(UTC),
+            guest_answered=entry.guest_answered or power is Power.ON,
+        )
+        if plan.spec.force_power_off or noted.shutdown_sent_at:
+            return noted
+        await source.shut_down(plan.vm)
+        # The guest's time counts from here, however long ago an earlier attempt meant to ask.
+        return await journal.proceed(shutdown_sent_at=datetime.now(UTC))
+
+    # A cancel between the two would have the rollback wait for a shutdown that never comes.
+    asking = asyncio.create_task(both())
+    try:
+        return await asyncio.shield(asking)
+    finally:
+        await asyncio.wait([asking])
+
+
 @implements(steps.RESTORE_SOURCE)
-async def restore_source(at: Attempt, about: Planned) -> bool:
-    """Returns whether the source, which we had asked to stop, runs."""
+async def restore_source(at: Attempt, about: Planned) -> str:
+    """Returns what became of the source, or nothing if we never asked it to stop."""
     plan, vm, journal = about.plan, about.plan.vm, journal_of(at)
     entry = await journal.read()
     if entry is None or entry.shutdown_asked_at is None:
-        return False
+        return ""
     async with source_of(at, plan) as source:
         try:
             await source.end_exports(vm, journal)
             if entry.stopped_at is None:
-                # A shutdown cannot be called back: a guest that is on now may be off in a minute.
-                if await _after_grace(at, source, plan, entry.shutdown_asked_at) is Power.STOPPING:
-                    await _cut_power(at, source, plan)
+                since = entry.shutdown_sent_at or entry.shutdown_asked_at
+                if not await _see_shutdown_through(at, source, plan, since, entry.guest_answered):
+                    return f"{vm.name} never stopped, but its guest may yet shut down as asked"
                 await journal.write(stopped_at=datetime.now(UTC))
             if await source.power(vm) is Power.OFF:
                 await source.power_on(vm)
                 await _until(at, source, plan, running=True)
         except VmGone as gone:
-            await at.say(gone.message, reason=gone.reason, warning=True)
-            return False
-    return True
+            return f"{vm.name} was not switched on: {gone.message}"
+    return f"{vm.name} is running at the source"
+
+
+async def _see_shutdown_through(
+    at: Attempt, source: Source, plan: Plan, since: datetime, guest_answered: bool
+) -> bool:
+    """A shutdown cannot be called back: a guest that is on now may be off in a minute.
+
+    Returns whether the VM is off. Power is cut only to one that is seen to be shutting down.
+    """
+    grace = plan.spec.shutdown_seconds
+    power = await _await_off(at, source, plan, since, grace)
+    if power is not Power.OFF and guest_answered and not plan.spec.force_power_off:
+        power = await _await_off(at, source, plan, since, grace * _ROLLBACK_PATIENCE)
+        if power is Power.STOPPING:
+            await _cut_power(at, source, plan)
+            return True
+    return power is Power.OFF
 
 
 @implements(steps.TIDY_SOURCE)
@@ -87,15 +124,17 @@ async def _require_open_gate(at: Attempt, plan: Plan) -> None:
         raise Permanent(steps.GATE_SHUT, f"waiting for {waiting.what}")
 
 
-async def _after_grace(at: Attempt, source: Source, plan: Plan, asked_at: datetime) -> Power:
-    """The power state once the VM is off, or the guest's time to shut down is over."""
+async def _await_off(
+    at: Attempt, source: Source, plan: Plan, since: datetime, seconds: int
+) -> Power:
+    """The power state once the VM is off, or the time is over."""
 
     async def check() -> Power | Waiting:
         power = await source.power(plan.vm)
-        waited = (datetime.now(UTC) - asked_at).total_seconds()
-        if power is Power.OFF or waited >= plan.spec.shutdown_seconds:
+        waited = (datetime.now(UTC) - since).total_seconds()
+        if power is Power.OFF or waited >= seconds:
             return power
-        return Waiting(f"{plan.vm.name} to shut down, at most {plan.spec.shutdown_seconds} s")
+        return Waiting(f"{plan.vm.name} to shut down, at most {seconds} s")
 
     return await at.until(check, seconds=None)
 

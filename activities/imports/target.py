@@ -66,8 +66,10 @@ async def remove_target(at: Attempt, about: Planned) -> None:
     async def gone() -> Waiting | None:
         vm = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
         vm = vm if vm and _is_ours(at, vm) else None
-        if vm and vm["spec"].get("runStrategy") != "Halted":
+        if vm and vm["metadata"]["generation"] > 1 and not is_deleting(vm):
+            # It was created halted, so any edit may have been a person's start and stop.
             await journal.write(target_started=True)
+        if vm and vm["spec"].get("runStrategy") != "Halted":
             await _set_run_strategy(at, vm, "Halted")
             return Waiting(f"VirtualMachine {plan.target} to halt")
         # Known by its disks: an instance can outlive its VirtualMachine.

@@ -38,9 +38,10 @@ async def submit_volume(at: Attempt, job: DiskJob) -> None:
         usable = state and state.epoch == job.epoch and not state.failure
         if state and usable and (state.ready or state.url == offer.url):
             return None
+        if (await journal.proceed()).target_started:
+            raise Permanent("TargetHasRun", f"{volume.name} is stale, but the new VM has used it")
         if not await into.remove(volume):
             return Waiting(f"the old {volume.name} to be deleted")
-        await journal.proceed()
         await into.create(volume, offer)
         return None
 

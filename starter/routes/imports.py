@@ -15,6 +15,14 @@ def _import_unsettled(obj: Object) -> bool:
     return UPSTREAM_FINALIZER in finalizers(obj) if is_deleting(obj) else not is_finished(obj)
 
 
+def _spec(obj: Object) -> ImportSpec:
+    spec = obj["spec"]
+    # A run that resumes has its spec in the journal, so a bad edit must not keep it from starting.
+    if FINALIZER in finalizers(obj):
+        spec = {name: spec[name] for name in ("sourceCluster", "virtualMachineName")}
+    return parse(ImportSpec, spec, "spec")
+
+
 def _source_unsettled(obj: Object) -> bool:
     probed = dig(obj, "status", "observedGeneration") == obj["metadata"]["generation"]
     return not is_deleting(obj) and not (probed and obj["status"].get("status") == "clusterReady")
@@ -27,7 +35,7 @@ IMPORTS = Route(
     request=lambda obj: ImportRequest(
         owner=ObjectRef.of(obj),
         namespace=obj["metadata"]["namespace"],
-        spec=parse(ImportSpec, obj["spec"], "spec"),
+        spec=_spec(obj),
     ),
     summary=lambda obj: (
         f"Import {obj['spec']['virtualMachineName']} from {obj['spec']['sourceCluster']['name']}"

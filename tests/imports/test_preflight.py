@@ -60,6 +60,7 @@ def test_all_findings_come_together_each_with_a_remedy(site):
     ("traits", "spec", "reason", "words"),
     [
         ({"folder": "prod/web"}, {}, "SourceVmNotFound", "set folder to 'prod/web'"),
+        ({"denied": ["VirtualMachine.Interact.PowerOn"]}, {}, "NoPermission", "PowerOn"),
         ({"disks": []}, {}, "NoDisks", "has no disks"),
         ({"memory_mib": 8 << 20}, {}, "VmRefused", "no node has that much memory"),
         ({}, {"sourceCluster": {"kind": "Xen", "name": "lab"}}, "BadSourceRef", "VmwareSource"),

@@ -26,6 +26,28 @@ def test_rollback_works_when_source_and_secret_are_deleted_with_the_import(site)
     one.assert_rolled_back()
 
 
+def test_rollback_returns_to_the_old_server_after_a_bad_edit_and_a_terminate(site):
+    one = site.start(site.vm(hold=[0]))
+    one.is_held(0)
+    site.api.apply(SECRET, site.secret | {"stringData": {"username": "other", "password": "other"}})
+    site.api.patch(VMWARE_SOURCE, site.namespace, "lab", {"spec": {"endpoint": "elsewhere"}})
+    one.edit(gate={"notBefore": "2031-01-01T00:00:00Z", "notAfter": "2030-01-01T00:00:00Z"})
+    one.run(lambda run: run.terminate())
+    one.delete()
+    one.is_gone()
+    one.assert_rolled_back()
+
+
+def test_volumes_that_a_person_ran_the_held_vm_on_are_kept(site):
+    one = site.start(site.vm(), hold="BeforeStart")
+    one.says("to be lifted")
+    for strategy in ("Always", "Halted"):
+        site.api.patch(VM, site.namespace, one.vm.name, {"spec": {"runStrategy": strategy}})
+    one.run(lambda run: run.cancel())
+    one.fails("Cancelled")
+    one.assert_rolled_back(volumes=1)
+
+
 def test_cancelling_in_temporal_removes_the_images(site):
     site.lab.harvester.hold(site.namespace)
     one = site.start(site.vm(disks=[{}, {}]))

@@ -166,7 +166,7 @@ AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
 
 NOTE_FAILURE = Step("NoteFailure", Abandoning, bool, quick=True, persistent=True)
 REMOVE_TARGET = Step("RemoveTarget", Planned, _NONE, persistent=True)
-RESTORE_SOURCE = Step("RestoreSource", Planned, bool, persistent=True)
+RESTORE_SOURCE = Step("RestoreSource", Planned, str, persistent=True)
 REMOVE_VOLUMES = Step("RemoveVolumes", Planned, list[str], persistent=True)
 TIDY_SOURCE = Step("TidySource", Planned, _NONE, persistent=True)
 RELEASE_SPOOL = Step("ReleaseSpool", SpoolRelease, _NONE, persistent=True)

@@ -40,6 +40,9 @@ class Entry(Model):
     worker: str | None = None
     shutdown_asked_at: datetime | None = None
     """Set only if we found the source running."""
+    guest_answered: bool = False
+    """Whether it answered then, so that later silence means that it is shutting down."""
+    shutdown_sent_at: datetime | None = None
     stopped_at: datetime | None = None
     """When we first saw it off."""
     target_started: bool = False

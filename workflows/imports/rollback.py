@@ -50,8 +50,9 @@ class Rollback:
 
     async def _restore_source(self, about: Planned) -> None:
         name = about.plan.vm.name
-        if await step(steps.RESTORE_SOURCE, about, f"Power {name} on, if we powered it off"):
-            self._outcome.append(f"{name} is running at the source")
+        summary = f"Power {name} on, if we powered it off"
+        if outcome := await step(steps.RESTORE_SOURCE, about, summary):
+            self._outcome.append(outcome)
 
     async def _remove_volumes(self, about: Planned) -> None:
         if kept := await step(steps.REMOVE_VOLUMES, about, "Remove volumes that were never used"):

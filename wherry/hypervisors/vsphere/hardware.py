@@ -103,5 +103,8 @@ def blockers(config: Any) -> Iterator[Finding]:
             yield Finding.error("EncryptedDisk", f"{name} is encrypted", "decrypt it in vSphere")
     for device in _of(config, _PASSTHROUGH):
         yield Finding.error("Passthrough", f"{_label(device)} is passed through", "remove it")
+    if config.keyId:
+        message = f"{config.name} is encrypted, as with a vTPM, and vSphere exports no such VM"
+        yield Finding.error("EncryptedVm", message, "remove its vTPM and decrypt it")
     if config.template:
         yield Finding.error("Template", f"{config.name} is a template", "convert it to a VM")

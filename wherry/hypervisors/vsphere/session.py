@@ -2,6 +2,7 @@
 
 import http.client
 import ssl
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,7 +17,12 @@ from wherry.addresses import parse_url
 from wherry.download import Connection, Dialer, fetch
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.hypervisors.source import VmGone
+from wherry.names import digest
 from wherry.units import MIB
+
+# Single sign-on locks an account after five bad logins in three minutes, and retries come faster.
+_REFUSED_SECONDS = 180
+_refused_until: dict[str, float] = {}
 
 
 def fault_text(fault: Any) -> str:
@@ -35,6 +41,8 @@ def translated(host: str) -> Iterator[None]:
     except vim.fault.NoPermission as fault:
         message = f"the vSphere user lacks the privilege {fault.privilegeId}; grant it"
         raise Permanent("NoPermission", message) from None
+    except (vmodl.fault.NotSupported, vim.fault.RestrictedVersion) as fault:
+        raise Permanent("NotSupported", f"{host}: {fault_text(fault)}") from None
     except vmodl.fault.ManagedObjectNotFound as fault:
         if isinstance(fault.obj, vim.VirtualMachine):
             raise VmGone("SourceVmNotFound", f"the VM no longer exists at {host}") from None
@@ -55,7 +63,7 @@ class Session:
     def __init__(self, endpoint: str, dialer: Dialer) -> None:
         parts = parse_url(endpoint, "spec.endpoint", ("https",))
         self.host, self.port, self.dialer = parts.hostname or "", parts.port or 443, dialer
-        self.netloc = parts.netloc
+        self.netloc, self.key = parts.netloc, ""
         path = parts.path.rstrip("/") or "/sdk"
         self.stub = SoapStubAdapter(self.host, self.port, path=path, version=self._version(path))
         # Our connection, for the address guard, and because pyVmomi trusts anything on loopback.
@@ -67,7 +75,14 @@ class Session:
         return str(self.stub.cookie).partition(";")[0]
 
     def log_in(self, username: str, password: str) -> None:
-        self.content.sessionManager.Login(username, password, None)
+        login = digest(self.netloc, username, password, length=64)
+        if time.monotonic() < _refused_until.get(login, 0):
+            raise vim.fault.InvalidLogin
+        try:
+            self.key = self.content.sessionManager.Login(username, password, None).key
+        except vim.fault.InvalidLogin:
+            _refused_until[login] = time.monotonic() + _REFUSED_SECONDS
+            raise
 
     def log_out(self, cookie: str | None = None) -> None:
         """End this login, or the one that `cookie` belongs to, and with it its leases."""

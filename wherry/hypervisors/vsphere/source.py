@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from pyVmomi import vim
+from pyVmomi import vim, vmodl
 
 from wherry.addresses import parse_url
 from wherry.contracts.sources import ListedVm, SourceVm
@@ -91,7 +91,8 @@ class VsphereSource:
             transfer.stop,
         )
         await self.close()
-        await notes.note(name, None)
+        with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
+            await notes.note(name, None)
         return digest
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
@@ -154,6 +155,7 @@ class VsphereSource:
         findings = [
             *hardware.blockers(config),
             *_power_findings(found, spec.virtual_machine_name, needs_tools=needs_tools),
+            *_privilege_findings(session, found, running=runtime.powerState != "poweredOff"),
             *_network_findings(spec, set(networks.values())),
             *_host_findings(session, spec.overrides.esxi_host, address),
         ]
@@ -242,6 +244,19 @@ def _power_findings(found: Any, name: str, *, needs_tools: bool) -> Iterator[Fin
         message = f"VMware Tools is not running in {name}, so it cannot be shut down cleanly"
         remedy = "start Tools, shut the VM down yourself, or set forcePowerOff"
         yield Finding.error("ToolsNotRunning", message, remedy)
+
+
+def _privilege_findings(session: Session, found: Any, *, running: bool) -> Iterator[Finding]:
+    """Above all the one to power on, whose lack would show only in a rollback."""
+    power = [f"VirtualMachine.Interact.Power{way}" for way in ("Off", "On")]
+    needed = ["VApp.Export", *(power if running else [])]
+    try:
+        held = session.content.authorizationManager.HasPrivilegeOnEntity(found, session.key, needed)
+    except (vmodl.fault.NotImplemented, vmodl.fault.NotSupported, vmodl.fault.MethodNotFound):
+        return
+    if lacking := [name for name, has in zip(needed, held, strict=True) if not has]:
+        message = f"the vSphere user lacks {', '.join(lacking)} on the VM"
+        yield Finding.error("NoPermission", message, "grant what is named")
 
 
 def _network_findings(spec: ImportSpec, known: set[str]) -> Iterator[Finding]:

@@ -23,6 +23,8 @@ class Behaviour(Streams):
     """prompt; ignored; or held, where the guest begins and ends only when the test says."""
     shutdown_seconds: float = 0.2
     power_on_fails: bool = False
+    denied: list[str] = field(default_factory=list)
+    """Privileges that the user is said to lack."""
 
 
 @dataclass(frozen=True)

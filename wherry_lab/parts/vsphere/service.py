@@ -11,6 +11,7 @@ from pyVmomi import vim, vmodl
 
 from wherry_lab.parts.vsphere import inventory
 from wherry_lab.parts.vsphere.lease import Lease
+from wherry_lab.parts.vsphere.machine import Machine
 from wherry_lab.parts.vsphere.soap import SERVICE_VERSIONS, Call, Managed, fault_reply
 from wherry_lab.web import HangUp, Reply, Request
 
@@ -51,6 +52,17 @@ class SessionManager(Managed):
         caller.valid = False
 
 
+class AuthorizationManager(Managed):
+    vim_type = vim.AuthorizationManager
+
+    def HasPrivilegeOnEntity(
+        self, _: object, entity: Any, key: str, asked: list[str]
+    ) -> list[bool]:
+        vm = self.objects[entity._moId]
+        assert isinstance(vm, Machine)
+        return [name not in vm.behaviour.denied for name in asked]
+
+
 class Service(Managed):
     vim_type = vim.ServiceInstance
 
@@ -71,6 +83,7 @@ class Service(Managed):
             viewManager=inventory.ViewManager(self.objects).ref,
             searchIndex=search.ref,
             sessionManager=self.sessions.ref,
+            authorizationManager=AuthorizationManager(self.objects).ref,
             eventManager=self.events.ref,
             about=vim.AboutInfo(
                 name="wherry lab",
