@@ -130,7 +130,8 @@ def _count(traits: Object, name: str) -> int:
 
 
 def _image_id(server: Any) -> str | None:
-    return server.image.id if server.image is not None else None
+    # For a volume-booted server, openstacksdk gives an empty dict.
+    return getattr(server.image, "id", None)
 
 
 def _flavor(cloud: Cloud, server: Any) -> Any:
