@@ -69,6 +69,9 @@ class Site:
 
 
 class Import:
+    platform = "vsphere"
+    """What the lab's timeline calls the source."""
+
     def __init__(self, lab, obj, vm):
         self.lab, self.api, self.vm = lab, lab.api, vm
         self.namespace, self.name, uid = (obj["metadata"][k] for k in ("namespace", "name", "uid"))
@@ -173,7 +176,11 @@ class Import:
         eventually(lambda: self.obj is None)
 
     def history(self):
-        return [what for who, what in self.lab.host.timeline() if who == f"vsphere/{self.vm.name}"]
+        return [
+            what
+            for who, what in self.lab.host.timeline()
+            if who == f"{self.platform}/{self.vm.name}"
+        ]
 
     def assert_same_bytes(self):
         volumes, spec = self.lab.state()["volumes"], self.target["spec"]["template"]["spec"]
@@ -183,7 +190,10 @@ class Import:
 
     def assert_never_together(self):
         target = self.status.get("importedVirtualMachineName") if self.obj else None
-        copies = {f"vsphere/{self.vm.name}", f"kubevirt/{self.namespace}/{target or self.vm.name}"}
+        copies = {
+            f"{self.platform}/{self.vm.name}",
+            f"kubevirt/{self.namespace}/{target or self.vm.name}",
+        }
         running = set()
         for who, what in self.lab.host.timeline():
             if who in copies and what != "asked to shut down":
