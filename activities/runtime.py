@@ -202,5 +202,5 @@ async def _keep_beating(at: Attempt) -> None:
     # A cancel reaches an activity only in the answer to a heartbeat.
     healthy = time.monotonic() + min(_HEALTHY_SECONDS, at.settings.retry_seconds)
     while True:
-        await asyncio.sleep(0.5)
+        await asyncio.sleep(min(at.settings.poll_seconds, at.settings.heartbeat_seconds / 3))
         at.beat(failing_since=at.heartbeat.failing_since if time.monotonic() < healthy else None)

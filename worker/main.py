@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 
 # Nearly all of them are waits, which cost a coroutine each.
 _CONCURRENT_STEPS = 5000
+# They share one processor and have ten seconds each. In a burst, more would all time out together.
+_CONCURRENT_WORKFLOW_TASKS = 12
 
 
 def all_workflows() -> list[type]:
@@ -68,6 +70,7 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
                 task_queue=settings.task_queue,
                 workflows=all_workflows(),
                 workflow_runner=workflow_runner(),
+                max_concurrent_workflow_tasks=_CONCURRENT_WORKFLOW_TASKS,
                 # How long a run waits for a dead worker before another takes it up.
                 sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
                 **shared,
