@@ -35,6 +35,10 @@ class Stage:
     def may_be_cancelled(self):
         return self.rule["kind"] == "cancel"
 
+    @property
+    def may_be_terminated(self):
+        return self.rule["kind"] in ("terminate", "chaos")
+
     def play(self):
         (self.directory / f"{self.tag}.json").write_text(json.dumps(self.rule))
         self.lab.api.create(NAMESPACE, {"metadata": {"name": self.tag}})
@@ -43,6 +47,7 @@ class Stage:
         except Exception as error:
             error.add_note(f"in scenario {self.scenario}, tagged {self.tag}, under {self.rule}")
             self.error = error
+        print(self.scenario, self.tag, self.rule, repr(self.error or "ok")[:600], flush=True)
         return self
 
     def steps(self, what="reached"):
@@ -60,7 +65,7 @@ def faulty_worker(lab, directory):
         yield
 
 
-def play_all(stages, at_once=6):
+def play_all(stages, at_once=10):
     with ThreadPoolExecutor(at_once) as pool:
         played = list(pool.map(Stage.play, stages))
     if errors := [stage.error for stage in played if stage.error]:

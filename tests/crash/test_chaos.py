@@ -19,6 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
 
 SEEDS = range(8) if os.environ.get("WHERRY_CRASH") == "long" else [0]
 VICTIMS = ["worker", "worker-2", "starter", "starter-2", "temporal", "apiserver"]
+PROXMOX_TASKS = ["qmclone", "qmstart", "qmshutdown", "qmdestroy", "qmigrate"]
 
 
 def patient(call):
@@ -63,6 +64,8 @@ async def terminate_some(lab, tags, chance):
 def wreak_havoc(lab, tags, chance, over):
     for victim in chance.sample(VICTIMS, len(VICTIMS)):
         lab.vsphere.lose_replies(chance.choice(["ShutdownGuest", "ExportVm", "PowerOnVM_Task"]))
+        lab.proxmox.misbehave(lose_replies=chance.sample(PROXMOX_TASKS, 3))
+        lab.nutanix.misbehave(lose_replies=[chance.choice(["create", "power-on", "delete"])])
         # The pause only spreads the blows; nothing is asserted about it.
         over.wait(chance.uniform(0.5, 3))
         asyncio.run(terminate_some(lab, tags, chance))
@@ -72,7 +75,7 @@ def wreak_havoc(lab, tags, chance, over):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_promise_holds_whatever_is_killed(lab, tmp_path, monkeypatch, seed):
     monkeypatch.setattr(Api, "call", patient(Api.call))
-    stages = [Stage(lab, tmp_path, name, {"kind": "none"}) for name in SCENARIOS]
+    stages = [Stage(lab, tmp_path, name, {"kind": "chaos"}) for name in SCENARIOS]
     over = threading.Event()
     with (
         extra_service(lab, "worker-2"),

@@ -19,7 +19,7 @@ def an_all_or_nothing_plan(stage):
     def approve():
         # Again and again: a signal is lost if its run is terminated before recording it.
         if plan.status.get("phase") == "AtGate":
-            with suppress(RPCError):
+            with suppress(RPCError, RuntimeError):
                 plan.run(lambda run: run.signal("approve"))
         return plan.obj["spec"]["gate"].get("approved") or holds(plan.obj, "Stalled")
 

@@ -1,0 +1,38 @@
+from temporalio.exceptions import CancelledError
+
+from tests.crash.programs import see_through
+from tests.crash.scenarios import scenario
+from tests.support.vino import node_pool
+from tests.support.waiting import eventually
+from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO
+
+
+def nothing_is_left(pool):
+    eventually(lambda: pool.daemon_set() is pool.config_map() is None and not pool.pods())
+
+
+@scenario
+def a_vino(stage):
+    with node_pool(stage.lab, stage.tag) as pool:
+        pool.apply(configuration={"cpuExclude": "0-4"})
+        pool.ready("2 of 2")
+        assert sorted(pod["spec"]["nodeName"] for pod in pool.pods().values()) == pool.nodes
+        assert "0-4" in pool.config_map()["data"]["vino-spec"]
+        assert pool.daemon_set()["metadata"]["generation"] == 1, "the pods were rolled"
+        pool.delete()
+        nothing_is_left(pool)
+
+
+@scenario
+def a_programs_vino_that_never_gets_ready(stage):
+    with node_pool(stage.lab, stage.tag, size=1) as pool:
+        stage.lab.kubelet.behave(pool.nodes[0], "slow")
+        target = {"namespace": stage.tag, "name": "vino"}
+        ending = see_through(
+            stage, DEPLOY_VINO, target | {"spec": pool.spec(readyTimeoutSeconds=1)}
+        )
+        if not isinstance(ending, CancelledError):
+            assert ending.type == "TimedOut", ending
+            assert pool.daemon_set() and pool.config_map()
+        assert see_through(stage, REMOVE_VINO, target, despite_cancel=True)["outcome"] == "Removed"
+        nothing_is_left(pool)
