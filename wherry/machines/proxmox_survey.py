@@ -80,6 +80,10 @@ def _drift(machine: Machine, known: Object, vm: Vm) -> str | None:
     enforced = mode_of(machine.obj) == "Reconcile" and (
         find_condition(machine.obj, "Ready").get("status") == "True"
     )
+    # A guest that stopped just before its status was written has always been known as stopped.
+    autostart = machine.spec.get("enableAutoStart", True) and asked.get("enableAutostart", True)
+    if enforced and autostart and vm.state == "stopped":
+        return "is stopped"
     cpus = known.get("cpus") or (enforced and asked.get("cores", 0) * asked.get("socket", 0))
     memory = known.get("memory") or (enforced and asked.get("memory"))
     if cpus and vm.cpus != cpus:
