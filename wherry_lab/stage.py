@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import shlex
 import tempfile
 import time
 from pathlib import Path
@@ -25,8 +26,11 @@ class Stage:
         for line in text.rstrip().splitlines():
             self.console.print(f"  {line}", markup=False)
 
+    def command(self, *words: str) -> None:
+        self.console.print(f"  $ {shlex.join(words)}", style="cyan", markup=False)
+
     def kubectl(self, *args: str, stdin: str | None = None) -> None:
-        self.console.print(f"  $ kubectl {' '.join(args)}", style="cyan", markup=False)
+        self.command("kubectl", *args)
         self.show(self.lab.kubectl(*args, stdin=stdin))
 
     def apply(self, *manifests: Object) -> None:

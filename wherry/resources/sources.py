@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from wherry.errors import Permanent
 from wherry.resources.base import Column, Kind, Schema, SecretRef, Spec, Status
 
 API_VERSION = "migration.harvesterhci.io/v1beta1"
@@ -90,3 +91,12 @@ OPENSTACK_SOURCE = source_kind("OpenstackSource", OpenstackSourceSpec)
 OVA_SOURCE = source_kind("OvaSource", OvaSourceSpec)
 
 SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE, OPENSTACK_SOURCE, OVA_SOURCE)}
+
+
+def source_kind_named(word: str) -> Kind:
+    """As people type it: vmware, VmwareSource or vmwaresources."""
+    for name, kind in SOURCE_KINDS.items():
+        if word.lower() in (name, kind.plural, name.removesuffix("source")):
+            return kind
+    known = ", ".join(name.removesuffix("source") for name in SOURCE_KINDS)
+    raise Permanent("BadSourceRef", f"{word} is no kind of source; use one of {known}")

@@ -1,0 +1,125 @@
+"""Selection and decisions, which are pure, at sizes and in corners that the lab is too slow for."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import yaml
+
+from wherry.contracts.plans import Action
+from wherry.contracts.sources import ListedVm
+from wherry.errors import Permanent
+from wherry.plans.decide import Situation, decide
+from wherry.plans.members import Member, State
+from wherry.plans.roster import Roster, select
+from wherry.plans.summary import status_fields
+from wherry.resources.base import parse
+from wherry.resources.imports import Finding
+from wherry.resources.plans import PlanSpec
+
+PAST = {"notAfter": "2020-01-01T00:00:00Z"}
+HOLDS = {"Importing": "BeforeStart", "Copied": "BeforeStart", "Started": "BeforeFinish"}
+
+
+def spec_of(*waves, **more):
+    source = {"kind": "VmwareSource", "name": "lab"}
+    return parse(PlanSpec, {"sourceCluster": source, "waves": waves} | more, "spec")
+
+
+def inventory(*paths):
+    return [ListedVm(folder=p.rpartition("/")[0], name=p.rpartition("/")[2]) for p in paths]
+
+
+def situation(states, *, bound=True, cancelled=False, **more):
+    spec = spec_of({"name": "w", "patterns": ["*"], "allOrNothing": bound}, **more)
+    roster = select(spec, inventory(*(f"vm-{n:04}" for n in range(len(states)))), Roster())
+    members = []
+    for entry, state in zip(roster.entries, states, strict=True):
+        held = {"hold": HOLDS[state]} if bound and state in HOLDS else {}
+        obj = {"spec": held | {"gate": more.get("gate")}, "status": {"downtimeSeconds": 60}}
+        members.append(Member(entry, entry.name, State(state), obj, "Why", "long words " * 400))
+    return Situation(spec, roster, members, datetime.now(UTC), cancelled)
+
+
+def test_the_manuals_plan_selects_by_name_folder_and_pattern():
+    page = (Path(__file__).parents[2] / "docs/plans.md").read_text()
+    spec = parse(PlanSpec, yaml.safe_load(re.search(r"```yaml(.*?)```", page, re.S)[1])["spec"], "")
+    listed = inventory(
+        *("prod/apps/db-01", "Billing DB", "prod/apps/eu/crm", "prod/apps-old/erp"),
+        *("web-1", "web-test", "mail"),
+    )
+    template = ListedVm(name="web-golden", findings=[Finding.error("Template", "")])
+    roster = select(spec, [*listed, template], Roster())
+    assert [(entry.wave, entry.path) for entry in roster.entries] == [
+        ("databases", "prod/apps/db-01"),
+        ("databases", "Billing DB"),
+        ("apps", "prod/apps/eu/crm"),
+        ("apps", "web-1"),
+    ]
+    billing = roster.import_spec(roster.entries[1])
+    assert (billing["storageClass"], len(billing["networkMapping"])) == ("fast", 1)
+
+
+@pytest.mark.parametrize(
+    ("wave", "words"),
+    [
+        ({"vms": [{"name": "db"}]}, "set its folder to 'a' or 'b'"),
+        ({"patterns": ["d?"]}, "a/db and b/db would both become db"),
+        ({"vms": [{"name": "x"}, {"name": "x"}]}, "listed twice"),
+        ({"vms": [{"name": "x", "onFailure": "Keep"}], "allOrNothing": True}, "cannot be Keep"),
+        ({}, "needs vms, folders or patterns"),
+    ],
+)
+def test_an_unclear_selection_is_refused(wave, words):
+    with pytest.raises(Permanent, match=words):
+        select(spec_of({"name": "w"} | wave), inventory("a/db", "b/db"), Roster())
+
+
+def test_an_edit_renews_only_what_has_not_begun_and_a_retry_only_what_failed():
+    now = situation(["Succeeded", "Importing", "Failed", "Blocked", "Ready"], bound=False)
+
+    def renewed(**edit):
+        spec = spec_of({"name": "w", "patterns": ["*"]}, **edit)
+        listed = inventory(*(entry.name for entry in now.roster.entries))
+        roster = Situation(spec, now.roster, now.members, now.now).reselected(listed)
+        revisions = {entry.name: entry.revision for entry in roster.entries}
+        return [m.state for m in now.members if revisions[m.entry.name] != m.entry.revision]
+
+    assert renewed(defaults={"forcePowerOff": True}) == ["Blocked", "Ready"]
+    assert renewed(retries=1) == ["Failed", "Blocked"]
+    assert renewed(exclude=["vm-0000", "vm-0001"]) == []
+
+
+@pytest.mark.parametrize(
+    ("states", "more", "action", "count"),
+    [
+        (["Ready", "Checking"], {}, None, 0),
+        (["Copied", "Importing"], {}, None, 0),
+        (["Copied", "Copied", "Ready", "Ready"], {"concurrency": 1}, Action.BEGIN, 1),
+        (["Copied", "Ready"], {"paused": True}, None, 0),
+        (["Importing", "Ready"], {"paused": True}, Action.STEER, 1),
+        (["Copied", "Copied"], {"gate": PAST}, Action.START_TARGETS, 2),
+        (["Copied", "Started"], {}, Action.START_TARGETS, 1),
+        (["Started", "Started"], {}, Action.COMMIT, 2),
+        (["Succeeded", "Started"], {"cancelled": True}, Action.COMMIT, 1),
+        (["Started", "Started"], {"cancelled": True}, Action.ROLL_BACK, 2),
+        (["Copied", "Importing", "RollingBack"], {"failureBudget": 9}, Action.ROLL_BACK, 2),
+        (["Copied", "Ready"], {"gate": PAST}, Action.ROLL_BACK, 1),
+        (["Failed", "Ready"], {"bound": False}, None, 0),
+        (["Failed", "Ready"], {"bound": False, "failureBudget": 1}, Action.BEGIN, 1),
+        (["Importing", "Ready"], {"bound": False, "cancelled": True}, Action.ROLL_BACK, 1),
+    ],
+)
+def test_the_next_move(states, more, action, count):
+    decision = decide(situation(states, **more))
+    assert (decision.action, len(decision.members)) == (action, count)
+
+
+def test_status_and_roster_stay_small_at_a_thousand_vms():
+    now = situation(["Failed", "Succeeded"] * 500, bound=False)
+    status = status_fields(now, decide(now))
+    assert (status["progress"], status["total"]["failed"]) == ("500/1000", 500)
+    assert len(json.dumps(status)) < 10_000
+    assert len(now.roster.model_dump_json()) < 200_000

@@ -1,0 +1,100 @@
+"""Spreadsheets as people save them, and reports as spreadsheets open them."""
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.runs import assert_one_line_error, wherry
+from wherry.errors import Permanent
+from wherry.plans.spreadsheet import Choices, read_sheet
+from wherry.tables import decode, write_table
+
+ESTATE = Path(__file__).parents[2] / "examples/estate.csv"
+TEXT = ESTATE.read_text()
+WAVES = [
+    {
+        "name": "wave-1",
+        "vms": [{"name": "db-01"}, {"name": "Billing DB", "targetName": "billing-db"}],
+    },
+    {"name": "wave-2", "vms": [{"name": "web-01"}, {"name": "web-02"}]},
+    {"name": "wave-10", "vms": [{"name": "Büro-Drucker"}]},
+]
+
+
+def waves(data, encoding=None, **choices):
+    data = data.encode() if isinstance(data, str) else data
+    return read_sheet(decode(data, encoding), Choices(**choices)).waves
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        TEXT.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace(",", "\t").encode("utf-16"),
+        "sep=;\n" + TEXT.replace(",", ";").replace("\n", "\r"),
+        "Name,Move of January\n,,\n" + TEXT,
+        TEXT.replace("VM,Wave,Target name", " vm_name , WAVE ,TARGETNAME"),
+        TEXT.replace("\nweb-01", "\n\n,,\nVM,Wave,Target name\nweb-01") + ",,\n\n",
+        TEXT + "Total,16,\n",
+        TEXT.replace(",1,", ",Wave 1,", 1).replace(",2,", ",2.0,"),
+    ],
+)
+def test_the_same_sheet_saved_otherwise_gives_the_same_waves(data):
+    assert waves(data) == WAVES
+
+
+def test_rvtools_folders_lose_their_datacenter_and_templates_are_left_out():
+    vms = [
+        {"name": "db-01", "folder": "prod/db"},
+        {"name": "web-01", "folder": "/"},
+        {"name": "old"},
+    ]
+    data = (Path(__file__).parent / "samples/vinfo.csv").read_bytes()
+    assert waves(data) == [{"name": "all", "vms": vms}]
+
+
+@pytest.mark.parametrize(
+    ("data", "words", "answer"),
+    [
+        ("VM,Name\na,b\n", "'VM' and 'Name' could each be the name", {"name_column": "vm"}),
+        ("Server\na\n", "no column is headed VM", {"name_column": "Server"}),
+        ("VM,Wave\na,app\nb,db\nc,app\n", "order is unclear", {"waves": ["db", "app"]}),
+        ("VM,Wave\na,1\nb,\n", "line 3: b has no wave", {"waves": ["1"]}),
+        ("VM,Wave\na,db\nb,#N/A\n", "line 3: b has no wave", {"waves": ["db"]}),
+        ("VM,Wave\na,later\nb,1\n", "only some waves", {"waves": ["1", "later"]}),
+        ("VM,Datacenter\na,x\nb,y\n", "--datacenter", {"datacenter": "X"}),
+        (TEXT.encode("cp1252"), "line 6 is not UTF-8", {"encoding": "cp1252"}),
+        ("VM\na\n\na\n", "line 4: a is on line 2 too", None),
+        ("VM,Wave\na,b,1\n", "line 2 has more cells", None),
+        ('VM\n"a\nb\n', "line 2: .*quotes", None),
+        ("VM\n1.23E+11\n", "format it as text", None),
+        ("VM,Template\na,maybe\n", "write true or false", None),
+        ("VM\n", "lists no VM", None),
+        (b"PK\x03\x04", "save the sheet as CSV", None),
+    ],
+)
+def test_what_is_unclear_gets_a_message_and_an_option_settles_it(data, words, answer):
+    with pytest.raises(Permanent, match=words):
+        waves(data)
+    assert answer is None or waves(data, **answer)
+
+
+def test_text_in_a_report_stays_text_and_reads_back():
+    names = ["=1+1", "+x", "-x", "@SUM(A1)", "007", "1e5", "3-4", "MAR1", "TRUE", "'q"]
+    text = write_table([["VM", "Bytes"], *([name, 5] for name in [*names, "web-01"])])
+    rows = list(csv.reader(io.StringIO(text), quoting=csv.QUOTE_NONNUMERIC))
+    assert rows[1:] == [*([f"'{name}", 5] for name in names), ["web-01", 5]]
+    assert [vm["name"] for vm in waves(text)[0]["vms"]] == [*names, "web-01"]
+
+
+def test_the_command_prints_a_plan_without_a_cluster():
+    command = ["plan", "from-csv", ESTATE, "--source", "lab", "--all-or-nothing"]
+    env = {"KUBECONFIG": "absent"}
+    plan = yaml.safe_load(wherry(*command, "1", "--network", "VM Network=vlan1", env=env).stdout)
+    assert (plan["kind"], plan["metadata"]) == ("ImportPlan", {"name": "estate"})
+    assert plan["spec"]["waves"] == [WAVES[0] | {"allOrNothing": True}, *WAVES[1:]]
+    assert_one_line_error(wherry(*command, "3", env=env), "no wave wave-3")
+    assert_one_line_error(wherry(*command, "1", "--not-after", "2027-01-09 22:00", env=env), "zone")
