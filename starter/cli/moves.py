@@ -90,14 +90,14 @@ def migrate(
     output: o.Output = o.Format.TABLE,
 ) -> None:
     """Move a running VM to another node, and follow it."""
-    from starter.console import start
+    from starter.console import moves, start
     from starter.console.session import Session
     from wherry.resources.migrations import LIVE_MIGRATION
 
     spec = o.given(vmName=vm, targetNode=to, backend=backend, timeoutSeconds=timeout)
     Session(namespace, context).run(
         lambda session: (
-            start.rehearse_migration(session, spec, output)
+            moves.rehearse_migration(session, spec, output)
             if dry_run
             else start.start(session, LIVE_MIGRATION, vm, spec, output, detach=detach)
         )
@@ -115,7 +115,7 @@ def evacuate(
     output: o.Output = o.Format.TABLE,
 ) -> None:
     """Cordon a node, move its VMs off, and follow that."""
-    from starter.console import start
+    from starter.console import moves, start
     from starter.console.session import Session
     from wherry.resources.migrations import NODE_EVACUATION
 
@@ -124,7 +124,7 @@ def evacuate(
     )
     Session(None, context).run(
         lambda session: (
-            start.rehearse_evacuation(session, spec, output)
+            moves.rehearse_evacuation(session, spec, output)
             if dry_run
             else start.start(session, NODE_EVACUATION, node, spec, output, detach=detach)
         )
