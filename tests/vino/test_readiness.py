@@ -44,7 +44,7 @@ def test_old_pods_do_not_make_a_new_generation_ready(pool):
         pool.lab.kubelet.behave(node, "slow")
     pool.apply(**from_template(), configuration={"cpuExclude": "1"})
     pool.reaches("Reconciling", "0 of 2", "ContainerCreating")
-    assert pool.daemon_set()["status"]["numberReady"] == 2
+    assert sum(holds(pod, "Ready") for pod in pool.pods().values()) == 2
 
 
 def test_on_delete_names_the_pods_to_delete(pool):
