@@ -1,4 +1,5 @@
 import asyncio
+import re
 import secrets
 
 import pytest
@@ -32,14 +33,20 @@ def lab(shared_lab, request):
     """This pytest process's lab. A test may kill its processes; they are back for the next."""
     logs = [shared_lab.process(name).log for name in ("worker", "starter", "parts")]
     marks = [log.stat().st_size for log in logs]
+    api_server = shared_lab.process("apiserver").pid
     yield shared_lab
     for name in ("apiserver", "temporal", "worker", "starter"):
         if shared_lab.process(name).pid is None:
             shared_lab.start(name)
     shared_lab.host.reset()
+    refused = set()
     for log, mark in zip(logs, marks, strict=True):
         text = log.read_bytes()[mark:].decode(errors="replace")
         request.node.add_report_section("teardown", log.name, text[-6000:])
+        refused.update(re.findall(r"serviceaccount:wherry-system:\S+ cannot [^;]*", text))
+    # Watches and Events fail quietly. An API server that is starting refuses everyone.
+    if refused and shared_lab.process("apiserver").pid == api_server:
+        pytest.fail(f"wherry/lifecycles.py lacks a right: {sorted(refused)}")
 
 
 @pytest.fixture

@@ -94,7 +94,7 @@ LIFECYCLES = (
     Lifecycle(
         "virtink",
         (f"virtualmachinemigrations.{_VIRTINK}", f"virtualmachines.{_VIRTINK}"),
-        {**_MOVES, "livemigrations.wherry.dev": "list"},
+        {**_MOVES, "livemigrations.wherry.dev": "get list", "nodeevacuations.wherry.dev": "get"},
         system=_LOCKS,
         opt_in=True,
     ),
@@ -116,7 +116,7 @@ LIFECYCLES = (
             "infrastructures.config.openshift.io": "get",
             "secrets": "get",
             "configmaps": "get",
-            "nodes": f"{_READ} update delete",
+            "nodes": "get list update delete",
             "pods": "list",
             "pods/eviction": "create",
         },

@@ -78,7 +78,7 @@ def main(directory: Path) -> None:
     host.parts = {kind.name: kind(host) for kind in kinds}
     foreign = [crd.manifest() for crd in dict.fromkeys(crd for kind in kinds for crd in kind.crds)]
     lab.await_api()
-    install_crds(lab.api, [*foreign, *lab.product_crds()])
+    install_crds(lab.api, [*foreign, *lab.product_manifests("crds")])
     for part in host.parts.values():
         part.start()
 

@@ -17,10 +17,9 @@ from typing import Any
 import requests
 import yaml
 
-from wherry_lab import programs
+from wherry_lab import accounts, programs
 from wherry_lab.api import Api, ApiError
 from wherry_lab.base import LOOPBACK, LabError, Object, cache_dir, free_port, upstream_dir, wait_for
-from wherry_lab.kinds import NAMESPACE
 from wherry_lab.processes import Process
 from wherry_lab.recipes import PORTS, server_commands
 
@@ -151,8 +150,9 @@ class Lab:
         self.process("parts").define(host, _python_env() | upstream)
         for name in ("etcd", "apiserver", "temporal", "parts"):
             self.process(name).start()
+        rbac = self.product_manifests("rbac")
         self.await_api()
-        self.api.apply(NAMESPACE, {"metadata": {"name": "wherry-system"}})
+        accounts.install(self.api, rbac, self.directory)
         self._await_port("parts", "control", seconds=600)
         self._await_port("temporal", "temporal")
         # After the CRDs: the garbage collector looks for new kinds only twice a minute.
@@ -168,6 +168,8 @@ class Lab:
         first = self.process(role)
         env = first.recipe[1] if name != role else self.env | _python_env()
         own = {
+            "KUBECONFIG": str(accounts.kubeconfig(self.directory, f"wherry-{role}")),
+            "WHERRY_HEALTH_PORT": str(free_port()),
             "WHERRY_SPOOL_DIR": str(self.directory / "spools" / name),
             "WHERRY_DISK_PORT": str(free_port()),
             "WHERRY_METRICS_PORT": str(free_port()),
@@ -235,9 +237,11 @@ class Lab:
             raise LabError(f"kubectl {' '.join(args)}: {done.stderr.strip()}")
         return done.stdout
 
-    def product_crds(self) -> list[Object]:
-        command = [sys.executable, "-m", "starter.cli", "crds"]
-        return list(yaml.load_all(subprocess.check_output(command), yaml.CSafeLoader))
+    def product_manifests(self, what: str) -> list[Object]:
+        """What `wherry crds` or `wherry rbac` prints, and the chart installs."""
+        command = [sys.executable, "-P", "-m", "starter.cli", what]
+        env = os.environ | _python_env() | {"WHERRY_SYSTEM_NAMESPACE": accounts.SYSTEM_NAMESPACE}
+        return list(yaml.load_all(subprocess.check_output(command, env=env), yaml.CSafeLoader))
 
     def await_api(self) -> None:
         def ready() -> bool:

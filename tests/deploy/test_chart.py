@@ -1,0 +1,144 @@
+"""The chart, with the real helm and on the real API server. No pod of it runs."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from starter.main import enabled_lifecycles, enabled_routes
+from tests.support.runs import wherry
+from wherry.lifecycles import LIFECYCLES, rbac
+from wherry.settings import Settings
+from wherry_lab.base import wait_for
+from wherry_lab.kinds import NAMESPACE, POD
+from wherry_lab.lab import Lab
+from wherry_lab.programs import install
+
+CHART = Path(__file__).parents[2] / "deploy/wherry"
+REQUIRED = ("--set", "image.repository=example.com/wherry,temporal.address=temporal.example:7233")
+ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in LIFECYCLES))
+
+
+def helm(*args, env=None):
+    command = [install("kubernetes-helm 3.*") / "bin/helm", *args]
+    env = os.environ | {"KUBECONFIG": os.devnull, "NO_PROXY": "127.0.0.1"} | (env or {})
+    return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
+
+
+def render(*args):
+    done = helm("template", "wherry", CHART, "-n", "ops", *REQUIRED, *args)
+    assert done.returncode == 0, done.stderr
+    return by_name(filter(None, yaml.safe_load_all(done.stdout)))
+
+
+def by_name(manifests):
+    return {(one["kind"], one["metadata"]["name"]): one for one in manifests}
+
+
+def environment(workload):
+    (container,) = workload["spec"]["template"]["spec"]["containers"]
+    return {one["name"]: one.get("value") or one["valueFrom"] for one in container["env"]}
+
+
+@pytest.mark.parametrize(("command", "file"), [("crds", "crds/crds.yaml"), ("rbac", "rbac.yaml")])
+def test_the_generated_files_have_not_drifted(command, file):
+    same = wherry(command).stdout == (CHART / file).read_text()
+    assert same, f"deploy/wherry/{file} is out of date; run `make chart`"
+
+
+def test_every_watched_kind_belongs_to_a_lifecycle_that_may_watch_it():
+    covered = []
+    for one in LIFECYCLES:
+        settings = Settings(kinds=one.name)
+        assert enabled_lifecycles(settings) == [one]
+        for route in enabled_routes(settings):
+            covered.append(id(route))
+            for kind in (route.kind, *(related.selection.kind for related in route.related)):
+                assert "list watch" in one.rules("starter")[kind.resource]
+    assert sorted(covered) == sorted(map(id, enabled_routes(Settings(kinds="all"))))
+
+
+def test_the_chart_grants_what_the_lab_runs_under():
+    granted = {k: v for k, v in render(*ALL_ON).items() if re.search("Role|Account", k[0])}
+    assert granted == by_name(rbac("ops"))
+
+
+def test_a_lifecycle_that_is_off_has_no_rights_and_no_watch():
+    chart = render("--set", "lifecycles.migration=false")
+    roles = {name for kind, name in chart if "Role" in kind}
+    assert roles == {"wherry-worker-import", "wherry-starter-import"}
+    assert environment(chart["Deployment", "wherry-starter"])["WHERRY_KINDS"] == "import"
+
+
+def test_the_variables_are_settings_and_the_credentials_are_mounted():
+    secrets = "temporal.apiKeySecret=key,temporal.tls.caSecret=ca,temporal.tls.clientSecret=me"
+    chart = render("--set", f"{secrets},env.WHERRY_SPOOL_LIMIT=5000000000")
+    worker = chart["StatefulSet", "wherry-worker"]
+    env, pod = environment(worker), worker["spec"]["template"]["spec"]
+    ours = {name[7:].lower(): value for name, value in env.items() if name.startswith("WHERRY_")}
+    settings = Settings(**ours)
+    assert (settings.spool_limit, settings.system_namespace) == (5000000000, "ops")
+    assert settings.disk_url == "http://$(POD_NAME).wherry-worker.ops.svc:8080"
+    assert env["TEMPORAL_API_KEY"]["secretKeyRef"] == {"name": "key", "key": "apiKey"}
+    mounts = {one["mountPath"]: one["name"] for one in pod["containers"][0]["volumeMounts"]}
+    volumes = {one["name"]: one.get("secret") for one in pod["volumes"]}
+    for variable, secret in (("SERVER_CA_CERT", "ca"), ("CLIENT_CERT", "me"), ("CLIENT_KEY", "me")):
+        folder = str(Path(env[f"TEMPORAL_TLS_{variable}_PATH"]).parent)
+        assert volumes[mounts[folder]] == {"secretName": secret}
+
+
+def test_no_clients_means_nobody_and_not_everybody():
+    policy = render("--set-json", "networkPolicy.diskClients=[]")["NetworkPolicy", "wherry"]
+    assert [rule["ports"] for rule in policy["spec"]["ingress"]] == [[{"port": 9090}]]
+
+
+def test_the_alerts_reach_the_prometheus_operator_unchanged():
+    chart = render("--set", "metrics.alerts=true,metrics.podMonitor=true")
+    assert chart["PrometheusRule", "wherry"]["spec"] == yaml.safe_load(
+        (CHART / "alerts.yaml").read_text()
+    )
+    assert ("PodMonitor", "wherry") in chart
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("temporal.address=", "set temporal.address"),
+        ("image.repository=", "set image.repository"),
+        ("lifecycles.imports=true", "lifecycles.imports is not a lifecycle"),
+        ("lifecycles.import=false,lifecycles.migration=false", "at least one"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(change, words):
+    done = helm("template", CHART, *REQUIRED, "--set", change)
+    assert done.returncode != 0 and words in done.stderr
+
+
+@pytest.mark.slow
+def test_it_installs_upgrades_and_uninstalls_under_restricted_pod_security():
+    # A lab of its own, since the release replaces the lab's roles.
+    with Lab.temporary("kubelet") as lab:
+        for name in ("worker", "starter"):
+            lab.process(name).kill()
+        for command in ("rbac", "crds"):
+            lab.kubectl("delete", "-f", "-", stdin=wherry(command).stdout)
+        levels = {f"pod-security.kubernetes.io/{m}": "restricted" for m in ("enforce", "warn")}
+        lab.api.patch(NAMESPACE, None, "wherry-system", {"metadata": {"labels": levels}})
+        release = ("wherry", CHART, "-n", "wherry-system", *REQUIRED)
+
+        done = helm("install", *release, env=lab.env)
+        assert done.returncode == 0 and "PodSecurity" not in done.stderr, done.stderr
+        wait_for(lambda: lab.api.list(POD, "wherry-system"), "the starter's pod to be admitted")
+        assert "ok      CRDs" in (report := wherry("doctor", env=lab.env).stdout), report
+        assert "ok      permissions: the service accounts" in report
+        with_vino = lab.env | {"WHERRY_KINDS": "vino"}
+        assert "FAILED  permissions" in wherry("doctor", env=with_vino).stdout
+
+        assert helm("upgrade", *release, *ALL_ON, env=lab.env).returncode == 0
+        assert "ok      permissions" in wherry("doctor", env=with_vino).stdout
+        assert helm("uninstall", "wherry", "-n", "wherry-system", env=lab.env).returncode == 0
+        assert "wherry" not in lab.kubectl("get", "clusterroles")
+        assert "vinoes" in lab.kubectl("get", "crds")

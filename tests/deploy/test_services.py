@@ -1,0 +1,129 @@
+"""The worker and the starter as an operator sees them: probes, logs, metrics and signals."""
+
+import json
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import requests
+import yaml
+
+from tests.support.waiting import eventually
+from wherry_lab.base import free_port
+from wherry_lab.guest import MIB
+from wherry_lab.programs import install
+
+ALERTS = Path(__file__).parents[2] / "deploy/wherry/alerts.yaml"
+SERVICES = ("worker", "starter")
+
+
+def fetch(lab, service, port, path):
+    return get(lab.process(service).recipe[1][f"WHERRY_{port}_PORT"], path)
+
+
+def get(port, path):
+    with requests.Session() as session:
+        session.trust_env = False
+        return session.get(f"http://127.0.0.1:{port}{path}", timeout=30)
+
+
+def total(text, name, *labels):
+    samples = re.findall(rf"^{name}(\{{.*\}})? (\S+)$", text, re.M)
+    return sum(float(value) for had, value in samples if all(one in had for one in labels))
+
+
+def lines(lab, service):
+    text = lab.process(service).log.read_text()
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+def test_a_good_and_a_refused_import_show_in_metrics_and_logs(site):
+    lab = site.lab
+    before = fetch(lab, "worker", "METRICS", "/metrics").text
+    good, bad = site.start(site.vm()), site.start(site.vm(), virtualMachineName="absent")
+    good.succeeds()
+    bad.ends()
+
+    def grew(name, *labels):
+        now = fetch(lab, "worker", "METRICS", "/metrics").text
+        return total(now, name, *labels) - total(before, name, *labels)
+
+    imports = 'workflow_type="ImportVirtualMachine"'
+    for outcome in ("Running", "Failed"):
+        eventually(lambda o=outcome: grew("wherry_runs_total", imports, f'outcome="{o}"') >= 1)
+    assert grew("wherry_run_duration_seconds_bucket", imports, 'le="86400"') >= 2
+    assert grew("wherry_import_downtime_seconds_bucket", 'le="86400"') >= 1
+    assert grew("wherry_exported_bytes_total") >= 8 * MIB
+    assert grew("wherry_served_bytes_total") >= MIB / 2
+    assert grew("wherry_stalls_total", 'kind="VirtualMachineImport"') >= 1
+
+    site.start(site.vm(cut=[0])).succeeds()
+    for name in set(re.findall(r"wherry_\w+", ALERTS.read_text())):
+        assert total(fetch(lab, "worker", "METRICS", "/metrics").text, name), name
+
+    named = f"VirtualMachineImport {site.namespace}/{good.name}", good.status["workflowId"]
+    for service in SERVICES:
+        assert named in {(one.get("object"), one.get("workflowId")) for one in lines(lab, service)}
+
+
+@pytest.mark.parametrize("service", SERVICES)
+def test_a_working_service_is_alive_and_ready(lab, service):
+    for path in ("/healthz", "/readyz"):
+        eventually(lambda path=path: fetch(lab, service, "HEALTH", path).ok)
+
+
+@pytest.mark.slow
+def test_an_outage_makes_them_unready_but_not_dead(lab):
+    lab.process("temporal").kill()
+    for service in SERVICES:
+        answer = fetch(lab, service, "HEALTH", "/readyz")
+        assert (answer.status_code, answer.text) == (503, "Temporal does not answer\n")
+        assert fetch(lab, service, "HEALTH", "/healthz").ok
+    lab.start("temporal")
+    for service in SERVICES:
+        eventually(lambda service=service: fetch(lab, service, "HEALTH", "/readyz").ok)
+
+
+@pytest.mark.slow
+def test_sigterm_stops_both_cleanly_and_rolls_nothing_back(site):
+    one = site.start(site.vm(hold=[0]))
+    one.is_held(0)
+    for service in SERVICES:
+        site.lab.process(service).kill(signal.SIGTERM)
+        assert lines(site.lab, service)[-1]["message"].startswith("stopped")
+    one.assert_source_is("poweredOff")
+    site.lab.vsphere.behave(one.vm.name, hold=[])
+    site.lab.start(*SERVICES)
+    one.succeeds()
+
+
+@pytest.mark.slow
+def test_prometheus_scrapes_the_worker_and_alerts_on_a_first_failure(site, tmp_path):
+    worker = f"127.0.0.1:{site.lab.process('worker').recipe[1]['WHERRY_METRICS_PORT']}"
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(ALERTS)],
+        "scrape_configs": [{"job_name": "wherry", "static_configs": [{"targets": [worker]}]}],
+    }
+    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+    port = free_port()
+    command = [install("prometheus") / "bin/prometheus", f"--web.listen-address=127.0.0.1:{port}"]
+
+    def alerts():
+        with suppress(requests.RequestException):
+            (group,) = get(port, "/api/v1/rules").json()["data"]["groups"]
+            assert {rule["health"] for rule in group["rules"]} == {"ok"}
+            states = {rule["name"]: rule["state"] for rule in group["rules"]}
+            assert states["WherryRunFailed"] == states["WherryObjectStalled"] == "firing"
+            return states["WherryNoWorker"] == "inactive"
+        return False
+
+    with subprocess.Popen(command, cwd=tmp_path) as prometheus:
+        try:
+            site.start(site.vm(), virtualMachineName="absent").ends()
+            eventually(alerts)
+        finally:
+            prometheus.kill()

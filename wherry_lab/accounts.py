@@ -1,0 +1,31 @@
+"""The chart's service accounts, under which the lab's worker and starter run."""
+
+import json
+from pathlib import Path
+
+from wherry_lab.api import Api, Resource
+from wherry_lab.base import Object
+from wherry_lab.kinds import NAMESPACE
+
+SYSTEM_NAMESPACE = "wherry-system"
+_TOKEN_SECONDS = 365 * 86400
+
+
+def kubeconfig(directory: Path, account: str) -> Path:
+    return directory / "pki" / f"{account}.kubeconfig"
+
+
+def install(api: Api, manifests: list[Object], directory: Path) -> None:
+    """Create the accounts and roles, and write a kubeconfig for each account."""
+    api.apply(NAMESPACE, {"metadata": {"name": SYSTEM_NAMESPACE}})
+    for manifest in manifests:
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        resource = Resource(manifest["apiVersion"], kind, f"{kind.lower()}s")
+        api.create(resource, manifest)
+        if kind == "ServiceAccount":
+            request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
+            issued = api.call("POST", f"{resource.path(SYSTEM_NAMESPACE, name)}/token", request)
+            config = json.loads((directory / "kubeconfig").read_text())
+            config["users"][0]["user"]["token"] = issued["status"]["token"]
+            kubeconfig(directory, name).touch(mode=0o600)
+            kubeconfig(directory, name).write_text(json.dumps(config))
