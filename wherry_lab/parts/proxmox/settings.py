@@ -107,7 +107,7 @@ def shown(key: str, value: str) -> object:
 
 
 def pending_rows(guest: Guest) -> list[Object]:
-    rows = {
+    rows: dict[str, Object] = {
         key: {"key": key, "value": str(shown(key, value))} for key, value in guest.config.items()
     }
     for key, value in guest.pending.items():
