@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from tests.support.openstack import ON_OPENSTACK, OpenstackSite
 from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 from wherry_lab.kinds import DATA_VOLUME, IMAGE, PVC, VM
@@ -17,9 +18,15 @@ def ova_site(lab, namespace, tmp_path):
     return OvaSite(lab, namespace, tmp_path)
 
 
+@pytest.fixture
+def openstack_site(lab, namespace, tmp_path):
+    return OpenstackSite(lab, namespace, tmp_path).connect()
+
+
 SOURCES = [
     pytest.param("site", id="vsphere"),
     pytest.param("ova_site", id="ova"),
+    pytest.param("openstack_site", id="openstack", marks=ON_OPENSTACK),
 ]
 
 

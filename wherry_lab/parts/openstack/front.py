@@ -21,6 +21,8 @@ class Faults:
     """As a Glance store without random access does."""
     lose_replies: list[str] = field(default_factory=list)
     """The next POST with each of these in its path or body takes effect, and gets no reply."""
+    fail_snapshots: bool = False
+    """The hypervisor cannot read a root disk."""
     outage: bool = False
     lifted: threading.Event = field(default_factory=threading.Event)
 

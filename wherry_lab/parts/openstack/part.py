@@ -143,4 +143,4 @@ class Openstack(Part):
             self.host.timeline.append((f"openstack/{name}", _TIMELINE[what]))
         if (name, what) in self._stalls:
             lifted.wait()
-        return Reply()
+        return Reply(500 if what == "snapshot" and self._front.faults.fail_snapshots else 200)

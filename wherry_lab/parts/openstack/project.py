@@ -101,7 +101,7 @@ class Project:
             "snapshot": storage.snapshots(),
         }
         return [
-            {"kind": kind, "id": one.id, "name": one.name, "status": one.status}
+            {"kind": kind, "id": one.id, "name": one.name, "size": one.size}
             for kind, found in kinds.items()
             for one in found
             if one.id not in self._seeded
