@@ -27,7 +27,8 @@ class _Dialed(HTTPConnection):
     def __init__(self, *args: Any, dialer: Dialer, tls: bool, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._dialer, self._tls = dialer, tls
-        self.default_port = 443 if tls else 80
+        # So that the Host header names no port that its scheme implies.
+        self.default_port = 443 if tls else 80  # type: ignore[misc]
 
     def connect(self) -> None:
         self.sock = self._dialer.dial(self.host, self.port, tls=self._tls)
