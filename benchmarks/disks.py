@@ -18,7 +18,7 @@ from wherry_lab.lab import Lab
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
 
 
-def _filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
+def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
     """A VMDK of an ext4 disk filled with this machine's programs and libraries, and its data."""
     roots = [Path(sysconfig.get_path("purelib")), Path("/usr/bin"), Path("/usr/lib")]
     files = (path for root in roots for path in sorted(root.rglob("*")))
@@ -52,7 +52,7 @@ def _filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
     return vmdk, data
 
 
-def _compare(
+def compare(
     lab: Lab,
     title: str,
     disk: tuple[Path, int],
@@ -98,15 +98,9 @@ def main() -> None:
         Lab.temporary("vsphere") as lab,
     ):
         directory = Path(name)
-        tenth = _filesystem(directory, 8 * GIB, 8 * GIB // 10)
-        _compare(lab, "8 GiB, a tenth full", tenth)
-        four = _compare(lab, "four disks at 25 MB/s each", tenth, 4, 25e6)
-        one = _compare(lab, "one disk at 25 MB/s", tenth, 1, 25e6, ("wherry",))
+        tenth = filesystem(directory, 8 * GIB, 8 * GIB // 10)
+        compare(lab, "8 GiB, a tenth full", tenth)
+        four = compare(lab, "four disks at 25 MB/s each", tenth, 4, 25e6)
+        one = compare(lab, "one disk at 25 MB/s", tenth, 1, 25e6, ("wherry",))
         print(f"  four disks take {four / one:.2f} times as long as one")
-        _compare(lab, "8 GiB, full", _filesystem(directory, 8 * GIB, int(7.5 * GIB)))
-        _compare(
-            lab,
-            "80 GiB, a tenth full",
-            _filesystem(directory, 80 * GIB, 8 * GIB),
-            methods=("wherry",),
-        )
+        compare(lab, "1 GiB, full", filesystem(directory, GIB, GIB * 9 // 10))

@@ -180,7 +180,8 @@ class Harvester(Part):
 
     def _vm_objection(self, new: Any, _: Any) -> str | None:
         namespace, spec = new["metadata"]["namespace"], new["spec"]["template"]["spec"]
-        if not dig(spec, "domain", "resources", "limits", "memory"):
+        guest = dig(spec, "domain", "memory", "guest")
+        if not (guest or dig(spec, "domain", "resources", "limits", "memory")):
             return "either memory.guest or resources.limits.memory must be set"
         imported = dig(new, "metadata", "labels", "migration.harvesterhci.io/imported") == "true"
         for volume in [] if imported else spec.get("volumes", []):
