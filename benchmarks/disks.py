@@ -63,7 +63,8 @@ def compare(
     vmdk, data = disk
     lab.vsphere.add_vm(title, disks=[{"file": vmdk}] * count, running=False, rate=rate)
     manifests, results = json.dumps(lab.vsphere.manifests("default")), {m: [] for m in methods}
-    for method in methods * ROUNDS:
+    # A throttled run takes long and hardly varies.
+    for method in methods * (1 if rate else ROUNDS):
         os.sync()
         with tempfile.TemporaryDirectory(dir=vmdk.parent) as scratch:
             command = [
