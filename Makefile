@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each pytest process has a lab of its own, and mostly waits on it.
 JOBS ?= 3
 
-.PHONY: chart install demo lint test test-slow bench
+.PHONY: chart install demo lint test test-slow test-long bench
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
@@ -25,7 +25,11 @@ test: install
 
 # By group, so that the tests that need OpenStack share one process and start it once.
 test-slow: install
-	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m slow
+	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'slow and not long'
+
+test-long: install
+	$(BIN)/pytest -m long
+	WHERRY_CRASH=long $(BIN)/pytest -n $(JOBS) tests/crash
 
 # After a change to a resource model or to wherry/lifecycles.py. A test fails until this is run.
 chart: install

@@ -57,6 +57,17 @@ def origin(request):
     return request.getfixturevalue(request.param)
 
 
+# Each OpenStack import takes a minute, and its rollback has tests of its own in the slow suite.
+SOURCES_TO_ROLL_BACK = pytest.mark.parametrize(
+    "origin",
+    [
+        *SOURCES[:2],
+        pytest.param("openstack_site", id="openstack", marks=[*ON_OPENSTACK, pytest.mark.long]),
+    ],
+    indirect=True,
+)
+
+
 @pytest.fixture(params=DESTINATIONS)
 def destination(request):
     return DESTINATIONS[request.param]
@@ -80,6 +91,7 @@ def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, dest
 
 
 @pytest.mark.slow
+@SOURCES_TO_ROLL_BACK
 def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
     destination.fetcher(origin.lab).hold(origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)
@@ -92,6 +104,7 @@ def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
 
 
 @pytest.mark.slow
+@SOURCES_TO_ROLL_BACK
 def test_a_destination_that_cannot_fetch_is_given_up_and_rolled_back(origin, destination):
     destination.spoil_downloads(origin.lab, origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)

@@ -23,6 +23,7 @@ def kinds(site):
     return sorted(one["kind"] for one in site.leftovers())
 
 
+@pytest.mark.long
 def test_the_example_applies_unchanged(bare_site):
     lab = bare_site.lab
     lab.kubectl("apply", "-f", str(Path(__file__).parents[2] / "examples/openstack-import.yaml"))
@@ -105,6 +106,7 @@ def test_deleting_an_import_starts_the_server_and_clears_the_project(site):
     one.assert_rolled_back()
 
 
+@pytest.mark.long
 def test_a_cancel_waits_for_a_slow_guest_and_starts_it_again(site):
     vm = site.vm()
     site.lab.openstack.stall(vm.name, "stopping")
@@ -118,7 +120,10 @@ def test_a_cancel_waits_for_a_slow_guest_and_starts_it_again(site):
     assert one.history() == ["on", "asked to shut down", "off", "on"]
 
 
-@pytest.mark.parametrize(("policy", "status"), [("Rollback", "ACTIVE"), ("Keep", "SHUTOFF")])
+@pytest.mark.parametrize(
+    ("policy", "status"),
+    [("Rollback", "ACTIVE"), pytest.param("Keep", "SHUTOFF", marks=pytest.mark.long)],
+)
 def test_a_failure_leaves_nothing_in_the_project(site, policy, status):
     vm = site.vm()
     site.lab.openstack.inject(downloads=["damage"] * 4)

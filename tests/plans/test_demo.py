@@ -5,6 +5,7 @@ from tests.support.runs import wherry
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_forty_vms_move_in_three_waves():
     demo = wherry("demo", "plan")
     assert demo.returncode == 0, demo.stdout + demo.stderr
