@@ -13,6 +13,9 @@ Object = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
 
+# A port looks free until its server has started.
+_handed_out: set[int] = set()
+
 
 class LabError(Exception):
     """Its message is the one line that the user sees."""
@@ -22,6 +25,9 @@ def free_port() -> int:
     # Below the kernel's ephemeral range, so no client takes it while its server restarts.
     while True:
         port = random.SystemRandom().randrange(10000, 32000)
+        if port in _handed_out:
+            continue
+        _handed_out.add(port)
         with socket.socket() as probe:
             try:
                 probe.bind((LOOPBACK, port))
