@@ -8,8 +8,9 @@ from aiohttp import web
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from wherry.errors import Permanent, WherryError
+from wherry.errors import WherryError
 from wherry.kube.client import Kube
+from wherry.listening import listening
 from wherry.settings import Settings
 
 _ANSWER_SECONDS = 3
@@ -18,9 +19,6 @@ _ANSWER_SECONDS = 3
 @asynccontextmanager
 async def serving_probes(settings: Settings, kube: Kube, client: Client) -> AsyncIterator[None]:
     """`/healthz` asks nobody else: a restart would not end another server's outage."""
-
-    async def alive(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
         asking = "Kubernetes"
@@ -33,17 +31,11 @@ async def serving_probes(settings: Settings, kube: Kube, client: Client) -> Asyn
             return web.Response(status=503, text=f"{asking} does not answer\n")
         return web.Response(text="ok\n")
 
-    app = web.Application()
-    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        if settings.health_port is not None:
-            try:
-                await web.TCPSite(runner, settings.bind, settings.health_port).start()
-            except OSError as error:
-                message = f"cannot serve probes: {error.strerror}; set WHERRY_HEALTH_PORT"
-                raise Permanent("BadAddress", message) from None
+    if settings.health_port is None:
         yield
-    finally:
-        await runner.cleanup()
+        return
+    routes = [web.get("/readyz", ready)]
+    async with listening(
+        routes, settings.bind, settings.health_port, what="probes", setting="WHERRY_HEALTH_PORT"
+    ):
+        yield

@@ -11,7 +11,7 @@ from wherry.disks.image import Extent, Image, window
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.spool import Spool
 from wherry.disks.transfer import IMAGE_FORMATS
-from wherry.errors import Permanent
+from wherry.listening import listening
 from wherry.settings import Settings
 from wherry.threads import in_thread
 
@@ -32,23 +32,12 @@ async def serving_disks(
             image = await in_thread(lambda: IMAGE_FORMATS[sealed.image_format](sparse))
             return await _send(request, image, served)
 
-    async def healthy(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
-
-    app = web.Application()
-    app.add_routes([web.get("/disks/{key}/{slot}/{file}", disk), web.get("/healthz", healthy)])
-    # No access log: a path is the only key to a disk.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, settings.bind, settings.disk_port).start()
-        except OSError as error:
-            message = f"cannot serve disks: {error.strerror}; set WHERRY_DISK_PORT or WHERRY_BIND"
-            raise Permanent("BadAddress", message) from None
-        yield (settings.disk_url or f"http://{settings.bind}:{runner.addresses[0][1]}").rstrip("/")
-    finally:
-        await runner.cleanup()
+    routes = [web.get("/disks/{key}/{slot}/{file}", disk)]
+    setting = "WHERRY_DISK_PORT or WHERRY_BIND"
+    async with listening(
+        routes, settings.bind, settings.disk_port, what="disks", setting=setting
+    ) as port:
+        yield (settings.disk_url or f"http://{settings.bind}:{port}").rstrip("/")
 
 
 async def _send(request: web.Request, image: Image, served: MetricCounter) -> web.StreamResponse:
