@@ -5,8 +5,8 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.support.objects import conditions, holds
-from tests.support.runs import on_run
+from tests.support.job import Job
+from tests.support.objects import conditions
 from tests.support.waiting import eventually
 from wherry.imports.journal import import_key
 from wherry_lab.base import dig
@@ -68,23 +68,14 @@ class Site:
         )
 
 
-class Import:
+class Import(Job):
     platform = "vsphere"
     """What the lab's timeline calls the source."""
 
     def __init__(self, lab, obj, vm):
-        self.lab, self.api, self.vm = lab, lab.api, vm
-        self.namespace, self.name, uid = (obj["metadata"][k] for k in ("namespace", "name", "uid"))
-        self.workflow_id = f"import/{self.namespace}/{self.name}/{uid}"
+        super().__init__(lab, IMPORT, "import", obj)
+        self.vm = vm
         self.key = import_key(self.workflow_id)
-
-    @property
-    def obj(self):
-        return self.api.get(IMPORT, self.namespace, self.name)
-
-    @property
-    def status(self):
-        return dig(self.obj, "status", default={})
 
     @property
     def source(self):
@@ -98,21 +89,8 @@ class Import:
     def made(self, resource):
         return self.api.list(resource, self.namespace, labelSelector=f"wherry.dev/owner={self.key}")
 
-    def edit(self, **spec):
-        self.api.patch(IMPORT, self.namespace, self.name, {"spec": spec})
-
     def delete(self):
         self.api.delete(IMPORT, self.namespace, self.name)
-
-    def run(self, action):
-        return on_run(self.lab, self.workflow_id, action)
-
-    def says(self, words):
-        def check():
-            assert words in self.status.get("message", "")
-            return True
-
-        eventually(check)
 
     def reaches(self, phase):
         def check():
@@ -136,18 +114,6 @@ class Import:
                 == 100
             )
         )
-
-    def ends(self):
-        """Wait until the run has let go of the object, and return that."""
-
-        def check():
-            obj = self.obj
-            assert holds(obj, "Ready") or holds(obj, "Stalled"), obj.get("status")
-            assert obj["status"]["observedGeneration"] == obj["metadata"]["generation"]
-            assert not obj["metadata"].get("finalizers")
-            return obj
-
-        return eventually(check)
 
     def succeeds(self):
         status = self.ends()["status"]
