@@ -1,6 +1,6 @@
 """The two ways to move disks from the simulated vSphere to a client that discards them.
 
-Each runs in a process of its own, and prints its seconds, scratch bytes and extra memory.
+Each runs in a process of its own, and prints its times, scratch bytes and extra memory.
 """
 
 import asyncio
@@ -14,6 +14,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.destinations.cdi import Cdi
+from wherry.destinations.harvester import Harvester
 from wherry.disks.spool import Spool
 from wherry.disks.transfer import Transfer
 from wherry.download import fetch
@@ -30,6 +32,7 @@ from wherry.units import MIB
 from worker.disk_server import serving_disks
 
 _KEY = "0" * 16
+_CHECKSUMS = {"harvester": Harvester.checksum_algorithm, "cdi": Cdi.checksum_algorithm}
 
 
 class _NoNotes:
@@ -50,16 +53,16 @@ def _drain(url: str) -> None:
 
 
 async def _wherry(
-    context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool
+    context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool, algorithm: str
 ) -> list[str]:
-    """The product's own adapter and spool: lease, decode, verify, fsync, SHA-512."""
+    """The product's own adapter and spool: lease, decode, verify, fsync, checksum."""
 
     async def one(index: int) -> str:
         slot, source = spool.slot(_KEY, "", index), VsphereSource(context)
         transfer = Transfer(slot.directory)
         digest = await source.export(vm, index, spec, transfer, _NoNotes())
         assert digest, "the manifest was not checked"
-        checksum = await in_thread(lambda: transfer.seal("qcow2", "sha512"))
+        checksum = await in_thread(lambda: transfer.seal("qcow2", algorithm))
         return slot.url_path(slot.seal("qcow2", checksum, digest))
 
     return await asyncio.gather(*map(one, range(len(vm.disks))))
@@ -113,14 +116,16 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     spool.reserve(_KEY, Holder(workflow_id="benchmark"), 0)
     async with serving_disks(spool, settings) as base:
         idle, peak, started = _memory("VmRSS"), [], time.perf_counter()
-        if method == "wherry":
-            paths = await _wherry(context, vm, spec, spool)
-        else:
+        if method == "upstream":
             paths = await adapter._call(lambda session: _upstream(session, vm, spool, peak))
+        else:
+            paths = await _wherry(context, vm, spec, spool, _CHECKSUMS[method])
+        ready = time.perf_counter() - started
         await asyncio.gather(*(asyncio.to_thread(_drain, base + path) for path in paths))
         seconds = time.perf_counter() - started
     return {
         "seconds": seconds,
+        "serving": seconds - ready,
         "scratch": max([*peak, _stored(spool.root)]),
         "memory": _memory("VmHWM") - idle,
     }

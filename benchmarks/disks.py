@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import sysconfig
@@ -15,7 +14,8 @@ from wherry.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
 from wherry_lab.lab import Lab
 
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", "3"))
+OURS = ("harvester", "cdi")
+"""wherry's path to each destination. They differ in the checksum that they take."""
 
 
 def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
@@ -52,45 +52,43 @@ def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
     return vmdk, data
 
 
+def _run(lab: Lab, method: str, vm: str, directory: Path) -> dict[str, float]:
+    os.sync()
+    with tempfile.TemporaryDirectory(dir=directory) as scratch:
+        arguments = [method, vm, json.dumps(lab.vsphere.manifests("default")), scratch]
+        command = [sys.executable, "-m", "benchmarks.disk_methods", *arguments]
+        return json.loads(subprocess.check_output(command))
+
+
 def compare(
     lab: Lab,
     title: str,
     disk: tuple[Path, int],
+    methods: tuple[str, ...] = ("upstream", *OURS),
+    *,
     count: int = 1,
     rate: float | None = None,
-    methods: tuple[str, ...] = ("upstream", "wherry"),
-) -> float:
+    rounds: int = 1,
+) -> dict[str, float]:
+    """Prints each method's median round, and returns its seconds."""
     vmdk, data = disk
     lab.vsphere.add_vm(title, disks=[{"file": vmdk}] * count, running=False, rate=rate)
-    manifests, results = json.dumps(lab.vsphere.manifests("default")), {m: [] for m in methods}
-    # A throttled run takes long and hardly varies.
-    for method in methods * (1 if rate else ROUNDS):
-        os.sync()
-        with tempfile.TemporaryDirectory(dir=vmdk.parent) as scratch:
-            command = [
-                sys.executable,
-                "-m",
-                "benchmarks.disk_methods",
-                method,
-                title,
-                manifests,
-                scratch,
-            ]
-            results[method].append(json.loads(subprocess.check_output(command)))
     print(f"{title}: {count} x {data / 1e9:.2f} GB, streamed as {vmdk.stat().st_size / 1e9:.2f} GB")
-    seconds = {
-        method: statistics.median(run["seconds"] for run in runs)
-        for method, runs in results.items()
-    }
+    results, seconds = {method: [] for method in methods}, {}
+    for method in methods * rounds:
+        results[method].append(_run(lab, method, title, vmdk.parent))
     for method, runs in results.items():
+        median = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+        seconds[method] = median["seconds"]
         scratch, memory = (max(run[figure] for run in runs) for figure in ("scratch", "memory"))
+        gain = seconds.get("upstream", 0) / seconds[method]
         print(
-            f"  {method:9}{seconds[method]:7.2f} s, "
+            f"  {method:9}{seconds[method]:7.2f} s ({median['serving']:.2f} s of it serving), "
             f"scratch {scratch / count / data:.2f} x data, extra memory {memory / 1e6:.0f} MB"
+            + (f", {gain:.2f} times faster" if gain and method in OURS else ""),
+            flush=True,
         )
-    if "upstream" in seconds:
-        print(f"  wherry is {seconds['upstream'] / seconds['wherry']:.2f} times faster", flush=True)
-    return seconds["wherry"]
+    return seconds
 
 
 def main() -> None:
@@ -98,10 +96,9 @@ def main() -> None:
         tempfile.TemporaryDirectory(prefix="wherry-bench-") as name,
         Lab.temporary("vsphere") as lab,
     ):
-        directory = Path(name)
-        tenth = filesystem(directory, 8 * GIB, 8 * GIB // 10)
-        compare(lab, "8 GiB, a tenth full", tenth)
-        four = compare(lab, "four disks at 25 MB/s each", tenth, 4, 25e6)
-        one = compare(lab, "one disk at 25 MB/s", tenth, 1, 25e6, ("wherry",))
-        print(f"  four disks take {four / one:.2f} times as long as one")
-        compare(lab, "1 GiB, full", filesystem(directory, GIB, GIB * 9 // 10))
+        tenth = filesystem(Path(name), 8 * GIB, 8 * GIB // 10)
+        compare(lab, "8 GiB, a tenth full", tenth, rounds=3)
+        four = compare(lab, "four disks at 25 MB/s each", tenth, count=4, rate=25e6)
+        one = compare(lab, "one disk at 25 MB/s", tenth, OURS, rate=25e6)
+        for method in OURS:
+            print(f"  {method}: four disks take {four[method] / one[method]:.2f} times as long")

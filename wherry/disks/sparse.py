@@ -7,6 +7,7 @@ SEEK_DATA it means the same on every filesystem.
 import errno
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -92,6 +93,12 @@ class SparseDisk:
         # A nearly full filesystem writes part and reports no error until the next call.
         while (written := os.pwrite(self.file.fileno(), data, offset)) < len(data):
             data, offset = data[written:], offset + written
+
+    def begin_sync(self, start: int, stop: int) -> None:
+        """Send bytes that were just written on their way, so that `sync` has little left to do."""
+        # Linux starts writing dirty pages out on this advice, and keeps them in the cache.
+        if sys.platform == "linux":
+            os.posix_fadvise(self.file.fileno(), start, stop - start, os.POSIX_FADV_DONTNEED)
 
     def sync(self) -> None:
         with writing_to(self.directory):

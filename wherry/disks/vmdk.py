@@ -264,3 +264,5 @@ def _inflate(batch: list[_Grain], header: _Header, disk: SparseDisk) -> None:
             raise BadDisk(f"the VMDK's grain for byte {offset} of the disk is corrupt")
         # Some writers pad the last grain past the disk's end.
         disk.write(offset, data if len(data) == wanted else data[:wanted])
+    if offsets := [offset for offset, _ in batch]:
+        disk.begin_sync(min(offsets), max(offsets) + header.grain)
