@@ -24,7 +24,7 @@ def _chosen(wanted: set[str]) -> list[type[Part]]:
         importlib.import_module(found.name)
     return [
         kind
-        for kind in Part.__subclasses__()
+        for kind in Part.known
         if wanted & {kind.name, *kind.stories} or ("all" in wanted and kind.stories)
     ]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from wherry_lab.api import Api, ApiError, Key, Resource, key_of
-from wherry_lab.base import Object
+from wherry_lab.base import LabError, Object
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.pki import Identity
 from wherry_lab.web import Reply, Request, Server
@@ -38,11 +38,24 @@ def background(work: Callable[..., object], *args: object) -> None:
     threading.Thread(target=work, args=args, daemon=True).start()
 
 
+def set_fields(obj: object, values: Object) -> None:
+    for name, value in values.items():
+        if not hasattr(obj, name):
+            raise LabError(f"{type(obj).__name__} has no field {name}")
+        setattr(obj, name, value)
+
+
 class Part:
     name: ClassVar[str]
     stories: ClassVar[tuple[str, ...]]
     """The demos that need it. Empty for a part that starts only when asked for by name."""
     crds: ClassVar[tuple[ForeignCrd, ...]] = ()
+    known: ClassVar[list[type["Part"]]] = []
+    """Every named part that has been imported."""
+
+    def __init_subclass__(cls) -> None:
+        if hasattr(cls, "name"):
+            Part.known.append(cls)
 
     def __init__(self, host: "Host") -> None:
         self.host, self.api = host, host.api

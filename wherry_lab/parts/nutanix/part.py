@@ -1,20 +1,17 @@
 """The Prism Central simulator as a part of the lab, and its controls."""
 
-import dataclasses
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 from wherry_lab.api import Resource
 from wherry_lab.base import LOOPBACK, Object
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.kinds import SECRET
-from wherry_lab.part import Host, Part, background, control
+from wherry_lab.part import Host, background, control
 from wherry_lab.parts.kubelet import Kubelet
 from wherry_lab.parts.nutanix.inventory import ext_id
-from wherry_lab.parts.nutanix.prism import Faults, Prism, Vm
+from wherry_lab.parts.nutanix.prism import Prism, Vm
 from wherry_lab.parts.nutanix.service import USERNAME, Service
+from wherry_lab.simulator import Simulator
 from wherry_lab.web import Server
 
 MACHINE = Resource("machine.openshift.io/v1beta1", "Machine", "machines")
@@ -23,7 +20,8 @@ _CRDS = "machines/nutanix/crds/0000_10_"
 _IGNITION = {"ignition": {"version": "3.4.0"}, "kernelArguments": {"shouldExist": ["quiet"]}}
 
 
-class Nutanix(Part):
+class Nutanix(Simulator):
+    model: Prism
     name = "nutanix"
     stories = ("machines",)
     crds = (
@@ -33,8 +31,8 @@ class Nutanix(Part):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._prism = Prism(host.timeline, self._booted)
-        self._service = Service(self._prism)
+        self.model = Prism(host.timeline, self._booted)
+        self._service = Service(self.model)
         self._server = Server(self._service.handle, host.identity)
 
     def start(self) -> None:
@@ -60,12 +58,6 @@ class Nutanix(Part):
             addresses = [{"type": "InternalIP", "address": vm.address}]
             background(lambda: kubelet.add_node(vm.body["name"], addresses=addresses))
 
-    @contextmanager
-    def _now(self) -> Iterator[Prism]:
-        with self._prism.lock:
-            self._prism.advance()
-            yield self._prism
-
     @control
     def add_secrets(self, namespace: str) -> None:
         """The two that a Machine in `namespace` refers to."""
@@ -84,7 +76,7 @@ class Nutanix(Part):
     @control
     def add_vms(self, *names: str) -> list[str]:
         """Running VMs that were there before."""
-        with self._now() as prism:
+        with self.model.current() as prism:
             made = [
                 prism.new_vm({"name": name, "cluster": {"extId": ext_id("pe1")}}) for name in names
             ]
@@ -95,56 +87,27 @@ class Nutanix(Part):
 
     @control
     def remove_vms(self, *ids: str) -> None:
-        with self._now() as prism:
+        with self.model.current() as prism:
             for vm_id in ids:
                 del prism.vms[vm_id]
 
     @control
-    def tamper(self, vm_id: str, on: bool | None = None, volume_group: bool = False) -> None:
-        with self._now() as prism:
-            prism.vms[vm_id].volume_group = volume_group
-            if on is not None:
-                prism.power(prism.vms[vm_id], on=on)
+    def tamper(self, vm_id: str, *, on: bool) -> None:
+        """What an administrator does: switch it on or off."""
+        with self.model.current() as prism:
+            prism.power(prism.vms[vm_id], on=on)
 
     @control
     def vms(self, name: str | None = None) -> list[Object]:
         """With their user data, which the API never gives back."""
-        with self._now() as prism:
+        with self.model.current() as prism:
             found = [vm for vm in prism.vms.values() if name in (None, vm.body["name"])]
             return [vm.body | prism.shown(vm) for vm in found]
 
     @control
     def active_tasks(self) -> list[str]:
-        with self._now() as prism:
+        with self.model.current() as prism:
             return [task.operation for task in prism.running]
-
-    @control
-    def misbehave(self, **faults: Any) -> None:
-        """`faults` are fields of Faults."""
-        with self._now() as prism:
-            prism.faults = dataclasses.replace(prism.faults, **faults)
-
-    @control
-    def faults(self) -> Object:
-        return dataclasses.asdict(self._prism.faults)
-
-    @control
-    def forget_requests(self) -> None:
-        self._prism.requests.clear()
-
-    @control
-    def calls(self) -> dict[str, int]:
-        """How often each operation was asked for, and each status given."""
-        with self._now():
-            return dict(self._service.counts)
-
-    @control
-    def exchanges(self) -> list[Object]:
-        with self._now():
-            return list(self._service.exchanges)
-
-    def reset(self) -> None:
-        self._prism.faults = Faults()
 
     def state(self) -> Object:
         keys = "name", "extId", "powerState"

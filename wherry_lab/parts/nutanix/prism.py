@@ -1,7 +1,6 @@
 """Prism Central's state: VMs, and tasks that end once someone looks late enough."""
 
 import itertools
-import threading
 import time
 import uuid
 from collections.abc import Callable
@@ -9,12 +8,14 @@ from dataclasses import dataclass, field
 
 from wherry_lab.base import Object, dig
 from wherry_lab.parts.nutanix import inventory
+from wherry_lab.simulator import Faults, Model
 
 _PROPERTIES = {
     "name", "description", "cluster", "numSockets", "numCoresPerSocket", "memorySizeBytes",
     "hardwareClockTimezone", "categories", "nics", "gpus", "cdRoms", "disks", "bootConfig",
     "machineType", "guestCustomization", "$objectType",
 }  # fmt: skip
+_TASK_SECONDS = 0.05
 
 
 class Refusal(Exception):
@@ -33,20 +34,13 @@ def _invalid(message: str) -> Refusal:
 
 
 @dataclass
-class Faults:
-    outage: int = 0
-    """The status with which everything is answered."""
-    refuse_logins: bool = False
-    hold: list[str] = field(default_factory=list)
-    """Operations whose tasks do not end: create, power-on or delete."""
-    fail: dict[str, str] = field(default_factory=dict)
-    lose_replies: list[str] = field(default_factory=list)
-    """Operations whose next call takes effect, and is never answered."""
+class PrismFaults(Faults):
+    """Its tasks are create, power-on and delete."""
+
     stale_etags: int = 0
     """How many tasks will find that their VM changed while they were queued."""
-    task_seconds: float = 0.05
     list_lag: float = 1
-    address_seconds: float = 0
+    """For how long a new VM is missing from the list."""
     rate_factor: float = 1
     """Multiplies the rate limits, which are those of the smallest Prism Central."""
     versions: list[str] = field(default_factory=lambda: ["v4.0"])
@@ -60,7 +54,6 @@ class Vm:
     created: float = field(default_factory=time.time)
     started: float | None = None
     revision: int = 1
-    volume_group: bool = False
 
     @property
     def etag(self) -> str:
@@ -85,17 +78,16 @@ class Task:
         return shown | ({"errorMessages": self.errors} if self.errors else {})
 
 
-class Prism:
+class Prism(Model[PrismFaults]):
     def __init__(self, timeline: list[tuple[str, str]], booted: Callable[[Vm], None]) -> None:
-        self.lock = threading.RLock()
+        super().__init__(PrismFaults())
         self.vms: dict[str, Vm] = {}
         self.tasks: dict[str, Task] = {}
         self.requests: dict[str, Task] = {}
         self.running: list[Task] = []
-        self.faults = Faults()
         self._timeline, self._booted, self._hosts = timeline, booted, itertools.count(10)
 
-    def advance(self) -> None:
+    def _advance(self) -> None:
         for task in self.running:
             if task.operation not in self.faults.hold and task.due <= time.monotonic():
                 try:
@@ -111,7 +103,7 @@ class Prism:
         self.running = [task for task in self.running if task.status == "RUNNING"]
 
     def _spawn(self, operation: str, vm: Vm, effect: Callable[[], object]) -> Task:
-        task = Task(operation, vm.ext_id, effect, time.monotonic() + self.faults.task_seconds)
+        task = Task(operation, vm.ext_id, effect, time.monotonic() + _TASK_SECONDS)
         self.tasks[task.ext_id] = task
         self.running.append(task)
         return task
@@ -127,7 +119,7 @@ class Prism:
 
     def shown(self, vm: Vm) -> Object:
         shown = {key: value for key, value in vm.body.items() if key != "guestCustomization"}
-        if vm.started and time.time() - vm.started >= self.faults.address_seconds:
+        if vm.started:
             learnt = [{"value": value} for value in ("169.254.7.7", vm.address)]
             info = {"ipv4Info": {"learnedIpAddresses": learnt}}
             shown["nics"] = [
@@ -165,8 +157,6 @@ class Prism:
                 vm.revision += 1
             if etag != vm.etag:
                 raise Refusal(412, "VMM-30303", "VM_ETAG_MISMATCH", "the VM has changed")
-            if operation == "delete" and vm.volume_group:
-                raise _invalid("a volume group is attached to the VM")
             if operation == "delete":
                 del self.vms[vm_id]
             else:

@@ -5,7 +5,6 @@ import json
 import re
 import secrets
 import time
-from collections import Counter, deque
 from urllib.parse import unquote
 
 from wherry_lab.base import Object
@@ -23,19 +22,15 @@ class Service:
     def __init__(self, prism: Prism) -> None:
         self._prism = prism
         self.password = secrets.token_hex(12)
-        self.counts: Counter[str] = Counter()
-        self.exchanges: deque[Object] = deque(maxlen=1000)
         self._windows: dict[str, tuple[int, int]] = {}
 
     def handle(self, request: Request) -> Reply:
-        prism, path = self._prism, unquote(request.path).removeprefix("/api/")
-        with prism.lock:
-            prism.advance()
+        path = unquote(request.path).removeprefix("/api/")
+        with self._prism.current() as prism:
             if prism.faults.outage:
                 return Reply(prism.faults.outage, b"no healthy upstream")
             login = base64.b64encode(f"{USERNAME}:{self.password}".encode()).decode()
             if prism.faults.refuse_logins or request.headers["Authorization"] != f"Basic {login}":
-                self.counts["401"] += 1
                 return Reply.json({"message": "invalid credentials"}, 401)
             headers: dict[str, str] = {}
             try:
@@ -47,9 +42,8 @@ class Service:
                 messages = [{"location": "body", "message": str(violation)}]
                 error = {"statusCode": 400, "validationErrorMessages": messages}
                 status, body = 400, {"data": {"error": error}}
-            self.counts[str(status)] += 1
             sent = json.loads(request.body or "null")
-            self.exchanges.append(
+            prism.exchanges.append(
                 {"method": request.method, "path": path, "query": request.query, "sent": sent}
                 | {"status": status, "reply": body}
             )
@@ -57,7 +51,7 @@ class Service:
 
     def _throttle(self, method: str, path: str, headers: dict[str, str]) -> None:
         operation = f"{method} {re.sub(f'[^/]*{_UUID}', '{id}', path)}"
-        self.counts[operation] += 1
+        self._prism.calls[operation] += 1
         per_second = {"vms": 2, "vms/{id}": 10}.get(operation.rpartition("config/")[2], 15)
         limit = int((per_second if method == "GET" else 5) * self._prism.faults.rate_factor)
         second, used = self._windows.get(operation, (0, 0))
@@ -108,18 +102,14 @@ class Service:
                 else prism.create(json.loads(request.body), version)
             )
         task = prism.requests[request_id]
-        if task.operation in prism.faults.lose_replies:
-            prism.faults.lose_replies.remove(task.operation)
+        if prism.faults.take_lost_reply(task.operation):
             raise HangUp
         return task
 
 
 def _page(rows: list[Object], query: dict[str, str]) -> Object:
-    page, limit, where = (
-        int(query.get("$page", 0)),
-        int(query.get("$limit", 50)),
-        query.get("$filter"),
-    )
+    page, limit = int(query.get("$page", 0)), int(query.get("$limit", 50))
+    where = query.get("$filter")
     if limit > 100:
         raise Violation("$limit must be at most 100")
     if where and not re.fullmatch(f"{_TERM}( and {_TERM})*", where):

@@ -7,7 +7,7 @@ from typing import Any
 from wherry_lab.base import Object
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import OPENSTACK_SOURCE, SECRET
-from wherry_lab.part import Host, Part, control
+from wherry_lab.part import Host, Part, control, set_fields
 from wherry_lab.parts.openstack.config import REGION
 from wherry_lab.parts.openstack.front import Front
 from wherry_lab.parts.openstack.project import Project, connect
@@ -96,9 +96,7 @@ class Openstack(Part):
     @control
     def inject(self, **faults: Any) -> None:
         """Set fields of `Faults`."""
-        for name, value in faults.items():
-            getattr(self._front.faults, name)
-            setattr(self._front.faults, name, value)
+        set_fields(self._front.faults, faults)
 
     @control
     def stall(self, name: str, at: str) -> None:

@@ -2,31 +2,34 @@
 
 import hashlib
 import itertools
-import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 
 from wherry_lab.base import Object
+from wherry_lab.simulator import Faults, Model
 
 NODES = ("pve1", "pve2", "pve3")
 STORAGES = ("local", "local-lvm", "nvme", "ceph")
 SHARED_STORAGE = "ceph"
+_STAGE_SECONDS = 0.02
 
-Work = Iterator[None]
+Work = Generator[None, None, None]
 """A task's body. It yields wherever a real one takes time."""
 
 
+def no_work() -> Work:
+    yield from ()
+
+
 class Refusal(Exception):
-    def __init__(self, text: str, status: int = 500, **errors: str) -> None:
+    def __init__(self, text: str, status: int = 500, errors: dict[str, str] | None = None) -> None:
         super().__init__(text)
         self.text, self.status, self.errors = text, status, errors
 
 
 def bad_parameter(name: str, text: str) -> Refusal:
-    refusal = Refusal("Parameter verification failed.", 400)
-    refusal.errors[name] = text
-    return refusal
+    return Refusal("Parameter verification failed.", 400, {name: text})
 
 
 @dataclass
@@ -34,15 +37,12 @@ class Guest:
     vmid: int
     node: str
     config: dict[str, str]
-    type: str = "qemu"
     pending: dict[str, str | None] = field(default_factory=dict)
     """None stands for a removal."""
     started: float | None = None
     created: float = field(default_factory=time.time)
     history: list[str] = field(default_factory=list)
     ha: bool = False
-    hidden: bool = False
-    """The login may not audit it."""
     ignores_shutdown: bool = False
     busy: bool = False
     """A task holds its lock file."""
@@ -95,32 +95,19 @@ class Task:
 
 
 @dataclass
-class Faults:
-    outage: int = 0
-    """The status with which everything is answered."""
-    refuse_logins: bool = False
-    hold: list[str] = field(default_factory=list)
-    """Types of task that do not get past their first stage."""
-    fail: dict[str, str] = field(default_factory=dict)
-    """Types of task, each with the error that ends it."""
-    lose_replies: list[str] = field(default_factory=list)
-    """Types of task whose next call takes effect, and is never answered."""
+class ClusterFaults(Faults):
     down_nodes: list[str] = field(default_factory=list)
-    task_seconds: float = 0.02
-    list_lag: float = 0.5
-    """For how long a new guest is listed as unknown, with no name."""
-    agent_seconds: float = 0
     terse_errors: bool = False
     """Give an error's text in the reason phrase alone, as before 2025."""
     warnings: bool = False
+    """Tasks that succeed end in WARNINGS instead of OK."""
 
 
-class Cluster:
+class Cluster(Model[ClusterFaults]):
     def __init__(self, timeline: list[tuple[str, str]]) -> None:
-        self.lock = threading.RLock()
+        super().__init__(ClusterFaults())
         self.guests: dict[int, Guest] = {}
         self.tasks: dict[str, Task] = {}
-        self.faults = Faults()
         self.serial = itertools.count(1)
         self._timeline = timeline
         self._active: list[Task] = []
@@ -131,11 +118,9 @@ class Cluster:
 
     def guest_on(self, node: str, vmid: int) -> Guest:
         guest = self.guests.get(vmid)
-        if guest is None or (guest.node, guest.type) != (node, "qemu"):
+        if guest is None or guest.node != node:
             path = f"nodes/{node}/qemu-server/{vmid}.conf"
             raise Refusal(f"Configuration file '{path}' does not exist")
-        if guest.hidden:
-            raise Refusal(f"Permission check failed (/vms/{vmid}, VM.Audit)", 403)
         return guest
 
     def power(self, guest: Guest, event: str) -> None:
@@ -156,7 +141,7 @@ class Cluster:
     def active(self) -> list[Task]:
         return [task for task in self._active if task.outcome is None]
 
-    def advance(self) -> None:
+    def _advance(self) -> None:
         self._active = self.active
         for task in self._active:
             while not (task.outcome or task.type in self.faults.hold) and (
@@ -169,10 +154,10 @@ class Cluster:
             self._step(task, "interrupted by signal")
 
     def _step(self, task: Task, error: str | None) -> None:
-        task.due += self.faults.task_seconds
+        task.due += _STAGE_SECONDS
         try:
             if error:
-                task.work.throw(Refusal(error))  # type: ignore[attr-defined]
+                task.work.throw(Refusal(error))
             next(task.work)
         except StopIteration:
             task.outcome = "WARNINGS: 1" if self.faults.warnings else "OK"

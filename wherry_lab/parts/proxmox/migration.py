@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wherry_lab.base import Object
-from wherry_lab.parts.proxmox.cluster import NODES, Guest, Refusal, Work, bad_parameter
+from wherry_lab.parts.proxmox.cluster import NODES, Guest, Refusal, Work, bad_parameter, no_work
 from wherry_lab.parts.proxmox.qemu import Call, local_disks
 
 
@@ -62,7 +62,7 @@ def migrate(call: Call, guest: Guest) -> str:
         return cluster.spawn(guest, "qmigrate", call.user, move())
     # The caller's task ends once the request is queued; the HA manager acts later.
     cluster.spawn(guest, "hacrm", "root@pam", manager())
-    return cluster.spawn(guest, "hamigrate", call.user, iter(()))
+    return cluster.spawn(guest, "hamigrate", call.user, no_work())
 
 
 CALLS: dict[tuple[str, str], Callable[[Call, Guest], object]] = {

@@ -1,7 +1,6 @@
 """The calls below /nodes/{node}/qemu."""
 
 import re
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from wherry_lab.parts.proxmox.cluster import (
     Refusal,
     Work,
     bad_parameter,
+    no_work,
 )
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
@@ -121,9 +121,8 @@ def _birth(cluster: Cluster, guest: Guest, fill: Callable[[], None], node: str) 
 def config(call: Call, guest: Guest) -> Object:
     call.allow("current")
     keys = guest.config if call.flag("current") else guest.effective
-    return {key: settings.shown(key, value) for key, value in keys.items()} | {
-        "digest": guest.digest
-    }
+    shown = {key: settings.shown(key, value) for key, value in keys.items()}
+    return shown | {"digest": guest.digest}
 
 
 def _update(call: Call, guest: Guest) -> Callable[[], None]:
@@ -181,14 +180,9 @@ def current(call: Call, guest: Guest) -> Object:
 def _switch(call: Call, guest: Guest, verb: str, effect: Callable[[], object]) -> str:
     upid = call.task(guest, f"qm{verb}", effect)
     if guest.ha:  # What the caller gets is only the request to the HA manager.
-        return call.cluster.spawn(
-            guest, "hastart" if verb == "start" else "hastop", call.user, _nil()
-        )
+        request = "hastart" if verb == "start" else "hastop"
+        return call.cluster.spawn(guest, request, call.user, no_work())
     return upid
-
-
-def _nil() -> Work:
-    yield from ()
 
 
 def start(call: Call, guest: Guest) -> str:
@@ -266,13 +260,11 @@ def _has_agent(guest: Guest) -> bool:
     return guest.config.get("agent", "0").removeprefix("enabled=").startswith("1")
 
 
-def _agent(call: Call, guest: Guest) -> None:
+def _require_agent(guest: Guest) -> None:
     if not _has_agent(guest):
         raise Refusal("No QEMU guest agent configured")
     if not guest.started:
         raise Refusal(f"VM {guest.vmid} is not running")
-    if time.time() - guest.started < call.cluster.faults.agent_seconds:
-        raise Refusal("QEMU guest agent is not running")
 
 
 def interfaces(call: Call, guest: Guest) -> Object:
@@ -283,13 +275,13 @@ def interfaces(call: Call, guest: Guest) -> Object:
         ]
         return {"name": name, "ip-addresses": entries}
 
-    _agent(call, guest)
+    _require_agent(guest)
     address = f"10.20.{guest.vmid // 250 % 250}.{guest.vmid % 250 + 1}"
     return {"result": [nic("lo", "127.0.0.1", "::1"), nic("eth0", "fe80::1", address)]}
 
 
 def os_info(call: Call, guest: Guest) -> Object:
-    _agent(call, guest)
+    _require_agent(guest)
     return {"result": {"name": "Debian GNU/Linux", "pretty-name": "Debian GNU/Linux 13 (trixie)"}}
 
 

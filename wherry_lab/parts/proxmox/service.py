@@ -5,7 +5,6 @@ import itertools
 import json
 import secrets
 import time
-from collections import Counter, deque
 from urllib.parse import parse_qsl, unquote
 
 from wherry_lab.base import Object
@@ -19,6 +18,8 @@ TOKEN_ID = "wherry@pve!lab"
 VERSION = {"version": "9.1.5", "release": "9.1", "repoid": "0123456789abcdef"}
 _GUEST_CALLS = qemu.CALLS | migration.CALLS
 _TICKET_SECONDS = 7200
+_LIST_LAG = 0.5
+"""For how long a new guest is listed as unknown, with no name."""
 _REFUSAL_DELAY = 0.3  # A tenth of the real one.
 
 
@@ -27,23 +28,19 @@ class Service:
         self._cluster = cluster
         self.password, self.token = secrets.token_hex(12), secrets.token_hex(12)
         self.tickets: dict[str, tuple[str, float]] = {}
-        self.counts: Counter[str] = Counter()
-        self.exchanges: deque[Object] = deque(maxlen=3000)
 
     def handle(self, request: Request) -> Reply:
         cluster = self._cluster
         path = unquote(request.path).removeprefix("/api2/json/").strip("/")
         try:
-            with cluster.lock:
-                cluster.advance()
+            with cluster.current():
                 params = _parameters(request)
-                self.counts[f"{request.method} {path}"] += 1
+                cluster.calls[f"{request.method} {path}"] += 1
                 data = self._answer(request, path, params)
                 exchange = {"method": request.method, "path": path, "params": params, "data": data}
-                self.exchanges.append(exchange)
+                cluster.exchanges.append(exchange)
                 task = cluster.tasks.get(data) if isinstance(data, str) else None
-                if task and task.type in cluster.faults.lose_replies:
-                    cluster.faults.lose_replies.remove(task.type)
+                if task and cluster.faults.take_lost_reply(task.type):
                     raise HangUp
                 return Reply.json({"data": data})
         except Refusal as refusal:
@@ -70,8 +67,7 @@ class Service:
                 return self._next_id(call)
             case "GET", "cluster", "resources":
                 call.allow("type")
-                guests = self._cluster.guests.values()
-                return [self._resource(guest) for guest in guests if not guest.hidden]
+                return [self._resource(guest) for guest in self._cluster.guests.values()]
             case method, "nodes", node, *rest:
                 return self._on_node(call, method, node, rest)
         raise Refusal(f"Method '{request.method} /{path}' not implemented", 501)
@@ -86,8 +82,7 @@ class Service:
             case "POST", "qemu":
                 return qemu.create(call, node)
             case "GET", "qemu":
-                here = (g for g in cluster.guests.values() if (g.node, g.type) == (node, "qemu"))
-                return [guest.summary() for guest in here if not guest.hidden]
+                return [guest.summary() for guest in cluster.guests.values() if guest.node == node]
             case _, "qemu", vmid, *rest if vmid.isdecimal():
                 if handler := _GUEST_CALLS.get((method, "/".join(rest))):
                     return handler(call, cluster.guest_on(node, int(vmid)))
@@ -128,14 +123,12 @@ class Service:
         return str(vmid)
 
     def _resource(self, guest: Guest) -> Object:
-        faults = self._cluster.faults
-        row = {"id": f"{guest.type}/{guest.vmid}", "type": guest.type, "node": guest.node}
-        if guest.node in faults.down_nodes or time.time() - guest.created < faults.list_lag:
+        row = {"id": f"qemu/{guest.vmid}", "type": "qemu", "node": guest.node}
+        if guest.node in self._cluster.faults.down_nodes or time.time() - guest.created < _LIST_LAG:
             return row | {"vmid": guest.vmid, "status": "unknown"}
         live = guest.summary()
-        return (
-            row | {"maxcpu": live.pop("cpus"), "template": int("template" in guest.config)} | live
-        )
+        live["maxcpu"] = live.pop("cpus")
+        return row | live | {"template": int("template" in guest.config)}
 
     def _log_in(self, params: dict[str, str]) -> Object:
         given = params.get("username"), params.get("password")
