@@ -12,6 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter
 
 from wherry_lab.base import LabError, Object
+from wherry_lab.connections import direct_session
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,7 @@ def key_of(obj: Object) -> Key:
 class Api:
     def __init__(self, server: str, token: str, ca: Path) -> None:
         self._server = server
-        self._session = requests.Session()
-        self._session.trust_env = False
+        self._session = direct_session()
         self._session.verify = str(ca)
         self._session.headers["Authorization"] = f"Bearer {token}"
         self._session.mount("https://", HTTPAdapter(pool_maxsize=128))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import yaml
 
 from wherry_lab.api import Api, Resource
-from wherry_lab.base import Object, dig, upstream_dir, wait_for
+from wherry_lab.base import Object, upstream_dir, wait_for
 from wherry_lab.kinds import CRD
+from wherry_lab.objects import holds
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,8 @@ class ForeignCrd:
 
 
 def install_crds(api: Api, manifests: list[Object]) -> None:
-    def established(name: str) -> bool:
-        conditions = dig(api.get(CRD, None, name), "status", "conditions", default=[])
-        return any(one["type"] == "Established" and one["status"] == "True" for one in conditions)
-
-    waiting = [api.create(CRD, manifest)["metadata"]["name"] for manifest in manifests]
-    wait_for(lambda: all(map(established, waiting)), "the CRDs to be established")
+    names = [api.create(CRD, manifest)["metadata"]["name"] for manifest in manifests]
+    wait_for(
+        lambda: all(holds(api.get(CRD, None, name), "Established") for name in names),
+        "the CRDs to be established",
+    )

@@ -7,13 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
-import requests
-
-
-def direct_session() -> requests.Session:
-    session = requests.Session()
-    session.trust_env = False
-    return session
+from wherry_lab.connections import direct_session
 
 
 class Downloads:

@@ -7,6 +7,7 @@ from pathlib import Path
 from wherry_lab.images import write_vmdk
 
 MIB = 1 << 20
+_QEMU = "qemu-system-x86_64"
 
 # Real mode, loaded at 7c00h: prints the string behind the code on COM1, then halts.
 _PRINTER = bytes.fromhex(
@@ -21,12 +22,24 @@ _PRINTER = bytes.fromhex(
 )
 
 
-def qemu() -> str | None:
-    return shutil.which("qemu-system-x86_64")
+def has_qemu() -> bool:
+    return shutil.which(_QEMU) is not None
 
 
-def boot_sector(greeting: str) -> bytes:
-    return (_PRINTER + greeting.encode() + b"\r\n\0").ljust(510, b"\0") + b"\x55\xaa"
+def qemu_command(memory_mib: int, disk: Path, *drive_options: str) -> list[str]:
+    """A machine under software emulation, with one raw disk and no other device."""
+    drive = ",".join([f"file={qemu_path(disk)}", "format=raw", "if=ide", *drive_options])
+    bare = ["-nodefaults", "-no-user-config", "-display", "none"]
+    return [_QEMU, "-accel", "tcg", "-m", str(memory_mib), *bare, "-drive", drive]
+
+
+def qemu_path(path: Path) -> str:
+    """Escaped for a list of options."""
+    return str(path).replace(",", ",,")
+
+
+def boot_sector(program: bytes) -> bytes:
+    return program.ljust(510, b"\0") + b"\x55\xaa"
 
 
 def is_bootable(disk: Path) -> bool:
@@ -43,5 +56,5 @@ def make_disk(raw: Path, size: int, data: int, *, greeting: str | None = None) -
             file.seek(size // count * index // 512 * 512)
             file.write(noise.randbytes(piece))
         file.seek(0)
-        file.write(boot_sector(greeting) if greeting else bytes(512))
+        file.write(boot_sector(_PRINTER + f"{greeting}\r\n\0".encode()) if greeting else bytes(512))
     return write_vmdk(raw, raw.with_suffix(".vmdk"))

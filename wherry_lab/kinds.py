@@ -9,10 +9,14 @@ NODE = Resource("v1", "Node", "nodes", namespaced=False)
 POD = Resource("v1", "Pod", "pods")
 PVC = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 SECRET = Resource("v1", "Secret", "secrets")
+SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
 STORAGE_CLASS = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 CRD = Resource(
-    "apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", False
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "customresourcedefinitions",
+    namespaced=False,
 )
 
 NETWORK = Resource(
@@ -23,10 +27,9 @@ DATA_VOLUME = Resource("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes")
 VM = Resource("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 VMI = Resource("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
 
-VMWARE_SOURCE = Resource("migration.harvesterhci.io/v1beta1", "VmwareSource", "vmwaresources")
-OPENSTACK_SOURCE = Resource(VMWARE_SOURCE.api_version, "OpenstackSource", "openstacksources")
-OVA_SOURCE = Resource(VMWARE_SOURCE.api_version, "OvaSource", "ovasources")
-IMPORT = Resource(
-    "migration.harvesterhci.io/v1beta1", "VirtualMachineImport", "virtualmachineimports"
-)
+_MIGRATION = "migration.harvesterhci.io/v1beta1"
+VMWARE_SOURCE = Resource(_MIGRATION, "VmwareSource", "vmwaresources")
+OPENSTACK_SOURCE = Resource(_MIGRATION, "OpenstackSource", "openstacksources")
+OVA_SOURCE = Resource(_MIGRATION, "OvaSource", "ovasources")
+IMPORT = Resource(_MIGRATION, "VirtualMachineImport", "virtualmachineimports")
 PLAN = Resource("wherry.dev/v1alpha1", "ImportPlan", "importplans")

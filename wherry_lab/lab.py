@@ -4,7 +4,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,8 @@ import yaml
 from wherry_lab import accounts, programs
 from wherry_lab.api import Api, ApiError
 from wherry_lab.base import LOOPBACK, LabError, Object, cache_dir, free_port, upstream_dir, wait_for
-from wherry_lab.processes import Process
+from wherry_lab.connections import direct_session, is_listening
+from wherry_lab.processes import Process, python_env
 from wherry_lab.recipes import PORTS, server_commands
 
 KILLABLE = ("worker", "starter", "temporal", "apiserver")
@@ -36,6 +36,7 @@ _SETTINGS = {
     "WHERRY_WORKER_LOST_SECONDS": "45",
     "WHERRY_KINDS": "all",
 }
+# Its stdin closes when the process that made the lab ends, however it ends.
 _JANITOR = """
 import sys, pathlib
 sys.stdin.read()
@@ -61,6 +62,7 @@ class Lab:
         self._file = self.directory / "lab.json"
 
     def __getattr__(self, part: str) -> Remote:
+        """`lab.vsphere` and the like. `lab.host` has the controls that span all parts."""
         if part.startswith("_") or hasattr(type(self), part):
             raise AttributeError(part)
         return Remote(self, part)
@@ -71,7 +73,7 @@ class Lab:
         """A lab that goes away with this process, even if that is killed."""
         lab = cls(Path(tempfile.mkdtemp(prefix="wherry-lab-")))
         command = [sys.executable, "-P", "-c", _JANITOR, str(lab.directory)]
-        env = os.environ | _python_env()
+        env = os.environ | python_env()
         with subprocess.Popen(command, stdin=subprocess.PIPE, env=env, start_new_session=True):
             lab.up(*stories, settings=settings)
             yield lab
@@ -147,7 +149,7 @@ class Lab:
             self.process(name).define(command, {"GOGC": "300"})
         upstream = {"WHERRY_UPSTREAM_DIR": str(root.absolute())} if (root := upstream_dir()) else {}
         host = [sys.executable, "-m", "wherry_lab.host", self.directory]
-        self.process("parts").define(host, _python_env() | upstream)
+        self.process("parts").define(host, python_env() | upstream)
         for name in ("etcd", "apiserver", "temporal", "parts"):
             self.process(name).start()
         rbac = self.product_manifests("rbac")
@@ -166,7 +168,7 @@ class Lab:
         """A worker or starter. Further ones have names such as `worker-2`."""
         role = name.partition("-")[0]
         first = self.process(role)
-        env = first.recipe[1] if name != role else self.env | _python_env()
+        env = first.recipe[1] if name != role else self.env | python_env()
         own = {
             "KUBECONFIG": str(accounts.kubeconfig(self.directory, f"wherry-{role}")),
             "WHERRY_HEALTH_PORT": str(free_port()),
@@ -214,8 +216,7 @@ class Lab:
         body = json.dumps(
             {"part": part, "method": method, "args": args, "kwargs": kwargs}, default=str
         )
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
             try:
                 answer = session.post(url, body, headers={"Authorization": self.config["token"]})
             except requests.ConnectionError:
@@ -240,7 +241,7 @@ class Lab:
     def product_manifests(self, what: str) -> list[Object]:
         """What `wherry crds` or `wherry rbac` prints, and the chart installs."""
         command = [sys.executable, "-P", "-m", "starter.cli", what]
-        env = os.environ | _python_env() | {"WHERRY_SYSTEM_NAMESPACE": accounts.SYSTEM_NAMESPACE}
+        env = os.environ | python_env() | {"WHERRY_SYSTEM_NAMESPACE": accounts.SYSTEM_NAMESPACE}
         return list(yaml.load_all(subprocess.check_output(command, env=env), yaml.CSafeLoader))
 
     def await_api(self) -> None:
@@ -255,8 +256,7 @@ class Lab:
     def _await_port(self, name: str, port: str, seconds: float = 180) -> None:
         def listens() -> bool:
             self.process(name).require_running()
-            with socket.socket() as probe:
-                return probe.connect_ex((LOOPBACK, self.config["ports"][port])) == 0
+            return is_listening(self.config["ports"][port])
 
         wait_for(listens, name, seconds)
 
@@ -266,8 +266,3 @@ class Lab:
             return words in self.process(name).log.read_bytes()[mark:]
 
         wait_for(said, name, 180)
-
-
-def _python_env() -> dict[str, str]:
-    """Makes child processes run this very copy of the code, installed or not."""
-    return {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONUNBUFFERED": "1"}

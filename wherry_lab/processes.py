@@ -81,5 +81,14 @@ class Process:
 
     def require_running(self) -> None:
         if self.pid is None:
-            last = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise LabError(f"{self.name} has exited: {last[:300]} (see {self.log})")
+            raise LabError(f"{self.name} has exited: {last_words(self.log)}")
+
+
+def last_words(log: Path) -> str:
+    line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+    return f"{line[:300]} (see {log})"
+
+
+def python_env() -> dict[str, str]:
+    """Makes child processes run this very copy of the code, installed or not."""
+    return {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONUNBUFFERED": "1"}

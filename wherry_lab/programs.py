@@ -58,10 +58,11 @@ def made_once(folder: Path, make: Callable[[Path], None]) -> Path:
 
 
 async def _install(packages: tuple[str, ...], prefix: Path) -> None:
-    from rattler import VirtualPackage, install, solve
+    import rattler
 
     try:
-        records = await solve(["conda-forge"], packages, virtual_packages=VirtualPackage.detect())
-        await install(records, prefix, show_progress=False)
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], packages, virtual_packages=system)
+        await rattler.install(records, prefix, show_progress=False)
     except Exception as error:  # Rattler's errors share no base class.
         raise LabError(f"cannot install {', '.join(packages)} from conda-forge: {error}") from None

@@ -12,9 +12,8 @@ from tests.support.runs import assert_one_line_error, wherry
 from wherry.settings import Settings
 from wherry_lab.api import Resource
 from wherry_lab.base import free_port
-from wherry_lab.kinds import CRD, LEASE, PVC
+from wherry_lab.kinds import CRD, LEASE, PVC, SERVICE_ACCOUNT
 
-ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 DEPLOYMENT = Resource("apps/v1", "Deployment", "deployments")
 
 
@@ -61,7 +60,7 @@ async def test_a_crd_of_another_release(lab, kube):
 
 
 async def test_accounts_without_roles(lab, kube, namespace):
-    lab.api.create(ACCOUNT, {"metadata": {"namespace": namespace, "name": "wherry-worker"}})
+    lab.api.create(SERVICE_ACCOUNT, {"metadata": {"namespace": namespace, "name": "wherry-worker"}})
     verdict = await cluster.permissions(kube, Settings(system_namespace=namespace, kinds="vino"))
     assert verdict.state == "FAILED" and "the starter may not create events" in verdict.finding
 

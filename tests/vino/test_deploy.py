@@ -82,7 +82,7 @@ def test_edited_and_deleted_objects_are_repaired(pool):
 def test_rollout_restart_is_not_undone(pool):
     pool.apply()
     pool.ready()
-    pool.lab.kubelet.behave(pool.nodes[0], "slow")
+    pool.lab.kubelet.misbehave(pool.nodes[0], "slow")
     pool.lab.kubectl("rollout", "restart", "-n", pool.namespace, "daemonset/vino")
     pool.reaches("Reconciling", "ContainerCreating")
     assert pool.daemon_set()["metadata"]["generation"] == 2

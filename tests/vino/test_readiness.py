@@ -18,19 +18,19 @@ def pod_on(pool, node):
 
 def test_status_names_the_node_the_pod_and_the_cause_and_follows_a_crash(pool):
     good, bad = pool.nodes
-    pool.lab.kubelet.behave(bad, "pull")
+    pool.lab.kubelet.misbehave(bad, "pull")
     pool.apply()
     vino = pool.reaches("Reconciling", "1 of 2", "ImagePullBackOff")
     assert f"pod {pod_on(pool, bad)} on {bad}" in vino["status"]["message"]
     assert good not in vino["status"]["message"]
     assert vino["status"]["configMapReady"] and "daemonSetReady" not in vino["status"]
 
-    pool.lab.kubelet.behave(bad, None)
+    pool.lab.kubelet.misbehave(bad, None)
     workflow_id = pool.ready()["status"]["workflowId"]
     on_run(pool.lab, workflow_id, lambda run: run.result())
-    pool.lab.kubelet.behave(good, "crash")
+    pool.lab.kubelet.misbehave(good, "crash")
     assert not holds(pool.reaches("Reconciling", good, "CrashLoopBackOff", "exit code 1"), "Ready")
-    pool.lab.kubelet.behave(good, None)
+    pool.lab.kubelet.misbehave(good, None)
     pool.ready()
 
 
@@ -41,7 +41,7 @@ def test_old_pods_do_not_make_a_new_generation_ready(pool):
     pool.apply(**from_template())
     pool.ready()
     for node in pool.nodes:
-        pool.lab.kubelet.behave(node, "slow")
+        pool.lab.kubelet.misbehave(node, "slow")
     pool.apply(**from_template(), configuration={"cpuExclude": "1"})
     pool.reaches("Reconciling", "0 of 2", "ContainerCreating")
     assert sum(holds(pod, "Ready") for pod in pool.pods().values()) == 2
@@ -87,16 +87,16 @@ def test_pod_securitys_refusal_is_passed_on(pool):
 
 
 def test_a_late_pod_stalls_the_vino_but_the_wait_goes_on(pool):
-    pool.lab.kubelet.behave(pool.nodes[0], "slow")
+    pool.lab.kubelet.misbehave(pool.nodes[0], "slow")
     pool.apply(readyTimeoutSeconds=1)
     pool.reaches("Stalled", "not ready after 1 s", pool.nodes[0])
-    pool.lab.kubelet.behave(pool.nodes[0], None)
+    pool.lab.kubelet.misbehave(pool.nodes[0], None)
     pool.ready()
 
 
 def test_a_wait_holds_up_no_other_vino_no_edit_and_no_deletion(pool):
     slow, quick = pool.nodes
-    pool.lab.kubelet.behave(slow, "slow")
+    pool.lab.kubelet.misbehave(slow, "slow")
     for name in ("edited", "deleted"):
         pool.apply(name)
     for name in ("edited", "deleted"):
@@ -177,7 +177,7 @@ def test_a_refused_status_write_is_repeated(pool):
 def test_what_happens_while_worker_and_starter_are_dead_is_caught_up(pool):
     pool.apply("drifts")
     pool.ready(name="drifts")
-    pool.lab.kubelet.behave(pool.nodes[0], "slow")
+    pool.lab.kubelet.misbehave(pool.nodes[0], "slow")
     for name in ("waits", "goes", "terminated"):
         pool.apply(name)
         vino = pool.reaches("Reconciling", "ContainerCreating", name=name)
@@ -186,7 +186,7 @@ def test_what_happens_while_worker_and_starter_are_dead_is_caught_up(pool):
     on_run(pool.lab, vino["status"]["workflowId"], lambda run: run.terminate())
     pool.api.delete(DAEMON_SET, pool.namespace, "drifts")
     pool.api.delete(VINO, pool.namespace, "goes")
-    pool.lab.kubelet.behave(pool.nodes[0], None)
+    pool.lab.kubelet.misbehave(pool.nodes[0], None)
     pool.lab.start("worker", "starter")
     eventually(lambda: pool.daemon_set("drifts") and not pool.vino("goes"))
     for name in ("waits", "drifts", "terminated"):

@@ -34,7 +34,7 @@ async def test_deploy_change_and_remove(temporal, pool):
 
 
 async def test_a_remove_ends_a_deploy_that_still_waits(temporal, pool):
-    pool.lab.kubelet.behave(pool.nodes[0], "slow")
+    pool.lab.kubelet.misbehave(pool.nodes[0], "slow")
     deploy = await start(temporal, pool, "DeployVino", spec=pool.spec())
     await soon(pool.pods)
     await (await start(temporal, pool, "RemoveVino")).result()
@@ -43,7 +43,7 @@ async def test_a_remove_ends_a_deploy_that_still_waits(temporal, pool):
 
 
 async def test_problems_fail_the_run(temporal, pool):
-    pool.lab.kubelet.behave(pool.nodes[0], "slow")
+    pool.lab.kubelet.misbehave(pool.nodes[0], "slow")
     cases = {
         "BadInput": None,
         "TemplateNotFound": pool.spec(**from_template()),

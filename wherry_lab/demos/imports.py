@@ -6,7 +6,7 @@ from urllib.parse import quote
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from wherry_lab.base import LabError, Object, dig, wait_for
-from wherry_lab.guest import MIB, make_disk, qemu
+from wherry_lab.guest import MIB, has_qemu, make_disk
 from wherry_lab.images import same_disk
 from wherry_lab.kinds import IMPORT
 from wherry_lab.stage import Stage
@@ -97,7 +97,7 @@ def _check(stage: Stage, status: Object, raws: list[Path]) -> None:
     stage.check(source["downloads"] == [2, 1], "only the unfinished disk was exported again")
     stage.check(source["powerState"] == "poweredOff", "the source is off")
     stage.check(source["openLeases"] == 0, "the dead worker's export lease is closed")
-    if not qemu():
+    if not has_qemu():
         stage.show("QEMU is not installed, so the guest was not booted.")
         return
     stage.say("The guest's serial console:")

@@ -37,14 +37,14 @@ def run(stage: Stage) -> None:
         return {pod["metadata"]["uid"]: dig(pod, "spec", "nodeName", default="") for pod in found}
 
     stage.say(f"Deploy libvirt to two nodes. {WORKERS[1]} cannot pull the image.")
-    lab.kubelet.behave(WORKERS[1], "pull")
+    lab.kubelet.misbehave(WORKERS[1], "pull")
     stage.apply(_MANIFEST)
     status = follow(lambda s: s.get("readyNodes") == 1 and "ImagePullBackOff" in s["message"])
     stage.check(WORKERS[1] in status["message"], "status names the node, the pod and the cause")
 
     stage.say("Killing the worker with SIGKILL, starting another, and mending the node.")
     lab.kill("worker")
-    lab.kubelet.behave(WORKERS[1], None)
+    lab.kubelet.misbehave(WORKERS[1], None)
     follow(lambda s: s.get("daemonSetReady"))
     stage.kubectl("get", "vinoes")
     first = pods()

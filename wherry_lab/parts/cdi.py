@@ -13,12 +13,14 @@ from wherry_lab.api import Resource, key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.downloads import Downloads
+from wherry_lab.guest import MIB
 from wherry_lab.images import image_to_raw
 from wherry_lab.kinds import DATA_VOLUME, PVC, STORAGE_CLASS
+from wherry_lab.objects import condition_list, owned_by
 from wherry_lab.part import Controller, Host, Part, control
-from wherry_lab.parts.storage import Storage, quantity
+from wherry_lab.parts.storage import DEFAULT_CLASS, Storage, quantity
 
-PROFILE = Resource("cdi.kubevirt.io/v1beta1", "StorageProfile", "storageprofiles", False)
+PROFILE = Resource("cdi.kubevirt.io/v1beta1", "StorageProfile", "storageprofiles", namespaced=False)
 
 _BLOCK = {"accessModes": ["ReadWriteMany"], "volumeMode": "Block"}
 _FILESYSTEM = {"accessModes": ["ReadWriteOnce"], "volumeMode": "Filesystem"}
@@ -34,24 +36,8 @@ _CLASSES = {
     "unheard-of": ("csi.example.com", "Immediate"),
 }
 IMMEDIATE = "cdi.kubevirt.io/storage.bind.immediate.requested"
-_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 _OVERHEAD = 0.06
-_MIB = 1 << 20
 _BACKOFF_SECONDS = 0.4
-
-
-def owned_by(owner: Object) -> list[Object]:
-    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
-    return [
-        {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True} | identity
-    ]
-
-
-def condition_list(conditions: dict[str, tuple[str, str, str]]) -> list[Object]:
-    return [
-        {"type": name, "status": state, "reason": reason, "message": message}
-        for name, (state, reason, message) in conditions.items()
-    ]
 
 
 class Cdi(Part):
@@ -124,7 +110,7 @@ class Cdi(Part):
         defaults = (
             one["metadata"]["name"]
             for one in self.api.list(STORAGE_CLASS)
-            if dig(one, "metadata", "annotations", _DEFAULT) == "true"
+            if dig(one, "metadata", "annotations", DEFAULT_CLASS) == "true"
         )
         name = spec["storageClassName"] = spec.get("storageClassName") or next(defaults, "")
         if "storage" in volume["spec"]:
@@ -135,7 +121,7 @@ class Cdi(Part):
                 self._show(volume, None, Bound=("False", "ErrClaimNotValid", message))
                 return
             if spec.get("volumeMode") != "Block":
-                size = math.ceil(_requested(spec) * (1 + _OVERHEAD) / _MIB) * _MIB
+                size = math.ceil(_requested(spec) * (1 + _OVERHEAD) / MIB) * MIB
                 spec["resources"] = {"requests": {"storage": str(size)}}
         metadata = {key: volume["metadata"].get(key) for key in ("namespace", "name", "labels")}
         metadata["ownerReferences"] = owned_by(volume)
@@ -182,7 +168,7 @@ class Cdi(Part):
             raise LabError("checksum mismatch")
         usable = _requested(claim["spec"])
         if claim["spec"].get("volumeMode") != "Block":
-            usable = int(usable / (1 + _OVERHEAD)) // _MIB * _MIB
+            usable = int(usable / (1 + _OVERHEAD)) // MIB * MIB
         if (size := image_to_raw(scratch, raw)) > usable:
             raise LabError(f"virtual image size {size} is larger than available storage {usable}")
         # The guest gets all that was asked for, not only what the image had.

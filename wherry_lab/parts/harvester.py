@@ -12,13 +12,15 @@ import requests
 
 from wherry_lab.api import key_of
 from wherry_lab.base import LabError, Object, dig
+from wherry_lab.connections import direct_session
 from wherry_lab.crds import ForeignCrd
-from wherry_lab.downloads import Downloads, direct_session
+from wherry_lab.downloads import Downloads
 from wherry_lab.images import copy_sparse, image_to_raw
 from wherry_lab.kinds import DATA_VOLUME, IMAGE, NETWORK, PVC, STORAGE_CLASS, VM
+from wherry_lab.objects import condition_list, holds, owned_by
 from wherry_lab.part import Controller, Host, Part, control
-from wherry_lab.parts.cdi import IMMEDIATE, condition_list, owned_by
-from wherry_lab.parts.storage import Storage, quantity
+from wherry_lab.parts.cdi import IMMEDIATE
+from wherry_lab.parts.storage import DEFAULT_CLASS, Storage, quantity
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _SILENCE_SECONDS = 30
@@ -31,9 +33,13 @@ class Harvester(Part):
     name = "harvester"
     stories = ("import", "plan")
     crds = (
-        ForeignCrd(IMAGE, "import/crds/harvesterhci.io_virtualmachineimages.yaml", False),
         ForeignCrd(
-            NETWORK, "import/crds/k8s.cni.cncf.io_network-attachment-definitions.yaml", False
+            IMAGE, "import/crds/harvesterhci.io_virtualmachineimages.yaml", status_subresource=False
+        ),
+        ForeignCrd(
+            NETWORK,
+            "import/crds/k8s.cni.cncf.io_network-attachment-definitions.yaml",
+            status_subresource=False,
         ),
     )
 
@@ -44,8 +50,7 @@ class Harvester(Part):
 
     def start(self) -> None:
         # The stock class names no dataEngine.
-        default = {"storageclass.kubernetes.io/is-default-class": "true"}
-        metadata = {"name": "harvester-longhorn", "annotations": default}
+        metadata = {"name": "harvester-longhorn", "annotations": {DEFAULT_CLASS: "true"}}
         self.api.apply(STORAGE_CLASS, {"metadata": metadata, "provisioner": "driver.longhorn.io"})
         vlan = {"metadata": {"namespace": "default", "name": "vlan1"}, "spec": {"config": "{}"}}
         self.api.apply(NETWORK, vlan)
@@ -74,7 +79,7 @@ class Harvester(Part):
         raw = self.directory / f"{namespace}_{name}.raw"
         if image is None:
             raw.unlink(missing_ok=True)
-        elif _settled(image):
+        elif holds(image, "Imported") or holds(image, "RetryLimitExceeded"):
             return
         elif image["spec"].get("backend") == "cdi":
             self._delegate(image)
@@ -208,13 +213,6 @@ def _measure(url: str) -> tuple[int, int]:
     with direct_session() as session:
         head = session.get(url, headers={"Range": "bytes=0-127"}, timeout=_SILENCE_SECONDS).content
     return size, int.from_bytes(head[24:32]) if head.startswith(b"QFI\xfb") else size
-
-
-def _settled(image: Object) -> bool:
-    true = {
-        c["type"] for c in dig(image, "status", "conditions", default=[]) if c["status"] == "True"
-    }
-    return bool(true & {"Imported", "RetryLimitExceeded"})
 
 
 def _macs(vm: Object) -> set[str]:

@@ -1,10 +1,9 @@
 """The kubelet of every node: pods that the real scheduler places start, and deleted ones go."""
 
-from datetime import UTC, datetime
-
 from wherry_lab.api import key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
+from wherry_lab.objects import timestamp
 from wherry_lab.part import Controller, Host, Part, control
 
 _WAITING = {
@@ -12,10 +11,6 @@ _WAITING = {
     "pull": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "{image}"'},
     "crash": {"reason": "CrashLoopBackOff", "message": "back-off restarting container {name}"},
 }
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class Kubelet(Part):
@@ -38,14 +33,14 @@ class Kubelet(Part):
         labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **(labels or {})}
         self.api.apply(NODE, {"metadata": {"name": name, "labels": labels}})
         room = {"cpu": "64", "memory": "256Gi", "pods": "250"}
-        ready = {"type": "Ready", "status": "True", "lastTransitionTime": now()}
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": timestamp()}
         status = {"capacity": room, "allocatable": room, "conditions": [ready], **status}
         self.api.patch(NODE, None, name, {"status": status}, "status")
         # Admission taints a new node as not ready, and no node controller runs to lift that.
         self.api.patch(NODE, None, name, {"spec": {"taints": None}})
 
     @control
-    def behave(self, node: str, fault: str | None) -> None:
+    def misbehave(self, node: str, fault: str | None) -> None:
         """Until lifted with None: new pods are `slow` or fail to `pull`, or all pods `crash`."""
         if fault is None:
             self._faults.pop(node, None)
@@ -58,7 +53,7 @@ class Kubelet(Part):
 
     def reset(self) -> None:
         for node in list(self._faults):
-            self.behave(node, None)
+            self.misbehave(node, None)
 
     def _reconcile(self, namespace: str, name: str) -> None:
         pod = self.api.get(POD, namespace, name)
@@ -84,7 +79,7 @@ def _waits(status: Object) -> list[Object | None]:
 
 def _status(pod: Object, fault: str | None) -> Object:
     def container_status(container: Object) -> Object:
-        state: Object = {"running": {"startedAt": now()}}
+        state: Object = {"running": {"startedAt": timestamp()}}
         if fault:
             state = {"waiting": {k: v.format(**container) for k, v in _WAITING[fault].items()}}
         return {
@@ -99,6 +94,8 @@ def _status(pod: Object, fault: str | None) -> Object:
 
     return {
         "phase": "Pending" if fault in ("slow", "pull") else "Running",
-        "conditions": [{"type": "Ready", "status": str(not fault), "lastTransitionTime": now()}],
+        "conditions": [
+            {"type": "Ready", "status": str(not fault), "lastTransitionTime": timestamp()}
+        ],
         "containerStatuses": [container_status(one) for one in pod["spec"]["containers"]],
     }

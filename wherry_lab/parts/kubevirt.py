@@ -7,7 +7,7 @@ from typing import Any
 from wherry_lab.api import Key
 from wherry_lab.base import Object, dig
 from wherry_lab.crds import ForeignCrd
-from wherry_lab.guest import is_bootable, qemu
+from wherry_lab.guest import has_qemu, is_bootable, qemu_command
 from wherry_lab.kinds import PVC, VM, VMI
 from wherry_lab.part import Controller, Host, Part, control
 from wherry_lab.parts.storage import Storage, quantity
@@ -99,23 +99,11 @@ class KubeVirt(Part):
         return self._show(key, "Running" if ready else "Starting")
 
     def _boot(self, key: tuple[str, str], disks: list[Path]) -> subprocess.Popen[bytes] | None:
-        if not (program := qemu()) or not disks or not is_bootable(disks[0]):
+        if not has_qemu() or not disks or not is_bootable(disks[0]):
             return None
         # With snapshot=on the volume keeps the imported bytes, whatever the guest writes.
-        file = str(disks[0]).replace(",", ",,")
-        drive = f"file={file},format=raw,if=ide,snapshot=on,file.locking=off"
-        options = [
-            "-accel",
-            "tcg",
-            "-m",
-            "64",
-            "-nodefaults",
-            "-no-user-config",
-            "-display",
-            "none",
-        ]
-        serial = f"file:{self._serial_log(*key)}"
-        return subprocess.Popen([program, *options, "-drive", drive, "-serial", serial])
+        command = qemu_command(64, disks[0], "snapshot=on", "file.locking=off")
+        return subprocess.Popen([*command, "-serial", f"file:{self._serial_log(*key)}"])
 
     def _stop(self, key: tuple[str, str]) -> None:
         if key in self._running:
@@ -139,23 +127,21 @@ def _objection(new: Any, _: Any) -> str | None:
     def names(holder: Object, field: str) -> list[str]:
         return sorted(item["name"] for item in holder.get(field, []))
 
-    efi = dig(domain, "firmware", "bootloader", "efi")
+    if {"running", "runStrategy"} <= new["spec"].keys():
+        return "running and runStrategy are mutually exclusive"
+    if names(devices, "disks") != names(spec, "volumes"):
+        return "each disk needs a volume of its name"
+    if names(devices, "interfaces") != names(spec, "networks"):
+        return "each interface needs a network of its name"
+    if sum("pod" in one for one in spec.get("networks", [])) > 1:
+        return "more than one interface is on the pod network"
     buses = {dig(disk, "disk", "bus", default="virtio") for disk in devices.get("disks", [])}
-    rules = {
-        "running and runStrategy are mutually exclusive": {"running", "runStrategy"}
-        <= new["spec"].keys(),
-        "each disk needs a volume of its name": names(devices, "disks") != names(spec, "volumes"),
-        "each interface needs a network of its name": names(devices, "interfaces")
-        != names(spec, "networks"),
-        "more than one interface is on the pod network": sum(
-            "pod" in one for one in spec.get("networks", [])
-        )
-        > 1,
-        "a disk has an unrecognised bus": not buses <= {"virtio", "sata", "scsi", "usb"},
-        "SecureBoot requires SMM": efi is not None
-        and efi.get("secureBoot", True)
-        and not dig(domain, "features", "smm", "enabled"),
-        "no node has that much memory": quantity(dig(domain, "memory", "guest", default="0"))
-        > _MOST_MEMORY,
-    }
-    return next((message for message, broken in rules.items() if broken), None)
+    if not buses <= {"virtio", "sata", "scsi", "usb"}:
+        return "a disk has an unrecognised bus"
+    efi = dig(domain, "firmware", "bootloader", "efi")
+    secure_boot = efi is not None and efi.get("secureBoot", True)
+    if secure_boot and not dig(domain, "features", "smm", "enabled"):
+        return "SecureBoot requires SMM"
+    if quantity(dig(domain, "memory", "guest", default="0")) > _MOST_MEMORY:
+        return "no node has that much memory"
+    return None

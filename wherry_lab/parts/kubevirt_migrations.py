@@ -6,8 +6,8 @@ from wherry_lab.api import Key, Resource
 from wherry_lab.base import Object, dig
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.kinds import NODE, VMI
+from wherry_lab.objects import conditions, timestamp
 from wherry_lab.part import Controller, Host, Part, control
-from wherry_lab.parts.kubelet import now
 from wherry_lab.parts.virtink.kinds import POOL_LABEL
 
 VMIM = Resource(
@@ -60,9 +60,9 @@ class KubeVirtMigrations(Part):
         key = (new["metadata"]["namespace"], dig(new, "spec", "vmiName"))
         if not key[1] or not (instance := self.api.get(VMI, *key)):
             return f'the VMI "{key[0]}/{key[1]}" does not exist'
-        for found in dig(instance, "status", "conditions", default=[]):
-            if (found["type"], found["status"]) == ("LiveMigratable", "False"):
-                return f"Cannot migrate VMI, Reason: {found['reason']}"
+        migratable = conditions(instance).get("LiveMigratable", {})
+        if migratable.get("status") == "False":
+            return f"Cannot migrate VMI, Reason: {migratable['reason']}"
         if any(dig(one, "status", "phase") not in _ENDED for one in self._requests(*key)):
             return "in-flight migration detected"
         return None
@@ -130,13 +130,13 @@ class KubeVirtMigrations(Part):
                 "migrationUid": request["metadata"]["uid"],
                 "sourceNode": instance["status"]["nodeName"],
                 "targetNode": target,
-                "startTimestamp": now(),
+                "startTimestamp": timestamp(),
             }
             self._show(VMI, instance, migrationState=stale | state)
 
     def _end(self, instance: Object, node: str | None = None, **outcome: object) -> None:
         # `completed` is set on a failure too.
-        state = {"completed": True, "endTimestamp": now(), **outcome}
+        state = {"completed": True, "endTimestamp": timestamp(), **outcome}
         self._show(
             VMI, instance, migrationState=state, nodeName=node or instance["status"]["nodeName"]
         )

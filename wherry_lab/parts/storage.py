@@ -8,6 +8,7 @@ from wherry_lab.base import Object
 from wherry_lab.kinds import PVC
 from wherry_lab.part import Controller, Host, Part
 
+DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _SUFFIXES = {"": 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12} | {
     f"{letter}i": 1024**power for power, letter in enumerate("KMGT", 1)
 }

@@ -26,7 +26,7 @@ def a_vino(stage):
 @scenario
 def a_programs_vino_that_never_gets_ready(stage):
     with node_pool(stage.lab, stage.tag, size=1) as pool:
-        stage.lab.kubelet.behave(pool.nodes[0], "slow")
+        stage.lab.kubelet.misbehave(pool.nodes[0], "slow")
         target = {"namespace": stage.tag, "name": "vino"}
         ending = see_through(
             stage, DEPLOY_VINO, target | {"spec": pool.spec(readyTimeoutSeconds=1)}

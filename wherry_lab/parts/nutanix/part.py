@@ -15,7 +15,9 @@ from wherry_lab.simulator import Simulator
 from wherry_lab.web import Server
 
 MACHINE = Resource("machine.openshift.io/v1beta1", "Machine", "machines")
-INFRASTRUCTURE = Resource("config.openshift.io/v1", "Infrastructure", "infrastructures", False)
+INFRASTRUCTURE = Resource(
+    "config.openshift.io/v1", "Infrastructure", "infrastructures", namespaced=False
+)
 _CRDS = "machines/nutanix/crds/0000_10_"
 _IGNITION = {"ignition": {"version": "3.4.0"}, "kernelArguments": {"shouldExist": ["quiet"]}}
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from wherry_lab.base import LabError, cache_dir
 from wherry_lab.parts.openstack import config
+from wherry_lab.processes import last_words
 from wherry_lab.programs import made_once
 
 INSIDE = Path(__file__).with_name("inside")
@@ -88,8 +89,4 @@ def _run(command: list[object], folder: Path, env: Mapping[str, str]) -> None:
         words = [str(word) for word in command]
         done = subprocess.run(words, cwd=folder, env=env, stdout=output, stderr=output, check=False)
     if done.returncode:
-        raise LabError(f"cannot set up OpenStack: {last_line(log)} (see {log})")
-
-
-def last_line(log: Path) -> str:
-    return log.read_text(errors="replace").strip().rpartition("\n")[2][:300]
+        raise LabError(f"cannot set up OpenStack: {last_words(log)}")

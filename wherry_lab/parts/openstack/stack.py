@@ -2,16 +2,15 @@
 
 import secrets
 import shutil
-import socket
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-import requests
-
 from wherry_lab.base import LOOPBACK, LabError, Object, free_port, wait_for
+from wherry_lab.connections import direct_session, is_listening
 from wherry_lab.parts.openstack import config, install
 from wherry_lab.parts.openstack.config import REGION, SERVICES
+from wherry_lab.processes import last_words
 from wherry_lab.web import Server
 
 
@@ -25,7 +24,9 @@ class Stack:
     def start(self, public: Mapping[str, str], power: Server) -> None:
         """`public` has each project's public address; the hypervisor reports to `power`."""
         if not shutil.which("qemu-img"):
-            raise LabError("OpenStack needs qemu-img; install qemu-utils or your system's like")
+            raise LabError(
+                "OpenStack needs qemu-img; install qemu-utils or your system's equivalent"
+            )
         venv = install.virtual_environment()
         install.copy_databases(venv, self._folder)
         config.write(self._folder, venv, self.login)
@@ -65,17 +66,14 @@ class Stack:
     def _await(self, name: str) -> None:
         def listens() -> bool:
             if self.processes[name].poll() is not None:
-                log = self._log(name)
-                raise LabError(f"{name} has exited: {install.last_line(log)} (see {log})")
-            with socket.socket() as probe:
-                return probe.connect_ex((LOOPBACK, self.ports[name])) == 0
+                raise LabError(f"{name} has exited: {last_words(self._log(name))}")
+            return is_listening(self.ports[name])
 
         wait_for(listens, name, 600)
 
     def _fill_catalog(self, public: Mapping[str, str]) -> None:
         """By hand, because a client library would look Keystone up in the catalog."""
-        with requests.Session() as session:
-            session.trust_env = False
+        with direct_session() as session:
 
             def call(path: str, body: Object | None = None, method: str = "POST") -> Object:
                 answer = session.request(method, f"{self.login['auth_url']}/{path}", json=body)

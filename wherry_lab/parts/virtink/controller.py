@@ -7,7 +7,7 @@ from typing import Any
 from wherry_lab.api import Api
 from wherry_lab.base import Object, dig
 from wherry_lab.kinds import EVENT, POD
-from wherry_lab.parts.kubelet import now
+from wherry_lab.objects import conditions, owned_by, timestamp
 from wherry_lab.parts.virtink.kinds import FIRST_NODE, VIRTINK_VM
 
 VM_LABEL = "virtink.io/vm.name"
@@ -15,7 +15,7 @@ ENDED = ("Succeeded", "Failed")
 _FINALIZER = "virtink.io/vm-protection"
 
 
-class Pass:
+class Look:
     """One look at a VM. It edits `status`, which is then written whole, as Virtink does."""
 
     def __init__(self, api: Api, vm: Object, pods: list[Object], held: str | None) -> None:
@@ -62,7 +62,12 @@ class Pass:
             field: self.vm["metadata"][field] for field in ("namespace", "name", "uid")
         }
         meta = {"namespace": self.namespace, "generateName": f"{self.name}."}
-        news = {"type": "Warning", "reason": reason, "message": message, "lastTimestamp": now()}
+        news = {
+            "type": "Warning",
+            "reason": reason,
+            "message": message,
+            "lastTimestamp": timestamp(),
+        }
         self.api.create(EVENT, {"metadata": meta, "involvedObject": about} | news)
 
     def _rest(self, phase: str | None) -> None:
@@ -130,10 +135,8 @@ class Pass:
             spec["affinity"] = {"podAntiAffinity": required}
         else:
             spec["nodeName"] = dig(vm, "metadata", "annotations", FIRST_NODE)
-        owner = {"apiVersion": VIRTINK_VM.api_version, "kind": VIRTINK_VM.kind, "controller": True}
-        owner |= {"name": self.name, "uid": vm["metadata"]["uid"]}
         meta = {"namespace": self.namespace, "name": name, "labels": mine}
-        self.api.create(POD, {"metadata": meta | {"ownerReferences": [owner]}, "spec": spec})
+        self.api.create(POD, {"metadata": meta | {"ownerReferences": owned_by(vm)}, "spec": spec})
 
     def _delete_pods(self, *kept: str | None) -> None:
         for name, pod in self.pods.items():
@@ -146,7 +149,7 @@ class Pass:
 
 def _condition(type_: str, status: str, reason: str, message: str) -> Object:
     stated = {"type": type_, "status": status, "reason": reason, "message": message}
-    return stated | {"lastTransitionTime": now()}
+    return stated | {"lastTransitionTime": timestamp()}
 
 
 def _migratable(spec: Object) -> Object:
@@ -186,9 +189,8 @@ def objection(api: Api, new: Any, old: Any) -> str | None:
         return "spec.vmName: Required value"
     if not (vm := api.get(VIRTINK_VM, new["metadata"]["namespace"], name)):
         return f'spec.vmName: Not found: "{name}"'
-    for found in dig(vm, "status", "conditions", default=[]):
-        if found["type"] == "Migratable":
-            return (
-                None if found["status"] == "True" else f"spec.vmName: Forbidden: {found['message']}"
-            )
-    return "spec.vmName: Forbidden: VM migratable condition status is unknown"
+    if (migratable := conditions(vm).get("Migratable")) is None:
+        return "spec.vmName: Forbidden: VM migratable condition status is unknown"
+    if migratable["status"] != "True":
+        return f"spec.vmName: Forbidden: {migratable['message']}"
+    return None

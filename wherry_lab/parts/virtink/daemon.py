@@ -7,7 +7,7 @@ from pathlib import Path
 from wherry_lab.base import LOOPBACK, Object
 from wherry_lab.kinds import POD
 from wherry_lab.part import background
-from wherry_lab.parts.virtink.controller import ENDED, Pass
+from wherry_lab.parts.virtink.controller import ENDED, Look
 from wherry_lab.parts.virtink.hypervisor import Held, Hypervisor
 
 
@@ -47,8 +47,8 @@ class Daemon:
         for uid in self.hypervisors.keys() - alive:
             self.hypervisors.pop(uid).destroy()
 
-    def reconcile(self, now: Pass, transfer_held: Held) -> None:
-        status = now.status
+    def reconcile(self, look: Look, transfer_held: Held) -> None:
+        status = look.status
         if status.get("phase") == "Scheduled":
             uid = status["vmPodUID"]
             self.hypervisors.setdefault(uid, self._make(self._directory / f"{uid}.img"))
@@ -56,43 +56,40 @@ class Daemon:
         elif status.get("phase") == "Running":
             source = self.hypervisors.get(status["vmPodUID"])
             if source and source.state == "sent":
-                _end_pod(now, "Succeeded")
-            if now.lock:
-                self._migrate(now, now.lock, source, transfer_held)
-            elif now.vm["spec"].get("runPolicy") == "Halted" or status.pop("powerAction", "") in (
-                "PowerOff",
-                "Shutdown",
-            ):
-                _end_pod(now, "Succeeded")
+                _end_pod(look)
+            if look.lock:
+                self._migrate(look, look.lock, source, transfer_held)
+            elif _take_order_to_stop(look):
+                _end_pod(look)
 
-    def _migrate(self, now: Pass, lock: Object, source: Hypervisor | None, held: Held) -> None:
+    def _migrate(self, look: Look, lock: Object, source: Hypervisor | None, held: Held) -> None:
         phase, uid = lock.get("phase"), lock.get("targetVMPodUID", "")
         target = self.hypervisors.get(uid)
         if phase == "TargetReady":
             # It sends first and says so afterwards; the guest may arrive before that is written.
-            self._start_sending(now, source, target, held)
+            self._start_sending(look, source, target, held)
         # A hold in Running is on the transfer, not on the daemon.
-        if phase == now.held != "Running":
+        if phase == look.held and phase != "Running":
             return
         if phase == "Scheduled" and source:
-            self._receive(now, lock, source)
+            self._receive(look, lock, source)
         elif phase == "TargetReady":
             lock["phase"] = "Running"
         elif phase == "Running" and self._send is None:
             lock["phase"] = "Failed"
-        elif phase == "Running" and now.pod_phase(now.status["vmPodName"]) == "Succeeded":
+        elif phase == "Running" and look.pod_phase(look.status["vmPodName"]) == "Succeeded":
             lock["phase"] = "Sent"
         elif phase == "Running" and self._send and self._send.error:
-            _fail(now, f"failed to migrate VM to {lock['targetNodeName']}: {self._send.error}")
+            _fail(look, f"failed to migrate VM to {lock['targetNodeName']}: {self._send.error}")
         elif phase == "Sent" and target and target.runs_guest:
             lock["phase"] = "Succeeded"
-            now.status["nodeName"] = lock["targetNodeName"]
-            now.status |= {"vmPodName": lock["targetVMPodName"], "vmPodUID": uid}
+            look.status["nodeName"] = lock["targetNodeName"]
+            look.status |= {"vmPodName": lock["targetVMPodName"], "vmPodUID": uid}
 
-    def _receive(self, now: Pass, lock: Object, source: Hypervisor) -> None:
+    def _receive(self, look: Look, lock: Object, source: Hypervisor) -> None:
         uid = lock["targetVMPodUID"]
-        if now.pod_phase(lock["targetVMPodName"]) != "Running" or self._strikes("target"):
-            return _fail(now, "the target's hypervisor socket did not appear")
+        if look.pod_phase(lock["targetVMPodName"]) != "Running" or self._strikes("target"):
+            return _fail(look, "the target's hypervisor socket did not appear")
         if uid not in self._ports:
             source.wake()
             self.hypervisors[uid] = type(source)(source.disk, receiving=True)
@@ -105,10 +102,10 @@ class Daemon:
         return None
 
     def _start_sending(
-        self, now: Pass, source: Hypervisor | None, target: Hypervisor | None, held: Held
+        self, look: Look, source: Hypervisor | None, target: Hypervisor | None, held: Held
     ) -> None:
-        uid, port = now.lock["targetVMPodUID"], now.lock["targetNodePort"]
-        version = now.vm["metadata"]["resourceVersion"]
+        uid, port = look.lock["targetVMPodUID"], look.lock["targetNodePort"]
+        version = look.vm["metadata"]["resourceVersion"]
         if self._send and self._send.target == uid:
             # Any write to the VM since then makes the real daemon's conflict, and send again.
             self.sends += self._send.version != version
@@ -132,12 +129,16 @@ class Daemon:
         return True
 
 
-def _fail(now: Pass, message: str) -> None:
-    now.warn("FailedMigrate", message)
-    now.lock["phase"] = "Failed"
+def _take_order_to_stop(look: Look) -> bool:
+    halted = look.vm["spec"].get("runPolicy") == "Halted"
+    return halted or look.status.pop("powerAction", "") in ("PowerOff", "Shutdown")
 
 
-def _end_pod(now: Pass, phase: str) -> None:
-    now.api.patch(
-        POD, now.namespace, now.status["vmPodName"], {"status": {"phase": phase}}, "status"
-    )
+def _fail(look: Look, message: str) -> None:
+    look.warn("FailedMigrate", message)
+    look.lock["phase"] = "Failed"
+
+
+def _end_pod(look: Look) -> None:
+    ended = {"status": {"phase": "Succeeded"}}
+    look.api.patch(POD, look.namespace, look.status["vmPodName"], ended, "status")

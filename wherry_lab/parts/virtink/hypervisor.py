@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from wherry_lab.base import LOOPBACK, LabError, free_port
+from wherry_lab.guest import boot_sector, qemu_command, qemu_path
 
 # Real mode, loaded at 7c00h: at each timer tick, counts up in memory and prints that on COM1.
 _COUNTER = bytes.fromhex(
@@ -21,7 +22,7 @@ _COUNTER = bytes.fromhex(
     "ac 84c0 74de"  # lodsb; test al, al; jz tick
     "b2f8 ee ebee"  # mov dl, f8h; out dx, al; jmp next
 )
-_BOOT_SECTOR = (_COUNTER + b"00000000\n").ljust(510, b"\0") + b"\x55\xaa"
+_BOOT_SECTOR = boot_sector(_COUNTER + b"00000000\n")
 _AWAKE_SECONDS = 30
 # The guest dirties memory faster than this carries it away.
 _CRAWL = {"max-bandwidth": 20_000, "downtime-limit": 1}
@@ -71,8 +72,6 @@ class Hypervisor:
 
 class Qemu(Hypervisor):
     """A real guest. It boots when it is first needed, and is paused while nobody looks."""
-
-    program = "qemu-system-x86_64"
 
     def __init__(self, disk: Path, *, receiving: bool = False) -> None:
         super().__init__(disk, receiving=receiving)
@@ -137,13 +136,8 @@ class Qemu(Hypervisor):
 
     def _start(self, *options: str) -> None:
         # Source and target open one image, and its lock keeps both from running at once.
-        disk, log = (str(path).replace(",", ",,") for path in (self.disk, serial_log(self.disk)))
-        command = [
-            *(self.program, "-accel", "tcg", "-m", "16", "-qmp", "stdio"),
-            *("-nodefaults", "-no-user-config", "-display", "none"),
-            *("-drive", f"file={disk},format=raw,if=ide"),
-            *("-chardev", f"file,id=log,path={log},append=on", "-serial", "chardev:log"),
-        ]
+        command = [*qemu_command(16, self.disk), "-qmp", "stdio", "-serial", "chardev:log"]
+        command += ["-chardev", f"file,id=log,path={qemu_path(serial_log(self.disk))},append=on"]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen([*command, *options], stdin=pipe, stdout=pipe, text=True)
         self._ask("qmp_capabilities")

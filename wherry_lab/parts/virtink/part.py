@@ -5,20 +5,19 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 
-from wherry_lab.api import ApiError, Key, Resource
+from wherry_lab.api import ApiError, Key
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.crds import ForeignCrd
-from wherry_lab.guest import qemu
-from wherry_lab.kinds import POD
+from wherry_lab.guest import has_qemu
+from wherry_lab.kinds import POD, SERVICE_ACCOUNT
 from wherry_lab.part import Controller, Host, Part, control
 from wherry_lab.parts.kubelet import Kubelet
-from wherry_lab.parts.virtink.controller import ENDED, VM_LABEL, Pass, objection
+from wherry_lab.parts.virtink.controller import ENDED, VM_LABEL, Look, objection
 from wherry_lab.parts.virtink.daemon import Daemon
 from wherry_lab.parts.virtink.hypervisor import Hypervisor, Qemu, serial_log
 from wherry_lab.parts.virtink.kinds import FIRST_NODE, POOL_LABEL, VIRTINK_VM, VMM
 
 NODES = ("virt-1", "virt-2", "virt-3")
-_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 _CRD = "migration/virtink/virt.virtink.smartx.com_{}.yaml"
 
 
@@ -61,7 +60,7 @@ class Virtink(Part):
         for node in NODES:
             self.host.part(Kubelet).add_node(node, {POOL_LABEL: "virt"})
         # Its controller starts later, and the example's VM must run by the time the lab is up.
-        self.api.apply(_ACCOUNT, {"metadata": {"namespace": "default", "name": "default"}})
+        self.api.apply(SERVICE_ACCOUNT, {"metadata": {"namespace": "default", "name": "default"}})
         self.api.create(VIRTINK_VM, vm_manifest("default", "counter", "virt", NODES[0]))
         self._controller.watch(VIRTINK_VM).watch(POD, _vm_of)
 
@@ -74,8 +73,7 @@ class Virtink(Part):
     def hold(self, namespace: str, phase: str | None, name: str | None = None) -> None:
         """Keep the migrations of one VM, or of all, in `phase`. None lets them go on."""
         self._holds[namespace, name] = phase
-        for key in [key for key in self._daemons.copy() if key[0] == namespace]:
-            self._controller.poke(key)
+        self._poke_all(namespace)
 
     @control
     def fail(self, namespace: str, name: str, *faults: str) -> None:
@@ -129,7 +127,11 @@ class Virtink(Part):
             daemon.faults = []
         held, self._holds = self._holds, {}
         for namespace, _ in held:
-            for key in [key for key in self._daemons.copy() if key[0] == namespace]:
+            self._poke_all(namespace)
+
+    def _poke_all(self, namespace: str) -> None:
+        for key in self._daemons.copy():
+            if key[0] == namespace:
                 self._controller.poke(key)
 
     def _daemon(self, namespace: str, name: str) -> Daemon:
@@ -151,23 +153,25 @@ class Virtink(Part):
                 daemon.reap([])
             return
         if key not in self._daemons:
-            make = Qemu if qemu() and namespace not in self._phases_only else Hypervisor
+            make = Qemu if has_qemu() and namespace not in self._phases_only else Hypervisor
             self._daemons[key] = Daemon(make, self.directory, partial(self._controller.poke, key))
         pods = self._pods(*key)
         self._daemons[key].reap(pods)
-        now = Pass(self.api, vm, pods, self._held(*key))
-        now.reconcile()
-        if not now.changed and "deletionTimestamp" not in vm["metadata"]:
-            self._daemons[key].reconcile(now, lambda: self._held(*key) == "Running")
-        self._count(key, now.status)
+        look = Look(self.api, vm, pods, self._held(*key))
+        look.reconcile()
+        if not look.changed and "deletionTimestamp" not in vm["metadata"]:
+            self._daemons[key].reconcile(look, lambda: self._held(*key) == "Running")
+        self._count(key, look.status)
         try:
-            if now.changed:
-                self.api.call("PUT", f"{VIRTINK_VM.path(*key)}/status", vm | {"status": now.status})
+            if look.changed:
+                self.api.call(
+                    "PUT", f"{VIRTINK_VM.path(*key)}/status", vm | {"status": look.status}
+                )
         except ApiError as error:
             if error.code not in (404, 409):
                 raise
         else:
-            now.collect_pods()
+            look.collect_pods()
 
     def _count(self, key: tuple[str, str], status: Object) -> None:
         with self._counting:

@@ -1,0 +1,33 @@
+"""Reading and writing the fields that Kubernetes objects have in common."""
+
+from datetime import UTC, datetime
+
+from wherry_lab.base import Object, dig
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def conditions(obj: Object | None, field: str = "conditions") -> dict[str, Object]:
+    """By their type."""
+    return {one["type"]: one for one in dig(obj, "status", field, default=[])}
+
+
+def holds(obj: Object | None, condition: str) -> bool:
+    return conditions(obj).get(condition, {}).get("status") == "True"
+
+
+def condition_list(states: dict[str, tuple[str, str, str]]) -> list[Object]:
+    """From the status, reason and message of each type."""
+    return [
+        {"type": name, "status": state, "reason": reason, "message": message}
+        for name, (state, reason, message) in states.items()
+    ]
+
+
+def owned_by(owner: Object) -> list[Object]:
+    """The ownerReferences of an object that `owner` controls."""
+    kind = {key: owner[key] for key in ("apiVersion", "kind")}
+    identity = {key: owner["metadata"][key] for key in ("name", "uid")}
+    return [kind | identity | {"controller": True}]
