@@ -32,6 +32,9 @@ class Resource:
         scope = f"/namespaces/{namespace}" if namespace and self.namespaced else ""
         return f"{root}/{self.api_version}{scope}/{self.plural}" + (f"/{name}" if name else "")
 
+    def manifest(self, fields: Object) -> Object:
+        return {"apiVersion": self.api_version, "kind": self.kind} | fields
+
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
@@ -86,10 +89,10 @@ class Api:
 
     def create(self, resource: Resource, obj: Object) -> Any:
         path = resource.path(obj["metadata"].get("namespace"))
-        return self.call("POST", path, _typed(resource, obj), fieldValidation="Strict")
+        return self.call("POST", path, resource.manifest(obj), fieldValidation="Strict")
 
     def apply(self, resource: Resource, obj: Object) -> Any:
-        path, body = resource.path(*key_of(obj)), _typed(resource, obj)
+        path, body = resource.path(*key_of(obj)), resource.manifest(obj)
         return self.call("PATCH", path, body, "apply-patch+yaml", fieldManager="lab", force="true")
 
     def patch(
@@ -131,7 +134,3 @@ class Api:
                 if event["type"] == "ERROR":
                     return
                 yield event["object"], event["type"] == "DELETED"
-
-
-def _typed(resource: Resource, obj: Object) -> Object:
-    return {"apiVersion": resource.api_version, "kind": resource.kind} | obj

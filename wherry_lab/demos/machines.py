@@ -4,21 +4,16 @@ from wherry_lab.base import Object, dig, wait_for
 from wherry_lab.kinds import NODE
 from wherry_lab.parts.nutanix.part import MACHINE
 from wherry_lab.parts.proxmox.part import PROXMOX_VM
-from wherry_lab.stage import Stage
+from wherry_lab.stage import Stage, manifest
 
 _GUEST, _WORKER = "shop", "worker-7"
-_VIRTUAL_MACHINE = {
-    "apiVersion": PROXMOX_VM.api_version,
-    "kind": PROXMOX_VM.kind,
-    "metadata": {"name": _GUEST},
-    "spec": {
-        "name": _GUEST,
-        "nodeName": "pve1",
-        "connectionRef": {"name": "lab"},
-        "template": {"name": "debian-13", "cores": 2, "memory": 4096},
-    },
+_GUEST_SPEC = {
+    "name": _GUEST,
+    "nodeName": "pve1",
+    "connectionRef": {"name": "lab"},
+    "template": {"name": "debian-13", "cores": 2, "memory": 4096},
 }
-_CONFIG = {
+_PROVIDER_SPEC = {
     "apiVersion": "machine.openshift.io/v1",
     "kind": "NutanixMachineProviderConfig",
     "failureDomain": {"name": "rack-2"},
@@ -29,13 +24,9 @@ _CONFIG = {
     "systemDiskSize": "120Gi",
     "userDataSecret": {"name": "worker-user-data"},
 }
-_MACHINE = {
-    "apiVersion": MACHINE.api_version,
-    "kind": MACHINE.kind,
-    "metadata": {"name": _WORKER, "labels": {"machine.openshift.io/cluster-api-cluster": "lab"}},
-    "spec": {"providerSpec": {"value": _CONFIG}},
-}
-_BOTH = f"virtualmachines.{PROXMOX_VM.group}/{_GUEST}", f"machines.{MACHINE.group}/{_WORKER}"
+_LABELS = {"machine.openshift.io/cluster-api-cluster": "lab"}
+_GUEST_OBJECT = f"virtualmachines.{PROXMOX_VM.group}/{_GUEST}"
+_WORKER_OBJECT = f"machines.{MACHINE.group}/{_WORKER}"
 
 
 def run(stage: Stage) -> None:
@@ -56,7 +47,10 @@ def _create(stage: Stage) -> None:
     stage.say(
         "Ask for a guest on the simulated Proxmox, and a worker node on the simulated Nutanix:"
     )
-    stage.apply(_VIRTUAL_MACHINE, _MACHINE)
+    stage.apply(
+        manifest(PROXMOX_VM, _GUEST, _GUEST_SPEC),
+        manifest(MACHINE, _WORKER, {"providerSpec": {"value": _PROVIDER_SPEC}}, labels=_LABELS),
+    )
     wait_for(lambda: lab.proxmox.active_tasks() and lab.nutanix.active_tasks(), "both to begin")
 
     stage.say("Both have accepted the call. Killing the worker with SIGKILL, and starting another.")
@@ -64,8 +58,10 @@ def _create(stage: Stage) -> None:
     lab.proxmox.misbehave(hold=[])
     lab.nutanix.misbehave(hold=[])
     wait_for(lambda: _qemu(stage).get("state") == "running", "the guest to run")
-    stage.kubectl("wait", "--for=jsonpath={.status.phase}=Running", _BOTH[1], "--timeout=120s")
-    for name in _BOTH:
+    stage.kubectl(
+        "wait", "--for=jsonpath={.status.phase}=Running", _WORKER_OBJECT, "--timeout=120s"
+    )
+    for name in (_GUEST_OBJECT, _WORKER_OBJECT):
         stage.kubectl("get", name)
     guests = lab.proxmox.guests(_GUEST)
     stage.check(len(guests) == 1, "Proxmox has exactly one guest")
@@ -78,7 +74,7 @@ def _drift(stage: Stage) -> None:
     stage.say("Behind our back, someone stops the guest and moves it to pve2.")
     lab.proxmox.tamper(vmid, power="stop", node="pve2")
     wait_for(lambda: _qemu(stage)["node"] == "pve2", "the guest to be followed")
-    stage.kubectl("get", _BOTH[0])
+    stage.kubectl("get", _GUEST_OBJECT)
     found = [(guest["vmid"], guest["status"]) for guest in lab.proxmox.guests(_GUEST)]
     stage.check(found == [(vmid, "running")], "the same guest runs again, where it now is")
 
@@ -87,7 +83,7 @@ def _delete(stage: Stage) -> None:
     lab = stage.lab
     stranger = lab.proxmox.add_guest(_GUEST)
     stage.say(f"Someone else makes guest {stranger}, also named {_GUEST}. Delete both objects:")
-    stage.kubectl("delete", *_BOTH, "--timeout=120s")
+    stage.kubectl("delete", _GUEST_OBJECT, _WORKER_OBJECT, "--timeout=120s")
     left = [(guest["vmid"], guest["status"]) for guest in lab.proxmox.guests(_GUEST)]
     stage.check(left == [(stranger, "running")], "our guest is gone, and the stranger's still runs")
     stage.check(not lab.nutanix.vms(_WORKER), "the Nutanix VM is gone")

@@ -1,22 +1,13 @@
 """A running guest moves to another node, and the worker is killed during the transfer."""
 
-from urllib.parse import quote
-
 from wherry_lab.base import LabError, Object, dig, wait_for
 from wherry_lab.kinds import POD
 from wherry_lab.lab import Lab
 from wherry_lab.parts.virtink.controller import VM_LABEL
 from wherry_lab.parts.virtink.kinds import LIVE_MIGRATION, VIRTINK_VM
-from wherry_lab.stage import Stage
+from wherry_lab.stage import Stage, manifest
 
 _VM = ("default", "counter")
-_REQUEST = ("default", "demo")
-_MANIFEST = {
-    "apiVersion": LIVE_MIGRATION.api_version,
-    "kind": LIVE_MIGRATION.kind,
-    "metadata": {"name": _REQUEST[1]},
-    "spec": {"vmName": _VM[1]},
-}
 
 
 def run(stage: Stage) -> None:
@@ -32,33 +23,29 @@ def run(stage: Stage) -> None:
     stage.say("Move it to another node:")
     # Slows the transfer until the worker has been killed.
     lab.virtink.hold(_VM[0], "Running", _VM[1])
-    stage.apply(_MANIFEST)
+    stage.apply(manifest(LIVE_MIGRATION, "demo", {"vmName": _VM[1]}))
     _follow(stage, until="Running")
     stage.say("The guest's memory is on its way. Killing the worker with SIGKILL.")
     lab.process("worker").kill()
     lab.virtink.hold(_VM[0], None, _VM[1])
     stage.show("starting another worker")
     lab.start("worker")
-    status = _follow(stage, until="Succeeded")
+    ended = _follow(stage, until="Succeeded")
     stage.kubectl("get", "livemigrations")
-    _check(stage, before, status)
-    stage.say("The run in the Temporal UI:")
-    stage.show(f"{lab.ui}/namespaces/default/workflows/{quote(status['workflowId'], safe='')}")
+    _check(stage, before, ended["status"]["targetNodeName"])
+    stage.show_run(ended)
 
 
 def _follow(stage: Stage, until: str) -> Object:
-    said: list[str] = []
+    def news(status: Object) -> list[str]:
+        return [f"{status['phase']}: {status['message']}"] if "phase" in status else []
 
-    def look() -> Object | None:
-        status: Object = dig(stage.lab.api.get(LIVE_MIGRATION, *_REQUEST), "status", default={})
-        if "phase" in status and (line := f"{status['phase']}: {status['message']}") not in said:
-            said.append(line)
-            stage.show(line)
-        if status.get("phase") == "Failed":
-            raise LabError(f"the migration failed: {status['message']}")
-        return status if status.get("phase") == until else None
+    def is_there(obj: Object) -> bool:
+        if (phase := obj["status"].get("phase")) == "Failed":
+            raise LabError(f"the migration failed: {obj['status']['message']}")
+        return bool(phase == until)
 
-    return wait_for(look, f"the migration to reach {until}", 180)
+    return stage.follow(LIVE_MIGRATION, "demo", news, is_there, 180)
 
 
 def _counted(lab: Lab) -> list[int]:
@@ -74,9 +61,8 @@ def _watch_console(stage: Stage) -> list[int]:
     return numbers
 
 
-def _check(stage: Stage, before: Object, status: Object) -> None:
-    lab, target = stage.lab, status["targetNodeName"]
-    selector = f"{VM_LABEL}={_VM[1]}"
+def _check(stage: Stage, before: Object, target: str) -> None:
+    lab, selector = stage.lab, f"{VM_LABEL}={_VM[1]}"
     wait_for(lambda: "migration" not in lab.api.get(VIRTINK_VM, *_VM)["status"], "the release")
     wait_for(lambda: len(lab.api.list(POD, _VM[0], labelSelector=selector)) == 1, "one pod")
     after = lab.virtink.guest(*_VM)

@@ -2,15 +2,14 @@
 
 import csv
 import io
-import os
-import subprocess
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from wherry_lab.base import LabError, Object, dig, wait_for
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.images import same_disk
 from wherry_lab.kinds import PLAN, VM
+from wherry_lab.objects import conditions
 from wherry_lab.stage import Stage
 
 _WAVES = {
@@ -32,46 +31,28 @@ def run(stage: Stage) -> None:
     (lab.directory / "estate.csv").write_text("\n".join(["Our estate;", "VM;Wave", *rows]))
 
     stage.say(f"A spreadsheet lists 40 VMs in three waves. Each export of {_FAILING} will break.")
-    manifest = _wherry(
-        stage,
+    manifest = stage.wherry(
         *("plan", "from-csv", "estate.csv", "--source", "lab", "--all-or-nothing", "databases"),
         *("--network", "VM Network=vlan1", "--concurrency", "8", "--failure-budget", "1"),
         "--require-approval",
     )
     stage.kubectl("apply", "-f", "-", stdin=manifest)
-    status = _follow(stage, "AtGate")
+    status = _follow(stage, "AtGate")["status"]
     stage.check(status["total"]["vms"] == 40, "all 40 have passed preflight")
     stage.check(not _off(stage), "none is shut down before the approval")
-    stage.show(_wherry(stage, "approve", "plan/estate"))
+    stage.show(stage.wherry("approve", "plan/estate"))
 
     wait_for(lambda: _off(stage) and lab.vsphere.vm(_INTERRUPTED)["held"], "an export", 240)
     stage.say(f"{_INTERRUPTED} is half copied. Killing the worker with SIGKILL.")
     lab.kill("worker")
     lab.vsphere.behave(_INTERRUPTED, hold=[])
     _follow(stage, "FinishedWithFailures")
-    stage.show(_wherry(stage, "status", "plan/estate"))
+    stage.show(stage.wherry("status", "plan/estate"))
     _check(stage)
 
 
 def _raw(stage: Stage, name: str) -> Path:
     return stage.lab.directory / f"{name}.raw"
-
-
-def _wherry(stage: Stage, *args: str) -> str:
-    stage.command("wherry", *args)
-    root = {"PYTHONPATH": str(Path(__file__).parents[2])}
-    done = subprocess.run(
-        [sys.executable, "-m", "starter.cli", *args],
-        cwd=stage.lab.directory,
-        env=os.environ | stage.lab.env | root,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
-    if done.returncode:
-        raise LabError(done.stderr)
-    stage.show(done.stderr)
-    return done.stdout
 
 
 def _off(stage: Stage) -> set[str]:
@@ -80,28 +61,27 @@ def _off(stage: Stage) -> set[str]:
 
 
 def _follow(stage: Stage, phase: str) -> Object:
-    said: set[str] = set()
-
-    def look() -> Object | None:
-        status: Object = dig(stage.lab.api.get(PLAN, "default", "estate"), "status", default={})
-        moved = dig(status, "total", "succeeded", default=0) // 5 * 5
-        problems = [f"{one['vm']}: {one['message']}" for one in status.get("problems", [])]
-        for line in (status.get("message"), moved and f"{moved} VMs have moved", *problems):
-            if line and line not in said:
-                said.add(line)
-                stage.show(line)
-        going = {one["type"]: one["status"] for one in status.get("conditions", [])}
-        if status.get("phase") != phase and going.get("Reconciling") == "False":
+    def is_there(obj: Object) -> bool:
+        status, states = obj["status"], conditions(obj)
+        if status.get("phase") != phase and dig(states, "Reconciling", "status") == "False":
             raise LabError(f"the plan ended otherwise: {status['message']}")
-        reasons = {one["reason"] for one in status.get("conditions", [])}
-        return status if phase in reasons else None
+        return phase in {one["reason"] for one in states.values()}
 
-    return wait_for(look, f"the plan to reach {phase}", 900)
+    return stage.follow(PLAN, "estate", _news, is_there, 900)
+
+
+def _news(status: Object) -> Iterator[str]:
+    if status.get("message"):
+        yield status["message"]
+    if moved := dig(status, "total", "succeeded", default=0) // 5 * 5:
+        yield f"{moved} VMs have moved"
+    for problem in status.get("problems", []):
+        yield f"{problem['vm']}: {problem['message']}"
 
 
 def _check(stage: Stage) -> None:
     lab, moved = stage.lab, set(_NAMES) - {_FAILING}
-    report = _wherry(stage, "plan", "report", "estate", "-o", "csv")
+    report = stage.wherry("plan", "report", "estate", "-o", "csv")
     stage.show("\n".join([*report.splitlines()[:4], "..."]))
     stage.say("What came of it:")
     targets = {vm["metadata"]["name"]: vm for vm in lab.api.list(VM, "default")}

@@ -5,23 +5,19 @@ from collections.abc import Callable
 from wherry_lab.base import Object, dig, wait_for
 from wherry_lab.kinds import CONFIG_MAP, POD
 from wherry_lab.parts.vino import DAEMON_SET, VINO, WORKERS
-from wherry_lab.stage import Stage
+from wherry_lab.stage import Stage, manifest
 
 _NAME = "libvirt"
-_MANIFEST = {
-    "apiVersion": VINO.api_version,
-    "kind": VINO.kind,
-    "metadata": {"name": _NAME},
-    "spec": {
-        "nodeSelector": {"matchLabels": {"node-type": "worker"}},
-        "configuration": {"cpuExclude": "0-1"},
-    },
+_SPEC = {
+    "nodeSelector": {"matchLabels": {"node-type": "worker"}},
+    "configuration": {"cpuExclude": "0-1"},
 }
 
 
 def run(stage: Stage) -> None:
     lab, said = stage.lab, [""]
 
+    # Not the stage's, which shows a line once: here the same messages come round again.
     def follow(until: Callable[[Object], object]) -> Object:
         def look() -> Object | None:
             status: Object = dig(lab.api.get(VINO, "default", _NAME), "status", default={})
@@ -38,7 +34,7 @@ def run(stage: Stage) -> None:
 
     stage.say(f"Deploy libvirt to two nodes. {WORKERS[1]} cannot pull the image.")
     lab.kubelet.misbehave(WORKERS[1], "pull")
-    stage.apply(_MANIFEST)
+    stage.apply(manifest(VINO, _NAME, _SPEC))
     status = follow(lambda s: s.get("readyNodes") == 1 and "ImagePullBackOff" in s["message"])
     stage.check(WORKERS[1] in status["message"], "status names the node, the pod and the cause")
 
