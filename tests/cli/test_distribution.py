@@ -6,13 +6,12 @@ import shutil
 import site
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.support.files import ROOT
 from wherry_lab.programs import install
 
-ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.slow
 
 

@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from temporalio.client import Client
 
+from tests.support.files import ROOT
 from tests.support.migrations import pool
 from tests.support.vino import node_pool
 from tests.support.waiting import soon
@@ -16,7 +16,7 @@ from wherry.client import FLOWS, RunFailed, Wherry, WherryError
 
 __all__ = ["pool"]
 
-PAGE = (Path(__file__).parents[2] / "docs/client.md").read_text()
+PAGE = (ROOT / "docs/client.md").read_text()
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def examples(language, site, vm):
 
 def run_in(lab, command, **options):
     path = f"{lab.directory / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | lab.env | {"PATH": path, "PYTHONPATH": str(Path(__file__).parents[2])}
+    env = os.environ | lab.env | {"PATH": path, "PYTHONPATH": str(ROOT)}
     return subprocess.run(command, env=env, capture_output=True, text=True, check=False, **options)
 
 

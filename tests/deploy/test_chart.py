@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from starter.main import enabled_lifecycles, enabled_routes
+from tests.support.files import ROOT
 from tests.support.runs import wherry
 from wherry.lifecycles import LIFECYCLES, rbac
 from wherry.settings import Settings
@@ -17,7 +18,7 @@ from wherry_lab.kinds import NAMESPACE, POD
 from wherry_lab.lab import Lab
 from wherry_lab.programs import install
 
-CHART = Path(__file__).parents[2] / "deploy/wherry"
+CHART = ROOT / "deploy/wherry"
 REQUIRED = ("--set", "image.repository=example.com/wherry,temporal.address=temporal.example:7233")
 ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in LIFECYCLES))
 

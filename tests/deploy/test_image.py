@@ -5,11 +5,11 @@ import shutil
 import site
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.support.files import ROOT
+
 LOAD_ALL = """
 import importlib.util, sys
 sys.modules["rattler"] = None

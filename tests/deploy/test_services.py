@@ -5,29 +5,24 @@ import re
 import signal
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 import requests
 import yaml
 
+from tests.support.files import ROOT
+from tests.support.runs import http_get, metrics, port_of
 from tests.support.waiting import eventually
 from wherry_lab.base import free_port
 from wherry_lab.guest import MIB
 from wherry_lab.programs import install
 
-ALERTS = Path(__file__).parents[2] / "deploy/wherry/alerts.yaml"
+ALERTS = ROOT / "deploy/wherry/alerts.yaml"
 SERVICES = ("worker", "starter")
 
 
-def fetch(lab, service, port, path):
-    return get(lab.process(service).recipe[1][f"WHERRY_{port}_PORT"], path)
-
-
-def get(port, path):
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.get(f"http://127.0.0.1:{port}{path}", timeout=30)
+def probe(lab, service, path):
+    return http_get(port_of(lab, service, "HEALTH"), path)
 
 
 def total(text, name, *labels):
@@ -42,13 +37,13 @@ def lines(lab, service):
 
 def test_a_good_and_a_refused_import_show_in_metrics_and_logs(site):
     lab = site.lab
-    before = fetch(lab, "worker", "METRICS", "/metrics").text
+    before = metrics(lab)
     good, bad = site.start(site.vm()), site.start(site.vm(), virtualMachineName="absent")
     good.succeeds()
     bad.ends()
 
     def grew(name, *labels):
-        now = fetch(lab, "worker", "METRICS", "/metrics").text
+        now = metrics(lab)
         return total(now, name, *labels) - total(before, name, *labels)
 
     imports = 'workflow_type="ImportVirtualMachine"'
@@ -62,7 +57,7 @@ def test_a_good_and_a_refused_import_show_in_metrics_and_logs(site):
 
     site.start(site.vm(cut=[0])).succeeds()
     for name in set(re.findall(r"wherry_\w+", ALERTS.read_text())):
-        assert total(fetch(lab, "worker", "METRICS", "/metrics").text, name), name
+        assert total(metrics(lab), name), name
 
     named = f"VirtualMachineImport {site.namespace}/{good.name}", good.status["workflowId"]
     for service in SERVICES:
@@ -72,19 +67,19 @@ def test_a_good_and_a_refused_import_show_in_metrics_and_logs(site):
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_working_service_is_alive_and_ready(lab, service):
     for path in ("/healthz", "/readyz"):
-        eventually(lambda path=path: fetch(lab, service, "HEALTH", path).ok)
+        eventually(lambda path=path: probe(lab, service, path).ok)
 
 
 @pytest.mark.slow
 def test_an_outage_makes_them_unready_but_not_dead(lab):
     lab.process("temporal").kill()
     for service in SERVICES:
-        answer = fetch(lab, service, "HEALTH", "/readyz")
+        answer = probe(lab, service, "/readyz")
         assert (answer.status_code, answer.text) == (503, "Temporal does not answer\n")
-        assert fetch(lab, service, "HEALTH", "/healthz").ok
+        assert probe(lab, service, "/healthz").ok
     lab.start("temporal")
     for service in SERVICES:
-        eventually(lambda service=service: fetch(lab, service, "HEALTH", "/readyz").ok)
+        eventually(lambda service=service: probe(lab, service, "/readyz").ok)
 
 
 @pytest.mark.slow
@@ -102,7 +97,7 @@ def test_sigterm_stops_both_cleanly_and_rolls_nothing_back(site):
 
 @pytest.mark.slow
 def test_prometheus_scrapes_the_worker_and_alerts_on_a_first_failure(site, tmp_path):
-    worker = f"127.0.0.1:{site.lab.process('worker').recipe[1]['WHERRY_METRICS_PORT']}"
+    worker = f"127.0.0.1:{port_of(site.lab, 'worker', 'METRICS')}"
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": [str(ALERTS)],
@@ -114,7 +109,7 @@ def test_prometheus_scrapes_the_worker_and_alerts_on_a_first_failure(site, tmp_p
 
     def alerts():
         with suppress(requests.RequestException):
-            (group,) = get(port, "/api/v1/rules").json()["data"]["groups"]
+            (group,) = http_get(port, "/api/v1/rules").json()["data"]["groups"]
             assert {rule["health"] for rule in group["rules"]} == {"ok"}
             states = {rule["name"]: rule["state"] for rule in group["rules"]}
             assert states["WherryRunFailed"] == states["WherryObjectStalled"] == "firing"

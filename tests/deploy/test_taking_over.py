@@ -3,9 +3,12 @@
 import pytest
 
 from tests.support.machines import NutanixMachine, ProxmoxMachine, unique
-from tests.support.migrations import VIRTINK_VM, pool  # noqa: F401
+from tests.support.migrations import pool
 from tests.support.waiting import eventually
-from wherry_lab.kinds import IMPORT, VM
+from wherry_lab.kinds import VM
+from wherry_lab.parts.virtink.kinds import VIRTINK_VM
+
+__all__ = ["pool"]
 
 pytestmark = pytest.mark.slow
 
@@ -14,9 +17,8 @@ WRANGLER = "wrangler.cattle.io/virtualmachine-import-controller"
 
 def left_import(site, phase, **traits):
     one = site.start(site.vm(**traits))
-    site.api.patch(IMPORT, site.namespace, one.name, {"metadata": {"finalizers": [WRANGLER]}})
-    site.api.patch(IMPORT, site.namespace, one.name, {"status": {"importStatus": phase}}, "status")
-    return one
+    one.patch(metadata={"finalizers": [WRANGLER]})
+    return one.patch("status", status={"importStatus": phase})
 
 
 def test_harvesters_imports(site):
@@ -57,10 +59,10 @@ def test_kubemoxs_machines(lab):
     deleted.delete()
     lab.start("starter")
 
-    deleted.gone()
+    deleted.is_gone()
     assert not deleted.guests()
     assert kept.ready().guest["vmid"] == before
-    kept.delete().gone()
+    kept.delete().is_gone()
 
 
 def test_openshifts_machines(lab):
@@ -77,19 +79,17 @@ def test_openshifts_machines(lab):
     deleted.delete()
     lab.start("starter")
 
-    deleted.gone()
+    deleted.is_gone()
     assert not deleted.vms()
     eventually(lambda: kept.condition("InstanceExists").get("status") == "True")
     assert kept.vm["extId"] == before
-    kept.delete().gone()
+    kept.delete().is_gone()
 
 
-def test_virtinks_finished_migration_and_leaked_lock(pool):  # noqa: F811
+def test_virtinks_finished_migration_and_leaked_lock(pool):
     pool.add_vms("done", "locked")
     pool.lab.process("starter").kill()
-    done = pool.vmm("done")
-    finished = {"status": {"phase": "Succeeded"}}
-    pool.api.patch(done.resource, pool.namespace, done.name, finished, "status")
+    pool.vmm("done").patch("status", status={"phase": "Succeeded"})
     leaked = {"uid": "0b0e5c3e-5b0c-4f0e-9a55-1d6f4c1c7a10", "phase": "Failed"}
     pool.api.patch(
         VIRTINK_VM, pool.namespace, "locked", {"status": {"migration": leaked}}, "status"

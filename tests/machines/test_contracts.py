@@ -3,11 +3,10 @@
 import json
 
 import pytest
-import yaml
 
 from tests.machines.schemas import NutanixApi, ProxmoxApi
 from tests.support.machines import NutanixMachine, ProxmoxMachine, guest_spec, nutanix_spec
-from tests.support.needs import need_upstream
+from tests.support.needs import need_upstream, upstream_documents
 from wherry.errors import Permanent
 from wherry.hypervisors.nutanix import vms
 from wherry.hypervisors.nutanix.catalog import Catalog
@@ -19,10 +18,6 @@ from wherry.resources.crds import all_crds
 from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec
 from wherry.resources.proxmox import GuestSpec
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
-
-
-def documents(path):
-    return list(filter(None, yaml.safe_load_all(need_upstream(f"machines/{path}").read_text())))
 
 
 class Recording:
@@ -50,13 +45,14 @@ def test_proxmox_traffic_fits_the_schemas_of_both_releases(lab):
     ]
     machines[0].ready().patch(spec={"template": {"cores": 3}})
     for machine in machines:
-        machine.ready().delete().gone()
+        machine.ready().delete().is_gone()
     exchanges = lab.proxmox.exchanges()
     ends = {exchange["path"].rpartition("/")[2] for exchange in exchanges}
     assert {"qemu", "clone", "resize", "pending", "reboot", "shutdown", "tasks"} <= ends
     samples = {(e["method"], e["path"], *e["params"]): e for e in exchanges[-600:]}
     for api in apis:
         assert [(e["path"], bad) for e in samples.values() if (bad := api.check(**e))] == []
+        # The check can fail: a clone takes no tags.
         assert api.check("POST", "nodes/a/qemu/100/clone", {"newid": "101", "tags": "a"}, "UPID")
 
 
@@ -73,7 +69,7 @@ def test_nutanix_traffic_fits_its_schemas(lab):
         NutanixMachine(lab, bootType="SecureBoot", dataDisks=disks, gpus=gpus),
     ]
     for machine, phase in zip(machines, ("Running", "Provisioned"), strict=True):
-        machine.reaches(phase).delete().gone()
+        machine.ready(phase).delete().is_gone()
     entities = {
         "vms": vm,
         "images": "vmm.v4.0.content.Image",
@@ -93,6 +89,7 @@ def test_nutanix_traffic_fits_its_schemas(lab):
             assert api.check(entity, value) == []
             checked.add((method, entity))
     assert {("POST", vm), ("GET", vm), ("GET", entities["physical-gpu-profiles"])} <= checked
+    # The check can fail.
     assert api.check(vm, {"project": {}})
     assert api.check(vm, {"bootConfig": {"$objectType": "vmm.v4.ahv.config.Uefi"}})
 
@@ -124,12 +121,8 @@ async def test_the_nutanix_adapter_reads_recorded_replies():
     session = Recording("nutanix/recorded-v4")
     listed = [vms.as_vm(row) for row in await session.all(vms.VMS)]
     first = listed[0]
-    assert (first.name, first.state, first.cpus, first.memory_mib) == (
-        "PC-NameOption-1",
-        "running",
-        4,
-        18432,
-    )
+    assert (first.name, first.state) == ("PC-NameOption-1", "running")
+    assert (first.cpus, first.memory_mib) == (4, 18432)
     assert {vm.state for vm in listed} == {"running", "stopped"}
     assert any(vm.addresses for vm in listed)
     assert await Catalog(session).names(first.location) == ("Unnamed", "Acme")
@@ -137,15 +130,15 @@ async def test_the_nutanix_adapter_reads_recorded_replies():
 
 @pytest.mark.parametrize("release", ["samples", "samples-v0.1.0"])
 def test_kubemox_samples_are_accepted(lab, release):
+    options = {"dryRun": "All", "fieldValidation": "Strict"}
     for name in ("virtualmachineclone", "virtualmachinescratch"):
-        for manifest in documents(f"proxmox/{release}/{name}.yaml"):
-            options = {"dryRun": "All", "fieldValidation": "Strict"}
+        for manifest in upstream_documents(f"machines/proxmox/{release}/{name}.yaml"):
             stored = lab.api.call("POST", PROXMOX_VM.path(), manifest, **options)
             spec = parse(GuestSpec, stored["spec"], name)
             keys = plan(spec, {}, owner="me", tag="kubemox", password=None).write
             assert {"scsi0", "net0"} <= keys.keys()
             assert (keys["cores"], keys["memory"]) == ("2", "4096")
-    (connection,) = documents("proxmox/samples/proxmoxconnection.yaml")
+    (connection,) = upstream_documents("machines/proxmox/samples/proxmoxconnection.yaml")
     lab.api.call("POST", CONNECTION.path(), connection, **options)
 
 
@@ -160,7 +153,7 @@ def test_our_crds_have_every_field_of_kubemox(plural):
         root = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         return {field for field in fields(root) if field.startswith((".spec", ".status"))}
 
-    (theirs,) = documents(f"proxmox/crds/proxmox.alperen.cloud_{plural}.yaml")
+    (theirs,) = upstream_documents(f"machines/proxmox/crds/proxmox.alperen.cloud_{plural}.yaml")
     (ours,) = [crd for crd in all_crds() if crd["metadata"]["name"] == theirs["metadata"]["name"]]
     # These two take a list or an object, so the schema leaves them open.
     open_ended = (".spec.vmSpec.disk.", ".spec.vmSpec.network.")
@@ -169,7 +162,7 @@ def test_our_crds_have_every_field_of_kubemox(plural):
 
 
 def test_the_openshift_sample_is_ours_and_its_gaps_are_named():
-    (machine,) = documents("nutanix/samples/master-machine.yaml")
+    (machine,) = upstream_documents("machines/nutanix/samples/master-machine.yaml")
     assert is_unsettled(machine)
     with pytest.raises(Permanent, match="image: Field required"):
         parse(NutanixConfig, provider_spec(machine), "providerSpec")

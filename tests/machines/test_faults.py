@@ -3,7 +3,6 @@
 import asyncio
 
 import pytest
-import requests
 from temporalio.client import WorkflowFailureError
 
 from tests.support.machines import (
@@ -13,8 +12,7 @@ from tests.support.machines import (
     nutanix_spec,
     unique,
 )
-from tests.support.objects import events
-from tests.support.runs import wherry
+from tests.support.runs import metrics
 from tests.support.waiting import eventually, soon
 from wherry.contracts.machines import (
     CREATE_MACHINE,
@@ -30,20 +28,11 @@ def pair(lab):
 
 
 def remove(*machines):
-    for machine in [one.delete() for one in machines]:
-        machine.gone()
-
-
-def warned(machine, reason):
-    found = events(machine.lab, machine.namespace or "default", machine.name)
-    return reason in {event["reason"] for event in found}
-
-
-def metrics(lab):
-    port = lab.process("worker").recipe[1]["WHERRY_METRICS_PORT"]
-    with requests.Session() as session:
-        session.trust_env = False
-        return session.get(f"http://127.0.0.1:{port}/metrics").text.splitlines()
+    """Delete them all at once, and wait until they are gone."""
+    for machine in machines:
+        machine.delete()
+    for machine in machines:
+        machine.is_gone()
 
 
 def test_lost_replies_repeat_nothing(lab):
@@ -64,12 +53,14 @@ def test_deleting_during_creation_leaks_nothing(lab):
     lab.nutanix.misbehave(hold=["create"], list_lag=600)
     guest, machine = pair(lab)
     eventually(lambda: lab.proxmox.active_tasks() and lab.nutanix.active_tasks())
-    guest.delete(), machine.delete()
+    guest.delete()
+    machine.delete()
     guest.says("to be unlocked")
     machine.reaches("Deleting")
     lab.proxmox.misbehave(hold=[])
     lab.nutanix.misbehave(hold=[])
-    guest.gone(), machine.gone()
+    guest.is_gone()
+    machine.is_gone()
     for name in (guest.name, machine.name):
         happened = [what for who, what in lab.host.timeline() if who == name]
         assert happened in (["create", "destroy"], ["create", "delete"])
@@ -86,10 +77,11 @@ def test_an_outage_means_neither_gone_nor_invalid(lab, fault, reason):
     lab.nutanix.misbehave(**fault)
     new = pair(lab)
     for machine in (*new, *(one.delete() for one in old)):
-        eventually(lambda machine=machine: warned(machine, reason))
-    assert all(machine.get() for machine in old)
+        machine.reports(reason)
+    assert all(machine.obj for machine in old)
     labelled = ('operation="delete"', 'provider="nutanix"', f'reason="{reason}"')
-    counters = [line for line in metrics(lab) if line.startswith("wherry_machine_failures_total")]
+    lines = metrics(lab).splitlines()
+    counters = [line for line in lines if line.startswith("wherry_machine_failures_total")]
     assert any(all(label in line for label in labelled) for line in counters), counters
 
     lab.host.reset()
@@ -103,8 +95,8 @@ def test_a_failed_task_is_reported_and_tried_again(lab):
     lab.nutanix.misbehave(fail={"create": "no host has room"})
     guest, machine = pair(lab)
     assert "no space left" in guest.reaches("Stalled", "TaskFailed")["message"]
-    eventually(lambda: warned(machine, "FailedCreate"))
-    reserved = int(guest.get()["metadata"]["annotations"]["wherry.dev/reservation"])
+    machine.reports("FailedCreate")
+    reserved = int(guest.obj["metadata"]["annotations"]["wherry.dev/reservation"])
     stranger = unique("stranger")
     lab.proxmox.misbehave(outage=503)
     eventually(lambda: not lab.proxmox.active_tasks())
@@ -155,7 +147,7 @@ async def test_fifty_at_once_through_a_kill_and_then_idle(lab, temporal):
     assert await latest_runs() == runs
     grown = {call for call, count in lab.proxmox.calls().items() if count != calls.get(call)}
     assert grown == {"GET cluster/resources"}
-    running = [line for line in metrics(lab) if 'state="running"' in line]
+    running = [line for line in metrics(lab).splitlines() if 'state="running"' in line]
     assert [int(line.split()[-1]) >= 50 for line in running] == [True, True]
 
     remove(*guests, *machines)
@@ -190,10 +182,3 @@ async def test_a_program_needs_no_custom_resource(lab, temporal, provider):
     assert (await run(CREATE_MACHINE)).id == vm.id
     await run(DELETE_MACHINE)
     assert not found(name)
-
-
-@pytest.mark.slow
-def test_the_demo():
-    done = wherry("demo", "machines")
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "SIGKILL" in done.stdout

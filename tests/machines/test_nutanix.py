@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from tests.support.machines import NutanixMachine, Tracked, example, unique
-from tests.support.objects import conditions, events
+from tests.support.files import example
+from tests.support.machines import Machine, NutanixMachine, unique
 from tests.support.waiting import eventually
 from wherry_lab.api import Resource
 from wherry_lab.base import dig
@@ -24,8 +24,7 @@ def named(name):
 
 
 def said(machine, words):
-    found = events(machine.lab, machine.namespace, machine.name)
-    return any(words in f"{event['reason']} {event['message']}" for event in found)
+    return any(words in f"{event['reason']} {event['message']}" for event in machine.events())
 
 
 @pytest.fixture
@@ -35,9 +34,9 @@ def home(lab, namespace):
 
 
 def test_the_example_becomes_a_linked_node(lab):
-    machine = Tracked(lab, MACHINE, example("nutanix-machine.yaml"))
-    eventually(lambda: dig(machine.get(), "status", "phase") == "Running")
-    obj, (vm,) = machine.get(), lab.nutanix.vms(machine.name)
+    machine = Machine(lab, MACHINE, example("nutanix-machine.yaml"))
+    machine.reaches("Running")
+    obj, (vm,) = machine.obj, lab.nutanix.vms(machine.name)
     node = lab.api.get(NODE, None, machine.name)
 
     assert obj["spec"]["providerID"] == node["spec"]["providerID"] == f"nutanix://{vm['extId']}"
@@ -57,7 +56,7 @@ def test_the_example_becomes_a_linked_node(lab):
     assert ignition["kernelArguments"] == {"shouldExist": ["quiet"]}
     assert ignition["storage"]["files"][0]["contents"]["source"] == f"data:,{machine.name}"
 
-    machine.delete().gone()
+    machine.delete().is_gone()
     assert not lab.nutanix.vms(machine.name)
     assert lab.api.get(NODE, None, machine.name) is None
 
@@ -90,13 +89,13 @@ def test_every_field_reaches_the_vm(lab, home):
     assert len(full.status["addresses"]) == 3, "both NICs report one address"
     subnet = placed.ready().vm["nics"][0]["networkInfo"]["subnet"]["extId"]
     assert subnet == ext_id("Rack 2/machines")
-    assert placed.get()["metadata"]["labels"][f"{PREFIX}zone"] == "Rack-2"
+    assert placed.obj["metadata"]["labels"][f"{PREFIX}zone"] == "Rack-2"
 
     placed.patch(spec={"providerSpec": {"value": {"failureDomain": {"name": "gone"}}}})
     eventually(lambda: said(placed, "SpecChangeIgnored"))
     lab.api.delete(SECRET, home, "nutanix-credentials")
     for machine in (full.delete(), placed.delete()):
-        machine.gone()
+        machine.is_gone()
         assert not machine.vms()
 
 
@@ -114,14 +113,14 @@ def test_what_cannot_be_made_fails_with_its_cause_and_others_are_left_alone(lab,
     greedy = NutanixMachine(lab, home, gpus=[T4, T4])
     failed = {words: NutanixMachine(lab, home, **changes) for words, changes in cases.items()}
     for words, machine in failed.items():
-        status = machine.reaches("Failed").status
+        status = machine.reaches("Failed")
         assert words in status["errorMessage"]
         assert status["errorReason"] == "InvalidConfiguration"
     eventually(lambda: said(greedy, "too few unused GPUs"))
-    assert "finalizers" not in aws.get()["metadata"]
+    assert "finalizers" not in aws.obj["metadata"]
     assert not aws.status
     for machine in [one.delete() for one in (aws, greedy, *failed.values())]:
-        machine.gone()
+        machine.is_gone()
         assert not machine.vms()
 
 
@@ -129,7 +128,7 @@ def test_deletion_waits_for_hooks_budgets_and_volumes_in_turn(lab, home):
     hook = [{"name": "backup", "owner": "storage-team"}]
     taint = {"key": "only-for", "value": home, "effect": "NoSchedule"}
     spec = {"lifecycleHooks": {"preDrain": hook, "preTerminate": hook}, "taints": [taint]}
-    machine = NutanixMachine(lab, home, spec=spec, joins=True).reaches("Running")
+    machine = NutanixMachine(lab, home, spec=spec, joins=True).ready("Running")
     pod = {"nodeName": machine.name, "containers": [{"name": "app", "image": "app"}]}
     meta = {"namespace": home, "name": "app", "labels": {"app": "app"}}
     eventually(lambda: lab.api.create(POD, {"metadata": meta, "spec": pod}))
@@ -161,7 +160,7 @@ def test_deletion_waits_for_hooks_budgets_and_volumes_in_turn(lab, home):
     assert machine.vm["powerState"] == "ON"
 
     lab.api.patch(NODE, None, machine.name, {"status": {"volumesAttached": None}}, "status")
-    machine.gone()
+    machine.is_gone()
     assert (machine.vms(), node()) == ([], None)
 
 
@@ -175,18 +174,19 @@ def test_vms_are_known_by_id_and_a_missing_one_is_never_made_again(lab, home):
     assert own_id != namesake
     assert adopted.ready().vm["extId"] == old_id
     copied = NutanixMachine(lab, home, spec={"providerID": f"nutanix://{old_id}"})
-    copied.reaches("Failed").delete().gone()
+    copied.reaches("Failed")
+    copied.delete().is_gone()
 
     lab.nutanix.tamper(old_id, on=False)
     lab.nutanix.remove_vms(own_id)
-    assert twin.reaches("Failed").status["errorMessage"] == "can't find created instance"
-    assert conditions(twin.get())["InstanceExists"]["reason"] == "InstanceMissing"
+    assert twin.reaches("Failed")["errorMessage"] == "can't find created instance"
+    assert twin.condition("InstanceExists")["reason"] == "InstanceMissing"
     eventually(lambda: said(adopted, f"ExternalDrift VM {old_id} is stopped"))
-    eventually(lambda: "OFF" in adopted.get()["metadata"]["annotations"].values())
+    eventually(lambda: "OFF" in adopted.obj["metadata"]["annotations"].values())
     assert adopted.vm["powerState"] == "OFF"
 
     for machine in (adopted.delete(), twin.delete()):
-        machine.gone()
+        machine.is_gone()
     assert (adopted.vms(), twin.vm["extId"]) == ([], namesake)
     lab.nutanix.remove_vms(namesake, *crowd)
 
@@ -195,11 +195,11 @@ def test_a_copied_reservation_does_not_lead_to_the_originals_vm(lab, home):
     original = NutanixMachine(lab, home).ready()
     vm_id = original.vm["extId"]
     lab.nutanix.tamper(vm_id, on=False)
-    copy = NutanixMachine(lab, home, notes=original.get()["metadata"]["annotations"]).ready()
+    copy = NutanixMachine(lab, home, annotations=original.obj["metadata"]["annotations"]).ready()
     assert copy.vm["extId"] != vm_id
-    copy.delete().gone()
+    copy.delete().is_gone()
     assert original.vm["powerState"] == "OFF"
-    original.delete().gone()
+    original.delete().is_gone()
 
 
 @pytest.mark.slow
@@ -220,9 +220,9 @@ def test_control_planes_drain_in_turn_and_a_dead_node_holds_nothing_up(lab, home
     lab.api.patch(NODE, None, first.name, {"status": dead}, "status")
     long_ago = {"status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     passed = [{"type": type_} | long_ago for type_ in ("Drained", "Terminable")]
-    first.patch("status", status={"conditions": passed}).delete().gone()
+    first.patch("status", status={"conditions": passed}).delete().is_gone()
     assert said(first, "DetachTimedOut")
-    second.gone()
+    second.is_gone()
     assert (first.vms(), second.vms()) == ([], [])
 
 
@@ -233,4 +233,4 @@ def test_nothing_is_made_while_cluster_api_is_authoritative(lab, home):
     for named_api in ("Migrating", "MachineAPI"):
         machine.patch("status", status={"authoritativeAPI": named_api})
     assert machine.ready().condition("Paused")["reason"] == "AuthoritativeAPIMachineAPI"
-    machine.delete().gone()
+    machine.delete().is_gone()

@@ -1,9 +1,8 @@
 """Manifests and CRDs from before today's shapes."""
 
 import pytest
-import yaml
 
-from tests.support.needs import need_upstream
+from tests.support.needs import upstream_documents
 from tests.support.objects import holds
 from tests.support.waiting import eventually
 from wherry.resources.base import parse
@@ -18,14 +17,11 @@ from wherry_lab.parts.proxmox.part import PROXMOX_VM
 NAMESPACED = Resource(PROXMOX_VM.api_version, PROXMOX_VM.kind, PROXMOX_VM.plural)
 
 
-def upstream(path):
-    return next(filter(None, yaml.safe_load_all(need_upstream(path).read_text())))
-
-
 @pytest.mark.slow
 def test_the_first_kubemox_crd_and_its_environment():
-    crd = upstream("machines/proxmox/crds-v0.1.0/proxmox.alperen.cloud_virtualmachines.yaml")
-    manifest = upstream("machines/proxmox/samples-v0.1.0/virtualmachinescratch.yaml")
+    folder = "machines/proxmox"
+    crd = upstream_documents(f"{folder}/crds-v0.1.0/proxmox.alperen.cloud_virtualmachines.yaml")[0]
+    manifest = upstream_documents(f"{folder}/samples-v0.1.0/virtualmachinescratch.yaml")[0]
     name = manifest["metadata"]["name"]
     manifest["metadata"]["namespace"] = "default"
     # The empty struct is what that release's controller wrote back.

@@ -4,9 +4,10 @@ from urllib.parse import unquote
 
 import pytest
 
-from tests.support.machines import EXAMPLES, ProxmoxMachine, example, unique
+from tests.support.files import EXAMPLES, example
+from tests.support.machines import ProxmoxMachine, unique
 from tests.support.objects import conditions, events, holds
-from tests.support.runs import on_run
+from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
 from wherry_lab.kinds import SECRET
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
@@ -39,13 +40,10 @@ def test_the_example_is_configured_first_started_once_and_shut_down_before_it_go
 
     lab.kubectl("delete", "-f", str(EXAMPLES / "proxmox-vm.yaml"), "--timeout=120s")
     assert not lab.proxmox.guests(name)
-    assert [what for who, what in lab.host.timeline() if who == name][-2:] == [
-        "shutdown",
-        "destroy",
-    ]
-    assert {"Creating", "Created", "Deleting"} <= {
-        e["reason"] for e in events(lab, "default", name)
-    }
+    happened = [what for who, what in lab.host.timeline() if who == name]
+    assert happened[-2:] == ["shutdown", "destroy"]
+    reasons = {event["reason"] for event in events(lab, "default", name)}
+    assert {"Creating", "Created", "Deleting"} <= reasons
 
 
 def test_a_guest_from_scratch_gets_its_cloud_init(lab, namespace):
@@ -83,20 +81,19 @@ def test_a_guest_from_scratch_gets_its_cloud_init(lab, namespace):
 
     vm.patch(spec={"deletionProtection": True}).ready()
     assert vm.guest["history"] == ["create", "start"], "a second pass must change nothing"
-    vm.delete().gone()
+    vm.delete().is_gone()
     assert vm.guest["status"] == "running"
 
 
 def test_a_password_in_the_spec_stays_out_of_history_and_is_written_only_when_it_changes(lab):
     vm = ProxmoxMachine(lab, template={"cloudInitConfig": {"password": "first-word"}}).ready()
-    history = on_run(lab, vm.workflow_id, lambda run: run.fetch_history())
-    stored = b"".join(event.SerializeToString() for event in history.events)
+    stored = history_bytes(lab, vm.workflow_id)
     assert vm.uid.encode() in stored
     assert b"first-word" not in stored
     vm.patch(spec={"template": {"cloudInitConfig": {"password": "second-word"}}}).ready()
     assert vm.guest["config"]["cipassword"] == "second-word"
     assert vm.guest["history"] == ["create", "configure", "start", "configure"]
-    vm.delete().gone()
+    vm.delete().is_gone()
 
 
 def test_updates_change_only_what_differs(lab):
@@ -119,17 +116,14 @@ def test_updates_change_only_what_differs(lab):
     after = vm.guest
     assert (after["config"]["memory"], after["config"]["sockets"]) == ("2048", "2")
     assert "hostpci0" not in after["config"]
-    assert (after["status"], after["pending"], after["history"].count("start")) == (
-        "running",
-        {},
-        2,
-    )
+    assert (after["status"], after["pending"]) == ("running", {})
+    assert after["history"].count("start") == 2
 
     vm.patch(spec={"template": {"memory": 4096, "disk": [disk("scsi2", 1)]}})
     assert "scsi2 has 2.0 GiB" in vm.reaches("Stalled", "ShrinkRefused")["message"]
     assert vm.guest == after
-    assert holds(vm.get(), "Available")
-    vm.delete().gone()
+    assert holds(vm.obj, "Available")
+    vm.delete().is_gone()
 
 
 def test_a_moved_guest_is_followed_and_drift_is_undone(lab):
@@ -139,7 +133,7 @@ def test_a_moved_guest_is_followed_and_drift_is_undone(lab):
     ]
     ids = [vm.ready().qemu["id"] for vm in machines]
     assert manual.guest["status"] == "stopped"
-    assert not holds(manual.get(), "Available")
+    assert not holds(manual.obj, "Available")
     lab.proxmox.tamper(ids[0], node="pve3")
     lab.proxmox.tamper(ids[1], power="stop")
     lab.proxmox.tamper(ids[2], config={"memory": "512"})
@@ -150,15 +144,15 @@ def test_a_moved_guest_is_followed_and_drift_is_undone(lab):
     eventually(lambda: stopped.guest["status"] == "running")
     eventually(lambda: resized.guest["config"]["memory"] == "2048")
     eventually(lambda: lost.guest["status"] == "running")
-    eventually(lambda: holds(manual.get(), "Available"))
-    assert "ExternalDrift" in {event["reason"] for event in events(lab, "default", stopped.name)}
+    eventually(lambda: holds(manual.obj, "Available"))
+    assert "ExternalDrift" in stopped.reasons()
     moved.patch(spec={"nodeName": "pve2", "name": f"{moved.name}-renamed"}).ready()
     assert not moved.guests()
     moved.guest_name += "-renamed"
     assert (moved.guest["vmid"], moved.guest["node"]) == (ids[0], "pve3")
     assert moved.guest["history"].count("start") == 1
     for vm in [vm.delete() for vm in machines]:
-        vm.gone()
+        vm.is_gone()
         assert not vm.guests()
 
 
@@ -174,7 +168,7 @@ def test_a_namesake_and_the_heir_of_an_id_are_never_touched(lab):
     lab.proxmox.add_guest(name, vmid=vmid)
     vm.delete()
     lab.proxmox.misbehave(outage=0)
-    vm.gone()
+    vm.is_gone()
     assert [(g["status"], g["history"]) for g in vm.guests()] == [("running", [])] * 2
 
 
@@ -192,7 +186,7 @@ def test_a_guest_of_kubemox_is_adopted_by_its_recorded_id(lab, tags):
         assert vm.guest["history"] == ["configure"]
     else:
         vm.reaches("Stalled", "OwnershipUnclear")
-    vm.delete().gone()
+    vm.delete().is_gone()
     assert [guest["history"] for guest in vm.guests()] == ([] if tags == "kubemox" else [[]])
 
 
@@ -210,7 +204,7 @@ def test_modes_hold_back_what_they_should_and_never_strand_an_object(lab):
         vm.ready()
     vm.says("would set memory")
     vm.patch(metadata={"annotations": {MODE: "Dryrun"}}).reaches("Stalled", "InvalidSpec")
-    vm.delete().gone()
+    vm.delete().is_gone()
     assert vm.guest == made
 
 
@@ -230,6 +224,6 @@ def test_a_connection_with_a_token_outlives_its_machines(lab):
 
     lab.api.delete(CONNECTION, None, name)
     eventually(lambda: vm.name in status()["message"])
-    vm.delete().gone()
+    vm.delete().is_gone()
     assert not vm.guests()
     eventually(lambda: lab.api.get(CONNECTION, None, name) is None)

@@ -4,7 +4,6 @@ import pytest
 
 from tests.support.migrations import UNMIGRATABLE
 from tests.support.objects import holds
-from tests.support.runs import on_run
 from tests.support.waiting import eventually
 from wherry.contracts.migrations import EVACUATE_NODE, EvacuationResult
 from wherry_lab.base import dig
@@ -36,7 +35,7 @@ def test_what_can_move_moves_and_the_rest_is_named_and_left_running(pool):
     assert "pinned (NotMigratable)" in status["message"]
     assert "broken (TargetFailed)" in status["message"]
     assert status["progress"] == "2/4"
-    assert holds(request.get(), "Stalled") and pool.is_cordoned(pool.nodes[0])
+    assert holds(request.obj, "Stalled") and pool.is_cordoned(pool.nodes[0])
     assert [pool.has_moved(name) for name in ("web", "pinned", "broken")] == [True, False, False]
     assert pool.kubevirt_node("db") != pool.nodes[0]
     assert pool.guest("elsewhere")["sends"] == 0
@@ -66,7 +65,7 @@ def test_deleting_it_keeps_a_cordon_that_was_there_before(pool):
     eventually(lambda: pool.lock("vm"))
     request.delete()
 
-    eventually(lambda: request.get() is None)
+    request.is_gone()
     assert pool.is_cordoned(pool.nodes[0])
     assert not pool.has_moved("vm")
 
@@ -103,7 +102,7 @@ def test_thirty_vms_leave_two_nodes_within_the_limits_through_a_kill(pool):
     pool.hold("Running")
     requests = [pool.evacuate(node, maxParallel=5, maxParallelPerNode=3) for node in on]
     eventually(lambda: len(in_phase(pool, names, "Running")) == 5)
-    on_run(pool.lab, requests[0].workflow_id, lambda run: run.terminate())
+    requests[0].terminate()
     pool.lab.kill("worker")
     pool.hold(None)
 
@@ -122,7 +121,7 @@ def test_a_cancel_reaches_the_moves_of_a_terminated_run(pool):
     pool.hold("Scheduling")
     request = pool.evacuate()
     eventually(lambda: len(in_phase(pool, "abc", "Scheduling")) == 2)
-    on_run(pool.lab, request.workflow_id, lambda run: run.terminate())
+    request.terminate()
     request.cancel()
 
     assert set(states(request.ends("Cancelled")).values()) == {"Cancelled"}

@@ -8,7 +8,6 @@ import pytest
 
 from tests.support.migrations import PHASES, TOO_LATE
 from tests.support.objects import events
-from tests.support.runs import on_run
 from tests.support.waiting import eventually, soon
 from wherry.contracts.migrations import MIGRATE_VM
 from wherry_lab.parts.virtink.kinds import VIRTINK_VM
@@ -31,8 +30,29 @@ def let_go(pool, started):
         pool.hold(None, name)
 
 
-def terminate(pool, request):
-    on_run(pool.lab, request.workflow_id, lambda run: run.terminate())
+def progress(request):
+    return request.run(lambda run: run.query("progress"))
+
+
+def recreate(pool, name):
+    pool.api.delete(VIRTINK_VM, pool.namespace, name)
+    eventually(lambda: pool.vm(name) is None)
+    pool.add_vms(name)
+
+
+def reasons(pool, name):
+    return {event["reason"] for event in events(pool.lab, pool.namespace, name)}
+
+
+@contextmanager
+def stopped(lab, name):
+    """SIGSTOP, which is much cheaper than a restart."""
+    pid = lab.process(name).pid
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def test_a_cancel_stops_a_move_only_while_that_is_safe(pool):
@@ -41,7 +61,7 @@ def test_a_cancel_stops_a_move_only_while_that_is_safe(pool):
         request.cancel()
     for name, phase, request in started:
         if phase in TOO_LATE:
-            request.says("Stopping")
+            request.reports("Stopping")
             assert pool.lock(name)["phase"] == phase
         else:
             assert request.ends("Cancelled")["message"].endswith(f"runs on {pool.nodes[0]}")
@@ -63,26 +83,22 @@ def test_deleting_the_request_leaks_no_lock_and_loses_no_guest(pool, ask):
         if phase not in TOO_LATE:
             assert not pool.has_moved(name)
             continue
-        eventually(lambda request=request: progress(pool, request)["reason"] == "Stopping")
+        eventually(lambda request=request: progress(request)["reason"] == "Stopping")
         assert pool.lock(name)["phase"] == phase
     let_go(pool, started)
 
     for name, phase, request in started:
         assert pool.has_moved(name) == (phase in TOO_LATE)
-        eventually(lambda request=request: request.get() is None)
-
-
-def progress(pool, request):
-    return on_run(pool.lab, request.workflow_id, lambda run: run.query("progress"))
+        request.is_gone()
 
 
 def test_a_deadline_never_releases_a_guest_that_was_sent(pool):
     [(name, _, request)] = started = parked(pool, pool.migrate, phases=["Sent"])
     # The run that resumes this one reads the new deadline, which has passed.
-    pool.api.patch(*request.key, {"spec": {"timeoutSeconds": 1}})
-    terminate(pool, request)
+    request.edit(timeoutSeconds=1)
+    request.terminate()
 
-    assert "Sent" in request.says("Overdue")
+    assert "Sent" in request.reports("Overdue")
     assert pool.lock(name)["phase"] == "Sent"
     let_go(pool, started)
     request.ends("Succeeded")
@@ -95,7 +111,7 @@ def test_a_vm_that_crashes_is_not_migrated_again(pool):
         pool.lab.virtink.crash(pool.namespace, name)
     for _, _, request in started:
         request.ends("Failed")
-        assert request.says("VMStopped")
+        assert request.reports("VMStopped")
     let_go(pool, started)
 
     for name, _, _ in started:
@@ -131,7 +147,7 @@ def test_a_move_outlives_its_worker_and_its_run_in_every_phase(pool, victim):
         pool.lab.kill("worker")
     else:
         for _, _, request in started:
-            terminate(pool, request)
+            request.terminate()
     let_go(pool, started)
 
     for name, _, request in started:
@@ -146,7 +162,7 @@ def test_a_vm_replaced_while_no_run_was_open_is_left_alone(pool):
     recreated = parked(pool, pool.vmm, pool.migrate, phases=["Running"])
     pool.lab.process("starter").kill()
     for _, _, request in crashed + recreated:
-        terminate(pool, request)
+        request.terminate()
     for name, _, _ in crashed:
         pool.lab.virtink.crash(pool.namespace, name)
         pool.at_rest(name, restarted=True)
@@ -168,18 +184,12 @@ def test_a_vm_recreated_in_flight_is_left_alone(pool):
     assert not pool.has_moved(name)
 
 
-def recreate(pool, name):
-    pool.api.delete(VIRTINK_VM, pool.namespace, name)
-    eventually(lambda: pool.vm(name) is None)
-    pool.add_vms(name)
-
-
 @pytest.mark.slow
 def test_a_lock_whose_request_and_run_are_both_gone_is_swept(pool):
     started = parked(pool, pool.vmm)
     pool.lab.process("starter").kill()
     for _, _, request in started:
-        terminate(pool, request)
+        request.terminate()
         request.delete()
     pool.lab.start("starter")
     for name, phase, _ in started:
@@ -206,18 +216,3 @@ async def test_the_lock_of_a_programs_terminated_run_is_swept(pool, temporal):
     await run.terminate()
 
     assert await soon(lambda: pool.at_rest("vm")) == pool.nodes[0]
-
-
-def reasons(pool, name):
-    return {event["reason"] for event in events(pool.lab, pool.namespace, name)}
-
-
-@contextmanager
-def stopped(lab, name):
-    """SIGSTOP, which is much cheaper than a restart."""
-    pid = lab.process(name).pid
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)

@@ -5,7 +5,6 @@ import json
 import jsonschema
 
 from tests.support.needs import need_upstream
-from tests.support.runs import on_run
 from tests.support.waiting import eventually
 from wherry_lab.kinds import VMI
 from wherry_lab.parts.kubevirt_migrations import VMIM
@@ -59,7 +58,7 @@ def test_a_cancel_aborts_unless_it_comes_too_late(pool):
     for name in ("early", "sending"):
         requests[name].ends("Cancelled")
         assert pool.kubevirt_node(name) == pool.nodes[0]
-    requests["late"].says("Stopping")
+    requests["late"].reports("Stopping")
     hold(pool, None, "late")
     assert requests["late"].ends("Succeeded")["targetNodeName"] == pool.kubevirt_node("late")
     eventually(lambda: pool.api.list(VMIM, pool.namespace) == [])
@@ -89,7 +88,7 @@ def test_a_terminated_run_finds_its_request_again(pool):
     pool.add_kubevirt_vms("vm")
     hold(pool, "Running", "vm")
     (request := pool.migrate("vm")).reaches("Running")
-    on_run(pool.lab, request.workflow_id, lambda run: run.terminate())
+    request.terminate()
     hold(pool, None, "vm")
 
     assert request.ends("Succeeded")["targetNodeName"] == pool.kubevirt_node("vm")

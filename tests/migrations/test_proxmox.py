@@ -7,7 +7,6 @@ import pytest
 from tests.support.machines import ProxmoxMachine
 from tests.support.migrations import Requests
 from tests.support.needs import need_upstream
-from tests.support.runs import on_run
 from tests.support.waiting import eventually
 
 
@@ -49,16 +48,13 @@ def test_a_guest_moves_and_its_machine_follows_without_fighting(lab, system, mac
 def test_a_cancel_aborts_the_task_even_of_a_terminated_run(lab, system, machine):
     lab.proxmox.misbehave(hold=["qmigrate"])
     (request := system.migrate(machine.name)).reaches("Running")
-    on_run(lab, request.workflow_id, lambda run: run.terminate())
+    request.terminate()
     request.cancel()
 
     request.ends("Cancelled")
     guest = machine.guest
-    assert (guest["node"], guest["status"], guest["config"].get("lock")) == (
-        "pve1",
-        "running",
-        None,
-    )
+    assert (guest["node"], guest["status"]) == ("pve1", "running")
+    assert "lock" not in guest["config"]
 
 
 def test_an_ha_guest_with_a_local_disk_is_followed_through_a_retry(lab, system, machine):
@@ -67,7 +63,7 @@ def test_an_ha_guest_with_a_local_disk_is_followed_through_a_retry(lab, system, 
     request = system.migrate(machine.name)
     assert "HA manager" in request.reaches("Scheduling")["message"]
     lab.proxmox.misbehave(hold=[])
-    assert "migration aborted" in request.says("TransferFailed")
+    assert "migration aborted" in request.reports("TransferFailed")
     lab.proxmox.misbehave(fail={})
 
     status = request.ends("Succeeded")

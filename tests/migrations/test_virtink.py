@@ -1,7 +1,10 @@
 """Moves that nobody interrupts, asked for by either kind."""
 
+from contextlib import closing
+
 import pytest
 
+from tests.support.files import EXAMPLES
 from tests.support.migrations import UNMIGRATABLE, Pool
 from tests.support.needs import need_program
 from tests.support.objects import holds
@@ -13,13 +16,14 @@ from wherry_lab.parts.virtink.kinds import VIRTINK_VM, VMM
 
 
 def test_the_example_moves_the_labs_vm(lab):
+    file = str(EXAMPLES / "virtink-migration.yaml")
     before = lab.api.get(VIRTINK_VM, "default", "counter")["status"]["nodeName"]
-    lab.kubectl("apply", "-f", "examples/virtink-migration.yaml")
+    lab.kubectl("apply", "-f", file)
     eventually(
         lambda: dig(lab.api.get(VMM, "default", "counter"), "status", "phase") == "Succeeded"
     )
     status = lab.api.get(VMM, "default", "counter")["status"]
-    lab.kubectl("delete", "-f", "examples/virtink-migration.yaml")
+    lab.kubectl("delete", "-f", file)
 
     assert status["sourceNodeName"] == before != status["targetNodeName"]
     assert lab.virtink.guest("default", "counter")["nodes"] == [status["targetNodeName"]]
@@ -27,13 +31,12 @@ def test_the_example_moves_the_labs_vm(lab):
 
 def test_a_real_guest_counts_on_through_a_broken_transfer_and_two_moves(lab, namespace):
     need_program("qemu-system-x86_64")
-    pool = Pool(lab, namespace, real=True)
 
     def counts_on():
         before = lab.virtink.serial(namespace, "vm").count("\n")
         return eventually(lambda: lab.virtink.serial(namespace, "vm").count("\n") > before + 2)
 
-    try:
+    with closing(Pool(lab, namespace, real=True)) as pool:
         pool.add_vms("vm")
         counts_on()
         lab.virtink.fail(namespace, "vm", "send")
@@ -44,8 +47,6 @@ def test_a_real_guest_counts_on_through_a_broken_transfer_and_two_moves(lab, nam
         counts_on()
         numbers = [int(line) for line in lab.virtink.serial(namespace, "vm").split("\n")[:-1]]
         assert numbers == list(range(1, len(numbers) + 1))
-    finally:
-        pool.close()
 
 
 def test_virtinks_kind_mirrors_the_lock_and_has_no_finalizer(pool):
@@ -61,7 +62,7 @@ def test_virtinks_kind_mirrors_the_lock_and_has_no_finalizer(pool):
         "sourceNodeName": pool.nodes[0],
         "targetNodeName": lock["targetNodeName"],
     }
-    assert "finalizers" not in request.get()["metadata"]
+    assert "finalizers" not in request.obj["metadata"]
     pool.hold(None)
     request.ends("Succeeded")
     assert pool.at_rest("vm") == lock["targetNodeName"]
@@ -75,7 +76,7 @@ def test_the_same_vm_moves_twice(pool):
 
     assert first["targetNodeName"] == second["sourceNodeName"] != second["targetNodeName"]
     assert (second["backend"], second["reason"]) == ("Virtink", "Migrated")
-    assert holds(request.get(), "Ready")
+    assert holds(request.obj, "Ready")
     assert pool.at_rest("vm") == second["targetNodeName"]
     assert pool.guest("vm")["sends"] == 2
 
@@ -87,7 +88,7 @@ def test_of_migrations_that_race_one_wins_and_the_rest_are_told_why(pool):
     holder = eventually(lambda: pool.lock("vm"))["uid"]
     for loser in (one for one in racers if one.uid != holder):
         loser.ends("Failed")
-        assert holder in loser.says("VMBusy")
+        assert holder in loser.reports("VMBusy")
     pool.hold(None)
 
     next(one for one in racers if one.uid == holder).ends("Succeeded")
@@ -110,7 +111,7 @@ def test_each_refusal_has_a_reason_and_touches_nothing(pool):
 
     for reason, request in refused.items():
         assert request.ends("Failed")["reason"] == reason
-        assert holds(request.get(), "Stalled")
+        assert holds(request.obj, "Stalled")
     assert "container image" in refused["NotMigratable"].status["message"]
     assert not pool.has_moved("vm") and not pool.has_moved("pinned")
     with pytest.raises(ApiError, match="container image"):
@@ -123,11 +124,11 @@ def test_an_unschedulable_target_is_explained_and_given_up(pool):
     theirs = pool.vmm("theirs", annotations={"wherry.dev/timeout-seconds": "2"})
     ours = pool.migrate("ours")
 
-    eventually(lambda: "were unschedulable" in ours.status.get("message", ""))
+    ours.says("were unschedulable")
     ours.cancel()
     ours.ends("Cancelled")
     theirs.ends("Failed")
-    assert "gave up after 2 s" in theirs.says("TimedOut")
+    assert "gave up after 2 s" in theirs.reports("TimedOut")
     assert not pool.has_moved("ours") and not pool.has_moved("theirs")
 
 
@@ -145,7 +146,7 @@ def test_retries_are_bounded_and_virtinks_kind_has_none(pool):
     assert (status["attempts"], status["reason"]) == (2, "TransferFailed")
     assert "connection reset" in status["message"]
     theirs.ends("Failed")
-    assert theirs.says("TargetFailed")
+    assert theirs.reports("TargetFailed")
     assert [pool.has_moved(name) for name in ("once", "always", "theirs")] == [True, False, False]
 
 

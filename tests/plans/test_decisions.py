@@ -3,11 +3,11 @@
 import json
 import re
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.files import ROOT
 from wherry.contracts.plans import Action
 from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
@@ -44,7 +44,7 @@ def situation(states, *, bound=True, cancelled=False, **more):
 
 
 def test_the_manuals_plan_selects_by_name_folder_and_pattern():
-    page = (Path(__file__).parents[2] / "docs/plans.md").read_text()
+    page = (ROOT / "docs/plans.md").read_text()
     spec = parse(PlanSpec, yaml.safe_load(re.search(r"```yaml(.*?)```", page, re.S)[1])["spec"], "")
     listed = inventory(
         *("prod/apps/db-01", "Billing DB", "prod/apps/eu/crm", "prod/apps-old/erp"),

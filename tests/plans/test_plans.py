@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.plans import Plan, wave
 from tests.support.waiting import eventually
-from wherry_lab.kinds import PLAN, VM
+from wherry_lab.kinds import VM
 
 
 def test_a_blocker_stops_all_and_after_a_fix_and_approval_the_waves_run_in_order(site):
@@ -41,7 +41,7 @@ def test_one_failure_rolls_back_a_whole_wave_across_a_terminated_run_and_a_retry
     plan = Plan(site, wave("db", good, bad, allOrNothing=True), wave("app", later))
     plan.import_of(good).says("the hold on")
     plan.import_of(bad).is_held(0)
-    plan.run(lambda run: run.terminate())
+    plan.terminate()
     plan.import_of(bad).run(lambda run: run.cancel())
 
     assert plan.ends("FailureBudgetExceeded")["total"]["failed"] == 2
@@ -83,7 +83,7 @@ def test_pause_and_the_windows_end_stop_further_shutdowns_and_deletion_rolls_bac
 
     plan.edit(gate=None)
     (one := plan.import_of(second)).is_held(0)
-    site.api.delete(PLAN, site.namespace, plan.name)
+    plan.delete()
     eventually(lambda: plan.obj is None and not plan.imports())
     one.assert_rolled_back()
     assert plan.moment(third, "off") is None

@@ -7,12 +7,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.support.files import EXAMPLES
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.errors import Permanent
 from wherry.plans.spreadsheet import Choices, read_sheet
 from wherry.tables import decode, write_table
 
-ESTATE = Path(__file__).parents[2] / "examples/estate.csv"
+ESTATE = EXAMPLES / "estate.csv"
 TEXT = ESTATE.read_text()
 WAVES = [
     {

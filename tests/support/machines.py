@@ -1,22 +1,14 @@
 """Making machines in the lab, and reading what became of them."""
 
-import copy
 import secrets
-from pathlib import Path
 
-import yaml
-
-from tests.support.objects import conditions
+from tests.support.files import example
+from tests.support.objects import assert_holds_now
+from tests.support.tracked import Tracked
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
 from wherry_lab.parts.nutanix.part import MACHINE
 from wherry_lab.parts.proxmox.part import PROXMOX_VM
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def example(name):
-    return yaml.safe_load((EXAMPLES / name).read_text())
 
 
 def unique(stem):
@@ -31,36 +23,12 @@ def guest_spec(name, **changes):
     return {key: value for key, value in spec.items() if value is not None}
 
 
-class Tracked:
-    """A machine's custom resource."""
-
+class Machine(Tracked):
     def __init__(self, lab, resource, manifest):
-        self.lab, self.resource = lab, resource
-        made = lab.api.create(resource, copy.deepcopy(manifest))
-        self.namespace, self.name = made["metadata"].get("namespace"), made["metadata"]["name"]
-        self.uid = made["metadata"]["uid"]
-        self.workflow_id = "/".join(filter(None, ["machine", self.namespace, self.name, self.uid]))
-
-    def get(self):
-        return self.lab.api.get(self.resource, self.namespace, self.name)
-
-    def patch(self, sub="", **patch):
-        self.lab.api.patch(self.resource, self.namespace, self.name, patch, sub)
-        return self
-
-    def delete(self):
-        self.lab.api.delete(self.resource, self.namespace, self.name)
-        return self
-
-    def gone(self):
-        def check():
-            assert (obj := self.get()) is None, obj.get("status")
-            return True
-
-        eventually(check)
+        super().__init__(lab, resource, "machine", lab.api.create(resource, manifest))
 
 
-class ProxmoxMachine(Tracked):
+class ProxmoxMachine(Machine):
     def __init__(self, lab, name=None, metadata=None, **changes):
         name = name or unique("vm")
         spec = guest_spec(changes.pop("guest_name", name), **changes)
@@ -70,13 +38,10 @@ class ProxmoxMachine(Tracked):
         )
 
     def reaches(self, state, reason=None):
-        """Wait until that condition holds for the current generation, and return it."""
+        """This kind has no phase. Wait for that condition, and return it."""
 
         def check():
-            obj = self.get()
-            found = conditions(obj).get(state, {})
-            assert found.get("status") == "True", obj.get("status")
-            assert found["observedGeneration"] == obj["metadata"]["generation"]
+            found = assert_holds_now(self.obj, state)
             assert reason in (None, found["reason"]), found
             return found
 
@@ -86,12 +51,9 @@ class ProxmoxMachine(Tracked):
         self.reaches("Ready")
         return self
 
-    def says(self, words):
-        eventually(lambda: words in dig(self.get(), "status", "message", default=""))
-
     @property
     def qemu(self):
-        return dig(self.get(), "status", "status", default={})
+        return dig(self.obj, "status", "status", default={})
 
     def guests(self):
         return self.lab.proxmox.guests(self.guest_name)
@@ -109,11 +71,18 @@ def nutanix_spec(**changes):
     return value | {"userDataSecret": None} | changes
 
 
-class NutanixMachine(Tracked):
+class NutanixMachine(Machine):
     """`namespace` needs `lab.nutanix.add_secrets`, unless it is default."""
 
     def __init__(
-        self, lab, namespace="default", name=None, spec=None, joins=False, notes=None, **changes
+        self,
+        lab,
+        namespace="default",
+        name=None,
+        spec=None,
+        joins=False,
+        annotations=None,
+        **changes,
     ):
         user_data = {"userDataSecret": {"name": "worker-user-data"}} if joins else {}
         labels = {"machine.openshift.io/cluster-api-cluster": "lab"}
@@ -124,25 +93,13 @@ class NutanixMachine(Tracked):
                 **(spec or {}),
             },
         }
-        manifest["metadata"]["annotations"] = notes or {}
+        manifest["metadata"]["annotations"] = annotations or {}
         super().__init__(lab, MACHINE, manifest)
 
-    @property
-    def status(self):
-        return self.get().get("status", {})
-
-    def reaches(self, phase):
-        def check():
-            assert (status := self.status).get("phase") == phase, status
-            return self
-
-        return eventually(check)
-
-    def ready(self):
-        return self.reaches("Provisioned")
-
-    def condition(self, type_):
-        return conditions(self.get()).get(type_, {})
+    def ready(self, phase="Provisioned"):
+        """One that `joins` goes on to Running."""
+        self.reaches(phase)
+        return self
 
     def vms(self):
         return self.lab.nutanix.vms(self.name)

@@ -4,13 +4,11 @@ Import the `pool` fixture into a test module or its conftest.
 """
 
 import secrets
-from dataclasses import dataclass
 
 import pytest
 
-from tests.support.objects import events
+from tests.support.tracked import Tracked
 from tests.support.waiting import eventually
-from wherry_lab.api import Resource
 from wherry_lab.base import dig
 from wherry_lab.kinds import NODE, POD, VM, VMI
 from wherry_lab.parts.virtink.kinds import EVACUATION, LIVE_MIGRATION, POOL_LABEL, VIRTINK_VM, VMM
@@ -22,45 +20,14 @@ PHASES = (*STOPPABLE, *TOO_LATE)
 UNMIGRATABLE = {"volumes": [{"name": "root", "containerDisk": {"image": "ubuntu"}}]}
 
 
-@dataclass
-class Request:
+class Request(Tracked):
     """A VirtualMachineMigration, LiveMigration or NodeEvacuation."""
-
-    pool: "Requests"
-    resource: Resource
-    name: str
-    uid: str
-
-    @property
-    def key(self):
-        return self.resource, self.pool.namespace if self.resource.namespaced else None, self.name
-
-    @property
-    def workflow_id(self):
-        if self.resource is EVACUATION:
-            return f"evacuate/{self.name}/{self.uid}"
-        return f"migrate/{self.pool.namespace}/{self.name}/{self.uid}"
-
-    def get(self):
-        return self.pool.api.get(*self.key)
-
-    @property
-    def status(self):
-        return dig(self.get(), "status", default={})
-
-    def reaches(self, phase):
-        def check():
-            status = self.status
-            assert status.get("phase") == phase, status
-            return status
-
-        return eventually(check)
 
     def ends(self, phase):
         """Waits for a result with nothing left to clean up, which must be `phase`."""
 
         def over():
-            obj = self.get()
+            obj = self.obj
             found = dig(obj, "status", "phase")
             assert found in ("Succeeded", "Failed", "Cancelled", "Incomplete"), obj.get("status")
             return not obj["metadata"].get("finalizers") and obj["status"]
@@ -69,20 +36,8 @@ class Request:
         assert status["phase"] == phase, (status, self.reasons())
         return status
 
-    def reasons(self):
-        """The message of each Event, by its reason."""
-        namespace = self.key[1] or "default"
-        found = events(self.pool.lab, namespace, self.name)
-        return {one["reason"]: one["message"] for one in found}
-
-    def says(self, reason):
-        return eventually(lambda: self.reasons().get(reason))
-
     def cancel(self):
-        self.pool.api.patch(*self.key, {"spec": {"cancelled": True}})
-
-    def delete(self):
-        self.pool.api.delete(*self.key)
+        self.edit(cancelled=True)
 
 
 class Requests:
@@ -92,10 +47,13 @@ class Requests:
         self.lab, self.api, self.namespace = lab, lab.api, namespace
 
     def request(self, resource, spec, **metadata):
-        name = f"request-{secrets.token_hex(4)}"
-        metadata |= {"name": name} | ({"namespace": self.namespace} if resource.namespaced else {})
+        metadata.setdefault("name", f"request-{secrets.token_hex(4)}")
+        if resource.namespaced:
+            metadata["namespace"] = self.namespace
         made = self.api.create(resource, {"metadata": metadata, "spec": spec})
-        return Request(self, resource, name, made["metadata"]["uid"])
+        return Request(
+            self.lab, resource, "evacuate" if resource is EVACUATION else "migrate", made
+        )
 
     def vmm(self, name, **metadata):
         return self.request(VMM, {"vmName": name}, **metadata)

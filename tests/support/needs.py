@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+import yaml
 
 from wherry_lab.base import upstream_dir
 
@@ -19,3 +20,7 @@ def need_program(name):
 def need_upstream(path):
     root = upstream_dir()
     return root / path if root else _missing("WHERRY_UPSTREAM_DIR")
+
+
+def upstream_documents(path):
+    return list(filter(None, yaml.safe_load_all(need_upstream(path).read_text())))

@@ -1,15 +1,17 @@
-"""Reading an object's status and Events."""
+"""Reading an object's conditions and Events."""
 
-from wherry_lab.base import dig
 from wherry_lab.kinds import EVENT
+from wherry_lab.objects import conditions, holds
+
+__all__ = ["assert_holds_now", "conditions", "events", "holds"]
 
 
-def conditions(obj, field="conditions"):
-    return {one["type"]: one for one in dig(obj, "status", field, default=[])}
-
-
-def holds(obj, condition):
-    return conditions(obj).get(condition, {}).get("status") == "True"
+def assert_holds_now(obj, condition):
+    """It is true, and of the object's current generation. Returns it."""
+    assert holds(obj, condition), obj.get("status")
+    found = conditions(obj)[condition]
+    assert found["observedGeneration"] == obj["metadata"]["generation"]
+    return found
 
 
 def events(lab, namespace, name):

@@ -15,7 +15,6 @@ def wave(name, *vms, **more):
 
 class Plan(Job):
     def __init__(self, site, *waves, **spec):
-        self.site = site
         mapping = [{"sourceNetwork": "VM Network", "destinationNetwork": "vlan"}]
         spec = {
             "sourceCluster": {"kind": "VmwareSource", "name": "lab"},
@@ -31,7 +30,7 @@ class Plan(Job):
         return {obj["spec"]["virtualMachineName"]: obj for obj in found}
 
     def import_of(self, vm):
-        return Import(self.site.lab, eventually(lambda: self.imports().get(vm.name)), vm)
+        return Import(self.lab, eventually(lambda: self.imports().get(vm.name)), vm)
 
     def ends(self, reason=None):
         obj = super().ends()
@@ -44,5 +43,5 @@ class Plan(Job):
             "off": [f"vsphere/{vm.name}", "asked to shut down"],
             "started": [f"kubevirt/{self.namespace}/{vm.name}", "on"],
         }[what]
-        timeline = self.site.lab.host.timeline()
+        timeline = self.lab.host.timeline()
         return timeline.index(event) if event in timeline else None

@@ -1,4 +1,4 @@
-"""Reaching Temporal, and the lab's services, from a test."""
+"""Reaching Temporal, the lab's services and the command line from a test."""
 
 import asyncio
 import os
@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from temporalio.client import Client
 
 from wherry.temporal import DATA_CONVERTER
+from wherry_lab.base import LOOPBACK
+from wherry_lab.connections import direct_session
 
 
 async def connect(lab):
@@ -24,14 +26,36 @@ def on_run(lab, workflow_id, action):
     return asyncio.run(act())
 
 
+def history_bytes(lab, workflow_id):
+    """All that Temporal has stored of a run."""
+    history = on_run(lab, workflow_id, lambda run: run.fetch_history())
+    return b"".join(event.SerializeToString() for event in history.events)
+
+
+def port_of(lab, service, purpose):
+    """`purpose` is HEALTH, METRICS or DISK."""
+    return lab.process(service).recipe[1][f"WHERRY_{purpose}_PORT"]
+
+
+def http_get(port, path):
+    with direct_session() as session:
+        return session.get(f"http://{LOOPBACK}:{port}{path}", timeout=30)
+
+
+def metrics(lab):
+    return http_get(port_of(lab, "worker", "METRICS"), "/metrics").text
+
+
+def _variables(settings):
+    return {f"WHERRY_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 @contextmanager
 def reconfigured(lab, name, command=None, **settings):
     """Run the worker or starter with other WHERRY_* settings, or another command, for a while."""
     process = lab.process(name)
     old_command, env = process.recipe
-    process.define(
-        command or old_command, env | {f"WHERRY_{k.upper()}": str(v) for k, v in settings.items()}
-    )
+    process.define(command or old_command, env | _variables(settings))
     try:
         lab.kill(name)
         yield
@@ -43,7 +67,7 @@ def reconfigured(lab, name, command=None, **settings):
 @contextmanager
 def extra_service(lab, name, **settings):
     """A second worker or starter, such as `worker-2`."""
-    process = lab.define_service(name, {f"WHERRY_{k.upper()}": str(v) for k, v in settings.items()})
+    process = lab.define_service(name, _variables(settings))
     try:
         lab.start(name)
         yield process
@@ -61,6 +85,13 @@ def wherry(*args, env=None, **options):
         check=False,
         **options,
     )
+
+
+def play_demo(story):
+    """Returns what it printed. Its own checks must hold."""
+    done = wherry("demo", story)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def assert_one_line_error(done, *words):

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from tests.support.objects import conditions, holds
+from tests.support.objects import assert_holds_now
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
 from wherry_lab.kinds import CONFIG_MAP, NODE, POD
@@ -87,8 +87,7 @@ class Pool:
 
         def check():
             vino = self.vino(name)
-            assert holds(vino, state), vino.get("status")
-            assert conditions(vino)[state]["observedGeneration"] == vino["metadata"]["generation"]
+            assert_holds_now(vino, state)
             for word in words:
                 assert word in vino["status"]["message"]
             return vino

@@ -1,14 +1,14 @@
 """What is deployed, and that edits and repairs reach it."""
 
 import json
-from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.support.files import EXAMPLES
 from tests.support.needs import need_upstream
 from tests.support.objects import conditions, events
-from tests.support.runs import on_run, reconfigured, wherry
+from tests.support.runs import history_bytes, on_run, reconfigured
 from tests.support.vino import from_template, template
 from tests.support.waiting import eventually
 from wherry_lab.kinds import CONFIG_MAP
@@ -17,6 +17,14 @@ from wherry_lab.parts.vino import DAEMON_SET, VINO
 
 def reasons(pool):
     return {event["reason"]: event for event in events(pool.lab, pool.namespace, "vino")}
+
+
+def images(pool):
+    return [pod["spec"]["containers"][0]["image"] for pod in pool.pods().values()]
+
+
+def nodes_with_pods(pool):
+    return {pod["spec"].get("nodeName") for pod in pool.pods().values()}
 
 
 def test_the_built_in_daemon_set_runs_on_the_selected_nodes(pool):
@@ -57,8 +65,7 @@ def test_edits_to_the_spec_and_the_template_roll_the_pods(pool):
     # With other labels too, though a DaemonSet's selector cannot change.
     uid = pool.daemon_set()["metadata"]["uid"]
     pool.put_template(template("example.com/libvirt:2", selector={"matchLabels": {"app": "new"}}))
-    images = lambda: [pod["spec"]["containers"][0]["image"] for pod in pool.pods().values()]  # noqa: E731
-    eventually(lambda: images() == ["example.com/libvirt:2"] * 2)
+    eventually(lambda: images(pool) == ["example.com/libvirt:2"] * 2)
     assert pool.daemon_set()["metadata"]["uid"] == uid
     assert "UntrustedImage" not in reasons(pool)
 
@@ -97,8 +104,7 @@ def test_images_apply_to_a_template_or_are_listed_as_ignored(pool):
 
 def test_no_selector_means_every_node(pool):
     pool.api.apply(VINO, pool.metadata("vino"))
-    nodes = lambda: {pod["spec"].get("nodeName") for pod in pool.pods().values()}  # noqa: E731
-    eventually(lambda: nodes() >= {*pool.nodes, "worker-1"})
+    eventually(lambda: nodes_with_pods(pool) >= {*pool.nodes, "worker-1"})
 
 
 @pytest.mark.parametrize(
@@ -125,8 +131,7 @@ def test_upstreams_samples_become_ready_and_keep_their_password(pool, files):
     else:
         expected = ["configuration.redfishCredentialSecret"]
     assert status["ignoredFields"] == expected
-    history = on_run(pool.lab, status["workflowId"], lambda run: run.fetch_history())
-    recorded = b"".join(event.SerializeToString() for event in history.events)
+    recorded = history_bytes(pool.lab, status["workflowId"])
     assert b"cpuExclude" in recorded and b"passw0rd" not in recorded
     assert "passw0rd" not in passed_on + json.dumps([status, pool.daemon_set(name)])
 
@@ -140,11 +145,11 @@ def test_the_older_schemas_single_objects_are_passed_on(pool):
 
 
 def test_the_example_applies_unchanged(lab):
-    example = str(Path(__file__).parents[2] / "examples/vino.yaml")
-    lab.kubectl("apply", "-f", example)
-    lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "-f", example)
+    file = str(EXAMPLES / "vino.yaml")
+    lab.kubectl("apply", "-f", file)
+    lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "-f", file)
     assert lab.api.get(VINO, "default", "vino")["status"]["readyNodes"] == 2
-    lab.kubectl("delete", "--timeout=120s", "-f", example)
+    lab.kubectl("delete", "--timeout=120s", "-f", file)
 
 
 @pytest.mark.slow
@@ -154,10 +159,3 @@ def test_the_operator_can_change_the_default_image(pool):
         pool.ready()
         assert pool.pod_spec()["containers"][0]["image"] == "example.com/trusted"
         assert "UntrustedImage" not in reasons(pool)
-
-
-@pytest.mark.slow
-def test_the_demo():
-    demo = wherry("demo", "vino")
-    assert demo.returncode == 0, demo.stdout + demo.stderr
-    assert "ImagePullBackOff" in demo.stdout

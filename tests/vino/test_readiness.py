@@ -140,7 +140,6 @@ def test_a_bad_reference_does_not_select_the_built_in_daemon_set(pool, reference
 
 
 def test_a_refused_status_write_is_repeated(pool):
-    refusals = []
     policy = {
         "matchConstraints": {
             "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": pool.namespace}},
@@ -156,10 +155,13 @@ def test_a_refused_status_write_is_repeated(pool):
         "validations": [{"expression": "false"}],
     }
     binding = {"policyName": pool.namespace, "validationActions": ["Deny"]}
-    group = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolic"
-    for path, spec in ((f"{group}ies", policy), (f"{group}ybindings", binding)):
+    group = "/apis/admissionregistration.k8s.io/v1"
+    rules = {
+        f"{group}/validatingadmissionpolicies": policy,
+        f"{group}/validatingadmissionpolicybindings": binding,
+    }
+    for path, spec in rules.items():
         pool.api.call("POST", path, {"metadata": {"name": pool.namespace}, "spec": spec})
-        refusals.append(f"{path}/{pool.namespace}")
     log, edits = pool.lab.process("worker").log, itertools.count(600)
 
     def refused():
@@ -168,8 +170,8 @@ def test_a_refused_status_write_is_repeated(pool):
         return f"Vino {pool.namespace}/vino was refused" in log.read_text()
 
     eventually(refused)
-    for path in refusals:
-        pool.api.call("DELETE", path)
+    for path in rules:
+        pool.api.call("DELETE", f"{path}/{pool.namespace}")
     pool.ready()
 
 

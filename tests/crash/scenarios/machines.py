@@ -25,7 +25,7 @@ def a_proxmox_machine(stage):
     assert guests(stage) == ["running"]
     assert machine.guest["config"]["memory"] == "2048"
     assert machine.guest["vmid"] == machine.qemu["id"]
-    machine.delete().gone()
+    machine.delete().is_gone()
     assert guests(stage) == []
 
 
@@ -33,8 +33,8 @@ def a_proxmox_machine(stage):
 def a_nutanix_machine(stage):
     machine = NutanixMachine(stage.lab, name=stage.tag).ready()
     eventually(lambda: vms(stage) == ["ON"])
-    assert machine.get()["spec"]["providerID"] == f"nutanix://{machine.vm['extId']}"
-    machine.delete().gone()
+    assert machine.obj["spec"]["providerID"] == f"nutanix://{machine.vm['extId']}"
+    machine.delete().is_gone()
     assert vms(stage) == []
 
 
@@ -81,5 +81,5 @@ def a_survey(stage):
     ending = see_through(stage, SURVEY_MACHINES, {"provider": "proxmox"}, despite_cancel=True)
     assert isinstance(ending, dict) and ending["machines"] > 0, ending
     eventually(lambda: guests(stage) == ["running"])
-    machine.delete().gone()
+    machine.delete().is_gone()
     assert guests(stage) == []

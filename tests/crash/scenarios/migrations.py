@@ -3,7 +3,7 @@ from contextlib import closing
 from tests.crash.programs import Run, terminate
 from tests.crash.scenarios import scenario
 from tests.support.machines import ProxmoxMachine
-from tests.support.migrations import Pool, Request, Requests
+from tests.support.migrations import Pool, Requests
 from tests.support.waiting import eventually
 from wherry.contracts.migrations import MIGRATE_VM
 from wherry.resources.migrations import is_over
@@ -16,13 +16,11 @@ def pool_of(stage):
 
 
 def ask(stage, requests, resource, **spec):
-    place = {"namespace": requests.namespace} if resource.namespaced else {}
-    made = requests.api.create(resource, {"metadata": {"name": stage.tag, **place}, "spec": spec})
-    return Request(requests, resource, stage.tag, made["metadata"]["uid"])
+    return requests.request(resource, spec, name=stage.tag)
 
 
 def succeeded(request, *, may_stop, stopped=("Cancelled",)):
-    eventually(lambda: is_over(request.get()))
+    eventually(lambda: is_over(request.obj))
     phase = request.status["phase"]
     assert phase == "Succeeded" or (may_stop and phase in stopped), request.status
     request.ends(phase)
@@ -58,7 +56,7 @@ def a_proxmox_migration(stage):
     assert (guest["node"], guest["status"]) == ("pve3" if moved else "pve1", "running")
     assert guest["history"].count("migrate") == int(moved)
     assert "lock" not in guest["config"]
-    machine.delete().gone()
+    machine.delete().is_gone()
 
 
 @scenario
@@ -103,7 +101,7 @@ def an_evacuation_that_inherits_a_move(stage):
         pool.add_vms("vm")
         pool.hold("Running")
         request = evacuate(stage, pool)
-        eventually(lambda: dig(pool.lock("vm"), "phase") == "Running" or is_over(request.get()))
+        eventually(lambda: dig(pool.lock("vm"), "phase") == "Running" or is_over(request.obj))
         terminate(stage.lab, request.workflow_id)
         pool.hold(None)
         judge_evacuation(stage, pool, request, ["vm"])

@@ -1,0 +1,12 @@
+"""The repository's own files."""
+
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[2]
+EXAMPLES = ROOT / "examples"
+
+
+def example(name):
+    return yaml.safe_load((EXAMPLES / name).read_text())
