@@ -1,19 +1,16 @@
 """A Glance image into a transfer: streamed, resumed where it broke, and verified. Blocking."""
 
 import hashlib
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Mapping
 from typing import Any
 
 from wherry.disks.errors import BadDisk, BadTransfer
 from wherry.disks.formats import decode_disk
 from wherry.disks.transfer import Digesting, Transfer
-from wherry.download import Response, fetch
+from wherry.download import Response, ResumingFile
 from wherry.errors import Transient
 from wherry.hypervisors.openstack.cloud import Cloud
 from wherry.units import MIB
-
-# In a row, with no byte between them. The pauses add up to half a minute.
-_RESUMES = 6
 
 
 def download_image(cloud: Cloud, image: Any, transfer: Transfer) -> str | None:
@@ -31,73 +28,42 @@ def download_image(cloud: Cloud, image: Any, transfer: Transfer) -> str | None:
             message = f"image {image.name} does not match Glance's {algorithm} digest"
             raise BadTransfer("ChecksumMismatch", message) from None
 
-    with closing(_Stream(cloud, image, transfer)) as stream:
-        read = Digesting(stream.read, algorithm)
+    with _ImageFile(cloud, image) as file:
+        transfer.on_stop(file.interrupt)
+        read: Digesting = Digesting(lambda size: file.read_at(read.count, size), algorithm)
         try:
             decode_disk(read, transfer, image.disk_format)
         except BadDisk:
             # Damage on the way looks the same, and another download cures that.
             while read(MIB):
-                transfer.pause(0)
+                pass
             verify()
             raise
     verify()
     return f"{algorithm}:{expected.lower()}" if expected else None
 
 
-class _Stream:
-    def __init__(self, cloud: Cloud, image: Any, transfer: Transfer) -> None:
-        self._cloud, self._image, self._transfer = cloud, image, transfer
-        self._url = f"{cloud.glance.get_endpoint().rstrip('/')}/images/{image.id}/file"
-        self._open = ExitStack()
-        self._response: Response | None = None
-        self._position = 0
+class _ImageFile(ResumingFile):
+    def __init__(self, cloud: Cloud, image: Any) -> None:
+        url = f"{cloud.glance.get_endpoint().rstrip('/')}/images/{image.id}/file"
+        super().__init__(cloud.dialer, url, image.size)
+        self._session, self._name = cloud.session, image.name
         self._ranges_work = True
 
-    def read(self, size: int) -> bytes:
-        size = min(size, self._image.size - self._position)
-        for attempt in range(_RESUMES - 1):
-            with suppress(Transient):
-                return self._read(size)
-            self.close()
-            self._transfer.pause(2**attempt if attempt else 0)
-        return self._read(size)
+    def _headers(self, offset: int) -> Mapping[str, str]:
+        ranged = {"Range": f"bytes={offset}-"} if offset and self._ranges_work else {}
+        return {**self._session.get_auth_headers(), **ranged}
 
-    def close(self) -> None:
-        self._response = None
-        self._open.close()
-
-    def _read(self, size: int) -> bytes:
-        if not size:
-            return b""
-        if self._response is None:
-            self._response = self._connect()
-        data = self._next(self._response, size)
-        self._position += len(data)
-        return data
-
-    def _next(self, response: Response, size: int) -> bytes:
-        if data := response.read(size):
-            return data
-        raise BadTransfer("StreamCut", f"the download of image {self._image.name} ended early")
-
-    def _connect(self) -> Response:
-        session, start = self._cloud.session, self._position
-        ranged = {"Range": f"bytes={start}-"} if start and self._ranges_work else {}
-        headers = session.get_auth_headers() | ranged
-        response = self._open.enter_context(fetch(self._cloud.dialer, self._url, headers))
-        self._transfer.on_stop(response.connection.interrupt)
-        sent = response.headers.get("Content-Range", "")
-        if response.status == 206 and sent.startswith(f"bytes {start}-"):
-            return response
-        if response.status == 200:
-            while start:
-                start -= len(self._next(response, min(start, MIB)))
-            return response
-        if response.status == 401:
-            session.invalidate()
-        elif ranged and response.status in (206, 400, 416):
+    def _accept(self, response: Response, offset: int) -> None:
+        status = response.status
+        if status == 200 or (status == 206 and response.start == offset):
+            return
+        message = f"Glance answered {status} to the download of image {self._name}"
+        if status == 401:
+            self._session.invalidate()
+        elif status == 403:
+            message += "; its download_image policy must allow the Secret's user"
+        elif offset and status in (206, 400, 416):
             # A store without random access: ask for it all, and skip what we have.
             self._ranges_work = False
-        message = f"Glance answered {response.status} to the download of image {self._image.name}"
-        raise (Transient if response.status >= 500 else BadTransfer)("DownloadFailed", message)
+        raise (Transient if status >= 500 else BadTransfer)("DownloadFailed", message)
