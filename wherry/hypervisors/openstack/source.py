@@ -118,9 +118,13 @@ class OpenstackSource:
         return await self._call(lambda cloud: download_image(cloud, image, transfer), transfer.stop)
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
-        # Nova does not start a server while it uploads its root disk.
+        def is_busy(cloud: Cloud) -> bool:
+            return bool(servers.resolve(cloud, vm).task_state)
+
+        # Nova does not start a server while it uploads its root disk. Any other image is left
+        # for `tidy`, so that an outage of Glance does not keep the server off.
         for key, export in (await _exports(notes)).items():
-            if not export.of_volume:
+            if not export.of_volume and await self._call(is_busy):
                 await self._remove(vm, key, export, notes)
 
     async def tidy(self, vm: SourceVm, notes: Notes) -> None:
