@@ -97,12 +97,13 @@ class MigrateVirtualMachine(Lifecycle):
         if earlier.guest and earlier.started_at:
             self.move = self._plan(request, earlier.guest, earlier.started_at, earlier.attempt)
         if earlier.finished and self.move:
-            await step(steps.RELEASE_GUEST, self.move, "Release the VM")
+            # A transfer that was reported as failed may have ended since, and must be seen out.
+            self.concluded = await step(steps.RELEASE_GUEST, self.move, "Release the VM")
         elif not (
             earlier.finished or self._is_virtinks or await self.change_finalizers(add=[FINALIZER])
         ):
             raise asyncio.CancelledError
-        return earlier
+        return earlier.model_copy(update={"finished": self.concluded})
 
     async def _inspect(self, request: MigrationRequest, earlier: EarlierMigration) -> Move:
         started = workflow.now()
