@@ -19,6 +19,7 @@ from wherry.resources.base import (
     annotations,
     dig,
     finalizers,
+    is_cancelled,
     is_deleting,
     parse,
 )
@@ -37,10 +38,6 @@ _TIMEOUT = "wherry.dev/timeout-seconds"
 
 def _unsettled(obj: Object) -> bool:
     return FINALIZER in finalizers(obj) or not (is_over(obj) or is_deleting(obj))
-
-
-def _cancelled(obj: Object) -> bool:
-    return is_deleting(obj) or bool(dig(obj, "spec", "cancelled"))
 
 
 def _migration(obj: Object, spec: Object) -> MigrationRequest:
@@ -91,7 +88,7 @@ LIVE_MIGRATIONS = Route(
     summary=_summary,
     unsettled=_unsettled,
     cancel_on_delete=True,
-    cancelled=_cancelled,
+    cancelled=is_cancelled,
 )
 
 VIRTINK_MIGRATIONS = Route(
@@ -115,7 +112,7 @@ EVACUATIONS = Route(
     summary=lambda obj: f"Evacuate {obj['spec']['nodeName']}",
     unsettled=_unsettled,
     cancel_on_delete=True,
-    cancelled=_cancelled,
+    cancelled=is_cancelled,
 )
 
 # A bare uid may be another orchestrator's, so sweeping those is for the operator to allow.

@@ -15,6 +15,10 @@ from wherry.resources.base import Kind, Object, find_condition
 from wherry.resources.migrations import BackendName
 from wherry.settings import Settings
 
+# Virtink and KubeVirt name a VM's phases alike.
+STARTING = ("Pending", "Scheduling", "Scheduled")
+ENDED = ("Succeeded", "Failed")
+
 
 @dataclass(frozen=True)
 class Context:

@@ -14,7 +14,6 @@ from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI, NODE
 from wherry.resources.migrations import KUBEVIRT_MIGRATION, BackendName, Phase
 
 _HOSTNAME = "kubernetes.io/hostname"
-_ENDED = ("Succeeded", "Failed")
 _PHASES = {
     "Scheduling": Phase.SCHEDULING,
     "Scheduled": Phase.SCHEDULED,
@@ -42,7 +41,7 @@ class KubeVirt:
             _guest(instance)
             for instance in await self._kube.list(KUBEVIRT_VMI)
             if node in (dig(instance, "status", "nodeName"), _in_flight(instance).get("targetNode"))
-            and instance["status"].get("phase") not in _ENDED
+            and instance["status"].get("phase") not in base.ENDED
         ]
 
     def changes(self, guest: Guest) -> list[On]:
@@ -78,7 +77,7 @@ class KubeVirt:
     async def look(self, move: Move, *, abort: bool) -> Sighting:
         guest, request = move.guest, await self._request(move)
         phase = dig(request, "status", "phase")
-        if abort and request and phase not in _ENDED and not is_deleting(request):
+        if abort and request and phase not in base.ENDED and not is_deleting(request):
             await self._kube.delete(KUBEVIRT_MIGRATION, request)
         # Read second: an aborted request vanishes, and the instance must be no older than that.
         instance = await self._kube.get(KUBEVIRT_VMI, guest.namespace, guest.name)
@@ -86,7 +85,7 @@ class KubeVirt:
             instance is None
             or instance["metadata"]["uid"] != guest.uid
             or is_deleting(instance)
-            or dig(instance, "status", "phase") in _ENDED
+            or dig(instance, "status", "phase") in base.ENDED
         ):
             return base.stopped(guest.name)
         node = instance["status"].get("nodeName")
@@ -148,5 +147,5 @@ def _guest(instance: Object) -> Guest:
         uid=meta["uid"],
         node=status.get("nodeName", ""),
         obstacle=obstacle,
-        settling=phase in ("Pending", "Scheduling", "Scheduled"),
+        settling=phase in base.STARTING,
     )

@@ -22,8 +22,6 @@ from wherry.settings import EnvSettings
 
 # Not TargetReady: the source starts sending before it writes the next phase.
 _STOPPABLE = (Phase.PENDING, Phase.SCHEDULING, Phase.SCHEDULED)
-_STARTING = ("Pending", "Scheduling", "Scheduled")
-_ENDED = ("Succeeded", "Failed")
 
 
 class VirtinkSettings(EnvSettings):
@@ -53,7 +51,7 @@ class Virtink:
             _guest(vm)
             for vm in await self._kube.list(VIRTINK_VM)
             if node in (dig(vm, "status", "nodeName"), _lock(vm).get("targetNodeName"))
-            and vm["status"].get("phase") not in _ENDED
+            and vm["status"].get("phase") not in base.ENDED
         ]
 
     def changes(self, guest: Guest) -> list[On]:
@@ -177,7 +175,7 @@ def _guest(vm: Object) -> Guest:
     if is_deleting(vm):
         obstacle, settling = base.being_deleted(name), False
     elif phase != "Running":
-        obstacle, settling = base.not_running(name, phase), phase in _STARTING
+        obstacle, settling = base.not_running(name, phase), phase in base.STARTING
     elif lock:
         obstacle, settling = base.busy(name, lock.get("uid", "")), lock.get("phase") in FINAL_PHASES
     else:
@@ -198,7 +196,7 @@ def _guest(vm: Object) -> Guest:
 
 def _holds(move: Move, vm: Object) -> bool:
     # Virtink erases the lock of a VM that has ended or is being deleted.
-    alive = not is_deleting(vm) and dig(vm, "status", "phase") not in _ENDED
+    alive = not is_deleting(vm) and dig(vm, "status", "phase") not in base.ENDED
     return alive and _lock(vm).get("uid") == move.ticket
 
 

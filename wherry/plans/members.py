@@ -80,7 +80,7 @@ def metadata_for(plan: ObjectRef, name: str) -> Object:
         "namespace": plan.namespace,
         "name": name,
         "labels": {OWNER_LABEL: plan.uid, PLAN_LABEL: dns_label(plan.name)},
-        "ownerReferences": [plan.model_dump(exclude={"namespace"}) | {"controller": True}],
+        "ownerReferences": [plan.as_controller()],
     }
 
 

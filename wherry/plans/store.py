@@ -12,7 +12,7 @@ from wherry.names import digest, dns_label, suffixed
 from wherry.plans.decide import Situation
 from wherry.plans.members import members_of, metadata_for
 from wherry.plans.roster import Roster
-from wherry.resources.base import OWNER_LABEL, Object, ObjectRef, is_deleting, parse
+from wherry.resources.base import OWNER_LABEL, Object, ObjectRef, is_cancelled, parse
 from wherry.resources.foreign import CONFIG_MAP
 from wherry.resources.imports import IMPORT
 from wherry.resources.plans import PlanSpec
@@ -54,6 +54,5 @@ class Store:
             spec = parse(PlanSpec, obj["spec"], "spec")
         except Permanent as error:
             trouble = Failure(reason=error.reason, message=error.message)
-        cancelled = is_deleting(obj) or obj["spec"].get("cancelled", False)
         members = members_of(self.plan, roster, imports)
-        return Situation(spec, roster, members, datetime.now(UTC), cancelled, trouble)
+        return Situation(spec, roster, members, datetime.now(UTC), is_cancelled(obj), trouble)

@@ -100,6 +100,9 @@ class Column:
     wide: bool = False
 
 
+MESSAGE_COLUMN = Column("Message", ".status.message", wide=True)
+
+
 @dataclass(frozen=True)
 class Schema:
     """What it takes to generate the CRD of a kind that is ours or that we take over."""
@@ -155,12 +158,20 @@ class ObjectRef(Model):
     def path(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    def as_controller(self) -> Object:
+        """An item of `ownerReferences`, for an object in the same namespace."""
+        return self.model_dump(exclude={"namespace"}) | {"controller": True}
+
     def __str__(self) -> str:
         return f"{self.kind} {self.path}"
 
 
 def is_deleting(obj: Object) -> bool:
     return "deletionTimestamp" in obj["metadata"]
+
+
+def is_cancelled(obj: Object) -> bool:
+    return is_deleting(obj) or bool(dig(obj, "spec", "cancelled"))
 
 
 def finalizers(obj: Object) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveInt
 
 from wherry.names import DNS_LABEL
 from wherry.resources.base import (
+    MESSAGE_COLUMN,
     Column,
     Condition,
     Kind,
@@ -210,7 +211,7 @@ IMPORT = Kind(
             Column("Status", ".status.importStatus"),
             Column("Progress", ".status.progress"),
             Column("Downtime", ".status.downtimeSeconds", "integer", wide=True),
-            Column("Message", ".status.message", wide=True),
+            MESSAGE_COLUMN,
         ),
     ),
     list_keys={"diskImportStatus": "diskName"},

@@ -6,7 +6,17 @@ from typing import Literal
 from pydantic import Field
 
 from wherry.names import DNS_NAME
-from wherry.resources.base import Column, Kind, Model, Object, Schema, Spec, Status, dig
+from wherry.resources.base import (
+    MESSAGE_COLUMN,
+    Column,
+    Kind,
+    Model,
+    Object,
+    Schema,
+    Spec,
+    Status,
+    dig,
+)
 
 _API_VERSION = "wherry.dev/v1alpha1"
 _VIRTINK = "virt.virtink.smartx.com/v1alpha1"
@@ -99,7 +109,6 @@ class NodeEvacuationStatus(Status):
 
 
 _PHASE = Column("Status", ".status.phase")
-_MESSAGE = Column("Message", ".status.message", wide=True)
 
 LIVE_MIGRATION = Kind(
     _API_VERSION,
@@ -114,7 +123,7 @@ LIVE_MIGRATION = Kind(
             Column("Target", ".status.targetNodeName"),
             _PHASE,
             Column("Reason", ".status.reason"),
-            _MESSAGE,
+            MESSAGE_COLUMN,
         ),
     ),
 )
@@ -131,7 +140,7 @@ NODE_EVACUATION = Kind(
             Column("Node", ".spec.nodeName"),
             _PHASE,
             Column("Moved", ".status.progress"),
-            _MESSAGE,
+            MESSAGE_COLUMN,
         ),
     ),
     list_keys={"vms": "id"},

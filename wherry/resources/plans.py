@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from wherry.names import DNS_LABEL
-from wherry.resources.base import Column, Kind, Model, Schema, Spec, Status
+from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Model, Schema, Spec, Status
 from wherry.resources.gates import Gate, Window
 from wherry.resources.imports import ImportOptions, SourceRef
 
@@ -129,7 +129,7 @@ PLAN = Kind(
             Column("Wave", ".status.wave"),
             Column("Moved", ".status.progress"),
             Column("Failed", ".status.total.failed", "integer"),
-            Column("Message", ".status.message", wide=True),
+            MESSAGE_COLUMN,
         ),
     ),
 )

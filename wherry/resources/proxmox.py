@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from wherry.resources.base import (
+    MESSAGE_COLUMN,
     Column,
     Kind,
     Model,
@@ -237,7 +238,7 @@ _COLUMNS = (
     Column("Uptime", ".status.status.uptime"),
     Column("IP Address", ".status.status.IPAddress"),
     Column("OS Info", ".status.status.OSInfo", wide=True),
-    Column("Message", ".status.message", wide=True),
+    MESSAGE_COLUMN,
 )
 PROXMOX_VM = Kind(
     API_VERSION,

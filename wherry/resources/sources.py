@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wherry.errors import Permanent
-from wherry.resources.base import Column, Kind, Schema, SecretRef, Spec, Status
+from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Schema, SecretRef, Spec, Status
 
 API_VERSION = "migration.harvesterhci.io/v1beta1"
 
@@ -82,7 +82,7 @@ class SourceStatus(Status):
 
 
 def source_kind(kind: str, spec: type[SourceSpec]) -> Kind:
-    columns = (Column("Status", ".status.status"), Column("Message", ".status.message", wide=True))
+    columns = (Column("Status", ".status.status"), MESSAGE_COLUMN)
     return Kind(API_VERSION, kind, f"{kind.lower()}s", schema=Schema(spec, SourceStatus, columns))
 
 

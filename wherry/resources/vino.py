@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, PositiveInt, field_validator
 
-from wherry.resources.base import Column, Kind, Model, Object, Schema, Spec, Status
+from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Model, Object, Schema, Spec, Status
 
 VINO_FINALIZER = "vino.airshipit.org"
 
@@ -103,7 +103,7 @@ VINO = Kind(
             Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
             Column("Desired", ".status.desiredNodes", "integer"),
             Column("Available", ".status.readyNodes", "integer"),
-            Column("Message", ".status.message", wide=True),
+            MESSAGE_COLUMN,
         ),
     ),
 )

@@ -52,8 +52,7 @@ def claim(obj: Object, target: VinoTarget) -> None:
         raise Permanent("NameTaken", f"{not_ours(obj, target)}; delete it or rename the Vino")
     metadata["labels"] = labels(obj) | {OWNER_LABEL: _mark(target)}
     if target.owner and target.owner.uid not in _owners(obj):
-        reference = target.owner.wire() | {"controller": True}
-        del reference["namespace"]
+        reference = target.owner.as_controller()
         metadata["ownerReferences"] = [*metadata.get("ownerReferences", []), reference]
 
 
