@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from starter.cli import app
+from starter.cli import options as o
 
 
 @app.command()
@@ -15,10 +16,7 @@ def inspect(
     output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
     name: Annotated[str | None, typer.Option(help="The VM's name, if not the package's.")] = None,
     namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
-    network: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SOURCE=DESTINATION", help="A network mapping. May be repeated."),
-    ] = None,
+    network: o.Networks = None,
     deployment_option: Annotated[
         str | None, typer.Option(help="One of the descriptor's configurations.")
     ] = None,
@@ -29,10 +27,7 @@ def inspect(
 
     from wherry.hypervisors.ova.inspect import preview, read_vm
 
-    pairs = [text.rpartition("=") for text in network or []]
-    if not all(equals and destination for _, equals, destination in pairs):
-        raise typer.BadParameter("write SOURCE=DESTINATION", param_hint="--network")
-    mapping = [{"sourceNetwork": pair[0], "destinationNetwork": pair[2]} for pair in pairs]
+    mapping = o.network_mapping(network)
     vm = read_vm(file, deployment_option, verify=verify)
     manifest, findings = preview(vm, namespace, {"targetName": name, "networkMapping": mapping})
     for finding in findings:

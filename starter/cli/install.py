@@ -8,6 +8,16 @@ from starter.cli import app
 
 
 @app.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
+    import yaml
+
+    from wherry.resources.crds import all_crds
+
+    print(yaml.safe_dump_all(all_crds(), sort_keys=False), end="")
+
+
+@app.command()
 def rbac() -> None:
     """Print the service accounts, and the roles of every lifecycle."""
     import os

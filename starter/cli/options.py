@@ -46,8 +46,9 @@ NotAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Shut nothing
 def network_mapping(pairs: list[str] | None) -> list[dict[str, str]]:
     mapping = []
     for pair in pairs or []:
-        source, _, destination = pair.rpartition("=")
-        if not (source and destination):
+        # An OVF's adapter may name no network, so the source may be empty.
+        source, equals, destination = pair.rpartition("=")
+        if not (equals and destination):
             raise typer.BadParameter(
                 f"write {pair!r} as SOURCE=DESTINATION", param_hint="--network"
             )

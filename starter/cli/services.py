@@ -1,4 +1,4 @@
-"""The two services, and the CRDs that they need."""
+"""The two services."""
 
 from starter.cli import app
 
@@ -19,13 +19,3 @@ def starter() -> None:
     from wherry.service import run_service
 
     run_service(serve)
-
-
-@app.command()
-def crds() -> None:
-    """Print the CustomResourceDefinitions, for `kubectl apply --server-side -f -`."""
-    import yaml
-
-    from wherry.resources.crds import all_crds
-
-    print(yaml.safe_dump_all(all_crds(), sort_keys=False), end="")

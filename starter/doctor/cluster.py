@@ -16,11 +16,12 @@ from wherry.resources.base import Kind, Object, ObjectRef, dig
 from wherry.resources.crds import all_crds
 from wherry.resources.foreign import CRD, LEASE, PVC
 from wherry.settings import Settings
+from wherry.units import GIB, human_size
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 _REVIEWS = "/apis/authorization.k8s.io/v1"
-_LITTLE_ROOM = 10 * 2**30
+_LITTLE_ROOM = 10 * GIB
 
 _RIVAL_IMAGES = {
     "import": r"vm-import-controller",
@@ -107,7 +108,7 @@ async def spool(kube: Kube, settings: Settings) -> Verdict:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         return Verdict.failed(f"cannot write to {path}", "set WHERRY_SPOOL_DIR to another folder")
     room = min(shutil.disk_usage(nearest).free, settings.spool_limit or 2**63)
-    finding = f"{path} has room for {room / 2**30:.1f} GiB"
+    finding = f"{path} has room for {human_size(room)}"
     if room < _LITTLE_ROOM:
         return Verdict("warning", finding, "give it room for the data of all VMs imported at once")
     return Verdict.ok(finding)
