@@ -46,11 +46,16 @@ def tls_context(ca_pem: str | None, *, insecure: bool = False) -> ssl.SSLContext
 class Dialer:
     context: ssl.SSLContext
     allow_loopback: bool
-    ca_key: str = "ca.crt"
-    """The key of the Secret in which a CA certificate would go, for the error message."""
+    ca_key: str | None = "ca.crt"
+    """The key of the Secret in which a CA certificate would go, if there is a Secret."""
     thumbprint: str | None = None
     """Trust exactly the certificate with this digest."""
     timeout: float = 120
+
+    @classmethod
+    def for_command_line(cls) -> Self:
+        # Whoever types the URL runs the program, so loopback gives them nothing new.
+        return cls(tls_context(None), allow_loopback=True, ca_key=None)
 
     def dial(self, host: str, port: int, *, tls: bool = True) -> socket.socket:
         plain = guarded_connection(
@@ -66,10 +71,14 @@ class Dialer:
         try:
             secured = context.wrap_socket(plain, server_hostname=host)
         except ssl.SSLCertVerificationError as error:
+            remedy = (
+                f"put its CA in the Secret under {self.ca_key}, or set spec.insecureSkipTLSVerify"
+                if self.ca_key
+                else "set SSL_CERT_FILE to its CA's certificate"
+            )
             raise Transient(
                 "UntrustedCertificate",
-                f"the certificate of {host} is not trusted ({error.verify_message}); put its CA "
-                f"in the Secret under {self.ca_key}, or set spec.insecureSkipTLSVerify",
+                f"the certificate of {host} is not trusted ({error.verify_message}); {remedy}",
             ) from None
         except OSError as error:
             raise Transient("Unreachable", f"no TLS connection to {host}: {error}") from None

@@ -64,7 +64,8 @@ def unmigratable(vm: Object, condition: str) -> Failure | None:
 
 
 def not_running(name: str, phase: str | None) -> Failure:
-    return Failure(reason="VMNotRunning", message=f"{name} is {phase or 'stopped'}, not Running")
+    message = f"{name} is {phase or 'stopped'}, and only a running VM can be migrated"
+    return Failure(reason="VMNotRunning", message=message)
 
 
 def being_deleted(name: str) -> Failure:

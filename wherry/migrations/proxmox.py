@@ -181,7 +181,8 @@ async def _own_tasks(session: Session, move: Move) -> list[_Task]:
 
 async def _obstacle(session: Session, name: str, guest: guests.Guest) -> Failure | None:
     if lock := guest.config.get("lock"):
-        return Failure(reason="VMBusy", message=f"{name} is locked in Proxmox ({lock})")
+        message = f"{name} is locked in Proxmox ({lock}); migrate it when that task has ended"
+        return Failure(reason="VMBusy", message=message)
     checks = await session.get(f"{guest.path}/migrate")
     if not checks.get("running"):
         return base.not_running(name, None)

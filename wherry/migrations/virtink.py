@@ -135,7 +135,8 @@ class Virtink:
             why = await self._complaint(vm) or "the transfer broke off"
             seen = Sighting.failed("TransferFailed", why, retryable=True)
         elif phase == Phase.FAILED:
-            why = f"the target pod {lock.get('targetVMPodName', '')} did not become ready"
+            target = lock.get("targetVMPodName", "")
+            why = f"the target pod {target} did not become ready; see its Events"
             seen = Sighting.failed("TargetFailed", why, retryable=True)
         elif vm["status"].get("phase") != "Running":
             seen = Sighting(phase=phase, note=f"the VM is {vm['status'].get('phase')}")

@@ -151,15 +151,15 @@ def _next(now: Situation) -> Decision:
         return decision.doing(Action.CHECK, unchecked[:room])
     if spec.dry_run:
         if now.having(*LOST):
-            return Decision("Blocked", _losses(now), "Stalled")
+            return Decision("Blocked", f"{_losses(now)}; see status.problems", "Stalled")
         return Decision(DRY_RUN_REASON, f"all {len(now.members)} VMs can be imported", "Ready")
     if over := _over_budget(now, spec):
         reason = "FailureBudgetExceeded" if now.roster.frozen else "Blocked"
-        return Decision(reason, f"{over}; fix them and retry", "Stalled")
+        return Decision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
     if unfinished := now.having(State.READY, *ACTIVE):
         return replace(_in_wave(now, spec, wave := unfinished[0].entry.wave), wave=wave)
     if now.having(*LOST):
-        return Decision("FinishedWithFailures", _losses(now), "Stalled")
+        return Decision("FinishedWithFailures", f"{_losses(now)}; see status.problems", "Stalled")
     return _succeeded(now)
 
 

@@ -76,7 +76,7 @@ def translate(status: int, problems: list[Object]) -> WherryError:
     if status == 401:
         return Transient("LoginFailed", "Prism Central refused the credentials; check the Secret")
     if status == 403:
-        return Transient("Forbidden", message)
+        return Transient("Forbidden", f"{message}; give the Secret's user that permission")
     if "VMM-30100" in codes:
         return VmNotFound("VmNotFound", message)
     if status == 412 or codes & {"VMM-30303", "VM_ETAG_MISMATCH"}:

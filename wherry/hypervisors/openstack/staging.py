@@ -103,7 +103,8 @@ class Staging:
         if not images:
             # Nova and Cinder report a failed upload by deleting the image.
             if self._image_asked_for:
-                raise BadTransfer(FAILED, f"the upload of image {self._name} failed in OpenStack")
+                message = f"the upload of image {self._name} failed in OpenStack"
+                raise BadTransfer(FAILED, f"{message}; see the logs of Nova, Cinder and Glance")
             return None
         self._image_asked_for, image = True, images[0]
         if image.status in ("queued", "saving", "uploading", "importing"):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wherry.contracts.sources import SourceVm
 from wherry.disks.transfer import read_up_to
-from wherry.download import Dialer, tls_context
+from wherry.download import Dialer
 from wherry.errors import Permanent, WherryError
 from wherry.hypervisors.ova.archive import File, LocalFile, is_markup, reading
 from wherry.hypervisors.ova.descriptor import LARGEST_DESCRIPTOR, parse_descriptor
@@ -61,7 +61,5 @@ def _opened(location: str) -> Iterator[File]:
         with Path(location).open("rb") as file:
             yield LocalFile(file)
         return
-    # Whoever types the URL runs the program, so loopback gives them nothing new.
-    dialer = Dialer(tls_context(None), allow_loopback=True)
-    with RemoteFile(dialer, location, {}, _SILENCE_SECONDS) as remote:
+    with RemoteFile(Dialer.for_command_line(), location, {}, _SILENCE_SECONDS) as remote:
         yield remote
