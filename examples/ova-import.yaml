@@ -1,4 +1,4 @@
-# Imports the lab's OVA. docs/ova.md shows the Secret and OvaSource behind "lab".
+# Imports the lab's OVA. docs/ova.md shows an OvaSource such as "lab".
 apiVersion: migration.harvesterhci.io/v1beta1
 kind: VirtualMachineImport
 metadata:
