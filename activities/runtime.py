@@ -52,6 +52,11 @@ class Env:
         made: T = self._shared[factory]
         return made
 
+    async def aclose(self) -> None:
+        for made in self._shared.values():
+            if hasattr(made, "aclose"):
+                await made.aclose()
+
 
 @dataclass(frozen=True)
 class Waiting:

@@ -2,12 +2,17 @@
 
 import asyncio
 import time
+import uuid
 
 from temporalio import activity, workflow
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from starter.watcher import AT_ONCE
 from wherry.contracts.base import Owned, Step
+from wherry.settings import Settings
+from worker.interceptor import Defaults
+from worker.main import CONCURRENT_WORKFLOW_TASKS
 from workflows.steps import step
 
 
@@ -25,15 +30,25 @@ class NoOp:
 
 
 async def seconds_for(client: Client, count: int, quick: list[bool]) -> float:
-    runner, queue = UnsandboxedWorkflowRunner(), f"noop-{count}"
+    """Paced as the product is: a thousand starts at once choke the server, and flatter wherry."""
+    queue, turns = f"noop-{uuid.uuid4()}", asyncio.Semaphore(AT_ONCE)
+
+    async def start(number: int) -> WorkflowHandle[NoOp, None]:
+        async with turns:
+            name = f"{queue}-{number}"
+            return await client.start_workflow(NoOp.run, quick, id=name, task_queue=queue)
+
     async with Worker(
-        client, task_queue=queue, workflows=[NoOp], activities=[nothing], workflow_runner=runner
+        client,
+        task_queue=queue,
+        workflows=[NoOp],
+        activities=[nothing],
+        workflow_runner=UnsandboxedWorkflowRunner(),
+        max_concurrent_workflow_tasks=CONCURRENT_WORKFLOW_TASKS,
+        # Without a heartbeat timeout, a task that the server drops is never tried again.
+        interceptors=[Defaults(Settings())],
     ):
         started = time.perf_counter()
-        await asyncio.gather(
-            *(
-                client.execute_workflow(NoOp.run, quick, id=f"{queue}-{n}", task_queue=queue)
-                for n in range(count)
-            )
-        )
+        for run in await asyncio.gather(*map(start, range(count))):
+            await run.result()
         return time.perf_counter() - started

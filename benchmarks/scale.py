@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
 
 from benchmarks import noop
 from wherry.temporal import DATA_CONVERTER
@@ -18,13 +19,13 @@ from wherry_lab.lab import Lab
 from wherry_lab.parts.proxmox.part import PROXMOX_VM
 
 _SAMPLES = 20
-_IDLE_SECONDS = 30
-# Production's heartbeat and polling; a survey twice in each idle period.
+_IDLE_SECONDS = 60
+# Production's, in place of the lab's shorter ones.
 _SETTINGS = {
     "WHERRY_HEARTBEAT_SECONDS": "30",
     "WHERRY_POLL_SECONDS": "2",
     "WHERRY_RESYNC_SECONDS": "30",
-    "WHERRY_SURVEY_SECONDS": str(_IDLE_SECONDS / 2),
+    "WHERRY_SWEEP_SECONDS": "300",
 }
 _RUNS = "WorkflowType = 'ReconcileMachine'"
 
@@ -44,11 +45,16 @@ async def _count(client: Client, query: str = "") -> int:
     return (await client.count_workflows(query)).count
 
 
-async def _until_closed(client: Client, runs: int) -> None:
-    while await _count(client, f"{_RUNS} AND ExecutionStatus = 'Completed'") < runs or await _count(
-        client, f"{_RUNS} AND ExecutionStatus = 'Running'"
-    ):
-        await asyncio.sleep(0.25)
+async def _until_closed(client: Client, runs: list[str]) -> None:
+    for run in runs:
+        while True:
+            try:
+                await client.get_workflow_handle(run).result()
+                break
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                await asyncio.sleep(0.05)
 
 
 def _p95(samples: list[float]) -> str:
@@ -61,7 +67,7 @@ async def _start_latency(lab: Lab, client: Client) -> list[bool]:
     for index in range(_SAMPLES):
         before = time.time()
         run = client.get_workflow_handle(_machine(lab, f"single-{index}"))
-        await _until_closed(client, index + 1)
+        await _until_closed(client, [run.id])
         samples.append((await run.describe()).start_time.timestamp() - before)
     print(f"object created to workflow started: {_p95(samples)}")
     kinds = ("activity_task_scheduled_event_attributes", "marker_recorded_event_attributes")
@@ -98,10 +104,10 @@ async def _wake_latency(lab: Lab, client: Client) -> None:
 
 
 async def _batch(lab: Lab, client: Client, count: int, shape: list[bool]) -> float:
-    runs, started = await _count(client, _RUNS), time.perf_counter()
+    started = time.perf_counter()
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda index: _machine(lab, f"of-{count}-{index}"), range(count)))
-    await _until_closed(client, runs + count)
+        runs = list(pool.map(lambda index: _machine(lab, f"of-{count}-{index}"), range(count)))
+    await _until_closed(client, runs)
     each = (time.perf_counter() - started) / count
     floor = await noop.seconds_for(client, count, shape) / count
     names = Counter(guest["name"] for guest in lab.state()["proxmox"]["guests"])
@@ -118,8 +124,8 @@ async def _batch(lab: Lab, client: Client, count: int, shape: list[bool]) -> flo
 
 
 async def _idle(lab: Lab, client: Client) -> None:
-    # The first survey after a batch may still have news.
-    await asyncio.sleep(_IDLE_SECONDS / 2)
+    # Until then a survey finds each status fresh, and has less to do than it will later.
+    await asyncio.sleep(_IDLE_SECONDS)
     runs, calls = await _count(client), sum(lab.proxmox.calls().values())
     await asyncio.sleep(_IDLE_SECONDS)
     runs, calls = await _count(client) - runs, sum(lab.proxmox.calls().values()) - calls
@@ -141,8 +147,11 @@ async def _measure(lab: Lab) -> None:
     lifecycles = f"{_RUNS} OR WorkflowType = 'ImportVirtualMachine'"
     before = await _count(client, lifecycles)
     lab.kill("starter")
-    await asyncio.sleep(10)
-    print(f"a restarted starter began {await _count(client, lifecycles) - before} lifecycles again")
+    # The watcher's queue is first in, first out, so it has been through all the others by then.
+    await _until_closed(client, [_machine(lab, "last")])
+    await asyncio.sleep(float(_SETTINGS["WHERRY_RESYNC_SECONDS"]))
+    again = await _count(client, lifecycles) - before - 1
+    print(f"a restarted starter began {again} of {before} finished lifecycles again")
 
 
 def main() -> None:

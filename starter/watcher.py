@@ -23,7 +23,7 @@ from wherry.settings import Settings
 
 log = logging.getLogger(__name__)
 
-_AT_ONCE = 16
+AT_ONCE = 16
 _RETRY_SECONDS = 1
 
 
@@ -52,7 +52,7 @@ class Watcher:
                 group.create_task(self._watch_related(related))
             if self._route.periodic:
                 group.create_task(self._schedule(self._route.periodic))
-            for _ in range(_AT_ONCE):
+            for _ in range(AT_ONCE):
                 group.create_task(self._work())
 
     async def _watch(self) -> None:

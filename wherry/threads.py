@@ -1,4 +1,4 @@
-"""Calling blocking SDKs from asyncio without leaving them running behind a cancel."""
+"""Awaiting blocking SDKs and other calls without leaving them running behind a cancel."""
 
 import asyncio
 import contextvars
@@ -14,11 +14,13 @@ _POOL = ThreadPoolExecutor(max_workers=512, thread_name_prefix="blocking")
 
 
 async def in_thread(call: Callable[[], T], interrupt: Callable[[], object] | None = None) -> T:
-    """Run `call` in a thread. A cancel calls `interrupt`, and waits for the thread to end.
-
-    Without that wait an undo could overtake the call that it is meant to undo.
-    """
+    """Run `call` in a thread. A cancel calls `interrupt`, and waits for the thread to end."""
     future = asyncio.get_running_loop().run_in_executor(_POOL, contextvars.copy_context().run, call)
+    return await outlast(future, interrupt)
+
+
+async def outlast(future: asyncio.Future[T], interrupt: Callable[[], object] | None = None) -> T:
+    """Raise a cancel only once `future` is done, or an undo could overtake what it undoes."""
     try:
         await asyncio.wait([future])
     except asyncio.CancelledError:

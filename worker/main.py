@@ -7,8 +7,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.runtime import Runtime
-from temporalio.worker import Interceptor, Worker
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
 import activities
 import workflows
@@ -31,7 +30,7 @@ log = logging.getLogger(__name__)
 # Nearly all of them are waits, which cost a coroutine each.
 _CONCURRENT_STEPS = 5000
 # They share one processor and have ten seconds each. In a burst, more would all time out together.
-_CONCURRENT_WORKFLOW_TASKS = 12
+CONCURRENT_WORKFLOW_TASKS = 12
 
 
 def all_workflows() -> list[type]:
@@ -40,11 +39,6 @@ def all_workflows() -> list[type]:
 
 def all_steps() -> list[Implementation[Any, Any]]:
     return members(activities, lambda value: isinstance(value, Implementation))
-
-
-def workflow_runner() -> SandboxedWorkflowRunner:
-    # Importing our models anew would cost each run some 80 ms.
-    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("wherry"))
 
 
 async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) -> None:
@@ -57,6 +51,7 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
         await temporal.register_search_attributes(client)
         disk_url = await stack.enter_async_context(serving_disks(spool, settings, meter))
         env = Env(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
+        stack.push_async_callback(env.aclose)
         shared: dict[str, Any] = {
             "activities": [implementation.bind(env) for implementation in all_steps()],
             "interceptors": [Defaults(settings), telemetry.Telemetry(), *interceptors],
@@ -69,10 +64,13 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
                 client,
                 task_queue=settings.task_queue,
                 workflows=all_workflows(),
-                workflow_runner=workflow_runner(),
-                max_concurrent_workflow_tasks=_CONCURRENT_WORKFLOW_TASKS,
-                # How long a run waits for a dead worker before another takes it up.
-                sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+                # The sandbox took a quarter of a busy worker's time. The replay tests run in it.
+                workflow_runner=UnsandboxedWorkflowRunner(),
+                max_concurrent_workflow_tasks=CONCURRENT_WORKFLOW_TASKS,
+                # How long a run waits for a dead or busy worker before it is replayed elsewhere.
+                sticky_queue_schedule_to_start_timeout=timedelta(
+                    seconds=settings.heartbeat_seconds / 3
+                ),
                 **shared,
             ),
             Worker(client, task_queue=own_queue, **shared),

@@ -1,6 +1,5 @@
 """One machine's steps. Each is one call to its provider."""
 
-import dataclasses
 from contextlib import suppress
 
 from activities.machines.common import Gone, working_on
@@ -23,17 +22,18 @@ async def examine(at: Attempt, request: MachineRequest) -> Situation:
 @implements(m.RESERVE)
 async def reserve(at: Attempt, request: MachineRequest) -> str:
     """The request's reservation is the spent one. The new one is on record before it is used."""
-    async with working_on(at, request, "create") as (provider, machine):
-        obj, reservation = machine.obj, machine.reservation
+    async with working_on(at, request, "create") as (provider, found):
+        machine = found
+        if machine.reservation in (None, request.reservation):
+            spent, new = request.reservation, await provider.reserve(machine)
+            machine = await swap_reservation(at.kube, machine, spent, new, guard=provider.finalizer)
+        obj = machine.obj
         if obj and (is_deleting(obj) or provider.finalizer not in finalizers(obj)):
             raise Gone("Gone", f"{machine.owner} is being deleted")
-        if reservation in (None, request.reservation):
-            new = await provider.reserve(machine)
-            reservation = await swap_reservation(at.kube, machine, request.reservation, new)
-        assert reservation
+        assert machine.reservation
         if obj:
-            await provider.announce(dataclasses.replace(machine, reservation=reservation))
-        return reservation
+            await provider.announce(machine)
+        return machine.reservation
 
 
 @implements(m.CREATE_VM)

@@ -12,7 +12,7 @@ from wherry.hypervisors.nutanix import vms
 from wherry.hypervisors.nutanix.catalog import Catalog
 from wherry.hypervisors.proxmox import guests
 from wherry.hypervisors.proxmox.config import plan
-from wherry.machines.memo import Memo
+from wherry.memo import Memo
 from wherry.resources.base import parse
 from wherry.resources.crds import all_crds
 from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec

@@ -7,13 +7,16 @@ import pytest
 from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from wherry.contracts.imports import IMPORT_VM, PREFLIGHT, ImportRequest
 from wherry.temporal import DATA_CONVERTER
-from worker.main import all_workflows, workflow_runner
+from worker.main import all_workflows
 from workflows.steps import step
 
 HISTORIES = sorted((Path(__file__).parent / "histories").glob("*.json.gz"))
+# It refuses clocks, random numbers and files. The worker runs without it.
+SANDBOX = SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("wherry"))
 
 
 def load(path):
@@ -28,7 +31,7 @@ def type_of(history):
 @pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.name)
 async def test_a_recorded_history_replays(path):
     replayer = Replayer(
-        workflows=all_workflows(), workflow_runner=workflow_runner(), data_converter=DATA_CONVERTER
+        workflows=all_workflows(), workflow_runner=SANDBOX, data_converter=DATA_CONVERTER
     )
     assert (await replayer.replay_workflow(load(path))).replay_failure is None
 

@@ -151,8 +151,12 @@ class Kube:
     ) -> Object:
         """Raises Conflict unless `obj` is the latest version. `strict` refuses unknown fields."""
         path = path_of(kind, obj["metadata"].get("namespace"), obj["metadata"]["name"])
-        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict" if strict else "Warn"}
-        return await self.request("PUT", path + "/status" * status, body=obj, params=params)
+        validation = "Strict" if strict else "Ignore"
+        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": validation}
+        # Left out, they stay as they are, and the server need not parse them.
+        meta = {name: value for name, value in obj["metadata"].items() if name != "managedFields"}
+        body = obj | {"metadata": meta}
+        return await self.request("PUT", path + "/status" * status, body=body, params=params)
 
     async def change(
         self,
@@ -164,15 +168,22 @@ class Kube:
         uid: str | None = None,
         status: bool = False,
         strict: bool = False,
+        seen: Object | None = None,
     ) -> Object | None:
-        """Read, `edit` in place, and write if that changed anything. None if it is gone."""
+        """Read, `edit` in place, and write if that changed anything. None if it is gone.
+
+        A copy that was `seen` a moment ago saves the read, unless the server has a later one.
+        """
         for attempt in range(_CONFLICT_TRIES):
-            current = await self.get(kind, namespace, name)
+            trusting = seen and not attempt
+            current = seen if trusting else await self.get(kind, namespace, name)
             if current is None or uid not in (None, current["metadata"]["uid"]):
                 return None
             edited = copy.deepcopy(current)
             edit(edited)
             if edited == current:
+                if trusting:
+                    continue
                 return current
             with suppress(Conflict, NotFound):
                 return await self.replace(kind, edited, status=status, strict=strict)

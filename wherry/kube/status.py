@@ -28,6 +28,7 @@ async def write_status(
     update: StatusUpdate,
     workflow_id: str | None = None,
     derive: Callable[[Object], None] | None = None,
+    seen: Object | None = None,
 ) -> None:
     """Merge `update` into its owner's status. `derive` may then compute fields from the rest."""
     owner = update.owner
@@ -45,7 +46,9 @@ async def write_status(
         if status:
             obj["status"] = status
 
-    found = await kube.change(kind, owner.namespace, owner.name, edit, uid=owner.uid, status=True)
+    found = await kube.change(
+        kind, owner.namespace, owner.name, edit, uid=owner.uid, status=True, seen=seen
+    )
     if found and update.event:
         await record_event(kube, owner, update.event, update.reason, update.message or "")
 
@@ -121,7 +124,12 @@ async def record_event(kube: Kube, about: ObjectRef, type_: str, reason: str, me
 
 
 async def change_finalizers(
-    kube: Kube, ref: ObjectRef, *, add: Sequence[str] = (), remove: Sequence[str] = ()
+    kube: Kube,
+    ref: ObjectRef,
+    *,
+    add: Sequence[str] = (),
+    remove: Sequence[str] = (),
+    seen: Object | None = None,
 ) -> bool:
     """Returns whether the object is alive: there, and not being deleted."""
 
@@ -133,5 +141,5 @@ async def change_finalizers(
         if new != old:
             obj["metadata"]["finalizers"] = new
 
-    found = await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid)
+    found = await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid, seen=seen)
     return found is not None and not is_deleting(found)

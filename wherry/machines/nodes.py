@@ -1,8 +1,8 @@
 """The Node that a Machine's VM becomes."""
 
 from wherry.contracts.machines import Vm
-from wherry.machines.memo import Memo
 from wherry.machines.provider import Context, Machine
+from wherry.memo import Memo
 from wherry.resources.base import Object, annotations, dig
 from wherry.resources.foreign import NODE
 from wherry.resources.openshift import PREFIX, PROVIDER_ID

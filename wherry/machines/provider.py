@@ -2,14 +2,14 @@
 
 import importlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, TypeVar
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from wherry.contracts.machines import News, ProviderName, Situation, Vm
 from wherry.kube.client import Kube
-from wherry.resources.base import Kind, Object, ObjectRef, annotations
+from wherry.resources.base import Kind, Object, ObjectRef, annotations, finalizers, is_deleting
 from wherry.resources.registry import kind_of
 from wherry.settings import EnvSettings, Settings
 
@@ -103,7 +103,7 @@ class Provider(Protocol):
         """None if the object belongs to another platform."""
 
     async def examine(self, machine: Machine) -> Situation:
-        """Decide what is called for. Adds the finalizer before anything is made."""
+        """Decide what is called for. Adds the finalizer if there may be a VM."""
 
     async def reserve(self, machine: Machine) -> str:
         """A new value with which `create` can be repeated without making a second VM."""
@@ -146,19 +146,29 @@ async def edit_object(kube: Kube, machine: Machine, edit: Callable[[Object], Any
     """Change the machine's custom resource, if it has one and that is still there."""
     if (ref := machine.owner) is None:
         return None
-    return await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid)
+    return await kube.change(
+        kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid, seen=machine.obj
+    )
 
 
 async def swap_reservation(
-    kube: Kube, machine: Machine, spent: str | None, new: str | None
-) -> str | None:
-    """Record `new` in place of `spent`. Returns the record, which an earlier try may have made."""
+    kube: Kube, machine: Machine, spent: str | None, new: str | None, *, guard: str | None = None
+) -> Machine:
+    """Record `new` in place of `spent`. The result has the record, perhaps an earlier try's.
+
+    `guard` is a finalizer to add with it. An object that is being deleted then gets neither.
+    """
 
     def edit(obj: Object) -> None:
+        if guard and is_deleting(obj):
+            return
+        if guard and guard not in finalizers(obj):
+            obj["metadata"]["finalizers"] = [*finalizers(obj), guard]
         notes = obj["metadata"].setdefault("annotations", {})
         if notes.get(RESERVATION) in (None, spent):
             notes.pop(RESERVATION, None)
             notes.update({RESERVATION: new} if new else {})
 
-    found = await edit_object(kube, machine, edit)
-    return annotations(found).get(RESERVATION) if found else new
+    if found := await edit_object(kube, machine, edit):
+        return replace(machine, obj=found, reservation=annotations(found).get(RESERVATION))
+    return replace(machine, reservation=new)

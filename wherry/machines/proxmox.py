@@ -49,10 +49,10 @@ class Proxmox:
         if mode not in ("Reconcile", "EnsureExists"):
             return Situation(action="observe", version=version)
         _spec(machine)
-        owner = machine.owner
-        unguarded = owner and self.finalizer not in finalizers(obj)
-        if owner and unguarded:
-            await change_finalizers(self._kube, owner, add=[self.finalizer])
+        # A new machine gets its finalizer in the same write as its reservation.
+        recorded = machine.reservation or machine.vm_id
+        if recorded and (owner := machine.owner) and self.finalizer not in finalizers(obj):
+            await change_finalizers(self._kube, owner, add=[self.finalizer], seen=obj)
         guest = await self._find(machine)
         if guest is None:
             spent = machine.reservation if machine.reservation == machine.vm_id else None

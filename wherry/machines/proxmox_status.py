@@ -116,4 +116,4 @@ def _seen(machine: Machine, version: str | None, done: bool) -> Object:
 async def _write(kube: Kube, machine: Machine, update: StatusUpdate) -> None:
     if owner := machine.owner:
         update = update.model_copy(update={"owner": owner})
-        await write_status(kube, update, workflow_id(MACHINE_VERB, owner))
+        await write_status(kube, update, workflow_id(MACHINE_VERB, owner), seen=machine.obj)

@@ -4,14 +4,12 @@ import json
 import os
 from contextlib import suppress
 
-import aiohttp
-
 from wherry.errors import Transient
 from wherry.hypervisors.nutanix.session import Login, Session
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.secrets import Credentials, SecretMissing, read_credentials
-from wherry.machines.memo import Memo
+from wherry.memo import Memo
 from wherry.resources.base import Object, SecretRef, dig
 from wherry.resources.openshift import DEFAULT_SECRET, INFRASTRUCTURE
 from wherry.settings import Settings
@@ -21,7 +19,6 @@ class Connections:
     """One for each worker: `env.shared(Connections)`."""
 
     def __init__(self) -> None:
-        self._http = aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar())
         self._sessions: dict[Login, Session] = {}
         self._last: dict[tuple[str | None, str], Login] = {}
         self._memo = Memo()
@@ -60,12 +57,15 @@ class Connections:
                 raise missing from None
         if login not in self._sessions:
             self._sessions[login] = Session(
-                self._http,
                 login,
                 allow_loopback=settings.allow_loopback_urls,
                 refusal_seconds=settings.resync_seconds,
             )
         return self._sessions[login]
+
+    async def aclose(self) -> None:
+        for session in self._sessions.values():
+            await session.aclose()
 
 
 def _address(platform: Object) -> tuple[str, int]:

@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import itertools
-import json
 import re
 import time
 import uuid
@@ -14,20 +13,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import aiohttp
-
-from wherry.addresses import guarded_connection
 from wherry.download import tls_context
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.machines.memo import Memo
+from wherry.hypervisors.rest import Pause, Rest
+from wherry.memo import Memo
 from wherry.resources.base import Object, dig
-from wherry.threads import in_thread
-
-Pause = Callable[[str], Awaitable[None]]
 
 _PAGE = 100
 _THROTTLED_TRIES = 10
-_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)
 _IDS = re.compile(r"[^/]*[0-9a-f]{8}-[-0-9a-f]{27}")
 
 
@@ -121,18 +114,15 @@ class _Pace:
 class Session:
     """Shared by all steps of a worker that use the same credentials."""
 
-    def __init__(
-        self,
-        http: aiohttp.ClientSession,
-        login: Login,
-        *,
-        allow_loopback: bool,
-        refusal_seconds: float,
-    ) -> None:
-        self._http, self._login = http, login
-        self._allow_loopback, self._refusal_seconds = allow_loopback, refusal_seconds
+    def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
+        self._refusal_seconds = refusal_seconds
         host = f"[{login.host}]" if ":" in login.host else login.host
-        self._url, self._tls = f"https://{host}:{login.port}/api/", tls_context(login.ca)
+        self._rest = Rest(
+            f"https://{host}:{login.port}/api",
+            tls_context(login.ca),
+            allow_loopback=allow_loopback,
+            to_trust="put its CA in the credentials Secret under caCert",
+        )
         pair = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
         self._authorization = {"Authorization": f"Basic {pair}"}
         self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
@@ -140,6 +130,9 @@ class Session:
         self.memo = Memo()
         self.unsent: set[str] = set()
         """Reservations that this worker has just made, and has sent no create for."""
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
 
     async def call(self, method: str, path: str, **options: Any) -> Answer:
         """`options` are aiohttp's: params, json and headers."""
@@ -190,48 +183,20 @@ class Session:
                 if time.monotonic() < self._refused_until:
                     raise translate(401, [])
                 if not self._trusted:
-                    await in_thread(self._check_address)
                     return await send()
         return await send()
 
-    def _check_address(self) -> None:
-        address = self._login.host, self._login.port
-        guarded_connection(*address, timeout=10, allow_loopback=self._allow_loopback).close()
-
     async def _send(self, pace: _Pace, method: str, path: str, options: Object) -> Answer:
         sent = options | {"headers": options.get("headers", {}) | self._authorization}
-        try:
-            async with self._http.request(
-                method,
-                self._url + path,
-                ssl=self._tls,
-                timeout=_TIMEOUT,
-                allow_redirects=False,
-                **sent,
-            ) as response:
-                raw = await response.read()
-        except aiohttp.ClientConnectorCertificateError:
-            message = (
-                f"the certificate of {self._login.host} is not trusted; put its CA in the "
-                "credentials Secret under caCert"
-            )
-            raise Transient("UntrustedCertificate", message) from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            message = f"no answer from {self._url} ({type(error).__name__})"
-            raise Transient("Unreachable", message) from None
-        pace.learn(response.headers)
-        body = None
-        with suppress(ValueError):
-            body = json.loads(raw)
-        if response.status < 500:
-            self._trusted = response.status != 401
-        if response.status == 401:
+        reply = await self._rest.send(method, path, **sent)
+        pace.learn(reply.headers)
+        if reply.status < 500:
+            self._trusted = reply.status != 401
+        if reply.status == 401:
             self._refused_until = time.monotonic() + self._refusal_seconds
-        if response.status >= 300:
-            raise translate(response.status, problems_in(body))
-        if not isinstance(body, dict):
-            raise Transient("Unreachable", f"{self._url} does not answer in JSON")
-        return Answer(body, response.headers.get("ETag"))
+        if reply.status >= 300:
+            raise translate(reply.status, problems_in(reply.body))
+        return Answer(reply.body, reply.headers.get("ETag"))
 
 
 def failure_of(task: Object) -> WherryError | None:

@@ -6,7 +6,7 @@ from wherry.errors import Permanent, Transient
 from wherry.hypervisors.proxmox.session import Login, Session, api_url
 from wherry.kube.client import Kube
 from wherry.kube.secrets import read_credentials
-from wherry.machines.memo import Memo
+from wherry.memo import Memo
 from wherry.resources.base import Object, parse
 from wherry.resources.proxmox import PROXMOX_CONNECTION, ConnectionSpec
 from wherry.settings import Settings
@@ -25,7 +25,7 @@ class Connections:
     """One for each worker: `env.shared(Connections)`."""
 
     def __init__(self) -> None:
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[Login, Session] = {}
         self._logins = Memo()
 
     async def open(self, kube: Kube, settings: Settings, name: str) -> Session:
@@ -33,13 +33,17 @@ class Connections:
         login = await self._logins.get(
             name, settings.poll_seconds, lambda: _login(kube, settings, name)
         )
-        if name not in self._sessions or self._sessions[name].login != login:
-            self._sessions[name] = Session(
+        if login not in self._sessions:
+            self._sessions[login] = Session(
                 login,
                 allow_loopback=settings.allow_loopback_urls,
                 refusal_seconds=settings.resync_seconds,
             )
-        return self._sessions[name]
+        return self._sessions[login]
+
+    async def aclose(self) -> None:
+        for session in self._sessions.values():
+            await session.aclose()
 
     def reread(self, name: str) -> None:
         self._logins.forget(name)

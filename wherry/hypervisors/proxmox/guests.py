@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from wherry.contracts.machines import Vm
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.hypervisors.proxmox.session import IdTaken, NotHere, Pause, Session
+from wherry.hypervisors.proxmox.session import IdTaken, NotHere, Session
+from wherry.hypervisors.rest import Pause
 from wherry.resources.base import Object
 from wherry.units import MIB
 

@@ -2,30 +2,18 @@
 
 import asyncio
 import re
-import ssl
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import requests
-from proxmoxer.backends.https import JsonSerializer
-from proxmoxer.core import ProxmoxResource, ResourceException
-from requests.adapters import HTTPAdapter
-
-from wherry.addresses import guarded_connection, parse_url
+from wherry.addresses import parse_url
 from wherry.download import tls_context
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.machines.memo import Memo
-from wherry.threads import in_thread
-
-Pause = Callable[[str], Awaitable[None]]
+from wherry.hypervisors.rest import Pause, Reply, Rest
+from wherry.memo import Memo
 
 _CALLS_AT_ONCE = 16
 _CLONES_AT_ONCE = 10
-_TIMEOUT = (10, 60)
 _TICKET_SECONDS = 3600  # Half of its life.
 _BUSY = re.compile(
     r"is locked|can't lock file|got timeout|checksum mismatch|no quorum|unexpected status"
@@ -79,53 +67,35 @@ def translate(status: int, text: str) -> WherryError:
     return Transient("Unreachable", f"Proxmox answered {status}: {text}")
 
 
-class _Replies(JsonSerializer):  # type: ignore[misc]
-    def loads(self, response: requests.Response) -> Any:
-        return response.json()["data"]
-
-    def loads_errors(self, response: requests.Response) -> list[str]:
-        # A proxy may replace the reason phrase; newer servers repeat it in the body.
-        with suppress(ValueError, AttributeError):
-            body = response.json()
-            fields = [f"{name}: {text}" for name, text in (body.get("errors") or {}).items()]
-            return [body.get("message") or response.reason, *fields]
-        return [response.reason]
-
-
-class _Transport(HTTPAdapter):
-    """proxmoxer's own takes a CA only as a file, and reads an outage at login as a refusal."""
-
-    def __init__(self, context: ssl.SSLContext) -> None:
-        self._context = context
-        super().__init__(pool_maxsize=_CALLS_AT_ONCE)
-
-    def build_connection_pool_key_attributes(self, request: Any, *_: Any, **__: Any) -> Any:
-        host, _unused = super().build_connection_pool_key_attributes(request, False)
-        return host, {"ssl_context": self._context, "cert_reqs": self._context.verify_mode}
-
-    def cert_verify(self, *_: Any, **__: Any) -> None:
-        """The context decides."""
-
-    def send(self, request: Any, *_: Any, **__: Any) -> requests.Response:
-        return super().send(request, timeout=_TIMEOUT)
+def _complaint(reply: Reply) -> str:
+    # A proxy may replace the reason phrase; newer servers repeat it in the body.
+    fields = [f"{name}: {text}" for name, text in (reply.body.get("errors") or {}).items()]
+    return " ".join(part.strip() for part in [reply.body.get("message") or reply.reason, *fields])
 
 
 class Session:
     """Shared by all steps of a worker that use the same credentials."""
 
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
-        self.login, self._allow_loopback = login, allow_loopback
+        self.login = login
         self.memo = Memo()
         self.clones = asyncio.Semaphore(_CLONES_AT_ONCE)
         self.spoken_for: dict[int, float] = {}
         """Ids not to hand out, each with the time at which that was learnt."""
-        self._http = requests.Session()
-        self._http.trust_env, self._http.max_redirects = False, 0
-        self._http.mount("https://", _Transport(tls_context(login.ca, insecure=login.insecure)))
-        self._api = ProxmoxResource(base_url=login.url, session=self._http, serializer=_Replies())
+        self._rest = Rest(
+            login.url,
+            tls_context(login.ca, insecure=login.insecure),
+            allow_loopback=allow_loopback,
+            to_trust="put its CA in the connection's Secret under caCert, "
+            "or set spec.insecureSkipVerify",
+        )
+        self._credentials: dict[str, str] = {}
         self._calls, self._logging_in = asyncio.Semaphore(_CALLS_AT_ONCE), asyncio.Lock()
         self._refusal_seconds = refusal_seconds
         self._valid_until = self._refused_until = 0.0
+
+    async def aclose(self) -> None:
+        await self._rest.aclose()
 
     async def get(self, path: str, /, **params: Any) -> Any:
         return await self.call("get", path, **params)
@@ -161,7 +131,7 @@ class Session:
                     await self._log_in()
             used = self._valid_until
             try:
-                return await in_thread(partial(self._send, method, path, params))
+                return await self._send(method, path, params)
             except Transient as error:
                 if error.reason == "LoginFailed" and used == self._valid_until:
                     self._valid_until = 0
@@ -172,44 +142,33 @@ class Session:
         if time.monotonic() < self._refused_until:
             raise translate(401, "")
         try:
-            await in_thread(self._authenticate)
+            await self._authenticate()
         except Transient as error:
             if error.reason == "LoginFailed":
                 self._refused_until = time.monotonic() + self._refusal_seconds
             raise
         self._valid_until = time.monotonic() + _TICKET_SECONDS
 
-    def _authenticate(self) -> None:
-        login, parts = self.login, parse_url(self.login.url, "endpoint")
-        address = parts.hostname or "", parts.port or 443
-        guarded_connection(*address, timeout=10, allow_loopback=self._allow_loopback).close()
+    async def _authenticate(self) -> None:
+        login = self.login
         if "!" in login.user:
-            headers = {"Authorization": f"PVEAPIToken={login.user}={login.secret}"}
-        else:
-            form = {"username": login.user, "password": login.secret}
-            granted = self._send("post", "access/ticket", form)
-            headers = {
-                "Cookie": f"PVEAuthCookie={granted['ticket']}",
-                "CSRFPreventionToken": granted["CSRFPreventionToken"],
-            }
-        self._http.headers = {**self._http.headers, **headers}
-        if "!" in login.user:
-            self._send("get", "version", {})
+            self._credentials = {"Authorization": f"PVEAPIToken={login.user}={login.secret}"}
+            await self._send("get", "version", {})
+            return
+        form = {"username": login.user, "password": login.secret}
+        granted = await self._send("post", "access/ticket", form)
+        self._credentials = {
+            "Cookie": f"PVEAuthCookie={granted['ticket']}",
+            "CSRFPreventionToken": granted["CSRFPreventionToken"],
+        }
 
-    def _send(self, method: str, path: str, params: dict[str, Any]) -> Any:
-        try:
-            return getattr(self._api(path), method)(**params)
-        except ResourceException as error:
-            text = " ".join(str(part).strip() for part in error.errors)
-            raise translate(error.status_code, text) from None
-        except requests.exceptions.SSLError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                raise Transient(
-                    "UntrustedCertificate",
-                    f"the certificate of {self.login.url} is not trusted; put its CA in the "
-                    "connection's Secret under caCert, or set spec.insecureSkipVerify",
-                ) from None
-            cause = "TLS failed"
-        except (requests.RequestException, KeyError, TypeError) as error:
-            cause = type(error).__name__
-        raise Transient("Unreachable", f"no usable answer from {self.login.url} ({cause})")
+    async def _send(self, method: str, path: str, params: dict[str, Any]) -> Any:
+        # A body on a GET or a DELETE is answered with 501.
+        place = "data" if method in ("post", "put") else "params"
+        given = {place: {name: str(value) for name, value in params.items() if value is not None}}
+        reply = await self._rest.send(method.upper(), path, headers=self._credentials, **given)
+        if reply.status >= 300:
+            raise translate(reply.status, _complaint(reply))
+        if "data" not in reply.body:
+            raise Transient("Unreachable", f"{self.login.url} does not answer as Proxmox does")
+        return reply.body["data"]
