@@ -29,7 +29,7 @@ test-slow: install
 
 test-long: install
 	$(BIN)/pytest -m long
-	WHERRY_CRASH=long $(BIN)/pytest -n $(JOBS) tests/crash
+	WHERRY_CRASH=long $(BIN)/pytest -n $(JOBS) -m 'not long' tests/crash
 
 # After a change to a resource model or to wherry/lifecycles.py. A test fails until this is run.
 chart: install

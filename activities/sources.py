@@ -42,7 +42,7 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
             due = time.monotonic() + (
                 _REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
             )
-        await _report(at, obj, problem)
+        await _report(at, obj, problem, at.holder.workflow_id)
         return Waiting(f"a fix: {problem.message}") if problem else None
 
     # Polls as well: watching Secrets would need the right to list them all.
@@ -58,7 +58,9 @@ async def mark_not_ready(at: Attempt, address: SourceAddress, problem: WherryErr
         await _report(at, obj, problem)
 
 
-async def _report(at: Attempt, obj: Object, problem: WherryError | None) -> None:
+async def _report(
+    at: Attempt, obj: Object, problem: WherryError | None, probe_id: str | None = None
+) -> None:
     reason, message = (problem.reason, problem.message) if problem else ("Probed", "ready")
     update = StatusUpdate(
         owner=ObjectRef.of(obj),
@@ -76,4 +78,4 @@ async def _report(at: Attempt, obj: Object, problem: WherryError | None) -> None
     )
     if find_condition(obj, "Ready").get("message") != message:
         update = update.model_copy(update={"event": "Warning" if problem else "Normal"})
-    await write_status(at.kube, update, at.holder.workflow_id)
+    await write_status(at.kube, update, probe_id)

@@ -1,11 +1,13 @@
 import asyncio
 import re
 import secrets
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.imports import Site
+from tests.support.migrations import Pool
 from tests.support.runs import connect
 from wherry.kube import client as kube_client
 from wherry_lab.kinds import NAMESPACE
@@ -78,3 +80,10 @@ def bare_site(lab, namespace, tmp_path):
 @pytest.fixture
 def site(bare_site):
     return bare_site.connect()
+
+
+@pytest.fixture
+def pool(lab, namespace):
+    """Nodes of its own, to migrate VMs between."""
+    with closing(Pool(lab, namespace)) as made:
+        yield made

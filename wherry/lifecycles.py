@@ -115,7 +115,6 @@ LIFECYCLES = (
             "machines.machine.openshift.io": "update",
             "infrastructures.config.openshift.io": "get",
             "secrets": "get",
-            "configmaps": "get",
             "nodes": "get list update delete",
             "pods": "list",
             "pods/eviction": "create",

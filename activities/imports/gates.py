@@ -7,7 +7,7 @@ from wherry.contracts import imports as steps
 from wherry.contracts.imports import Holding, Plan, Planned
 from wherry.errors import Permanent
 from wherry.kube.wakeups import On
-from wherry.resources.base import is_deleting, parse
+from wherry.resources.base import is_cancelled, parse
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import ImportControls
 
@@ -63,7 +63,7 @@ async def _controls(at: Attempt, plan: Plan) -> ImportControls | Waiting:
     if at.owner is None:
         return plan.spec
     obj = await at.kube.resolve(at.owner)
-    if obj is None or is_deleting(obj) or obj["spec"].get("cancelled"):
+    if obj is None or is_cancelled(obj):
         return Waiting("the cancel to arrive")
     live = {name: obj["spec"].get(name) for name in ImportControls.model_fields}
     try:

@@ -77,7 +77,8 @@ async def restore_source(at: Attempt, about: Planned) -> str:
         try:
             await source.end_exports(vm, journal)
             if entry.stopped_at is None:
-                since = entry.shutdown_sent_at or entry.shutdown_asked_at
+                # With no record of the request, it may have got through only a moment ago.
+                since = entry.shutdown_sent_at or at.info.scheduled_time
                 if not await _see_shutdown_through(at, source, plan, since, entry.guest_answered):
                     return f"{vm.name} never stopped, but its guest may yet shut down as asked"
                 await journal.write(stopped_at=datetime.now(UTC))

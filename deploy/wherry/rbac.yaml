@@ -459,9 +459,6 @@ metadata:
   labels: {wherry.dev/lifecycle: nutanix}
 rules:
 - apiGroups: ['']
-  resources: [configmaps]
-  verbs: [get]
-- apiGroups: ['']
   resources: [events]
   verbs: [get, create, update]
 - apiGroups: [config.openshift.io]

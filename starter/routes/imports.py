@@ -4,7 +4,17 @@ from starter.route import Route, spec_version
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.contracts.imports import IMPORT_VM, ImportRequest
 from wherry.contracts.sources import PROBE_SOURCE, ProbeRequest
-from wherry.resources.base import FINALIZER, Object, ObjectRef, dig, finalizers, is_deleting, parse
+from wherry.errors import Permanent
+from wherry.resources.base import (
+    FINALIZER,
+    Object,
+    ObjectRef,
+    dig,
+    finalizers,
+    is_cancelled,
+    is_deleting,
+    parse,
+)
 from wherry.resources.imports import IMPORT, UPSTREAM_FINALIZER, ImportSpec, is_finished
 from wherry.resources.sources import SOURCE_KINDS
 
@@ -17,10 +27,14 @@ def _import_unsettled(obj: Object) -> bool:
 
 def _spec(obj: Object) -> ImportSpec:
     spec = obj["spec"]
+    try:
+        return parse(ImportSpec, spec, "spec")
+    except Permanent:
+        if FINALIZER not in finalizers(obj):
+            raise
     # A run that resumes has its spec in the journal, so a bad edit must not keep it from starting.
-    if FINALIZER in finalizers(obj):
-        spec = {name: spec[name] for name in ("sourceCluster", "virtualMachineName")}
-    return parse(ImportSpec, spec, "spec")
+    required = {name: spec[name] for name in ("sourceCluster", "virtualMachineName")}
+    return parse(ImportSpec, required, "spec")
 
 
 def _source_unsettled(obj: Object) -> bool:
@@ -42,7 +56,7 @@ IMPORTS = Route(
     ),
     unsettled=_import_unsettled,
     cancel_on_delete=True,
-    cancelled=lambda obj: is_deleting(obj) or obj["spec"].get("cancelled", False),
+    cancelled=is_cancelled,
 )
 
 SOURCES = [

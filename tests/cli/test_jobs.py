@@ -12,13 +12,11 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from tests.support.migrations import UNMIGRATABLE, pool
+from tests.support.migrations import UNMIGRATABLE
 from tests.support.plans import Plan, wave
 from tests.support.runs import assert_one_line_error, connect, wherry
 from wherry.client import Wherry
 from wherry_lab.kinds import IMPORT
-
-__all__ = ["pool"]
 
 
 @pytest.fixture

@@ -9,12 +9,9 @@ import pytest
 from temporalio.client import Client
 
 from tests.support.files import ROOT
-from tests.support.migrations import pool
 from tests.support.vino import node_pool
 from tests.support.waiting import soon
 from wherry.client import FLOWS, RunFailed, Wherry, WherryError
-
-__all__ = ["pool"]
 
 PAGE = (ROOT / "docs/client.md").read_text()
 

@@ -7,6 +7,7 @@ reaches, and each fault that strikes, is appended to DIR/TAG.log.
 import asyncio
 import json
 import sys
+from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -14,15 +15,23 @@ from pathlib import Path
 from temporalio import activity, worker
 from temporalio.exceptions import ApplicationError
 
-from tests.crash import sabotage
+from tests.crash import effects, sabotage
 from wherry.service import run_service
 from worker.main import serve
+
+# Progress is written to one path again and again. Without a limit the step would never end.
+_DEATHS_FOR_EACH_EFFECT = 3
+
+
+def death():
+    return ApplicationError("the attempt died", next_retry_delay=timedelta(milliseconds=20))
 
 
 class Fault:
     def __init__(self, path, info):
         self.rule, self.info = json.loads(path.read_text()), info
         self.log = path.with_suffix(".log")
+        self.effects = Counter()
 
     @classmethod
     def of(cls, directory, info):
@@ -38,6 +47,13 @@ class Fault:
                 log.write(line)
         return news
 
+    def after_effect(self, effect):
+        self.effects[effect] += 1
+        nth = self.effects[effect]
+        wanted = self.rule["kind"] == "die-inside" and nth <= _DEATHS_FOR_EACH_EFFECT
+        if wanted and self.note(f"die-inside {effect} {nth}"):
+            raise effects.Died
+
     async def strike(self, moment):
         kind, step = self.rule["kind"], self.rule.get("step")
         if step not in (None, self.info.activity_type) or self.rule.get("moment") not in (
@@ -45,10 +61,10 @@ class Fault:
             moment,
         ):
             return
-        if kind == "none" or not self.note(f"{kind} {moment}"):
+        if kind in ("none", "die-inside") or not self.note(f"{kind} {moment}"):
             return
         if kind == "die":
-            raise ApplicationError("the attempt died", next_retry_delay=timedelta(milliseconds=20))
+            raise death()
         run = activity.client().get_workflow_handle(self.info.workflow_id)
         await (run.cancel() if kind == "cancel" else run.terminate())
         if kind == "terminate":
@@ -70,7 +86,11 @@ class Faults(worker.Interceptor):
                 fault.note("reached")
                 sabotage.ACTIVE.set(fault.rule.get("sabotage", False))
                 await fault.strike("before")
-                result = await super().execute_activity(input)
+                effects.AFTER_EACH.set(fault.after_effect)
+                try:
+                    result = await super().execute_activity(input)
+                except effects.Died:
+                    raise death() from None
                 # A cancel that reaches the attempt now comes too late to stop its effect.
                 with suppress(asyncio.CancelledError):
                     await fault.strike("after")
@@ -80,5 +100,6 @@ class Faults(worker.Interceptor):
 
 
 if __name__ == "__main__":
+    effects.install()
     sabotage.install()
     run_service(lambda settings: serve(settings, [Faults(Path(sys.argv[1]))]))

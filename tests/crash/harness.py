@@ -14,10 +14,11 @@ from wherry.discovery import members
 from wherry_lab.kinds import NAMESPACE
 from wherry_lab.lab import Lab
 
-SCENARIOS = {
+_ALL = {
     found.__name__: found
     for found in members(scenarios, lambda value: hasattr(value, "is_scenario"))
 }
+SCENARIOS = [name for name, found in _ALL.items() if not found.on_request]
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Stage:
         (self.directory / f"{self.tag}.json").write_text(json.dumps(self.rule))
         self.lab.api.create(NAMESPACE, {"metadata": {"name": self.tag}})
         try:
-            SCENARIOS[self.scenario](self)
+            _ALL[self.scenario](self)
         except Exception as error:
             error.add_note(f"in scenario {self.scenario}, tagged {self.tag}, under {self.rule}")
             self.error = error
@@ -55,7 +56,7 @@ class Stage:
         lines = (
             [line.partition(" ") for line in log.read_text().splitlines()] if log.exists() else []
         )
-        return [step for step, _, happened in lines if happened == what]
+        return [step for step, _, happened in lines if happened.startswith(what)]
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import os
 import pytest
 
 from tests.crash.harness import SCENARIOS, Stage, faulty_worker, play_all
+from tests.support.openstack import ON_OPENSTACK
+from tests.support.waiting import eventually
 from worker.main import all_steps
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
@@ -34,6 +36,15 @@ def strike_each_step(lab, directory, survey, kind, moment):
             del untried[step]
 
 
+@pytest.fixture
+def no_login_leaks(lab):
+    # Those that earlier tests left by killing a worker.
+    lab.vsphere.expire_logins()
+    yield
+    eventually(lambda: lab.vsphere.logins()["open"] == 0)
+
+
+@pytest.mark.usefixtures("no_login_leaks")
 def test_every_step_may_die_or_be_cancelled(lab, tmp_path):
     faults = [("cancel", "after")]
     if LONG:
@@ -45,6 +56,25 @@ def test_every_step_may_die_or_be_cancelled(lab, tmp_path):
         for kind, moment in faults:
             strike_each_step(lab, tmp_path, dying, kind, moment)
     print(f"{len(STEPS)} steps, {len(STEPS) * (2 + len(faults))} faults")
+
+
+@pytest.mark.usefixtures("no_login_leaks")
+def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
+    with faulty_worker(lab, tmp_path):
+        played = play_all([Stage(lab, tmp_path, one, {"kind": "die-inside"}) for one in SCENARIOS])
+    deaths = [step for stage in played for step in stage.steps("die-inside")]
+    assert {"ShutDownSource", "ExportDisk", "CreateVm", "DestroyVm"} <= set(deaths)
+    print(f"{len(deaths)} deaths inside {len(set(deaths))} steps")
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=[*ON_OPENSTACK, pytest.mark.long]) for kind in ("die", "die-inside")],
+)
+def test_an_import_from_openstack_may_die_at_every_step(lab, tmp_path, kind):
+    with faulty_worker(lab, tmp_path):
+        played = play_all([Stage(lab, tmp_path, "an_import_from_openstack", {"kind": kind})])
+    assert "ExportDisk" in struck(played, kind)
 
 
 def test_the_judge_notices_a_broken_guard(lab, tmp_path):

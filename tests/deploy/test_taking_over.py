@@ -3,12 +3,9 @@
 import pytest
 
 from tests.support.machines import NutanixMachine, ProxmoxMachine, unique
-from tests.support.migrations import pool
 from tests.support.waiting import eventually
 from wherry_lab.kinds import VM
 from wherry_lab.parts.virtink.kinds import VIRTINK_VM
-
-__all__ = ["pool"]
 
 pytestmark = pytest.mark.slow
 

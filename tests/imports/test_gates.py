@@ -21,7 +21,7 @@ def is_at(one, reason):
 
 def terminate(one):
     first = one.run(lambda run: run.describe()).run_id
-    one.run(lambda run: run.terminate())
+    one.terminate()
     eventually(lambda: one.run(lambda run: run.describe()).run_id != first)
 
 

@@ -52,7 +52,7 @@ def test_an_expired_login_redoes_only_the_unfinished_disk(site):
 def test_a_terminated_run_is_picked_up_and_still_knows_to_power_on(site):
     one = halfway(site)
     first = one.run(lambda run: run.describe()).run_id
-    one.run(lambda run: run.terminate())
+    one.terminate()
     eventually(lambda: one.run(lambda run: run.describe()).run_id != first)
     one.delete()
     one.is_gone()
@@ -62,7 +62,7 @@ def test_a_terminated_run_is_picked_up_and_still_knows_to_power_on(site):
 @pytest.mark.slow
 def test_a_terminated_run_is_picked_up_and_finishes(site):
     one = halfway(site)
-    one.run(lambda run: run.terminate())
+    one.terminate()
     assert finish(one) == [1, 1]
 
 

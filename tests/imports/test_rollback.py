@@ -32,7 +32,7 @@ def test_rollback_returns_to_the_old_server_after_a_bad_edit_and_a_terminate(sit
     site.api.apply(SECRET, site.secret | {"stringData": {"username": "other", "password": "other"}})
     site.api.patch(VMWARE_SOURCE, site.namespace, "lab", {"spec": {"endpoint": "elsewhere"}})
     one.edit(gate={"notBefore": "2031-01-01T00:00:00Z", "notAfter": "2030-01-01T00:00:00Z"})
-    one.run(lambda run: run.terminate())
+    one.terminate()
     one.delete()
     one.is_gone()
     one.assert_rolled_back()
@@ -67,6 +67,28 @@ def test_a_guest_that_is_still_shutting_down_is_not_left_off(site):
     site.lab.vsphere.behave(one.vm.name, shutdown="prompt")
     one.fails("Cancelled")
     assert one.history() == ["on", "asked to shut down", "shut down", "on"]
+
+
+def test_a_shutdown_that_got_through_late_and_unrecorded_is_still_waited_for(site):
+    one = site.start(site.vm(shutdown="held"))
+    one.says("to shut down")
+    # What a worker leaves that meant to ask long ago, and died just after it got through.
+    one.edit_journal(shutdownAskedAt="2020-01-01T00:00:00Z", shutdownSentAt=None)
+    one.run(lambda run: run.cancel())
+    eventually(lambda: one.reasons().get("RollingBack"))
+    one.says("to shut down")
+    site.lab.vsphere.behave(one.vm.name, shutdown="prompt")
+    one.fails("Cancelled")
+    assert one.history() == ["on", "asked to shut down", "shut down", "on"]
+
+
+def test_a_source_that_was_deleted_meanwhile_does_not_hold_up_the_rollback(site):
+    site.lab.harvester.hold(site.namespace)
+    one = site.start(site.vm())
+    one.reaches("diskImageSubmitted")
+    site.lab.vsphere.remove_vm(one.vm.name)
+    one.run(lambda run: run.cancel())
+    assert "was not switched on" in one.fails("Cancelled")["message"]
 
 
 def test_a_started_target_is_gone_before_the_source_returns_and_its_volumes_stay(site):

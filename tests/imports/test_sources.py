@@ -40,6 +40,8 @@ def test_a_ready_source_that_fails_an_import_is_probed_until_it_recovers(site):
     site.lab.vsphere.outage(True)
     one = site.start(site.vm())
     probed(site, "Unreachable")
+    source = site.api.get(VMWARE_SOURCE, site.namespace, "lab")
+    assert source["status"]["workflowId"].startswith("probe/")
     site.lab.vsphere.outage(False)
     probed(site, "Probed")
     one.succeeds()

@@ -216,3 +216,24 @@ async def test_the_lock_of_a_programs_terminated_run_is_swept(pool, temporal):
     await run.terminate()
 
     assert await soon(lambda: pool.at_rest("vm")) == pool.nodes[0]
+
+
+def test_a_guest_that_arrives_after_a_terminated_run_wrote_failed_is_kept(pool):
+    [(name, _, request)] = started = parked(pool, pool.migrate, phases=["Running"])
+    # Killed, not stopped: the old run's step would otherwise complete the move.
+    pool.lab.process("worker").kill()
+    try:
+        pool.lab.virtink.restart_daemon(pool.namespace, name)
+        eventually(lambda: pool.lock(name)["phase"] == "Failed")
+        # What the run writes just before it releases the lock.
+        request.patch("status", status={"phase": "Failed"})
+        request.terminate()
+        let_go(pool, started)
+        eventually(lambda: pool.guest(name)["nodes"] == [pool.lock(name)["targetNodeName"]])
+    finally:
+        pool.lab.start("worker")
+
+    eventually(lambda: not request.obj["metadata"].get("finalizers"))
+    assert pool.lock(name) is None
+    request.ends("Succeeded")
+    assert pool.has_moved(name)

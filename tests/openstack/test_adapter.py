@@ -94,7 +94,7 @@ async def test_names_match_whole_and_a_shared_one_is_refused(bare_site):
 
         with pytest.raises(VmGone):
             await source.power(found.model_copy(update={"id": odd.id[:-8] + "0" * 8}))
-        site.lab.openstack.inject(outage=True)
+        site.lab.openstack.misbehave(outage=True)
         with pytest.raises(Transient, match="503"):
             await source.power(found)
 
@@ -119,13 +119,13 @@ async def test_preflight_finds_all_that_would_spoil_an_import(bare_site):
 
 async def test_a_broken_download_goes_on_from_where_it_was(bare_site):
     exports, cloud = Exports(bare_site), bare_site.lab.openstack
-    cloud.inject(downloads=["cut", "cut"])
+    cloud.misbehave(downloads=["cut", "cut"])
     first, *resumed = await exports.run()
     starts = [int(asked.removeprefix("bytes=").removesuffix("-")) for asked in resumed]
     assert first is None
     assert 0 < starts[0] < starts[1]
 
-    cloud.inject(downloads=["cut"], refuse_ranges=True)
+    cloud.misbehave(downloads=["cut"], refuse_ranges=True)
     assert [bool(asked) for asked in await exports.run()] == [False, True, False]
     await exports.tidy()
 
@@ -150,7 +150,7 @@ async def test_an_upload_that_hangs_or_fails_is_reported(bare_site):
     cloud.reset()
     await exports.tidy()
 
-    cloud.inject(fail_snapshots=True)
+    cloud.misbehave(fail_snapshots=True)
     with pytest.raises(BadTransfer, match="failed in OpenStack"):
         await exports.run()
     assert await exports.notes.read_notes() == {}

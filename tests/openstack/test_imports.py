@@ -77,7 +77,7 @@ def test_a_volume_booted_server_keeps_its_hardware(bare_site):
 def test_lost_replies_and_a_killed_worker_make_nothing_twice(site):
     vm, cloud = site.vm(disks=MIXED), site.lab.openstack
     requests = ["os-stop", "createImage", "/snapshots", "snapshot_id", "os-volume_upload_image"]
-    cloud.inject(lose_replies=requests, downloads=["hold", "hold"])
+    cloud.misbehave(lose_replies=requests, downloads=["hold", "hold"])
     one = site.start(vm)
     held(site, 2)
     assert cloud.traffic()["repliesToLose"] == []
@@ -93,7 +93,7 @@ def test_lost_replies_and_a_killed_worker_make_nothing_twice(site):
 def test_deleting_an_import_starts_the_server_and_clears_the_project(site):
     vm, cloud = site.vm(disks=MIXED), site.lab.openstack
     cloud.stall(vm.name, "snapshot")
-    cloud.inject(downloads=["hold"])
+    cloud.misbehave(downloads=["hold"])
     one = site.start(vm)
     held(site, 1)
     assert kinds(site) == ["image", "image", "snapshot", "volume"]
@@ -126,7 +126,7 @@ def test_a_cancel_waits_for_a_slow_guest_and_starts_it_again(site):
 )
 def test_a_failure_leaves_nothing_in_the_project(site, policy, status):
     vm = site.vm()
-    site.lab.openstack.inject(downloads=["damage"] * 4)
+    site.lab.openstack.misbehave(downloads=["damage"] * 4)
     one = site.start(vm, onFailure=policy)
     assert "does not match Glance's sha512 digest" in one.fails("ChecksumMismatch")["message"]
     assert one.source["status"] == status

@@ -1,5 +1,6 @@
 """Imports from the simulated vSphere, and the promise that each must keep."""
 
+import base64
 import json
 import secrets
 from dataclasses import dataclass
@@ -89,8 +90,11 @@ class Import(Job):
     def made(self, resource):
         return self.api.list(resource, self.namespace, labelSelector=f"wherry.dev/owner={self.key}")
 
-    def delete(self):
-        self.api.delete(IMPORT, self.namespace, self.name)
+    def edit_journal(self, **fields):
+        secret = "wherry-system", f"wherry-import-{self.key}"
+        old = json.loads(base64.b64decode(self.api.get(SECRET, *secret)["data"]["journal.json"]))
+        assert fields.keys() <= old.keys()
+        self.api.patch(SECRET, *secret, {"stringData": {"journal.json": json.dumps(old | fields)}})
 
     def reaches(self, phase):
         def check():
@@ -137,9 +141,6 @@ class Import(Job):
         assert "asked to shut down" not in self.history()
         assert "power cut" not in self.history()
         return status
-
-    def is_gone(self):
-        eventually(lambda: self.obj is None)
 
     def history(self):
         return [

@@ -5,8 +5,6 @@ Import the `pool` fixture into a test module or its conftest.
 
 import secrets
 
-import pytest
-
 from tests.support.tracked import Tracked
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
@@ -148,10 +146,3 @@ class Pool(Requests):
 
     def has_moved(self, name):
         return self.at_rest(name) != self.nodes[0]
-
-
-@pytest.fixture
-def pool(lab, namespace):
-    made = Pool(lab, namespace)
-    yield made
-    made.close()

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 import yaml
@@ -15,6 +16,13 @@ def _missing(what):
 
 def need_program(name):
     return shutil.which(name, path=os.environ["PATH"] + ":/usr/sbin:/sbin") or _missing(name)
+
+
+def need_private_mounts():
+    """The prefix with which a command may mount filesystems that only it sees, without root."""
+    prefix = [need_program("unshare"), "--map-root-user", "--mount"]
+    refused = subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode
+    return _missing("user namespaces") if refused else prefix
 
 
 def need_upstream(path):

@@ -10,7 +10,7 @@ from wherry.disks.formats import HEAD, decode_disk, detect
 from wherry.disks.image import chunks
 from wherry.disks.sparse import SECTOR, SparseDisk
 from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer, peek
-from wherry.download import Dialer, fetch, tls_context
+from wherry.download import Dialer, fetch
 from wherry.errors import Permanent
 
 
@@ -62,8 +62,7 @@ def _opened(source: str) -> Iterator[Read]:
         with Path(source).open("rb", buffering=0) as file:
             yield file.read
         return
-    # Whoever types the URL runs the program, so loopback gives them nothing new.
-    with fetch(Dialer(tls_context(None), allow_loopback=True), source) as response:
+    with fetch(Dialer.for_command_line(), source) as response:
         if response.status != 200:
             raise Permanent("DownloadFailed", f"the server answered {response.status}")
         yield response.read

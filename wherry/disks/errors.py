@@ -19,13 +19,18 @@ class BadTransfer(Transient):
     """A download was cut or damaged on the way. Tried again, but only a few times."""
 
 
+class NoSpace(Permanent):
+    def __init__(self, directory: Path) -> None:
+        super().__init__("SpoolFull", f"no space is left for {directory}; free some, or add more")
+
+
 @contextmanager
 def writing_to(directory: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise Permanent("SpoolFull", f"no space is left for {directory}") from None
+            raise NoSpace(directory) from None
         if error.errno == errno.EFBIG:
             raise Permanent(
                 "DiskTooLarge", f"the filesystem of {directory} cannot hold a file this large"

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from wherry.disks import vmdk
-from wherry.disks.errors import BadDisk
+from wherry.disks.errors import BadDisk, NoSpace
 from wherry.disks.transfer import Transfer
-from wherry.errors import Permanent
 
 _DRIVERS = {"vhd": "vpc"}
 _DESCRIPTIONS = {
@@ -100,7 +99,7 @@ def _run(
             text = errors.read(4096).decode(errors="replace").strip()
             cause = text.rpartition(": ")[2].partition("\n")[0] or f"exit {process.returncode}"
             if "No space left" in text:
-                raise Permanent("SpoolFull", f"no space is left for {transfer.directory}")
+                raise NoSpace(transfer.directory)
             raise BadDisk(f"qemu-img cannot read the disk as {name}: {cause}")
         out.seek(0)
         yield out

@@ -15,6 +15,7 @@ from wherry.resources.base import (
     dig,
     finalizers,
     find_condition,
+    is_cancelled,
     is_deleting,
 )
 from wherry.resources.gates import WINDOW_CLOSED
@@ -136,7 +137,7 @@ def _state(entry: Entry, obj: Object | None) -> State:
         if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportPhase.INVALID:
             return State.READY
         return State.SUCCEEDED if _has_passed(obj) else State.FAILED
-    if is_deleting(obj) or obj["spec"].get("cancelled") or _is_failing(obj, reason):
+    if is_cancelled(obj) or _is_failing(obj, reason):
         return State.ROLLING_BACK
     if (hold := obj["spec"].get("hold")) and reason == held_reason(hold):
         return State.COPIED if hold == "BeforeStart" else State.STARTED

@@ -5,6 +5,11 @@ ending that keeps the promise.
 """
 
 
-def scenario(function):
-    function.is_scenario = True
+def scenario(function, on_request=False):
+    function.is_scenario, function.on_request = True, on_request
     return function
+
+
+def scenario_on_request(function):
+    """One that is too slow to be played with all the others."""
+    return scenario(function, on_request=True)

@@ -1,6 +1,8 @@
-from tests.crash.scenarios import scenario
+from tests.crash.scenarios import scenario, scenario_on_request
 from tests.support.imports import Site
 from tests.support.objects import conditions, holds
+from tests.support.openstack import OpenstackSite
+from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 
 
@@ -27,6 +29,18 @@ def has_started(one):
 def an_import(stage):
     site = site_of(stage)
     judge(stage, site.start(site.vm(disks=[{}, {}], host=stage.tag)))
+
+
+@scenario
+def an_import_of_an_ova_through_cdi(stage):
+    site = OvaSite(stage.lab, stage.tag, stage.directory)
+    judge(stage, site.start(site.vm(), storageClass="ceph-block"))
+
+
+@scenario_on_request
+def an_import_from_openstack(stage):
+    site = OpenstackSite(stage.lab, stage.tag, stage.directory).connect()
+    judge(stage, site.start(site.vm(disks=[{}, {}])))
 
 
 @scenario

@@ -94,7 +94,7 @@ class Openstack(Part):
         self._admin.block_storage.put(path, json={"quota_set": limits}, raise_exc=True)
 
     @control
-    def inject(self, **faults: Any) -> None:
+    def misbehave(self, **faults: Any) -> None:
         """Set fields of `Faults`."""
         set_fields(self._front.faults, faults)
 

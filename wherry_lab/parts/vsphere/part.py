@@ -6,7 +6,7 @@ from typing import Any
 from wherry_lab.base import LabError, Object
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import SECRET, VMWARE_SOURCE
-from wherry_lab.part import Host, Part, control
+from wherry_lab.part import Host, Part, control, set_fields
 from wherry_lab.parts.vsphere.devices import Disk, Hardware, Nic
 from wherry_lab.parts.vsphere.inventory import Datacenter, EsxiHost, Folder, Network, PortGroup
 from wherry_lab.parts.vsphere.machine import Behaviour, Machine, World
@@ -91,9 +91,7 @@ class Vsphere(Part):
     def behave(self, name: str, **behaviour: Any) -> None:
         with self._service.lock:
             vm = self._vms[name]
-            for key, value in behaviour.items():
-                getattr(vm.behaviour, key)
-                setattr(vm.behaviour, key, value)
+            set_fields(vm.behaviour, behaviour)
             if "shutdown" in behaviour:
                 vm.finish_shutdown()
 

@@ -1,0 +1,39 @@
+"""Lets a fault strike inside a step, just after any call that changes the world outside."""
+
+from contextvars import ContextVar
+from functools import wraps
+
+from wherry.hypervisors.rest import Rest
+from wherry.hypervisors.vsphere.source import VsphereSource
+from wherry.kube.client import Kube
+
+AFTER_EACH = ContextVar("after_each", default=lambda effect: None)
+"""Called with the name of each effect that the current attempt has had."""
+
+
+class Died(BaseException):
+    """Not an Exception, so that no step can handle it."""
+
+
+def _hook(owner, method, name_of):
+    call = getattr(owner, method)
+
+    @wraps(call)
+    async def hooked(self, *args, **options):
+        result = await call(self, *args, **options)
+        if effect := name_of(*args):
+            AFTER_EACH.get()(effect)
+        return result
+
+    setattr(owner, method, hooked)
+
+
+def _unless_a_read(method, path):
+    return method != "GET" and f"{method} {path}"
+
+
+def install():
+    _hook(Kube, "request", _unless_a_read)
+    _hook(Rest, "send", _unless_a_read)
+    for method in ("shut_down", "power_off", "power_on", "export", "end_exports"):
+        _hook(VsphereSource, method, lambda *_, method=method: method)

@@ -1,3 +1,0 @@
-from tests.support.migrations import pool
-
-__all__ = ["pool"]
