@@ -6,12 +6,12 @@ from contextlib import suppress
 from wherry.contracts.machines import Vm
 from wherry.hypervisors.nutanix.session import (
     Answer,
-    Pause,
     Session,
     Stale,
     VmNotFound,
     failure_of,
 )
+from wherry.hypervisors.rest import Pause
 from wherry.resources.base import Object, dig
 from wherry.units import MIB
 
