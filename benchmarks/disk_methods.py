@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from wherry.contracts.sources import SourceAddress, SourceVm
@@ -54,21 +55,25 @@ def _drain(url: str) -> None:
 
 async def _wherry(
     context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool, algorithm: str
-) -> list[str]:
+) -> tuple[list[str], float]:
     """The product's own adapter and spool: lease, decode, verify, fsync, checksum."""
+    received = []
 
     async def one(index: int) -> str:
         slot, source = spool.slot(_KEY, "", index), VsphereSource(context)
         transfer = Transfer(slot.directory)
         digest = await source.export(vm, index, spec, transfer, _NoNotes())
         assert digest, "the manifest was not checked"
+        received.append(time.perf_counter())
         checksum = await in_thread(lambda: transfer.seal("qcow2", algorithm))
         return slot.url_path(slot.seal("qcow2", checksum, digest))
 
-    return await asyncio.gather(*map(one, range(len(vm.disks))))
+    return await asyncio.gather(*map(one, range(len(vm.disks)))), max(received)
 
 
-def _upstream(session: Session, vm: SourceVm, spool: Spool, peak: list[int]) -> list[str]:
+def _upstream(
+    session: Session, vm: SourceVm, spool: Spool, peak: list[int]
+) -> tuple[list[str], float]:
     """One lease, each disk in turn, then qemu-img. No checksum and no fsync."""
     files, paths = [spool.root / f"{index}.vmdk" for index in range(len(vm.disks))], []
     found = inventory.find_vm(session, "DC0", "", vm.name)
@@ -79,6 +84,7 @@ def _upstream(session: Session, vm: SourceVm, spool: Spool, peak: list[int]) -> 
                 file.open("wb") as out,
             ):
                 shutil.copyfileobj(body, out, MIB)
+    received = time.perf_counter()
     for index, file in enumerate(files):
         slot = spool.slot(_KEY, "", index)
         slot.directory.mkdir()
@@ -90,7 +96,7 @@ def _upstream(session: Session, vm: SourceVm, spool: Spool, peak: list[int]) -> 
         peak.append(_stored(spool.root))
         file.unlink()
         paths.append(slot.url_path(slot.seal("raw", "", None)))
-    return paths
+    return paths, received
 
 
 def _stored(directory: Path) -> int:
@@ -103,7 +109,7 @@ def _memory(field: str) -> int:
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
-async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict[str, float]:
+async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict[str, Any]:
     secret, source = json.loads(manifests)
     settings, spool = Settings(allow_loopback_urls=True, disk_port=0), Spool(Path(scratch))
     address = SourceAddress.of(source | {"kind": "VmwareSource"})
@@ -117,15 +123,17 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     async with serving_disks(spool, settings) as base:
         idle, peak, started = _memory("VmRSS"), [], time.perf_counter()
         if method == "upstream":
-            paths = await adapter._call(lambda session: _upstream(session, vm, spool, peak))
+            paths, received = await adapter._call(
+                lambda session: _upstream(session, vm, spool, peak)
+            )
         else:
-            paths = await _wherry(context, vm, spec, spool, _CHECKSUMS[method])
-        ready = time.perf_counter() - started
+            paths, received = await _wherry(context, vm, spec, spool, _CHECKSUMS[method])
+        ready = time.perf_counter()
         await asyncio.gather(*(asyncio.to_thread(_drain, base + path) for path in paths))
-        seconds = time.perf_counter() - started
+        served = time.perf_counter()
     return {
-        "seconds": seconds,
-        "serving": seconds - ready,
+        "seconds": served - started,
+        "stages": [received - started, ready - received, served - ready],
         "scratch": max([*peak, _stored(spool.root)]),
         "memory": _memory("VmHWM") - idle,
     }

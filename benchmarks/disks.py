@@ -8,7 +8,9 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 from pathlib import Path
+from typing import Any
 
 from wherry.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
@@ -52,12 +54,24 @@ def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
     return vmdk, data
 
 
-def _run(lab: Lab, method: str, vm: str, directory: Path) -> dict[str, float]:
+def _run(lab: Lab, method: str, vm: str, directory: Path) -> dict[str, Any]:
     os.sync()
     with tempfile.TemporaryDirectory(dir=directory) as scratch:
         arguments = [method, vm, json.dumps(lab.vsphere.manifests("default")), scratch]
         command = [sys.executable, "-m", "benchmarks.disk_methods", *arguments]
         return json.loads(subprocess.check_output(command))
+
+
+def _seconds_to_store(directory: Path, size: int) -> float:
+    """What the spool's own disk needs for that many bytes, which wherry cannot beat."""
+    block = os.urandom(MIB)
+    os.sync()
+    with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
+        started = time.perf_counter()
+        for _ in range(size // MIB):
+            file.write(block)
+        os.fsync(file.fileno())
+        return time.perf_counter() - started
 
 
 def compare(
@@ -81,13 +95,16 @@ def compare(
         median = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
         seconds[method] = median["seconds"]
         scratch, memory = (max(run[figure] for run in runs) for figure in ("scratch", "memory"))
+        stages = "receive {:.1f}, prepare {:.1f}, serve {:.1f}".format(*median["stages"])
         gain = seconds.get("upstream", 0) / seconds[method]
         print(
-            f"  {method:9}{seconds[method]:7.2f} s ({median['serving']:.2f} s of it serving), "
+            f"  {method:9}{seconds[method]:7.2f} s ({stages}), "
             f"scratch {scratch / count / data:.2f} x data, extra memory {memory / 1e6:.0f} MB"
             + (f", {gain:.2f} times faster" if gain and method in OURS else ""),
             flush=True,
         )
+    floor = _seconds_to_store(vmdk.parent, count * data)
+    print(f"  writing and syncing as many bytes, and nothing else, takes {floor:.2f} s", flush=True)
     return seconds
 
 
