@@ -51,6 +51,8 @@ def test_a_terminal_gets_bars_and_ctrl_c_detaches(site, cli):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "starter.cli", "import", "lab", vm.name, "-n", site.namespace]
     env = os.environ | site.lab.env | {"TERM": "xterm", "COLUMNS": "120", "TTY_INTERACTIVE": "1"}
+    # A shell's background job ignores SIGINT, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, env=env, stdout=theirs, stderr=theirs) as process:
         os.close(theirs)
         seen = b""
