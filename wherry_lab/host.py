@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import wherry_lab.parts
+from wherry_lab.api import ApiError
 from wherry_lab.base import LabError, Object
 from wherry_lab.crds import install_crds
 from wherry_lab.lab import Lab
@@ -88,6 +89,8 @@ def main(directory: Path) -> None:
             return Reply.json("unauthorised", 401)
         try:
             return Reply.json(_call(host, **json.loads(request.body)))
+        except ApiError as error:
+            return Reply.json([error.code, str(error)], 502)
         except Exception as error:
             if not isinstance(error, LabError):
                 log.exception("a control call failed")

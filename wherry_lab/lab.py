@@ -221,6 +221,8 @@ class Lab:
                 answer = session.post(url, body, headers={"Authorization": self.config["token"]})
             except requests.ConnectionError:
                 raise LabError("the lab is not up; start it with `wherry lab up`") from None
+        if answer.status_code == 502:
+            raise ApiError(*answer.json())
         if not answer.ok:
             raise LabError(answer.json())
         return answer.json()

@@ -14,6 +14,7 @@ from tests.crash.harness import SCENARIOS, Stage, play_all
 from tests.support.runs import connect, extra_service
 from tests.support.waiting import eventually
 from wherry_lab.api import Api, ApiError
+from wherry_lab.lab import Lab
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
 
@@ -22,34 +23,44 @@ VICTIMS = ["worker", "worker-2", "starter", "starter-2", "temporal", "apiserver"
 PROXMOX_TASKS = ["qmclone", "qmstart", "qmshutdown", "qmdestroy", "qmigrate"]
 
 
-def patient(call):
-    """The scenarios' own calls wait out a dead or starting API server."""
+def through_outages(attempt):
+    """Waits out a dead or starting API server. `attempt` is told if an earlier one was lost."""
+    lost = False
 
-    def retrying(self, method, path, body=None, *args, **params):
-        lost = False
+    def once():
+        nonlocal lost
+        try:
+            return [attempt(lost)]
+        except ApiError as error:
+            if error.code in (0, 403, 429) or error.code >= 500 or "page not found" in str(error):
+                lost = True
+                raise
+            return [error]
 
-        def attempt():
-            nonlocal lost
+    (answer,) = eventually(once)
+    if isinstance(answer, ApiError):
+        raise answer
+    return answer
+
+
+@pytest.fixture
+def patient_scenarios(monkeypatch):
+    """Their own calls reach the API server directly, and through the stand-ins' controls."""
+    api_call, control = Api.call, Lab.call
+
+    def call(self, method, path, body=None, *args, **params):
+        def attempt(lost):
             try:
-                return [call(self, method, path, body, *args, **params)]
+                return api_call(self, method, path, body, *args, **params)
             except ApiError as error:
                 if lost and error.code == 409 and method == "POST":
-                    return [call(self, "GET", f"{path}/{body['metadata']['name']}")]
-                if (
-                    error.code in (0, 403, 429)
-                    or error.code >= 500
-                    or "page not found" in str(error)
-                ):
-                    lost = True
-                    raise
-                return [error]
+                    return api_call(self, "GET", f"{path}/{body['metadata']['name']}")
+                raise
 
-        (answer,) = eventually(attempt)
-        if isinstance(answer, ApiError):
-            raise answer
-        return answer
+        return through_outages(attempt)
 
-    return retrying
+    monkeypatch.setattr(Api, "call", call)
+    monkeypatch.setattr(Lab, "call", lambda *args: through_outages(lambda _: control(*args)))
 
 
 async def terminate_some(lab, tags, chance):
@@ -72,9 +83,9 @@ def wreak_havoc(lab, tags, chance, over):
         lab.kill(victim)
 
 
+@pytest.mark.usefixtures("patient_scenarios")
 @pytest.mark.parametrize("seed", SEEDS)
-def test_the_promise_holds_whatever_is_killed(lab, tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(Api, "call", patient(Api.call))
+def test_the_promise_holds_whatever_is_killed(lab, tmp_path, seed):
     stages = [Stage(lab, tmp_path, name, {"kind": "chaos"}) for name in SCENARIOS]
     over = threading.Event()
     with (

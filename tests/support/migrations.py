@@ -1,7 +1,4 @@
-"""A pool of nodes with Virtink VMs on it, and the requests that move them.
-
-Import the `pool` fixture into a test module or its conftest.
-"""
+"""A pool of nodes with Virtink VMs on it, and the requests that move them."""
 
 import secrets
 
