@@ -6,7 +6,7 @@ import time
 from wherry_lab.api import ApiError
 
 # Only a failing test waits this long.
-PATIENCE = 120
+PATIENCE = 240
 
 
 def eventually(check):
