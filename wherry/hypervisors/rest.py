@@ -7,13 +7,14 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, Protocol, TypeVar
 from urllib.parse import quote
 
 import aiohttp
 
 from wherry.addresses import check_address
 from wherry.errors import Transient
+from wherry.settings import Settings
 from wherry.threads import outlast
 
 Pause = Callable[[str], Awaitable[None]]
@@ -79,3 +80,32 @@ class Rest:
                 raise Transient("Unreachable", f"{self.url} does not answer in JSON")
             body = {}
         return Reply(answer.status, answer.reason or "", answer.headers, body)
+
+
+class _Closable(Protocol):
+    async def aclose(self) -> None: ...
+
+
+L = TypeVar("L")
+S = TypeVar("S", bound=_Closable)
+
+
+class Sessions(Generic[L, S]):
+    """A worker's sessions with one kind of hypervisor: one for each login, shared by all steps."""
+
+    def __init__(self, make: Callable[..., S]) -> None:
+        self._make = make
+        self._open: dict[L, S] = {}
+
+    def session_for(self, login: L, settings: Settings) -> S:
+        if login not in self._open:
+            self._open[login] = self._make(
+                login,
+                allow_loopback=settings.allow_loopback_urls,
+                refusal_seconds=settings.resync_seconds,
+            )
+        return self._open[login]
+
+    async def aclose(self) -> None:
+        for session in self._open.values():
+            await session.aclose()

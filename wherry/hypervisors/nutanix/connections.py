@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from wherry.errors import Transient
 from wherry.hypervisors.nutanix.session import Login, Session
+from wherry.hypervisors.rest import Sessions
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.secrets import Credentials, SecretMissing, read_credentials
@@ -15,11 +16,11 @@ from wherry.resources.openshift import DEFAULT_SECRET, INFRASTRUCTURE
 from wherry.settings import Settings
 
 
-class Connections:
+class Connections(Sessions[Login, Session]):
     """One for each worker: `env.shared(Connections)`."""
 
     def __init__(self) -> None:
-        self._sessions: dict[Login, Session] = {}
+        super().__init__(Session)
         self._last: dict[tuple[str | None, str], Login] = {}
         self._memo = Memo()
 
@@ -55,17 +56,7 @@ class Connections:
                 login = self._last.get(key) or await read(DEFAULT_SECRET)
             except SecretMissing:
                 raise missing from None
-        if login not in self._sessions:
-            self._sessions[login] = Session(
-                login,
-                allow_loopback=settings.allow_loopback_urls,
-                refusal_seconds=settings.resync_seconds,
-            )
-        return self._sessions[login]
-
-    async def aclose(self) -> None:
-        for session in self._sessions.values():
-            await session.aclose()
+        return self.session_for(login, settings)
 
 
 def _address(platform: Object) -> tuple[str, int]:

@@ -4,6 +4,7 @@ import os
 
 from wherry.errors import Permanent, Transient
 from wherry.hypervisors.proxmox.session import Login, Session, api_url
+from wherry.hypervisors.rest import Sessions
 from wherry.kube.client import Kube
 from wherry.kube.secrets import read_credentials
 from wherry.memo import Memo
@@ -21,11 +22,11 @@ _VARIABLES = {
 }
 
 
-class Connections:
+class Connections(Sessions[Login, Session]):
     """One for each worker: `env.shared(Connections)`."""
 
     def __init__(self) -> None:
-        self._sessions: dict[Login, Session] = {}
+        super().__init__(Session)
         self._logins = Memo()
 
     async def open(self, kube: Kube, settings: Settings, name: str) -> Session:
@@ -33,17 +34,7 @@ class Connections:
         login = await self._logins.get(
             name, settings.poll_seconds, lambda: _login(kube, settings, name)
         )
-        if login not in self._sessions:
-            self._sessions[login] = Session(
-                login,
-                allow_loopback=settings.allow_loopback_urls,
-                refusal_seconds=settings.resync_seconds,
-            )
-        return self._sessions[login]
-
-    async def aclose(self) -> None:
-        for session in self._sessions.values():
-            await session.aclose()
+        return self.session_for(login, settings)
 
     def reread(self, name: str) -> None:
         self._logins.forget(name)
