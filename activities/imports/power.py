@@ -13,6 +13,7 @@ from wherry.errors import Permanent
 from wherry.hypervisors.source import Power, Source, VmGone
 from wherry.imports.journal import Entry, Journal
 from wherry.resources.base import condition
+from wherry.threads import outlast
 
 # Cutting or restoring power takes seconds; this only bounds a hypervisor that never reports.
 _POWER_SECONDS = 900
@@ -59,11 +60,7 @@ async def _ask(source: Source, plan: Plan, journal: Journal, entry: Entry, power
         return await journal.proceed(shutdown_sent_at=datetime.now(UTC))
 
     # A cancel between the two would have the rollback wait for a shutdown that never comes.
-    asking = asyncio.create_task(both())
-    try:
-        return await asyncio.shield(asking)
-    finally:
-        await asyncio.wait([asking])
+    return await outlast(asyncio.create_task(both()))
 
 
 @implements(steps.RESTORE_SOURCE)
