@@ -1,11 +1,13 @@
 """Adds a history for each workflow and ending that has none: `python -m tests.replay.record`.
 
+Arguments name the scenarios and branches to play; by default it plays all.
 Existing files are never replaced. They stand for runs that users have open.
 """
 
 import asyncio
 import gzip
 import re
+import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +16,10 @@ from google.protobuf.message import Message
 from temporalio.api.common.v1 import Payload
 
 from tests.crash.harness import SCENARIOS, Stage, play_all
+from tests.replay.branches import BRANCHES
+from tests.support.imports import Site
 from tests.support.runs import connect
+from wherry_lab.kinds import NAMESPACE
 from wherry_lab.lab import Lab
 
 HISTORIES = Path(__file__).parent / "histories"
@@ -36,14 +41,18 @@ def scrub(message, directory):
                     scrub(child, directory)
 
 
-async def save(lab, stages):
+async def save(lab, names):
+    """`names` gives what was played, by the tag that its workflow ids hold."""
     client = await connect(lab)
     async for run in client.list_workflows():
-        scenario = next((stage.scenario for stage in stages if stage.tag in run.id), "other")
+        scenario = next((name for tag, name in names.items() if tag in run.id), "other")
         kind = re.sub(r"(?<!^)(?=[A-Z])", "-", run.workflow_type)
         path = HISTORIES / f"{kind}.{scenario}.{run.status.name}.json.gz".lower().replace("_", "-")
         # One is enough of a workflow that has no branches of its own.
-        if path.exists() or (run.history_length < 20 and any(HISTORIES.glob(f"{kind.lower()}.*"))):
+        plain = run.history_length < 20 and not (
+            scenario in BRANCHES and run.status.name == "FAILED"
+        )
+        if path.exists() or (plain and any(HISTORIES.glob(f"{kind.lower()}.*"))):
             continue
         history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         for event in history.events:
@@ -52,7 +61,18 @@ async def save(lab, stages):
         print(path.name)
 
 
+def play(lab, directory, wanted):
+    stages = [Stage(lab, directory, name, {"kind": "none"}) for name in wanted if name in SCENARIOS]
+    names = {stage.tag: stage.scenario for stage in play_all(stages)}
+    # One after the other, since some kill the worker.
+    for number, name in enumerate(name for name in wanted if name not in SCENARIOS):
+        names[tag := f"branch-{number:02}"] = name
+        lab.api.create(NAMESPACE, {"metadata": {"name": tag}})
+        BRANCHES[name](Site(lab, tag, directory).connect())
+    return names
+
+
 if __name__ == "__main__":
     with Lab.temporary() as lab, tempfile.TemporaryDirectory() as scratch:
-        played = play_all([Stage(lab, Path(scratch), name, {"kind": "none"}) for name in SCENARIOS])
+        played = play(lab, Path(scratch), sys.argv[1:] or [*SCENARIOS, *BRANCHES])
         asyncio.run(save(lab, played))

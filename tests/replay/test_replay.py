@@ -41,6 +41,29 @@ def test_every_workflow_has_a_history():
     assert {type_of(load(path)) for path in HISTORIES} == names
 
 
+@pytest.mark.parametrize(
+    "sign",
+    [
+        "WorkerLost",
+        "StaleCopy",
+        "VolumeFailed",
+        "GateShut",
+        "PreflightFailed",
+        "ExportFailed",
+        '"keep":true',
+    ],
+)
+def test_each_rare_branch_of_an_import_has_a_history(sign):
+    imports = (load(path) for path in HISTORIES if path.name.startswith("import-"))
+    stored = (event.SerializeToString() for history in imports for event in history.events)
+    assert any(sign.encode() in event for event in stored)
+
+
+def test_both_ways_of_continuing_as_new_have_a_history():
+    continued = {type_of(load(path)) for path in HISTORIES if "continued-as-new" in path.name}
+    assert continued >= {"RunImportPlan", "ProbeSource"}
+
+
 @workflow.defn(name=IMPORT_VM.name)
 class Reordered:
     @workflow.run
