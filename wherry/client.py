@@ -185,8 +185,7 @@ class Wherry:
     ) -> Run[T]:
         """A move: its id holds a digest of the request."""
         # Without defaults, so that a release which adds a field gives the same id.
-        fields = request.model_dump(mode="json", exclude_defaults=True)
-        id = f"{_path(subject)}/{digest(json.dumps(fields, sort_keys=True))}"
+        id = f"{_path(subject)}/{digest(json.dumps(request.stored(), sort_keys=True))}"
         launch = _launch(flow, request, subject, id)
         run = Run(self._client, id, flow.result)
         # Nothing else resumes a terminated run that has no custom resource.

@@ -26,6 +26,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from wherry.contracts.base import Flow, Owned
 from wherry.errors import Permanent, Transient, explain
+from wherry.resources.base import Model
 
 log = logging.getLogger(__name__)
 
@@ -41,14 +42,28 @@ _NO_ANSWER = "check TEMPORAL_ADDRESS, TEMPORAL_TLS and TEMPORAL_TLS_CLIENT_*"
 
 
 class _Converter(PydanticPayloadConverter):
+    def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
+        return super().to_payloads(
+            [one.stored() if isinstance(one, Model) else one for one in values]
+        )
+
     def from_payloads(
         self, payloads: Sequence[Payload], type_hints: list[type] | None = None
     ) -> list[Any]:
         try:
             return super().from_payloads(payloads, type_hints)
         except ValidationError as error:
-            # Any other exception would leave the run open, retrying its first task for ever.
-            raise ApplicationError(explain(error), type="BadInput", non_retryable=True) from None
+            if any(isinstance(hint, type) and issubclass(hint, Owned) for hint in type_hints or ()):
+                # Fails a run, which would else retry its first task for ever. The SDK retries a
+                # step whose input it cannot read, whatever is raised here.
+                raise ApplicationError(
+                    explain(error), type="BadInput", non_retryable=True
+                ) from None
+            # Not an ApplicationError: only the workflow task fails, and a newer worker goes on.
+            message = (
+                f"cannot read what a newer release of wherry may have written: {explain(error)}"
+            )
+            raise Permanent("UpgradeNeeded", message) from None
 
 
 DATA_CONVERTER = dataclasses.replace(pydantic_data_converter, payload_converter_class=_Converter)

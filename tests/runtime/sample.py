@@ -6,11 +6,19 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts.base import Owned, Step
+from wherry.resources.base import Spec
 from workflows.lifecycle import Converging
 from workflows.steps import step, together
 
 ACT = Step("Act", Owned, type(None))
 UNDO = Step("Undo", Owned, type(None), persistent=True)
+
+
+class Reading(Spec):
+    value: int
+
+
+READ = Step("Read", Owned, Reading)
 
 
 @workflow.defn
@@ -31,3 +39,17 @@ class Converge(Converging):
     @workflow.run
     async def run(self, given: Owned) -> None:
         await self.converge(given, lambda: step(ACT, given, "act"))
+
+
+@workflow.defn
+class Reader:
+    @workflow.run
+    async def run(self, given: Owned) -> int:
+        return (await step(READ, given, "read")).value
+
+
+@workflow.defn(name="Reader")
+class NewerReader:
+    @workflow.run
+    async def run(self, given: Owned) -> int:
+        return (await step(Step(READ.name, Owned, dict), given, "read"))["yetToCome"]

@@ -90,11 +90,16 @@ class Import(Job):
     def made(self, resource):
         return self.api.list(resource, self.namespace, labelSelector=f"wherry.dev/owner={self.key}")
 
+    @property
+    def journal(self):
+        secret = self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}")
+        return json.loads(base64.b64decode(secret["data"]["journal.json"]))
+
     def edit_journal(self, **fields):
-        secret = "wherry-system", f"wherry-import-{self.key}"
-        old = json.loads(base64.b64decode(self.api.get(SECRET, *secret)["data"]["journal.json"]))
+        old = self.journal
         assert fields.keys() <= old.keys()
-        self.api.patch(SECRET, *secret, {"stringData": {"journal.json": json.dumps(old | fields)}})
+        patch = {"stringData": {"journal.json": json.dumps(old | fields)}}
+        self.api.patch(SECRET, "wherry-system", f"wherry-import-{self.key}", patch)
 
     def reaches(self, phase):
         def check():

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 import yaml
 
+from tests.support.files import ROOT
 from wherry_lab.base import upstream_dir
 
 
@@ -32,3 +33,14 @@ def need_upstream(path):
 
 def upstream_documents(path):
     return list(filter(None, yaml.safe_load_all(need_upstream(path).read_text())))
+
+
+def need_root():
+    return os.geteuid() == 0 or _missing("root")
+
+
+def need_commit(commit):
+    """A shallow clone or a source archive lacks it."""
+    asked = [need_program("git"), "-C", ROOT, "cat-file", "-e", commit]
+    absent = subprocess.run(asked, capture_output=True, check=False).returncode
+    return _missing(f"commit {commit} in git's history") if absent else commit

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from wherry.resources.base import Model, Object, ObjectRef
+from wherry.resources.base import Answer, Model, Object, ObjectRef
 
 PROGRESS_QUERY = "progress"
 CHANGED_SIGNAL = "changed"
@@ -47,7 +47,7 @@ class Step(Generic[In, Out]):
 State = Literal["Reconciling", "Ready", "Stalled"]
 
 
-class Progress(Model):
+class Progress(Answer):
     """Where a run stands; the answer to its `progress` query."""
 
     state: State = "Reconciling"
@@ -60,7 +60,7 @@ class Failure(Model):
     message: str
 
 
-class Heartbeat(Model):
+class Heartbeat(Answer):
     """What a running step is doing. The Temporal UI shows it under pending activities."""
 
     message: str = ""

@@ -3,12 +3,12 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_serializer
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.names import DNS_LABEL
-from wherry.resources.base import Model, Object
+from wherry.resources.base import Answer, Model, Object
 from wherry.resources.imports import Finding, Hold, ImportSpec
 
 DISK_PROGRESS_SIGNAL = "disk-progress"
@@ -48,6 +48,11 @@ class Plan(Model):
     manifest: Object
     """The KubeVirt VirtualMachine, halted."""
 
+    @field_serializer("spec")
+    def _without_defaults(self, spec: ImportSpec) -> Object:
+        # In a dry run's result too, which an older client must be able to read.
+        return spec.stored()
+
     @property
     def target(self) -> str:
         return str(self.manifest["metadata"]["name"])
@@ -69,7 +74,7 @@ class Plan(Model):
         }
 
 
-class ImportResult(Model):
+class ImportResult(Answer):
     outcome: Literal["Running", "Halted", "DryRun", "AlreadyFinished"]
     namespace: str
     name: str | None = None

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from wherry.contracts.base import Flow, Owned, State, Step
-from wherry.resources.base import Model, Object, Spec, dig
+from wherry.resources.base import Answer, Model, Object, Spec, dig
 
 MACHINE_VERB = "machine"
 
@@ -61,7 +61,7 @@ class MachineRequest(Owned):
         return self
 
 
-class Vm(Model):
+class Vm(Answer):
     id: str
     name: str
     location: str
@@ -102,7 +102,7 @@ class SurveyRequest(Owned):
     provider: ProviderName
 
 
-class SurveyResult(Model):
+class SurveyResult(Answer):
     machines: int
     listings: int
     woken: int

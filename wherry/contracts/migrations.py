@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.names import DNS_LABEL
-from wherry.resources.base import Model, ObjectRef
+from wherry.resources.base import Answer, Model, ObjectRef
 from wherry.resources.migrations import (
     FINAL_PHASES,
     BackendName,
@@ -40,7 +40,7 @@ class MigrationRequest(Owned):
     departure: Departure | None = None
 
 
-class MigrationResult(Model):
+class MigrationResult(Answer):
     outcome: Literal["Migrated", "NotNeeded", "AlreadyFinished"]
     backend: BackendName | None = None
     source_node: str | None = None
@@ -52,7 +52,7 @@ class EvacuationRequest(Owned):
     spec: NodeEvacuationSpec
 
 
-class EvacuationResult(Model):
+class EvacuationResult(Answer):
     outcome: Literal["Evacuated", "Incomplete", "AlreadyFinished"]
     vms: list[Evacuee] = []
 

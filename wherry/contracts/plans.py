@@ -3,11 +3,13 @@
 from enum import StrEnum
 
 from wherry.contracts.base import Failure, Flow, Owned, Progress, Step
-from wherry.resources.base import Model, ObjectRef
+from wherry.resources.base import Answer, ObjectRef
 from wherry.resources.plans import Tally
 
 
 class Action(StrEnum):
+    """Histories hold these values, so they cannot be reworded."""
+
     SELECT = "Select"
     CHECK = "Preflight"
     BEGIN = "Import"
@@ -48,7 +50,7 @@ class Move(PlanRequest):
     action: Action
 
 
-class PlanResult(Model):
+class PlanResult(Answer):
     reason: str
     total: Tally
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.names import DNS_LABEL, DNS_NAME
-from wherry.resources.base import Model
+from wherry.resources.base import Answer, Model
 from wherry.resources.vino import VinoSpec
 
 
@@ -32,7 +32,7 @@ class VinoRequest(VinoTarget):
         return self
 
 
-class VinoResult(Model):
+class VinoResult(Answer):
     outcome: Literal["Ready", "Removed"]
     namespace: str
     name: str

@@ -3,18 +3,22 @@
 Workflow history is not enough. A terminated run takes its history with it, and
 `kubectl delete -f` removes the source and its Secret together with the import, just when the
 rollback needs them to switch the VM on again.
+
+A journal that a newer release wrote is read as far as it is understood, and loses nothing when it
+is changed. That is enough to roll back, but not to go on.
 """
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import Plan
-from wherry.errors import Permanent
+from wherry.errors import Permanent, Transient, explain
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.secrets import decode, encode
@@ -60,7 +64,10 @@ class Journal:
         entry = Entry(workflow_id=self._workflow_id, plan=plan, credentials=credentials)
         meta = {"namespace": self._namespace, "name": self._name, "labels": {OWNER_LABEL: self.key}}
         with suppress(Conflict):
-            await self._kube.create(SECRET, {"metadata": meta, "data": _data(entry)})
+            await self._kube.create(
+                SECRET,
+                {"metadata": meta, "data": _data({"version": entry.version} | entry.stored())},
+            )
             return
         await self.proceed(plan=plan, credentials=credentials)
 
@@ -73,7 +80,7 @@ class Journal:
 
     async def proceed(self, **fields: Any) -> Entry:
         """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
-        entry = await self._change(lambda old: {} if old.failure else fields)
+        entry = await self._change(lambda old: {} if old.failure else fields, strict=True)
         if entry is None or entry.failure:
             raise Permanent("JournalClosed", f"Secret {self._name} is gone, or the import is over")
         return entry
@@ -91,18 +98,30 @@ class Journal:
         if secret := await self._kube.get(SECRET, self._namespace, self._name):
             await self._kube.delete(SECRET, secret)
 
-    async def _change(self, fields: Callable[[Entry], dict[str, Any]]) -> Entry | None:
+    async def _change(
+        self, fields: Callable[[Entry], dict[str, Any]], *, strict: bool = False
+    ) -> Entry | None:
         def edit(secret: Object) -> None:
-            old = _entry(secret)
-            secret["data"] = _data(old.model_copy(update=fields(old)))
+            old = _entry(secret, strict=strict)
+            before, after = old.stored(), old.model_copy(update=fields(old)).stored()
+            changed = {name for name in before | after if before.get(name) != after.get(name)}
+            written = json.loads(decode(secret)[_FILE])
+            secret["data"] = _data(
+                {name: value for name, value in written.items() if name not in changed}
+                | {name: value for name, value in after.items() if name in changed}
+            )
 
         secret = await self._kube.change(SECRET, self._namespace, self._name, edit)
         return _entry(secret) if secret else None
 
 
-def _data(entry: Entry) -> dict[str, str]:
-    return encode({_FILE: entry.model_dump_json()})
+def _data(fields: Object) -> dict[str, str]:
+    return encode({_FILE: json.dumps(fields, separators=(",", ":"))})
 
 
-def _entry(secret: Object) -> Entry:
-    return Entry.model_validate_json(decode(secret)[_FILE])
+def _entry(secret: Object, *, strict: bool = False) -> Entry:
+    try:
+        return Entry.model_validate_json(decode(secret)[_FILE], extra=None if strict else "ignore")
+    except ValidationError as error:
+        message = f"the import needs a newer worker, which knows its journal: {explain(error)}"
+        raise Transient("UpgradeNeeded", message) from None

@@ -30,6 +30,19 @@ class Model(BaseModel):
     def wire(self) -> Object:
         return self.model_dump(mode="json", exclude_none=True)
 
+    def stored(self) -> Object:
+        """As Temporal and the journal keep it. An older release refuses a spec with a field that
+        it does not know, so a field at its default is left out."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Answer(Model):
+    """What a run tells its caller. A program in another language cannot fill in our defaults, so
+    every field is written."""
+
+    def stored(self) -> Object:
+        return self.model_dump(mode="json")
+
 
 class Spec(Model):
     """What a user types. A misspelt field is an error: `dryrun` must not start a real run."""

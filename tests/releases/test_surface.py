@@ -1,0 +1,23 @@
+"""No name that a release had may go, and no default may change."""
+
+from pathlib import Path
+
+from tests.releases.surface import surface
+from wherry import contracts
+from wherry.contracts.base import Flow, Owned, Step
+from wherry.discovery import members
+from wherry.resources.base import Answer, Model
+
+
+def test_all_that_was_released_is_still_there():
+    released = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+    assert len(released) > 1000
+    assert sorted(released - surface()) == []
+
+
+def test_a_workflows_result_keeps_all_its_fields_and_no_result_passes_for_an_input():
+    for one in members(contracts, lambda value: isinstance(value, Flow | Step)):
+        if isinstance(one.result, type) and issubclass(one.result, Model):
+            assert issubclass(one.result, Answer) or isinstance(one, Step), one.name
+            # One that cannot be read would fail the run as BadInput.
+            assert not issubclass(one.result, Owned), one.name
