@@ -13,6 +13,7 @@ from wherry_lab.base import LabError
 _SECTOR = 512
 _GRAIN = 65536
 _TABLE = 512
+_PROGRESS = 4
 _VMDK = struct.Struct("<4sIIQQQQIQQQ?4sH")
 _OFFSET = 0x00FFFFFFFFFFFE00
 
@@ -48,7 +49,8 @@ def copy_sparse(source: Path, target: Path) -> None:
 
 
 def write_vmdk(raw: Path, target: Path, descriptor_extra: str = "") -> Path:
-    """Write a streamOptimized VMDK as VMware does: grains, tables, directory, footer."""
+    """Write a streamOptimized VMDK as VMware does: grains, tables, directory, footer, and
+    a progress marker wherever it skips zeros."""
     sectors = raw.stat().st_size // _SECTOR
 
     def header(directory: int) -> bytes:
@@ -72,8 +74,11 @@ def write_vmdk(raw: Path, target: Path, descriptor_extra: str = "") -> Path:
 
         _put(file, header(2**64 - 1))
         _put(file, descriptor.encode().ljust(127 * _SECTOR, b"\0"))
-        current, table = 0, [0] * _TABLE
+        current, table, reached = 0, [0] * _TABLE, 0
         for offset, data in blocks(raw):
+            if offset > reached:
+                _put(file, struct.pack("<QIIQ", 0, 0, _PROGRESS, offset // _SECTOR))
+            reached = offset + _GRAIN
             number, index = divmod(offset // _GRAIN, _TABLE)
             if number != current:
                 flush()

@@ -1,17 +1,20 @@
 """The disk path, with qemu-img as the oracle."""
 
 import errno
+import hashlib
 import io
 import os
 import random
 import struct
 import tracemalloc
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.disks import qemu_img, raw_disk
+from tests.support.disks import as_xen_orchestra, qemu_img, raw_disk
+from tests.support.files import SAMPLES
 from tests.support.needs import need_upstream
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.disks.convert import convert
@@ -33,7 +36,11 @@ def by_qemu(raw, target):
     return target
 
 
-FLAVOURS = pytest.mark.parametrize("flavour", [write_vmdk, by_qemu], ids=["vmware", "qemu"])
+FLAVOURS = pytest.mark.parametrize(
+    "flavour",
+    [write_vmdk, by_qemu, as_xen_orchestra, partial(as_xen_orchestra, padding=300 * 1024)],
+    ids=["vmware", "qemu", "xo", "xo-padded"],
+)
 
 
 @FLAVOURS
@@ -119,6 +126,33 @@ def test_vmdks_from_other_tools_decode(tmp_path, name):
     source = need_upstream("import/ova") / name
     convert(str(source), tmp_path / "out.qcow2")
     qemu_img("compare", source, tmp_path / "out.qcow2")
+
+
+SMALL = "d52bf032e46e4be3cfe8657bb91d68853408319d437dee16c88df4ede32ba9d2"
+
+
+@pytest.mark.parametrize(
+    ("name", "sha256"),
+    [
+        (
+            "vmdk-progress-marker.vmdk",
+            "51a26a38a2da60d7a348dab2cc9f05adf43ef88de868ae981fd8f588dfa6f2f6",
+        ),
+        ("xo-vmdk.vmdk", SMALL),
+        ("xo-vmdk-padded.vmdk", SMALL),
+        ("compressed-disk.qcow2.xz", SMALL),
+    ],
+)
+def test_the_samples_give_their_bytes(tmp_path, name, sha256):
+    convert(str(SAMPLES / name), tmp_path / "out.raw")
+    assert hashlib.sha256((tmp_path / "out.raw").read_bytes()).hexdigest() == sha256
+
+
+def test_progress_goes_on_over_zeros(tmp_path):
+    raw = raw_disk(tmp_path / "in.raw", 100 * MIB, [(0, 9), (90 * MIB, 9)])
+    transfer = Transfer(tmp_path / "spool")
+    decode_vmdk(io.BytesIO(write_vmdk(raw, tmp_path / "in.vmdk").read_bytes()).read, transfer)
+    assert transfer.percent == 90
 
 
 def test_a_disk_that_refers_to_another_file_is_refused(tmp_path):

@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from tests.support.disks import converted, qemu_img, raw_disk
+from tests.support.disks import compress, converted, qemu_img, raw_disk
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
@@ -148,7 +148,30 @@ def test_a_raw_disk_is_known_by_its_name_its_boot_sector_or_the_flag(tmp_path, r
     assert same_disk(plain, tmp_path / "by-sector.raw")
 
 
-def test_a_vhd_of_fixed_size_loses_its_footer(tmp_path, raw):
-    image = converted(raw, "vpc", "-o", "subformat=fixed,force_size=on")
-    convert(str(image.rename(tmp_path / "in.vhd")), tmp_path / "out.raw")
+@pytest.mark.parametrize("name", ["in.vhd", "in.vhdfixed", "in.img", "in.bin", "in.img.gz"])
+def test_a_vhd_of_fixed_size_loses_its_footer(tmp_path, raw, name):
+    image = converted(raw, "vpc", "-o", "subformat=fixed,force_size=on").read_bytes()
+    (tmp_path / name).write_bytes(compress(image, "gz") if name.endswith("gz") else image)
+    convert(str(tmp_path / name), tmp_path / "out.raw")
     assert same_disk(raw, tmp_path / "out.raw")
+
+
+def test_a_disk_that_is_declared_raw_keeps_a_last_sector_that_looks_like_a_footer(tmp_path, raw):
+    image = converted(raw, "vpc", "-o", "subformat=fixed,force_size=on")
+    assert same_disk(image, decode(image.read_bytes(), tmp_path / "spool", "raw"))
+
+
+@pytest.mark.parametrize("subformat", ["dynamic", "fixed"])
+@pytest.mark.parametrize("creator", [b"vbox", b"wa\0\0", b"vpc ", b"tap\0", b"win "])
+def test_a_vhd_has_the_size_that_it_states_whatever_its_geometry(tmp_path, raw, subformat, creator):
+    image = bytearray(
+        converted(raw, "vpc", "-o", f"subformat={subformat},force_size=on").read_bytes()
+    )
+    footer = image[-512:]
+    footer[28:32], footer[56:68] = creator, struct.pack(">HBB4sI", 271, 4, 17, footer[60:64], 0)
+    assert raw.stat().st_size > 271 * 4 * 17 * 512
+    footer[64:68] = struct.pack(">I", ~sum(footer) & 0xFFFFFFFF)
+    image[-512:] = footer
+    if subformat == "dynamic":
+        image[:512] = footer
+    assert same_disk(raw, decode(image, tmp_path / "spool", "vhd"))

@@ -6,6 +6,8 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
+SAMPLES = ROOT / "tests/samples"
+"""Made for these tests, in the shapes that other tools' sources and bug reports describe."""
 
 
 def example(name):

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from wherry.disks import vhd, zips
+from wherry.disks.compression import without_suffix
 from wherry.disks.errors import BadDisk, writing_to
-from wherry.disks.formats import HEAD, decode_disk, detect
+from wherry.disks.formats import PROBABLY_RAW, decode_disk, detect, unpacked
 from wherry.disks.image import chunks
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer, peek
+from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer
 from wherry.download import Dialer, fetch
 from wherry.errors import Permanent
 
@@ -24,13 +26,16 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
     if target.exists() and (not target.is_file() or target.resolve() == Path(source).resolve()):
         raise Permanent("BadTarget", f"{target}: is the source itself, or not a regular file")
     with (
-        _opened(source) as read,
+        _opened(source) as (name, read),
         tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
     ):
         transfer = Transfer(Path(scratch))
         try:
-            head, whole = peek(read, HEAD)
-            decode_disk(whole, transfer, declared or _by_name(source, head))
+            # A guest can write any header at the start of a raw disk, gzip's too.
+            plain = declared in ("raw", "vhd") or Path(name).suffix.lower() in (".raw", ".vhd")
+            compressed = without_suffix(name) != name or not plain
+            head, whole = unpacked(read, transfer.largest, may_be_compressed=compressed)
+            decode_disk(whole, transfer, declared or _by_name(name, head, source))
         except BadDisk as error:
             raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
         with SparseDisk(transfer.directory) as disk:
@@ -43,26 +48,40 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
             return disk.size
 
 
-def _by_name(source: str, head: bytes) -> str | None:
-    """The format, where the name says more than the first bytes can."""
-    path = Path(source.partition("?")[0] if "://" in source else source)
-    suffix, found = path.suffix.lower(), detect(head)
+def _by_name(name: str, head: bytes, source: str) -> str | None:
+    """The format, where the name or a local file's end says more than the first bytes can."""
+    suffix, found = Path(without_suffix(name)).suffix.lower(), detect(head)
     if suffix == ".vhd" and found in (None, "raw"):
         return "vhd"  # one of fixed size has its only header at the end
     # Many an .img is qcow2, and a saved error page is rarely whole sectors.
     if suffix == ".raw" or (suffix == ".img" and not found):
-        length = path.stat().st_size if "://" not in source else len(head)
-        return None if length % SECTOR else "raw"
-    return None
+        return None if len(head) % SECTOR else PROBABLY_RAW
+    return PROBABLY_RAW if not found and _is_fixed_vhd(Path(source)) else None
+
+
+def _is_fixed_vhd(path: Path) -> bool:
+    if not path.is_file() or (length := path.stat().st_size) <= SECTOR:
+        return False
+    with path.open("rb") as file:
+        file.seek(length - SECTOR)
+        return vhd.ends_fixed_vhd(file.read(), length)
 
 
 @contextmanager
-def _opened(source: str) -> Iterator[Read]:
-    if "://" not in source:
-        with Path(source).open("rb", buffering=0) as file:
-            yield file.read
+def _opened(source: str) -> Iterator[tuple[str, Read]]:
+    """The file's name, and its bytes."""
+    if "://" in source:
+        with fetch(Dialer.for_command_line(), source) as response:
+            if response.status != 200:
+                raise Permanent("DownloadFailed", f"the server answered {response.status}")
+            yield source.partition("?")[0], response.read
         return
-    with fetch(Dialer.for_command_line(), source) as response:
-        if response.status != 200:
-            raise Permanent("DownloadFailed", f"the server answered {response.status}")
-        yield response.read
+    with Path(source).open("rb", buffering=0) as file:
+        if not source.lower().endswith(".zip"):
+            yield source, file.read
+            return
+        archive = zips.Zip(file)
+        if len(archive.sizes) != 1:
+            raise BadDisk(f"{source}: it holds {len(archive.sizes)} files; unpack it, and name one")
+        (name,) = archive.sizes
+        yield name, archive.open(name)

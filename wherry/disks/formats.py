@@ -1,27 +1,34 @@
 """From a stream in any disk format that we accept to a sparse disk."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wherry.disks import qcow2, qcow2_reader, qemu_img, vmdk
+from wherry.disks import qcow2, qcow2_reader, qemu_img, vhd, vmdk
+from wherry.disks.compression import ZIP_MAGIC, compression_of, decompressed
 from wherry.disks.errors import BadDisk, writing_to
 from wherry.disks.sparse import SECTOR
-from wherry.disks.transfer import Read, Transfer, peek
-from wherry.units import KIB, MIB
+from wherry.disks.transfer import Read, Transfer, peek, read_up_to
+from wherry.units import KIB, MIB, human_size, round_up
 
 FORMATS = ("raw", "qcow2", "vmdk", "vdi", "vhd", "vhdx", "qed")
 HEAD = 68 * KIB
 """How much of a file `detect` wants to see."""
 
-_ALIASES = {"iso": "raw", "ami": "raw", "vpc": "vhd"}
+PROBABLY_RAW = "img"
+"""To declare where only a name suggests raw. It must be whole sectors, and may be a fixed VHD."""
+
+_ALIASES = {"iso": "raw", "ami": "raw", PROBABLY_RAW: "raw", "vpc": "vhd"}
+# Where a header gives the disk's size in bytes.
+_SIZE_FIELDS = {"qcow2": ">24xQ", "qed": "<48xQ", "vdi": "<368xQ"}
 _SIGNATURES = (
     ("vmdk", 0, vmdk.MAGIC),
     ("vmdk", 0, b"# Disk DescriptorFile"),
     ("qcow2", 0, qcow2.MAGIC),
     ("qed", 0, b"QED\0"),
     ("vhdx", 0, b"vhdxfile"),
-    ("vhd", 0, b"conectix"),
+    ("vhd", 0, vhd.MAGIC),
     ("vdi", 64, b"\x7f\x10\xda\xbe"),
     # A raw disk has no mark of its own, so it is known by what a guest puts first on one.
     ("raw", 510, b"\x55\xaa"),  # MBR, GPT, FAT, NTFS
@@ -43,6 +50,8 @@ def admit(head: bytes, declared: str | None = None) -> str:
     if not head:
         raise BadDisk("the file is empty")
     name = _ALIASES.get(declared.lower(), declared.lower()) if declared else detect(head)
+    if name is None and head.startswith(ZIP_MAGIC):
+        raise BadDisk("not a disk: it is a zip archive; unpack it", "UnsupportedFormat")
     if name is None or name not in FORMATS:
         what = f"the format {declared!r} is neither" if declared else "not a disk: neither"
         message = f"{what} a streamOptimized VMDK nor one of {', '.join(FORMATS)}"
@@ -52,6 +61,53 @@ def admit(head: bytes, declared: str | None = None) -> str:
     elif name == "vmdk":
         vmdk.embedded_descriptor(head)
     return name
+
+
+def virtual_size(head: bytes, name: str) -> int | None:
+    """The size of a disk of this format, if its first bytes tell it."""
+    if len(head) < SECTOR or detect(head) != name:
+        return None
+    if head.startswith(vmdk.MAGIC):
+        return vmdk.capacity(head)
+    if footer := vhd.Footer.parse(head):
+        return round_up(footer.size, SECTOR)
+    if name in _SIZE_FIELDS:
+        return round_up(struct.unpack_from(_SIZE_FIELDS[name], head)[0], SECTOR)
+    return None
+
+
+def shows_truncation(head: bytes, name: str) -> bool:
+    """Whether a file that is cut short is sure to be refused. qemu-img reads a table that lies
+    past the end as empty, but VHD and VDI have their only table at the start."""
+    return name in ("vhd", "vdi") or _is_ours(name, head)
+
+
+def longest_file(size: int) -> int:
+    """For a disk of this size. Tables and snapshots take room too, but not more than this."""
+    return 2 * size + 64 * MIB
+
+
+def unpacked(read: Read, size: int, *, may_be_compressed: bool) -> tuple[bytes, Read]:
+    """The first bytes of a disk's file and a stream of all, decompressed where that is needed.
+
+    `size` is the most that the disk may have, if its header does not tell.
+    """
+    head, read = peek(read, HEAD)
+    if not (may_be_compressed and (compression := compression_of(head))):
+        return head, read
+    head, plain = peek(decompressed(read, compression), HEAD)
+    stated = virtual_size(head, detect(head) or "raw")
+    left = limit = longest_file(stated or size)
+
+    def limited(count: int) -> bytes:
+        nonlocal left
+        left -= len(data := plain(count))
+        if left < 0:
+            message = f"it decompresses to more than {human_size(limit)}, the limit for its disk"
+            raise BadDisk(message, "LimitExceeded")
+        return data
+
+    return head, limited
 
 
 def _is_ours(name: str, head: bytes) -> bool:
@@ -69,6 +125,7 @@ def decode_disk(read: Read, transfer: Transfer, declared: str | None = None) -> 
     """
     head, read = peek(read, HEAD)
     name = admit(head, declared)
+    transfer.admit(virtual_size(head, name) or 0)
     if not _is_ours(name, head):
         with _staged(read, transfer) as path:
             qemu_img.convert(qemu_img.admit(name, head), path, name, transfer)
@@ -78,19 +135,22 @@ def decode_disk(read: Read, transfer: Transfer, declared: str | None = None) -> 
     elif name == "vmdk":
         vmdk.decode_vmdk(read, transfer)
     else:
-        _decode_raw(read, transfer, whole_sectors=not declared)
+        _decode_raw(read, transfer, guessed=declared in (None, PROBABLY_RAW))
 
 
-def _decode_raw(read: Read, transfer: Transfer, *, whole_sectors: bool) -> None:
+def _decode_raw(read: Read, transfer: Transfer, *, guessed: bool) -> None:
     expected, position = transfer.size, 0
     with transfer.create(SECTOR) as disk:
         transfer.size = expected
-        while block := read(MIB):
+        while block := read_up_to(read, MIB):
+            if guessed and vhd.ends_fixed_vhd(block, position + len(block)):
+                more, read = peek(read, 1)
+                block = block if more else block[:-SECTOR]
             transfer.admit(position + len(block))
             disk.grow(position + len(block))
             disk.write(position, block)
             transfer.advance(position := position + len(block))
-        if whole_sectors and position % SECTOR:
+        if guessed and position % SECTOR:
             raise BadDisk(f"a raw disk of {position} bytes is truncated: it ends within a sector")
         transfer.size = disk.size
 
@@ -110,8 +170,7 @@ def _staged(read: Read, transfer: Transfer) -> Iterator[Path]:
                         file.seek(len(block), 1)
                     else:
                         file.write(block)
-                    # Tables and snapshots take room too, but not more than this.
-                    if file.tell() > 2 * transfer.largest + 64 * MIB:
+                    if file.tell() > longest_file(transfer.largest):
                         raise BadDisk("the file is far larger than the disk that it should hold")
                     transfer.advance(file.tell())
                 file.truncate()

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from wherry.disks import vmdk
+from wherry.disks import vhd, vmdk
 from wherry.disks.errors import BadDisk, NoSpace
 from wherry.disks.transfer import Transfer
 
@@ -21,7 +21,6 @@ _DESCRIPTIONS = {
     "vmdk": "a VMDK that is not streamOptimized",
     "qcow2": "a qcow2 image with zstd compression or subclusters",
 }
-_VHD_DIFFERENCING = b"\0\0\0\4"
 # Reading only the tables takes seconds; a crafted file can keep qemu-img at it for ever.
 _METADATA_SECONDS = 300
 _EXTENT = re.compile(rb'"length": (\d+),.*"data": true,.*"offset": (\d+)')
@@ -32,7 +31,11 @@ def admit(name: str, head: bytes) -> str:
     if name == "vmdk":
         # Even `qemu-img info` opens the files that a descriptor names.
         vmdk.require_single_file(head)
-    if name == "vhd" and head.startswith(b"conectix") and head[60:64] == _VHD_DIFFERENCING:
+    if (
+        name == "vhd"
+        and (footer := vhd.Footer.parse(head))
+        and footer.disk_type == vhd.DIFFERENCING
+    ):
         raise BadDisk("the VHD refers to a parent disk; merge it", "ExternalReference")
     if not (program := shutil.which("qemu-img")):
         what = _DESCRIPTIONS.get(name, f"a disk in {name} format")
@@ -43,13 +46,16 @@ def admit(name: str, head: bytes) -> str:
 def convert(program: str, path: Path, name: str, transfer: Transfer) -> None:
     driver = _DRIVERS.get(name, name)
     options: dict[str, object] = {"driver": driver, "file": _file(path)}
+    if driver == "vpc":
+        # For most writers it would go by the geometry, which is rounded down, and drop the last
+        # sectors. GPT keeps its backup there.
+        options["force_size_calc"] = "current_size"
+    # `info` opens no backing file, and names one only if it has not been overridden.
+    described = f"json:{json.dumps(options)}"
     if driver in ("vmdk", "qcow2", "qed"):
         options["backing"] = None
     source = f"json:{json.dumps(options)}"
-    # `info` opens no backing file, and names one only if it has not been overridden.
-    with _run(
-        transfer, name, program, "info", "--output=json", "-f", driver, path.absolute()
-    ) as out:
+    with _run(transfer, name, program, "info", "--output=json", described) as out:
         info = json.load(out)
     if info.get("backing-filename"):
         raise BadDisk(f"the {name} disk refers to a backing file; flatten it", "ExternalReference")

@@ -1,8 +1,9 @@
 """Decodes a streamOptimized VMDK in one forward pass.
 
 VMware writes grains, then their tables, a directory and a footer. qemu-img puts the directory and
-tables first. Either way the grains are held against the tables, because a zeroed marker looks
-exactly like the end of the stream.
+tables first. Xen Orchestra writes all tables twice at the end, each time behind one marker that
+states no length, and may put zeros before them. In each layout the grains are held against the
+tables, because a zeroed marker looks exactly like padding or the end of the stream.
 """
 
 import os
@@ -26,11 +27,14 @@ MAGIC = b"KDMV"
 _HEADER = struct.Struct("<4sIIQQQQIQQQ")
 _MARKER = struct.Struct("<QII")
 _GRAIN_DATA = 12
-_END, _TABLE, _DIRECTORY, _FOOTER = range(4)
+# The last is not in the format's technical note. VMware sends it while it skips a run of zeros.
+_END, _TABLE, _DIRECTORY, _FOOTER, _PROGRESS = range(5)
 _STREAM_FLAGS = 0b11 << 16  # compressed grains, and markers
 _DIRECTORY_AT_END = 2**64 - 1
 _PARENT = re.compile(rb"^[ \t]*(parentFileNameHint\s*=|parentCID\s*=(?!\s*ffffffff))", re.I | re.M)
 _LARGEST_METADATA = 16 * MIB
+
+_PADDING_STEP = MIB // 4
 
 _BATCH = 2 * MIB
 # One lease gives some 30 MB/s; more threads than this only cost memory.
@@ -76,6 +80,10 @@ class _Header:
     def tables(self) -> int:
         return ceil_div(self.capacity, self.grain * self.table_entries)
 
+    @property
+    def table_size(self) -> int:
+        return round_up(4 * self.table_entries, SECTOR)
+
 
 class _Stream:
     """Hands out views of large blocks, so a grain is not copied on its way to a thread."""
@@ -104,6 +112,11 @@ class _Stream:
         self.position += size
         return view
 
+    def skip_empty_sectors(self) -> None:
+        """A limited number, so that the caller can see to other things."""
+        ahead = bytes(self.peek(_PADDING_STEP))
+        self.take((len(ahead) - len(ahead.lstrip(b"\0"))) // SECTOR * SECTOR)
+
     def seek(self, position: int) -> None:
         if position < self.position:
             raise BadDisk(f"the VMDK's metadata overlaps at byte {position}")
@@ -120,7 +133,7 @@ class _Ledger:
     def __init__(self, header: _Header) -> None:
         self._header = header
         self._balance = 0
-        self._places, self._sums = array("Q"), array("Q")
+        self._places, self._sums, self._weighted = array("Q"), array("Q"), array("Q")
 
     def grain(self, place: int, offset: int) -> None:
         self._balance += (place // SECTOR & 0xFFFFFFFF) * (offset // self._header.grain + 1)
@@ -130,14 +143,17 @@ class _Ledger:
         if any(entries):
             # An entry of 1 is a grain of zeros, which is not in the file.
             listed = [(index, entry) for index, entry in enumerate(entries) if entry > 1]
-            self._balance -= sum(entry * (index + 1) for index, entry in listed)
             self._places.append(place // SECTOR & 0xFFFFFFFF)
             self._sums.append(sum(entry for _, entry in listed))
+            self._weighted.append(sum(entry * (index + 1) for index, entry in listed))
 
     def settle(self, directory: memoryview) -> None:
-        sums = dict(zip(self._places, self._sums, strict=True))
+        """Only the tables that the directory names count."""
+        seen = {place: number for number, place in enumerate(self._places)}
         for index, place in enumerate(_words(directory, self._header.tables)):
-            self._balance -= sums.get(place, 0) * index * self._header.table_entries
+            if (number := seen.get(place)) is not None:
+                first = index * self._header.table_entries
+                self._balance -= self._weighted[number] + self._sums[number] * first
         if self._balance:
             raise BadDisk("the VMDK is truncated or corrupt: its grains do not match its tables")
 
@@ -151,6 +167,11 @@ def _words(data: memoryview, count: int) -> tuple[int, ...]:
 def is_stream_optimized(head: bytes) -> bool:
     flags = int.from_bytes(head[8:12], "little")
     return head.startswith(MAGIC) and flags & _STREAM_FLAGS == _STREAM_FLAGS
+
+
+def capacity(head: bytes) -> int:
+    """Of a sparse VMDK of any subformat."""
+    return int(SECTOR * _HEADER.unpack_from(head)[3])
 
 
 def embedded_descriptor(head: bytes) -> bytes:
@@ -170,7 +191,7 @@ def require_single_file(head: bytes) -> None:
     if sparse and b"createType" not in embedded_descriptor(head):
         raise BadDisk("the VMDK is one extent of a disk in several files", "ExternalReference")
     # A header without a capacity only wraps a descriptor.
-    if not sparse or not _HEADER.unpack_from(head)[3]:
+    if not sparse or not capacity(head):
         raise BadDisk("the VMDK is a descriptor that refers to other files", "ExternalReference")
 
 
@@ -191,7 +212,7 @@ def decode_vmdk(read: Read, transfer: Transfer) -> None:
     with transfer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[None]] = deque()
         batch: list[_Grain] = []
-        for grain in _grains(stream, header):
+        for grain in _grains(stream, header, transfer):
             batch.append(grain)
             if len(batch) * header.grain >= _BATCH:
                 running.append(pool.submit(_inflate, batch, header, disk))
@@ -206,7 +227,7 @@ def decode_vmdk(read: Read, transfer: Transfer) -> None:
         transfer.pause(0)
 
 
-def _grains(stream: _Stream, header: _Header) -> Iterator[_Grain]:
+def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_Grain]:
     ledger = _Ledger(header)
     directory = None
     if header.directory is not None and header.directory < header.first_marker:
@@ -227,21 +248,35 @@ def _grains(stream: _Stream, header: _Header) -> Iterator[_Grain]:
             record = stream.take(round_up(_GRAIN_DATA + size, SECTOR))
             yield offset, record[_GRAIN_DATA : _GRAIN_DATA + size]
             continue
-        stream.take(SECTOR)
-        if kind == _END:
+        marker = stream.take(SECTOR)
+        if kind == _END and (directory is not None or value):
             break
-        body = stream.take(value * SECTOR)
-        if kind == _TABLE:
-            ledger.table(place + SECTOR, body)
+        if kind == _END:
+            stream.skip_empty_sectors()
+            transfer.pause(0)
+            if not stream.peek(1):
+                break
+        elif kind == _PROGRESS:
+            stream.take(value * SECTOR)
+            reached = SECTOR * int.from_bytes(marker[_MARKER.size :][:8], "little")
+            transfer.advance(min(reached, header.capacity))
+        elif kind == _TABLE:
+            _marked_tables(stream, header, value * SECTOR, ledger)
         elif kind == _DIRECTORY:
-            directory = body
-        elif kind != _FOOTER or len(body) < SECTOR:
+            directory = stream.take(value * SECTOR or round_up(4 * header.tables, SECTOR))
+        elif kind != _FOOTER:
             raise BadDisk(f"the VMDK has a corrupt marker at byte {place}")
-        elif _Header.parse(body).capacity != header.capacity:
+        elif _Header.parse(stream.take((value or 1) * SECTOR)).capacity != header.capacity:
             raise BadDisk("the VMDK's header and footer disagree on its capacity")
     if directory is None:
         raise BadDisk("the VMDK is truncated or corrupt: it ends before its grain directory")
     ledger.settle(directory)
+
+
+def _marked_tables(stream: _Stream, header: _Header, length: int, ledger: _Ledger) -> None:
+    end = stream.position + (length or header.tables * header.table_size)
+    while (left := end - stream.position) > 0:
+        ledger.table(stream.position, stream.take(min(left, header.table_size)))
 
 
 def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: _Ledger) -> memoryview:
