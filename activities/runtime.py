@@ -119,12 +119,14 @@ class Attempt:
         on: Sequence[On] = (),
         poll: float | None = None,
         quiet: bool = False,
+        from_now: bool = False,
     ) -> T:
         """Repeat `check` on each change to `on` until it gives a result.
 
-        Without `on` it polls. The deadline counts from the step's first attempt. `quiet` is for
-        a check that writes the owner's status itself.
+        Without `on` it polls. The deadline counts from the step's first attempt, unless it is
+        `from_now`. `quiet` is for a check that writes the owner's status itself.
         """
+        start = self.elapsed if from_now else 0
         pause = poll or (self.settings.resync_seconds if on else self.settings.poll_seconds)
         result = await check()
         if not isinstance(result, Waiting):
@@ -133,7 +135,7 @@ class Attempt:
             if on:
                 woken.set()  # A change may have come before the subscription.
             while isinstance(result, Waiting):
-                left = pause if seconds is None else seconds - self.elapsed
+                left = pause if seconds is None else start + seconds - self.elapsed
                 if left <= 0:
                     message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
                     raise Permanent("TimedOut", message)

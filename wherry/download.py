@@ -5,9 +5,11 @@ import http.client
 import re
 import socket
 import ssl
+import sys
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -110,6 +112,10 @@ class Connection(http.client.HTTPConnection):
             # Already closed, if the answer had no body.
             with suppress(OSError):
                 self._dialed.settimeout(seconds)
+                # Probes keep a firewall from forgetting the connection, and find a dead peer.
+                self._dialed.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+                if sys.platform == "linux":
+                    self._dialed.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 60)
 
     def interrupt(self) -> None:
         """Make a read in another thread return."""
@@ -146,8 +152,21 @@ class Response:
         return _CONTENT_RANGE.fullmatch(self.headers.get("Content-Range", ""))
 
     def read(self, size: int) -> bytes:
+        return self._read(self._body.read, size)
+
+    def read_promptly(self, size: int) -> bytes:
+        """Gives what has come after a second, since a mere trickle may tell of progress."""
+        pieces, deadline = [], time.monotonic() + 1
+        while size and (piece := self._read(self._body.read1, size)):
+            pieces.append(piece)
+            size -= len(piece)
+            if time.monotonic() > deadline:
+                break
+        return b"".join(pieces)
+
+    def _read(self, read: Callable[[int], bytes], size: int) -> bytes:
         try:
-            data = self._body.read(size)
+            data = read(size)
         except (OSError, http.client.HTTPException) as error:
             raise self._cut(type(error).__name__) from None
         # http.client lets a body end before its Content-Length without a word.

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -32,3 +32,26 @@ async def outlast(future: asyncio.Future[T], interrupt: Callable[[], object] | N
         future.exception()
         raise
     return future.result()
+
+
+@asynccontextmanager
+async def on_own_loop(context: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    """Enter and leave `context` on another thread's event loop, which nothing here can stall."""
+    entered: Future[T] = Future()
+    over: Future[None] = Future()
+
+    async def stay() -> None:
+        async with context as value:
+            entered.set_result(value)
+            await asyncio.wrap_future(over)
+
+    running = asyncio.get_running_loop().run_in_executor(_POOL, lambda: asyncio.run(stay()))
+    try:
+        either: list[asyncio.Future[Any]] = [running, asyncio.wrap_future(entered)]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not entered.done():
+            running.result()
+        yield entered.result()
+    finally:
+        over.set_result(None)
+        await outlast(running)

@@ -13,8 +13,9 @@ Object = dict[str, Any]
 
 LOOPBACK = "127.0.0.1"
 
-# A port looks free until its server has started.
-_handed_out: set[int] = set()
+# A port looks free until its server has started, to this lab and to any other that is starting.
+# So each is reserved by a name in Linux's abstract namespace, for as long as this process lives.
+_reservations: list[socket.socket] = []
 
 
 class LabError(Exception):
@@ -25,14 +26,15 @@ def free_port() -> int:
     # Below the kernel's ephemeral range, so no client takes it while its server restarts.
     while True:
         port = random.SystemRandom().randrange(10000, 32000)
-        if port in _handed_out:
-            continue
-        _handed_out.add(port)
+        reservation = socket.socket(socket.AF_UNIX)
         with socket.socket() as probe:
             try:
+                reservation.bind(f"\0wherry-lab-port-{port}")
                 probe.bind((LOOPBACK, port))
             except OSError:
+                reservation.close()
                 continue
+        _reservations.append(reservation)
         return port
 
 

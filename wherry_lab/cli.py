@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from wherry_lab.base import LabError
+from wherry_lab.releases import HARVESTER_RELEASES, NEWEST_HARVESTER
 
 if TYPE_CHECKING:
     from wherry_lab.lab import Lab
@@ -44,10 +45,16 @@ def up(
     openstack: Annotated[
         bool, typer.Option("--openstack", help="Start a real OpenStack as well.")
     ] = False,
+    harvester: Annotated[
+        str, typer.Option(help=f"The release to stand in for: {', '.join(HARVESTER_RELEASES)}.")
+    ] = NEWEST_HARVESTER,
 ) -> None:
     """Start the lab in the background, with a worker and a starter."""
     with _the_lab(running=False) as found:
+        if harvester not in HARVESTER_RELEASES:
+            raise LabError(f"--harvester {harvester} is not one of {', '.join(HARVESTER_RELEASES)}")
         found.up()
+        found.harvester.install(harvester)
         if openstack:
             print("Starting OpenStack. Installing it, the first time, takes minutes.", flush=True)
             try:

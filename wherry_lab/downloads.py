@@ -12,7 +12,7 @@ from wherry_lab.connections import direct_session
 
 class Downloads:
     def __init__(self, silence_seconds: float) -> None:
-        self._silence = silence_seconds
+        self.silence_seconds = silence_seconds
         self._held: set[str] = set()
         self._changed = threading.Condition()
         self.flips: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class Downloads:
         self.flips[namespace] -= flip
         with (
             direct_session() as session,
-            session.get(url, stream=True, timeout=self._silence) as answer,
+            session.get(url, stream=True, timeout=self.silence_seconds) as answer,
             file.open("wb") as out,
         ):
             answer.raise_for_status()

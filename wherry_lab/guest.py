@@ -8,6 +8,7 @@ from wherry_lab.images import write_vmdk
 
 MIB = 1 << 20
 _QEMU = "qemu-system-x86_64"
+BARE_QEMU = (_QEMU, "-accel", "tcg", "-nodefaults", "-no-user-config", "-display", "none")
 
 # Real mode, loaded at 7c00h: prints the string behind the code on COM1, then halts.
 _PRINTER = bytes.fromhex(
@@ -26,11 +27,10 @@ def has_qemu() -> bool:
     return shutil.which(_QEMU) is not None
 
 
-def qemu_command(memory_mib: int, disk: Path, *drive_options: str) -> list[str]:
+def qemu_command(memory_mib: int, disk: Path) -> list[str]:
     """A machine under software emulation, with one raw disk and no other device."""
-    drive = ",".join([f"file={qemu_path(disk)}", "format=raw", "if=ide", *drive_options])
-    bare = ["-nodefaults", "-no-user-config", "-display", "none"]
-    return [_QEMU, "-accel", "tcg", "-m", str(memory_mib), *bare, "-drive", drive]
+    drive = f"file={qemu_path(disk)},format=raw,if=ide"
+    return [*BARE_QEMU, "-m", str(memory_mib), "-drive", drive]
 
 
 def qemu_path(path: Path) -> str:

@@ -20,13 +20,6 @@ log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Callable[..., Any])
 P = TypeVar("P", bound="Part")
 
-_WEBHOOK = Resource(
-    "admissionregistration.k8s.io/v1",
-    "ValidatingWebhookConfiguration",
-    "validatingwebhookconfigurations",
-    namespaced=False,
-)
-
 
 def control(method: F) -> F:
     """Lets other processes call the method, as `lab.PART.method(...)`, with JSON arguments."""
@@ -97,12 +90,43 @@ class Host:
     ) -> None:
         """Register a real validating webhook. `objection` gets the new and the old object."""
 
+        def verdict(new: Any, old: Any) -> Object:
+            message = objection(new, old)
+            return (
+                {"allowed": False, "status": {"code": 422, "message": message}} if message else {}
+            )
+
+        self._register("Validating", name, resource, operations, verdict)
+
+    def mutate(self, name: str, resource: Resource, edit: Callable[[Object], None]) -> None:
+        """Register a real mutating webhook. `edit` changes each new object in place."""
+
+        def verdict(new: Any, _: Any) -> Object:
+            edit(new)
+            patch = [
+                {"op": "replace", "path": f"/{key}", "value": new[key]}
+                for key in ("metadata", "spec")
+            ]
+            return {
+                "patchType": "JSONPatch",
+                "patch": base64.b64encode(json.dumps(patch).encode()).decode(),
+            }
+
+        self._register("Mutating", name, resource, ["CREATE"], verdict)
+
+    def _register(
+        self,
+        role: str,
+        name: str,
+        resource: Resource,
+        operations: Sequence[str],
+        verdict: Callable[[Any, Any], Object],
+    ) -> None:
         def review(request: Request) -> Reply:
-            asked = json.loads(request.body)
-            message = objection(asked["request"].get("object"), asked["request"].get("oldObject"))
-            verdict = {"uid": asked.pop("request")["uid"], "allowed": not message}
-            status = {"status": {"code": 422, "message": message}} if message else {}
-            return Reply.json(asked | {"response": verdict | status})
+            whole = json.loads(request.body)
+            asked = whole.pop("request")
+            answer = verdict(asked.get("object"), asked.get("oldObject"))
+            return Reply.json(whole | {"response": {"uid": asked["uid"], "allowed": True} | answer})
 
         rule = {"apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural]}
         webhook = {
@@ -116,7 +140,11 @@ class Host:
                 "caBundle": base64.b64encode(self.ca.cert.read_bytes()).decode(),
             },
         }
-        self.api.apply(_WEBHOOK, {"metadata": {"name": name}, "webhooks": [webhook]})
+        kind = f"{role}WebhookConfiguration"
+        configuration = Resource(
+            "admissionregistration.k8s.io/v1", kind, f"{kind.lower()}s", namespaced=False
+        )
+        self.api.apply(configuration, {"metadata": {"name": name}, "webhooks": [webhook]})
 
 
 class Controller:

@@ -1,5 +1,8 @@
 """What an import holds while it runs: its journal, its claims, and a place in the queue."""
 
+import math
+from dataclasses import dataclass
+
 from activities.imports.common import journal_of, source_context
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
@@ -11,9 +14,19 @@ from wherry.kube.locks import Lock
 from wherry.resources.base import dig, parse
 from wherry.resources.foreign import KUBEVIRT_VM
 from wherry.resources.imports import Finding, is_finished
-from wherry.resources.sources import SOURCE_KINDS, SourceSpec
+from wherry.resources.sources import SOURCE_KINDS, SourceSpec, VmwareSourceSpec
 
 _BUSY = "AlreadyBeingImported"
+
+
+@dataclass(frozen=True)
+class _Slot:
+    lock: Lock
+    rule: str
+    vms: int
+    streams: float = math.inf
+    weight: int = 1
+    """The streams that this import takes, all before its source is shut down."""
 
 
 @implements(steps.RECOVER)
@@ -63,20 +76,22 @@ async def wait_for_slot(at: Attempt, about: Planned) -> bool:
 
     async def take() -> bool | Waiting:
         nonlocal waited
-        for what, lock, limit in slots:
-            if await lock.acquire(at.holder, limit):
+        for slot in slots:
+            if await slot.lock.acquire(
+                at.holder, slot.vms, weight=slot.weight, capacity=slot.streams
+            ):
                 waited = True
-                return Waiting(f"an export slot: {what} allows {limit} at once")
+                return Waiting(f"an export slot: {slot.rule}")
         return waited
 
-    changes = [lock.changes for _, lock, _ in slots]
+    changes = [slot.lock.changes for slot in slots]
     return await at.until(take, seconds=about.plan.spec.timeouts.queue_seconds, on=changes)
 
 
 @implements(steps.LEAVE_QUEUE)
 async def leave_queue(at: Attempt, about: Planned) -> None:
-    for _, lock, _ in _slots(at, about.plan):
-        await lock.release(at.holder)
+    for slot in _slots(at, about.plan):
+        await slot.lock.release(at.holder)
 
 
 @implements(steps.RELEASE_SOURCE)
@@ -104,13 +119,19 @@ def _claims(at: Attempt, plan: Plan) -> dict[str, Lock]:
     return claims | {f"the name {target}": at.lock(f"target {target}")}
 
 
-def _slots(at: Attempt, plan: Plan) -> list[tuple[str, Lock, int]]:
+def _slots(at: Attempt, plan: Plan) -> list[_Slot]:
     """The host comes first: waiting for a busy one must not hold up the source's other hosts."""
     schema = SOURCE_KINDS[plan.source.kind.lower()].schema
     assert schema is not None
     spec = parse(schema.spec, plan.source.spec, plan.source)
     assert isinstance(spec, SourceSpec)
-    limits = {str(plan.source): spec.max_concurrent_exports}
-    if plan.vm.host and spec.exports_per_host:
-        limits = {f"host {plan.vm.host}": spec.exports_per_host} | limits
-    return [(what, at.lock(f"exports of {what}"), limit) for what, limit in limits.items()]
+    vms = spec.max_concurrent_exports
+    slots = [
+        _Slot(at.lock(f"exports of {plan.source}"), f"{plan.source} allows {vms} at once", vms)
+    ]
+    if plan.vm.host and isinstance(spec, VmwareSourceSpec):
+        vms, streams = spec.max_concurrent_exports_per_host, spec.max_streams_per_host
+        rule = f"host {plan.vm.host} allows {vms} VMs and {streams} disks at once"
+        lock = at.lock(f"exports of host {plan.vm.host}")
+        slots.insert(0, _Slot(lock, rule, vms, streams, spec.streams_for(len(plan.disks))))
+    return slots

@@ -59,7 +59,7 @@ def restarted(vm: SourceVm) -> Permanent:
 async def require_untouched(source: Source, vm: SourceVm, epoch: str) -> None:
     if await source.power(vm) is not Power.OFF:
         raise restarted(vm)
-    if await source.epoch(vm) != epoch:
+    if await source.epoch(vm, epoch) != epoch:
         raise Permanent(STALE_COPY, f"{vm.name} has changed since its disks were copied")
 
 

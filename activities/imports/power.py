@@ -150,4 +150,4 @@ async def _until(at: Attempt, source: Source, plan: Plan, *, running: bool) -> N
             return None
         return Waiting(f"{plan.vm.name} to power {'on' if running else 'off'}")
 
-    await at.until(check, seconds=at.elapsed + _POWER_SECONDS)
+    await at.until(check, seconds=_POWER_SECONDS, from_now=True)

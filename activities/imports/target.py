@@ -43,25 +43,33 @@ async def start_target(at: Attempt, copying: Copying) -> None:
 
 @implements(steps.AWAIT_TARGET)
 async def await_target(at: Attempt, about: Planned) -> None:
-    plan = about.plan
+    """The time for which storage keeps the VM waiting counts as a volume's, not as the boot's."""
+    plan, timeouts = about.plan, about.plan.spec.timeouts
+    into, volumes = volumes_of(at, about)
 
-    async def ready() -> Waiting | None:
+    async def attaching() -> Waiting | None:
+        names = [volume.claim_name for volume in volumes if await into.is_attaching(volume)]
+        return Waiting(f"Longhorn to copy {', '.join(names)} to all replicas") if names else None
+
+    async def ready_or_attaching() -> bool | Waiting:
         vm = await _require(at, plan)
-        if dig(vm, "status", "ready"):
-            return None
+        if (ready := bool(dig(vm, "status", "ready"))) or await attaching():
+            return ready
         news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
         return Waiting(
             ": ".join(filter(None, [f"VirtualMachine {plan.target} to be ready", *news]))
         )
 
-    await at.until(ready, seconds=plan.spec.timeouts.boot_seconds, on=_changes(plan))
+    boot, changes = timeouts.boot_seconds, _changes(plan)
+    while not await at.until(ready_or_attaching, seconds=boot, on=changes, from_now=True):
+        await at.until(attaching, seconds=timeouts.volume_seconds, on=changes)
 
 
 @implements(steps.REMOVE_TARGET)
 async def remove_target(at: Attempt, about: Planned) -> None:
     """Returns only when no instance of the new VM is left, however long that takes."""
     plan, journal = about.plan, journal_of(at)
-    claims = {disk.volume for disk in plan.disks}
+    claims = set(plan.claims)
 
     async def gone() -> Waiting | None:
         vm = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)

@@ -46,7 +46,13 @@ rules:
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, create, delete]
 - apiGroups: ['']
+  resources: [resourcequotas]
+  verbs: [list]
+- apiGroups: ['']
   resources: [secrets]
+  verbs: [get]
+- apiGroups: [harvesterhci.io]
+  resources: [settings]
   verbs: [get]
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
@@ -75,6 +81,9 @@ rules:
 - apiGroups: [migration.harvesterhci.io]
   resources: [vmwaresources/status]
   verbs: [update]
+- apiGroups: [longhorn.io]
+  resources: [volumes]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -15,6 +15,9 @@ def inspect(
     file: Annotated[str, typer.Argument(help="An .ova or a bare .ovf, as a file or URL.")],
     output: Annotated[Literal["yaml", "json"], typer.Option("--output", "-o")] = "yaml",
     name: Annotated[str | None, typer.Option(help="The VM's name, if not the package's.")] = None,
+    chosen: Annotated[
+        str | None, typer.Option("--vm", help="Which VM of a vApp. By default, that of --name.")
+    ] = None,
     namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
     network: o.Networks = None,
     deployment_option: Annotated[
@@ -28,10 +31,11 @@ def inspect(
     from wherry.hypervisors.ova.inspect import preview, read_vm
 
     mapping = o.network_mapping(network)
-    vm = read_vm(file, deployment_option, verify=verify)
+    vm = read_vm(file, deployment_option, chosen or name, verify=verify)
     manifest, findings = preview(vm, namespace, {"targetName": name, "networkMapping": mapping})
     for finding in findings:
-        print(f"warning: {finding}", file=sys.stderr)
+        refusal = "an import would be refused: " if finding.severity == "Error" else ""
+        print(f"warning: {refusal}{finding}", file=sys.stderr)
     if output == "json":
         print(json.dumps(manifest, indent=2))
     else:

@@ -11,6 +11,7 @@ from tests.support.openstack import ON_OPENSTACK, OpenstackSite
 from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 from wherry_lab.kinds import DATA_VOLUME, IMAGE, PVC, VM
+from wherry_lab.releases import HARVESTER_RELEASES, NEWEST_HARVESTER
 
 
 @pytest.fixture
@@ -23,11 +24,7 @@ def openstack_site(lab, namespace, tmp_path):
     return OpenstackSite(lab, namespace, tmp_path).connect()
 
 
-SOURCES = [
-    pytest.param("site", id="vsphere"),
-    pytest.param("ova_site", id="ova"),
-    pytest.param("openstack_site", id="openstack", marks=ON_OPENSTACK),
-]
+SOURCES = {"vsphere": "site", "ova": "ova_site", "openstack": "openstack_site"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +32,7 @@ class Destination:
     spec: dict
     images: bool
     data_volumes: bool
+    harvester: str = NEWEST_HARVESTER
 
     def fetcher(self, lab):
         return lab.cdi if self.data_volumes else lab.harvester
@@ -44,35 +42,49 @@ class Destination:
 
 
 DESTINATIONS = {
-    "harvester": Destination({}, images=True, data_volumes=False),
-    "harvester-cdi": Destination({"storageClass": "ceph-block"}, images=True, data_volumes=True),
     "kubevirt": Destination(
         {"destination": "KubeVirt", "storageClass": "hostpath"}, images=False, data_volumes=True
     ),
 }
+for release in HARVESTER_RELEASES:
+    DESTINATIONS[f"harvester-{release}"] = Destination({}, True, False, release)
+    if release != "1.4":  # It has no CDI.
+        on_ceph = Destination({"storageClass": "ceph-block"}, release != "1.5", True, release)
+        DESTINATIONS[f"harvester-{release}-cdi"] = on_ceph
 
 
-@pytest.fixture(params=SOURCES)
+def pairs(*openstack_marks):
+    """An OpenStack import takes a minute, so it goes to the older Harvesters in the long form."""
+
+    def marks(source, destination):
+        older = destination.harvester != NEWEST_HARVESTER
+        if source == "openstack":
+            return [*ON_OPENSTACK, *openstack_marks, *[pytest.mark.long] * older]
+        return [pytest.mark.slow] * (older and source != "vsphere")
+
+    return pytest.mark.parametrize(
+        ("origin", "destination"),
+        [
+            pytest.param(fixture, one, id=f"{source}-{name}", marks=marks(source, one))
+            for source, fixture in SOURCES.items()
+            for name, one in DESTINATIONS.items()
+        ],
+        indirect=True,
+    )
+
+
+@pytest.fixture
 def origin(request):
     return request.getfixturevalue(request.param)
 
 
-# Each OpenStack import takes a minute, and its rollback has tests of its own in the slow suite.
-SOURCES_TO_ROLL_BACK = pytest.mark.parametrize(
-    "origin",
-    [
-        *SOURCES[:2],
-        pytest.param("openstack_site", id="openstack", marks=[*ON_OPENSTACK, pytest.mark.long]),
-    ],
-    indirect=True,
-)
+@pytest.fixture
+def destination(lab, request):
+    lab.harvester.install(request.param.harvester)
+    return request.param
 
 
-@pytest.fixture(params=DESTINATIONS)
-def destination(request):
-    return DESTINATIONS[request.param]
-
-
+@pairs()
 def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, destination):
     run, api = origin.start(origin.vm(disks=[{}, {}]), **destination.spec), origin.api
     run.succeeds()
@@ -91,7 +103,7 @@ def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, dest
 
 
 @pytest.mark.slow
-@SOURCES_TO_ROLL_BACK
+@pairs(pytest.mark.long)
 def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
     destination.fetcher(origin.lab).hold(origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)
@@ -104,7 +116,7 @@ def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
 
 
 @pytest.mark.slow
-@SOURCES_TO_ROLL_BACK
+@pairs(pytest.mark.long)
 def test_a_destination_that_cannot_fetch_is_given_up_and_rolled_back(origin, destination):
     destination.spoil_downloads(origin.lab, origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import yaml
@@ -35,8 +36,17 @@ def test_the_new_vm_is_faithful_and_status_is_upstreams(site):
             {"controller": "sata", "boots": True},
             {"controller": "nvme"},
         ],
-        nics=[{"model": "e1000e"}, {"network": "dvSwitch 1", "distributed": True}],
-        folder="prod/db",
+        nics=[
+            {"model": "e1000e"},
+            {"network": "dvSwitch 1", "distributed": True},
+            {"network": "segment", "nsx": True, "model": "pcnet", "connected": False},
+        ],
+        folder="prod",
+        vapp="db",
+        guest_os="Ubuntu Linux (64-bit)",
+        bios_uuid="42010203-0405-0607-0809-0a0b0c0d0e0f",
+        iso="iso/installer.iso",
+        others=["Serial port 1", "USB controller"],
         cpus=8,
         cores_per_socket=4,
         memory_mib=4096,
@@ -49,6 +59,8 @@ def test_the_new_vm_is_faithful_and_status_is_upstreams(site):
     mapping = [
         {"sourceNetwork": "VM Network", "destinationNetwork": "vlan"},
         {"sourceNetwork": "switch/dvSwitch 1", "destinationNetwork": "default/vlan1"},
+        {"sourceNetwork": "segment", "destinationNetwork": "vlan"},
+        {"sourceNetwork": "retired", "destinationNetwork": "absent"},
     ]
     one = site.start(
         vm, folder="/prod/db", networkMapping=mapping, storageClass="harvester-longhorn"
@@ -57,21 +69,27 @@ def test_the_new_vm_is_faithful_and_status_is_upstreams(site):
 
     spec = one.target["spec"]["template"]["spec"]
     domain, devices = spec["domain"], spec["domain"]["devices"]
-    assert domain["cpu"] == {"sockets": 2, "cores": 4, "threads": 1}
+    assert domain["cpu"] == {"sockets": 1, "cores": 8, "threads": 1, "maxSockets": 1}
     assert domain["memory"] == {"guest": "4096Mi"}
-    assert domain["firmware"]["bootloader"] == {"efi": {"secureBoot": True}}
+    assert domain["firmware"] == {
+        "bootloader": {"efi": {"secureBoot": True, "persistent": True}},
+        "uuid": "03020142-0504-0706-0809-0a0b0c0d0e0f",
+        "serial": "VMware-42 01 02 03 04 05 06 07-08 09 0a 0b 0c 0d 0e 0f",
+    }
     assert domain["features"]["smm"] == {"enabled": True}
-    assert devices["tpm"] == {}
+    assert devices["tpm"] == {"persistent": True}
     assert [(d["disk"]["bus"], d["bootOrder"]) for d in devices["disks"]] == [
         ("sata", 1),
         ("scsi", 2),
         ("virtio", 3),
     ]
-    assert [nic["model"] for nic in devices["interfaces"]] == ["e1000e", "virtio"]
+    assert [nic["model"] for nic in devices["interfaces"]] == ["e1000e", "virtio", "e1000"]
+    assert [nic.get("state") for nic in devices["interfaces"]] == [None, None, "down"]
     assert [nic["macAddress"] for nic in devices["interfaces"]] == one.source["macs"]
     assert [net["multus"]["networkName"] for net in spec["networks"]] == [
         f"{site.namespace}/vlan",
         "default/vlan1",
+        f"{site.namespace}/vlan",
     ]
     assert {image["spec"]["targetStorageClassName"] for image in one.made(IMAGE)} == {
         "harvester-longhorn"
@@ -93,7 +111,18 @@ def test_the_new_vm_is_faithful_and_status_is_upstreams(site):
             "VirtualMachineImageSubmitted",
             "VirtualMachineImageReady",
         ]
-    assert [finding["reason"] for finding in status["findings"]] == ["TpmNotMoved"]
+    assert [(one["reason"], one["message"].rpartition(": ")[2]) for one in status["findings"]] == [
+        ("DeviceDropped", "Serial port 1, USB controller"),
+        ("CdromDropped", "the CD-ROM image '[datastore1] iso/installer.iso' is not imported"),
+        ("DeviceChanged", "disks move from LSI Logic SCSI to the bus scsi"),
+        ("DeviceChanged", "disks move from NVMe to the bus virtio"),
+        ("DeviceChanged", "NICs change from VMXNET to virtio"),
+        ("NicDisconnected", ANY),
+        ("DeviceChanged", "NICs change from PCnet to e1000"),
+        ("EfiVariablesNotMoved", ANY),
+        ("TpmNotMoved", "the new VM's TPM is empty"),
+        ("TopologyChanged", "the cluster refuses 2 sockets, so the VM gets one, with 8 cores"),
+    ]
     assert {"Exported", "Running"} <= {
         e["reason"] for e in events(site.lab, site.namespace, one.name)
     }
@@ -137,6 +166,7 @@ def test_the_source_is_stopped_as_gently_as_it_allows(site, traits, spec, histor
 
 
 def test_overrides_apply_and_the_vm_may_stay_halted(site):
+    site.lab.harvester.install("1.5")
     vm = site.vm(host=site.namespace, names_host=True)
     port = site.lab.vsphere.vm(vm.name)["hostPort"]
     site.lab.vsphere.misreport_host(site.namespace, port=1)

@@ -21,7 +21,12 @@ def test_all_findings_come_together_each_with_a_remedy(site):
             {"shared": True},
             {"encrypted": True},
         ],
-        nics=[{"mac": taken.source["macs"][0]}, {"network": "Backup"}, {"network": "Storage"}],
+        nics=[
+            {"mac": taken.source["macs"][0]},
+            {"network": "Backup"},
+            {"network": "Storage"},
+            {"network": "DMZ"},
+        ],
         host=site.namespace,
         tools=False,
         passthrough=True,
@@ -30,8 +35,9 @@ def test_all_findings_come_together_each_with_a_remedy(site):
     site.lab.vsphere.misreport_host(site.namespace, port=free_port())
     mapping = [
         {"sourceNetwork": "VM Network", "destinationNetwork": "vlan"},
-        {"sourceNetwork": "Nowhere", "destinationNetwork": "absent"},
-        {"sourceNetwork": "Nowhere", "destinationNetwork": "a/b/c"},
+        {"sourceNetwork": "Nowhere", "destinationNetwork": "vlan"},
+        {"sourceNetwork": "DMZ", "destinationNetwork": "absent", "networkInterfaceModel": "virtio"},
+        {"sourceNetwork": "DMZ", "destinationNetwork": "a/b/c"},
     ]
     overrides = {"diskBus": "scsi", "cpus": 3, "coresPerSocket": 2}
     one = site.start(
@@ -50,7 +56,8 @@ def test_all_findings_come_together_each_with_a_remedy(site):
         "BadTopology",
     }  # fmt: skip
     assert {f["reason"] for f in findings if f["severity"] == "Warning"} == {
-        "NicUnmapped", "NicDropped", "DiskDriverMissing", "NicDriverMissing",
+        "NicUnmapped", "NicDropped", "DiskDriverMissing", "NicDriverMissing", "DeviceChanged",
+        "DeviceDropped",
     }  # fmt: skip
     assert all(finding["remedy"] for finding in findings)
     assert one.source["powerState"] == "poweredOn"
@@ -61,6 +68,10 @@ def test_all_findings_come_together_each_with_a_remedy(site):
     [
         ({"folder": "prod/web"}, {}, "SourceVmNotFound", "set folder to 'prod/web'"),
         ({"denied": ["VirtualMachine.Interact.PowerOn"]}, {}, "NoPermission", "PowerOn"),
+        ({"iso": "iso/gone.iso"}, {}, "ImageNotFound", "iso/gone.iso"),
+        ({"iso": "gone/a.iso"}, {}, "ImageNotFound", "Client Device"),
+        ({"vapp": "shop", "folder": "prod"}, {}, "SourceVmNotFound", "set folder to 'prod/shop'"),
+        ({"nics": [{"network": "VM network"}]}, {}, "SourceNetworkNotFound", "'VM network'"),
         ({"disks": []}, {}, "NoDisks", "has no disks"),
         ({"memory_mib": 8 << 20}, {}, "VmRefused", "no node has that much memory"),
         ({}, {"sourceCluster": {"kind": "Xen", "name": "lab"}}, "BadSourceRef", "VmwareSource"),
@@ -97,7 +108,7 @@ def test_an_invalid_import_runs_after_it_is_corrected(site):
     one.is_refused("SourceVmNotFound")
     one.vm = vm
     one.edit(virtualMachineName=vm.name)
-    assert "findings" not in one.succeeds()
+    assert {finding["severity"] for finding in one.succeeds()["findings"]} == {"Warning"}
 
 
 def test_spool_room_counts_other_running_imports(site):

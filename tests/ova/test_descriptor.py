@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from tests.support.needs import need_upstream
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.errors import Permanent
-from wherry.hypervisors.ova.descriptor import parse_descriptor
+from wherry.hypervisors.ova.descriptor import Descriptor
 from wherry.hypervisors.ova.digests import parse_manifest
 from wherry.hypervisors.ova.inspect import preview, read_vm
 from wherry.hypervisors.ova.text import BadOva
@@ -28,7 +28,7 @@ PLAIN = descriptor("café", [DISK])
 
 
 def vm_of(text):
-    return parse_descriptor(text if isinstance(text, bytes) else text.encode()).vm
+    return Descriptor(text if isinstance(text, bytes) else text.encode()).appliance().vm
 
 
 def summary(vm):
@@ -44,7 +44,7 @@ REAL = {
         [("scsi", 20480), *[("sata", 10240)] * 3, ("virtio", 10240)],
         ["virtio"] * 2,
     ),
-    "nostalgia-chunkdisk": (1, 1, 64, [("scsi", 102)], ["pcnet"]),
+    "nostalgia-chunkdisk": (1, 1, 64, [("scsi", 102)], ["e1000"]),
     "nvram-iso": (2, 2, 1024, [("scsi", 1024)], ["e1000e"]),
     "ubuntu24.10": (2, 1, 1024, [("sata", 10240)], ["virtio"]),
     "virtualbox-ovf2-ubuntu": (1, 1, 512, [("sata", 8192)], ["e1000"]),

@@ -1,17 +1,19 @@
 """What is particular to an OVA, through the whole import."""
 
+import re
 import secrets
 
 import pytest
 
-from tests.support.disks import converted, raw_disk
+from tests.support.disks import compress, converted, raw_disk
+from tests.support.imports import SourceVm
 from tests.support.needs import need_upstream
 from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
 from wherry_lab.guest import MIB
 from wherry_lab.kinds import OVA_SOURCE
-from wherry_lab.packages import members, pack
+from wherry_lab.packages import descriptor, members, pack
 
 
 @pytest.fixture
@@ -45,6 +47,33 @@ def test_real_packages_are_imported_or_refused_before_any_copy(ova):
     assert "10595840" in cut.is_refused("SizeMismatch")["message"]
     for run in runs:
         assert run.reaches("virtualMachineRunning")["diskImportStatus"][0]["diskSize"] == 8 << 30
+
+
+def test_each_vm_of_a_compressed_vapp_can_be_imported_by_its_name(ova, tmp_path):
+    (raws, vmdks), names = zip(ova.disk(), ova.disk(), strict=True), ("web", "db")
+    # The capacity is misstated, and a DataVolume is only as large as preflight has found.
+    text = descriptor("web", [{"href": vmdk.name, "capacity": MIB} for vmdk in vmdks])
+    system = re.search("<VirtualSystem .*</VirtualSystem>", text, re.S)[0]
+    systems = [
+        re.sub(f"<Item><rasd:HostResource>ovf:/disk/disk{1 - index}.*", "", system).replace(
+            "web", name
+        )
+        for index, name in enumerate(names)
+    ]
+    text = text.replace(
+        system, f"<VirtualSystemCollection>{''.join(systems)}</VirtualSystemCollection>"
+    )
+    files = {"shop.ovf": text.encode()} | {vmdk.name: vmdk.read_bytes() for vmdk in vmdks}
+    (file := tmp_path / "shop.ova").write_bytes(compress(pack(files.items()), "xz"))
+    unchosen = ova.start(ova.publish("shop", file))
+    source = {"kind": "OvaSource", "name": "shop"}
+    runs = [
+        ova.start(SourceVm(name, [raw]), sourceCluster=source, destination="KubeVirt")
+        for name, raw in zip(names, raws, strict=True)
+    ]
+    assert "'web', 'db'" in unchosen.is_refused("MultipleVms")["message"]
+    for run in runs:
+        run.succeeds()
 
 
 def test_a_source_says_why_it_is_not_ready(ova, tmp_path):

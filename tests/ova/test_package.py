@@ -11,13 +11,14 @@ import unicodedata
 
 import pytest
 
-from tests.support.disks import converted
+from tests.support.disks import SUFFIXES, compress, converted, zipped
 from wherry.contracts.sources import SourceAddress
 from wherry.disks.errors import BadTransfer
 from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
 from wherry.errors import Permanent, Transient
-from wherry.hypervisors.ova.archive import MOST_MEMBERS, LocalFile
+from wherry.hypervisors.ova.archive import MOST_MEMBERS
+from wherry.hypervisors.ova.files import LocalFile
 from wherry.hypervisors.ova.package import Package
 from wherry.hypervisors.ova.remote import RemoteFile
 from wherry.hypervisors.ova.source import OvaSource
@@ -55,6 +56,10 @@ class Bench:
         with RemoteFile(DIALER, self.server.url, {}, silence) as remote:
             transfer.on_stop(remote.interrupt)
             return Package(remote).export(0, transfer)
+
+    def describe(self):
+        with RemoteFile(DIALER, self.server.url, {}, None) as remote:
+            return Package(remote).describe()
 
     def gives_the_disk(self, archive, **behaviour):
         self.serve(archive, **behaviour)
@@ -145,6 +150,92 @@ def test_a_capacity_beyond_the_image_enlarges_the_disk(bench):
     assert list(blocks(bench.spool / "data")) == list(blocks(bench.raw))
 
 
+@RANGES
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_the_archive_or_a_disk_may_be_compressed(bench, ranges, suffix):
+    for listed in (list(bench.members().items()), list(reversed(bench.members().items()))):
+        assert bench.gives_the_disk(compress(pack(listed), suffix), ranges=ranges)
+    for href in ("d.vmdk", f"d.vmdk.{suffix}"):
+        archive = bench.members({href: compress(bench.vmdk, suffix)}, href)
+        assert bench.gives_the_disk(archive, ranges=ranges)
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, "zip"])
+def test_with_no_manifest_a_compressed_archives_own_checksum_finds_damage(bench, suffix):
+    archive = bench.members({"d.raw": bench.raw.read_bytes()}, "d.raw", format="")
+    del archive["vm.mf"]
+    good = zipped(archive) if suffix == "zip" else compress(pack(archive.items()), suffix)
+    bench.gives_the_disk(good)
+    with pytest.raises(Permanent, match=r"corrupt|CRC"):
+        bench.gives_the_disk(good[:MIB] + bytes([good[MIB] ^ 1]) + good[MIB + 1 :])
+
+
+def test_a_zip_may_hold_the_files_or_the_ova(bench):
+    assert bench.gives_the_disk(zipped(bench.members()))
+    assert bench.gives_the_disk(zipped({"README": b"", "vm.ova": pack(bench.members().items())}))
+    with pytest.raises(Permanent, match="allows Range"):
+        bench.gives_the_disk(zipped(bench.members()), ranges=False)
+
+
+def test_a_compressed_archive_is_refused_before_it_unfolds_past_its_limit(bench):
+    filler = tarfile.TarInfo("filler")
+    filler.size = 17 << 30
+    packed = io.BytesIO(compress(filler.tobuf(), "gz") + compress(bytes(16 * MIB), "gz") * 100)
+    with pytest.raises(Permanent, match=r"more than its limit of 16\.0 GiB"):
+        Package(LocalFile(packed))
+    assert packed.tell() < MIB
+
+
+@RANGES
+@pytest.mark.parametrize(
+    ("disk", "reason"),
+    [
+        ({"size": 5}, "SizeMismatch"),
+        ({"size": SIZE}, "SizeMismatch"),
+        ({"capacity": MIB}, "CapacityMismatch"),
+    ],
+)
+def test_a_misstated_size_is_a_warning_when_the_disk_is_whole(bench, ranges, disk, reason):
+    bench.gives_the_disk(bench.members(**disk), ranges=ranges)
+    vm = bench.describe()
+    assert ([finding.reason for finding in vm.findings], vm.disks[0].capacity) == ([reason], SIZE)
+
+
+@pytest.mark.parametrize("driver", ["raw", "qcow2", "vdi", "vpc", "qed", "vmdk"])
+def test_the_disk_itself_tells_a_capacity_that_is_understated(bench, driver):
+    exact = ("-o", "force_size=on") * (driver == "vpc")
+    image = bench.raw if driver == "raw" else converted(bench.raw, driver, *exact)
+    files = {image.name: image.read_bytes()}
+    bench.gives_the_disk(
+        bench.members(files, image.name, format="raw" * (driver == "raw"), capacity=MIB)
+    )
+    assert bench.describe().disks[0].capacity == SIZE
+
+
+@RANGES
+@pytest.mark.parametrize("listed", [True, False], ids=["manifest", "no-manifest"])
+@pytest.mark.parametrize("driver", ["stream", "raw", "qcow2", "vdi", "vpc", "qed", "vmdk"])
+def test_no_leniency_lets_a_cut_disk_through(bench, ranges, listed, driver):
+    made = {"stream": bench.raw.with_suffix(".vmdk"), "raw": bench.raw}
+    image = made.get(driver) or converted(bench.raw, driver)
+    whole = image.read_bytes()
+    archive = bench.members({image.name: whole}, image.name, format="", size=len(whole))
+    if not listed:
+        del archive["vm.mf"]
+    for length in (len(whole.rstrip(b"\0")) - 70_000, len(whole) // 2, 70_000):
+        bench.serve(archive | {image.name: whole[: length // 512 * 512]}, ranges=ranges)
+        with pytest.raises((Permanent, BadTransfer)):
+            bench.describe()
+            bench.export()
+
+
+def test_a_name_may_come_twice_if_the_descriptor_has_no_use_for_it(bench):
+    listed = list(bench.members().items())
+    assert bench.gives_the_disk(pack([("pad", b""), *listed, ("pad", b"x")]))
+    with pytest.raises(Permanent, match=r"'d\.vmdk' twice"):
+        bench.gives_the_disk(pack([*listed, ("d.vmdk", b"other")]))
+
+
 def _with_header(kind, size):
     info = tarfile.TarInfo("x")
     info.type, info.size = kind, size
@@ -154,14 +245,14 @@ def _with_header(kind, size):
 DAMAGE = {
     "no .ovf descriptor": lambda b: {"d.vmdk": b.vmdk},
     "lacks the disk": lambda b: b.members({}),
-    "ovf:size says 5": lambda b: b.members(size=5),
     "'vm.ovf' does not match": lambda b: b.members() | {"vm.mf": manifest({"vm.ovf": b""})},
     "VMDK is truncated": lambda b: b.members({"d.vmdk": b.vmdk[:MIB]}),
     "is truncated: 1048576 of": lambda b: b.members({"d.vmdk": bytes(MIB)}, format="raw"),
     "truncated within 'd.vmdk'": lambda b: pack(b.members().items())[:MIB],
     "damaged at byte": lambda b: pack(b.members().items()).replace(b"vm.mf\0", b"vm.mg\0"),
     "gzip stream": lambda b: b.members(compression="gzip"),
-    "may have 1048576 bytes": lambda b: b.members(capacity=MIB),
+    "far more than the disk": lambda b: b.members({"d.vmdk": b.vmdk + bytes(90 * MIB)}),
+    "numbered parts": lambda b: b.members({f"d.vmdk.00000000{n}": b.vmdk for n in range(2)}),
     "may have 8388608 bytes": lambda b: b.members(
         {"d.vmdk": gzip.compress(bytes(3 * SIZE))}, format="raw", compression="gzip"
     ),
@@ -173,7 +264,7 @@ DAMAGE = {
     "limit of 10000 members": lambda b: _with_header(tarfile.DIRTYPE, 0) * (MOST_MEMBERS + 1),
     "extended header": lambda b: _with_header(tarfile.XHDTYPE, MIB),
     "web page": lambda b: b"<html>Please log in</html>",
-    "compressed with gzip": lambda b: gzip.compress(pack(b.members().items()), 1),
+    "gzip stream is truncated": lambda b: gzip.compress(pack(b.members().items()), 1)[:MIB],
 }
 
 

@@ -147,6 +147,15 @@ class Import(Job):
         assert "power cut" not in self.history()
         return status
 
+    def warnings(self):
+        """The message of each of preflight's warnings, by its reason."""
+        findings = self.status.get("findings", [])
+        return {one["reason"]: one["message"] for one in findings if one["severity"] == "Warning"}
+
+    @property
+    def domain(self):
+        return self.target["spec"]["template"]["spec"]["domain"]
+
     def history(self):
         return [
             what

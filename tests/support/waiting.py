@@ -9,9 +9,9 @@ from wherry_lab.api import ApiError
 PATIENCE = 240
 
 
-def eventually(check):
+def eventually(check, patience=PATIENCE):
     """Repeat `check` until it returns something true without failing an assertion."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while True:
         try:
             if result := check():

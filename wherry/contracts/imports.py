@@ -30,7 +30,7 @@ class ImportRequest(Owned):
 class PlannedDisk(Model):
     name: str
     volume: str
-    """The name of its image and of its PersistentVolumeClaim."""
+    """The name of its image or DataVolume."""
     bus: str
     capacity: int
 
@@ -56,6 +56,12 @@ class Plan(Model):
     @property
     def target(self) -> str:
         return str(self.manifest["metadata"]["name"])
+
+    @property
+    def claims(self) -> list[str]:
+        """Each disk's PersistentVolumeClaim."""
+        volumes = self.manifest["spec"]["template"]["spec"]["volumes"]
+        return [volume["persistentVolumeClaim"]["claimName"] for volume in volumes]
 
     @property
     def spool_bytes(self) -> int:

@@ -1,6 +1,11 @@
-"""Probing a source, and a source's VMs as every adapter describes them."""
+"""Probing a source, and a source's VMs as every adapter describes them.
+
+An excluded field serves only to build the new VM's manifest, so preflight does not pass it on.
+"""
 
 from typing import Literal
+
+from pydantic import Field
 
 from wherry.contracts.base import Flow, Owned, Step
 from wherry.resources.base import Model, Object, ObjectRef
@@ -34,12 +39,19 @@ class SourceDisk(Model):
     used: int
     """An estimate of the bytes that hold data, for reserving room in the spool."""
     bus: Bus | None = None
+    """KubeVirt's nearest."""
+    foreign_controller: str | None = Field(default=None, exclude=True)
+    """What the disk is on, if KubeVirt does not emulate that."""
 
 
 class SourceNic(Model):
     network: str
     mac: str | None = None
     model: NicModel | None = None
+    """KubeVirt's nearest."""
+    foreign_model: str | None = Field(default=None, exclude=True)
+    """What the NIC is, if KubeVirt does not emulate that."""
+    connected: bool = Field(default=True, exclude=True)
 
 
 class SourceVm(Model):
@@ -58,6 +70,8 @@ class SourceVm(Model):
     memory_mib: int
     firmware: Literal["bios", "efi"] = "bios"
     firmware_uuid: str | None = None
+    """As the guest reads it."""
+    firmware_serial: str | None = Field(default=None, exclude=True)
     secure_boot: bool = False
     tpm: bool = False
     disks: list[SourceDisk]

@@ -1,10 +1,11 @@
 """The systems that turn a served disk into a volume, and the choice between them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from wherry.destinations.base import Destination
-from wherry.destinations.cdi import Cdi
-from wherry.destinations.harvester import Harvester, HarvesterCdi, uses_longhorn_v1
+from wherry.destinations.cdi import Cdi, default_class
+from wherry.destinations.harvester import Harvester, HarvesterCdi, release_of, uses_longhorn_v1
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.resources.base import Kind, Object
@@ -22,7 +23,18 @@ def destination(name: str, kube: Kube) -> Destination:
     return _DESTINATIONS[name](kube)
 
 
-async def choose_destination(kube: Kube, spec: ImportSpec, storage_class: Object | None) -> str:
+@dataclass(frozen=True)
+class Choice:
+    destination: str
+    storage_class: str
+    """Empty for the default."""
+    is_harvester: bool = True
+    own_claim_names: bool = False
+
+
+async def choose_destination(kube: Kube, spec: ImportSpec, storage_class: Object | None) -> Choice:
+    """`storage_class` is the one that the spec names, if any."""
+
     async def require(kind: Kind, remedy: str) -> None:
         if not await kube.serves(kind):
             message = f"the cluster does not serve {kind.resource}; {remedy}"
@@ -32,9 +44,16 @@ async def choose_destination(kube: Kube, spec: ImportSpec, storage_class: Object
     chosen = spec.destination or ("Harvester" if await kube.serves(HARVESTER_IMAGE) else "KubeVirt")
     if chosen == "KubeVirt":
         await require(DATA_VOLUME, "install CDI")
-        return "KubeVirt"
+        return Choice("KubeVirt", spec.storage_class, is_harvester=False)
     await require(HARVESTER_IMAGE, "leave destination out, or set it to KubeVirt")
+    # 1.5 takes any claim with an image's name for a golden image, which no VM may mount and nobody
+    # can delete. Later releases keep the shared name, on which older workers rely.
+    release = await release_of(kube)
+    may_be_golden = release is None or release < (1, 6)
+    storage_class = storage_class or await default_class(kube)
     if not storage_class or uses_longhorn_v1(storage_class):
-        return "Harvester"
+        return Choice("Harvester", spec.storage_class, own_claim_names=may_be_golden)
     await require(DATA_VOLUME, "name a StorageClass of Longhorn's v1 engine")
-    return "HarvesterCDI"
+    return Choice(
+        "KubeVirt" if may_be_golden else "HarvesterCDI", storage_class["metadata"]["name"]
+    )

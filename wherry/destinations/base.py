@@ -15,13 +15,14 @@ EPOCH_ANNOTATION = "wherry.dev/source-epoch"
 
 @dataclass(frozen=True)
 class Volume:
-    """One disk's place in the cluster. Its claim, and whatever fills it, have this name."""
+    """One disk's place in the cluster. Whatever fills it has this name."""
 
     namespace: str
     name: str
     capacity: int
     storage_class: str
     key: str
+    claim_name: str
 
     def metadata(self, annotations: dict[str, str]) -> Object:
         return {
@@ -60,7 +61,9 @@ class Volume:
 
 def volume_of(plan: Plan, index: int, key: str) -> Volume:
     disk = plan.disks[index]
-    return Volume(plan.namespace, disk.volume, disk.capacity, plan.storage_class, key)
+    return Volume(
+        plan.namespace, disk.volume, disk.capacity, plan.storage_class, key, plan.claims[index]
+    )
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,9 @@ class Destination(Protocol):
 
     async def claim(self, volume: Volume) -> None:
         """See to it that a ready volume has its PersistentVolumeClaim."""
+
+    async def is_attaching(self, volume: Volume) -> bool:
+        """Whether a VM that was started still waits for the storage to copy this volume about."""
 
     async def remove(self, volume: Volume) -> bool:
         """Take the next step in deleting the volume. True once nothing is left."""

@@ -66,12 +66,17 @@ class Cdi:
     async def claim(self, volume: Volume) -> None:
         await require_claim(self._kube, volume)
 
+    async def is_attaching(self, volume: Volume) -> bool:
+        return False
+
     async def remove(self, volume: Volume) -> bool:
         gone = await volume.delete(self._kube, DATA_VOLUME)
         return gone and not await volume.dependent(self._kube, PVC, DATA_VOLUME)
 
     async def _data_volume(self, volume: Volume, offer: Offer) -> Object:
-        name = volume.storage_class or await self._default_class()
+        name = volume.storage_class or dig(await default_class(self._kube), "metadata", "name")
+        if not name:
+            raise Permanent("NoStorageClass", "no StorageClass is the default; set storageClass")
         # Under `storage`, as against `pvc`, CDI adds the filesystem's overhead to the size.
         storage: Object = {
             "storageClassName": name,
@@ -90,18 +95,17 @@ class Cdi:
         spec = {"source": {"http": {"url": offer.url}}, "storage": storage}
         return {"metadata": volume.metadata(notes), "spec": spec}
 
-    async def _default_class(self) -> str:
-        classes = await self._kube.list(STORAGE_CLASS)
-        for mark in _DEFAULT_MARKS:
-            if marked := [
-                one["metadata"] for one in classes if annotations(one).get(mark) == "true"
-            ]:
-                return str(max(marked, key=lambda meta: meta["creationTimestamp"])["name"])
-        raise Permanent("NoStorageClass", "no StorageClass is the default; set storageClass")
-
     async def _has_modes(self, storage_class: str) -> bool:
         profile = await self._kube.get(STORAGE_PROFILE, None, storage_class)
         return bool(dig(profile, "status", "claimPropertySets"))
+
+
+async def default_class(kube: Kube) -> Object | None:
+    classes = await kube.list(STORAGE_CLASS)
+    for mark in _DEFAULT_MARKS:
+        if marked := [one for one in classes if annotations(one).get(mark) == "true"]:
+            return max(marked, key=lambda one: one["metadata"]["creationTimestamp"])
+    return None
 
 
 def failure_of(data_volume: Object) -> str | None:

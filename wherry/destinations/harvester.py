@@ -1,5 +1,6 @@
 """Harvester: a VirtualMachineImage, which either Longhorn or CDI downloads."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -7,10 +8,27 @@ from wherry.destinations.base import DRY_RUN, EPOCH_ANNOTATION, Offer, Volume, V
 from wherry.destinations.cdi import failure_of, obstacle_of, require_claim
 from wherry.errors import Transient
 from wherry.kube.client import Kube
-from wherry.kube.errors import Conflict
+from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.kube.wakeups import On
 from wherry.resources.base import Object, annotations, dig, find_condition, is_deleting
-from wherry.resources.foreign import DATA_VOLUME, HARVESTER_IMAGE, PVC
+from wherry.resources.foreign import (
+    DATA_VOLUME,
+    HARVESTER_IMAGE,
+    HARVESTER_SETTING,
+    LONGHORN_VOLUME,
+    PVC,
+)
+
+_LONGHORN_NAMESPACE = "longhorn-system"
+
+
+async def release_of(kube: Kube) -> tuple[int, int] | None:
+    """Major and minor. None for a development build, or if the role is that of an older chart."""
+    setting = None
+    with suppress(NotServed, Forbidden):
+        setting = await kube.get(HARVESTER_SETTING, None, "server-version")
+    found = re.match(r"v?(\d+)\.(\d+)", dig(setting, "value", default=""))
+    return (int(found[1]), int(found[2])) if found else None
 
 
 def uses_longhorn_v1(storage_class: Object) -> bool:
@@ -22,21 +40,22 @@ class Harvester:
     """Longhorn keeps the image, and the VM's claim is a clone of it."""
 
     checksum_algorithm = "sha512"
-    _backend = "backingimage"
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
 
     def changes(self, volume: Volume) -> list[On]:
-        return [On(kind, volume.namespace, volume.name) for kind in (HARVESTER_IMAGE, PVC)]
+        return [
+            On(HARVESTER_IMAGE, volume.namespace, volume.name),
+            On(PVC, volume.namespace, volume.claim_name),
+        ]
 
     async def check(self, volume: Volume) -> None:
         with suppress(Conflict):
-            image = _image(volume, DRY_RUN, self._backend)
-            await self._kube.create(HARVESTER_IMAGE, image, dry_run=True)
+            await self._kube.create(HARVESTER_IMAGE, self._image(volume, DRY_RUN), dry_run=True)
 
     async def create(self, volume: Volume, offer: Offer) -> None:
-        await volume.create(self._kube, HARVESTER_IMAGE, _image(volume, offer, self._backend))
+        await volume.create(self._kube, HARVESTER_IMAGE, self._image(volume, offer))
 
     async def state(self, volume: Volume) -> VolumeState | None:
         image = await volume.find(self._kube, HARVESTER_IMAGE)
@@ -58,7 +77,7 @@ class Harvester:
             raise Transient("ImageNotReady", f"image {volume.name} has no storage class yet")
         size = max(volume.capacity, dig(image, "status", "virtualSize", default=0))
         claim = {
-            "metadata": volume.metadata(
+            "metadata": _claim_of(volume).metadata(
                 {"harvesterhci.io/imageId": f"{volume.namespace}/{volume.name}"}
             ),
             "spec": {
@@ -68,18 +87,41 @@ class Harvester:
                 "resources": {"requests": {"storage": str(size)}},
             },
         }
-        await volume.create(self._kube, PVC, claim)
+        await _claim_of(volume).create(self._kube, PVC, claim)
+
+    async def is_attaching(self, volume: Volume) -> bool:
+        # An image counts as imported once one node has it. Each replica then waits for a copy of
+        # its own, and the volume for all its replicas.
+        name = dig(await _claim_of(volume).find(self._kube, PVC), "spec", "volumeName")
+        found = None
+        with suppress(NotServed, Forbidden):
+            found = name and await self._kube.get(LONGHORN_VOLUME, _LONGHORN_NAMESPACE, name)
+        return bool(dig(found, "status", "state") == "attaching")
 
     async def remove(self, volume: Volume) -> bool:
         # Harvester refuses to delete an image while a claim uses it.
-        kube = self._kube
-        return await volume.delete(kube, PVC) and await volume.delete(kube, HARVESTER_IMAGE)
+        unused = await _claim_of(volume).delete(self._kube, PVC)
+        return unused and await volume.delete(self._kube, HARVESTER_IMAGE)
+
+    def _image(self, volume: Volume, offer: Offer) -> Object:
+        # Harvester 1.4 has neither `backend` nor `targetStorageClassName`. Later releases take
+        # this backend by default, and the class from the annotation.
+        notes = {EPOCH_ANNOTATION: offer.epoch}
+        if volume.storage_class:
+            notes["harvesterhci.io/storageClassName"] = volume.storage_class
+        metadata = volume.metadata(notes)
+        metadata["labels"]["harvesterhci.io/imageDisplayName"] = volume.name
+        spec = {
+            "displayName": volume.name,
+            "sourceType": "download",
+            "url": offer.url,
+            "checksum": offer.checksum.removeprefix("sha512:"),
+        }
+        return {"metadata": metadata, "spec": spec}
 
 
 class HarvesterCdi(Harvester):
     """Harvester makes a DataVolume for the image, and the VM writes to that one's claim."""
-
-    _backend = "cdi"
 
     def changes(self, volume: Volume) -> list[On]:
         return [*super().changes(volume), On(DATA_VOLUME, volume.namespace, volume.name)]
@@ -97,6 +139,9 @@ class HarvesterCdi(Harvester):
     async def claim(self, volume: Volume) -> None:
         await require_claim(self._kube, volume)
 
+    async def is_attaching(self, volume: Volume) -> bool:
+        return False
+
     async def remove(self, volume: Volume) -> bool:
         return (
             await volume.delete(self._kube, HARVESTER_IMAGE)
@@ -104,22 +149,14 @@ class HarvesterCdi(Harvester):
             and not await volume.dependent(self._kube, PVC, DATA_VOLUME)
         )
 
+    def _image(self, volume: Volume, offer: Offer) -> Object:
+        image = super()._image(volume, offer)
+        image["spec"] |= {"backend": "cdi", "targetStorageClassName": volume.storage_class}
+        return image
 
-def _image(volume: Volume, offer: Offer, backend: str) -> Object:
-    notes = {EPOCH_ANNOTATION: offer.epoch}
-    spec = {
-        "displayName": volume.name,
-        "sourceType": "download",
-        "backend": backend,
-        "url": offer.url,
-        "checksum": offer.checksum.removeprefix("sha512:"),
-    }
-    if volume.storage_class:
-        spec["targetStorageClassName"] = volume.storage_class
-        notes["harvesterhci.io/storageClassName"] = volume.storage_class
-    metadata = volume.metadata(notes)
-    metadata["labels"]["harvesterhci.io/imageDisplayName"] = volume.name
-    return {"metadata": metadata, "spec": spec}
+
+def _claim_of(volume: Volume) -> Volume:
+    return replace(volume, name=volume.claim_name)
 
 
 def _failure(image: Object) -> str | None:

@@ -12,7 +12,7 @@ from wherry.disks.image import Image, RawImage, chunks
 from wherry.disks.qcow2 import Qcow2Image
 from wherry.disks.sparse import LARGEST_DISK, SparseDisk
 from wherry.errors import Transient
-from wherry.units import human_size
+from wherry.units import MIB, human_size
 
 Read = Callable[[int], bytes]
 """Returns up to that many bytes, and none only at the end."""
@@ -84,6 +84,11 @@ def read_up_to(read: Read, size: int) -> bytes:
         blocks.append(block)
         size -= len(block)
     return b"".join(blocks)
+
+
+def drain(read: Read) -> None:
+    while read(MIB):
+        pass
 
 
 def peek(read: Read, size: int) -> tuple[bytes, Read]:

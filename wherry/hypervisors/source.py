@@ -72,8 +72,11 @@ class Source(Protocol):
 
     async def power_on(self, vm: SourceVm) -> None: ...
 
-    async def epoch(self, vm: SourceVm) -> str:
-        """A value that differs once the VM has run. Raises if its disks are not as described."""
+    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+        """A value that differs once the VM has run. Raises if its disks are not as described.
+
+        `earlier` is the last one seen, for a source that may since have forgotten it.
+        """
 
     async def export(
         self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes

@@ -1,13 +1,23 @@
 """The KubeVirt VirtualMachine that a source VM becomes. Pure."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 from wherry.contracts.imports import PlannedDisk
-from wherry.contracts.sources import SourceNic, SourceVm
+from wherry.contracts.sources import SourceVm
+from wherry.imports import drivers
+from wherry.imports.networks import networking
+from wherry.imports.quota import VCPUS_PER_CORE
 from wherry.names import digest, dns_label, suffixed
 from wherry.resources.base import OWNER_LABEL, Object
 from wherry.resources.foreign import KUBEVIRT_VM
-from wherry.resources.imports import Finding, ImportSpec, NetworkMapping
+from wherry.resources.imports import Finding, ImportSpec
 
 IMPORTED_LABEL = "migration.harvesterhci.io/imported"
+
+Resources = Literal["none", "limits", "limits and requests"]
+"""Harvester derives smaller requests from limits. Plain KubeVirt copies them, and so reserves a
+whole core for each vCPU."""
 
 
 def marks(key: str) -> dict[str, str]:
@@ -19,13 +29,17 @@ def target_name(vm: SourceVm, spec: ImportSpec) -> str:
     return spec.target_name or dns_label(vm.name)
 
 
+def volume_name(target: str, role: str, index: int, key: str) -> str:
+    return suffixed(target, f"{role}-{index}-{digest(key, length=6)}")
+
+
 def plan_disks(vm: SourceVm, spec: ImportSpec, key: str) -> list[PlannedDisk]:
     name = target_name(vm, spec)
     return [
         PlannedDisk(
             name=f"{name}-disk-{index}.img",
-            volume=suffixed(name, f"disk-{index}-{digest(key, length=6)}"),
-            bus=spec.overrides.disk_bus or disk.bus or spec.default_disk_bus_type,
+            volume=volume_name(name, "disk", index, key),
+            bus=drivers.disk_bus(vm, disk, spec),
             capacity=disk.capacity,
         )
         for index, disk in enumerate(vm.disks)
@@ -33,17 +47,28 @@ def plan_disks(vm: SourceVm, spec: ImportSpec, key: str) -> list[PlannedDisk]:
 
 
 def build_manifest(
-    vm: SourceVm, spec: ImportSpec, namespace: str, disks: list[PlannedDisk], key: str
+    vm: SourceVm,
+    spec: ImportSpec,
+    namespace: str,
+    disks: list[PlannedDisk],
+    key: str,
+    *,
+    resources: Resources = "limits",
+    own_claim_names: bool = False,
 ) -> tuple[Object, list[Finding]]:
     """The halted VM, and findings on each way in which it will differ from its source."""
     name = target_name(vm, spec)
     cpu, cpu_findings = _cpu(vm, spec)
-    interfaces, networks, nic_findings = _networking(vm, spec, namespace)
+    interfaces, networks, nic_findings = networking(vm, spec, namespace)
     memory = f"{spec.overrides.memory_mib or vm.memory_mib}Mi"
+    claims = [
+        volume_name(name, "pvc", index, key) if own_claim_names else disk.volume
+        for index, disk in enumerate(disks)
+    ]
     domain: Object = {
         "cpu": cpu,
         "memory": {"guest": memory},
-        "resources": {"limits": {"memory": memory, "cpu": str(cpu["cores"] * cpu["sockets"])}},
+        "resources": _resources(resources, cpu["cores"] * cpu["sockets"], memory),
         "features": {"acpi": {"enabled": True}},
         "devices": {
             "disks": [
@@ -70,17 +95,15 @@ def build_manifest(
                     "domain": domain,
                     "networks": networks,
                     "volumes": [
-                        {
-                            "name": f"disk-{index}",
-                            "persistentVolumeClaim": {"claimName": disk.volume},
-                        }
-                        for index, disk in enumerate(disks)
+                        {"name": f"disk-{index}", "persistentVolumeClaim": {"claimName": claim}}
+                        for index, claim in enumerate(claims)
                     ],
                 },
             },
         },
     }
-    return manifest, [*cpu_findings, *nic_findings, *_guest_findings(vm, disks, interfaces)]
+    disk_findings = drivers.disk_findings(vm, [disk.bus for disk in disks])
+    return manifest, [*cpu_findings, *disk_findings, *nic_findings, *_firmware_findings(vm)]
 
 
 def _cpu(vm: SourceVm, spec: ImportSpec) -> tuple[Object, list[Finding]]:
@@ -95,78 +118,34 @@ def _cpu(vm: SourceVm, spec: ImportSpec) -> tuple[Object, list[Finding]]:
     return {"sockets": total // cores, "cores": cores, "threads": 1}, findings
 
 
+def _resources(wanted: Resources, vcpus: int, memory: str) -> Object:
+    limits = {"limits": {"memory": memory, "cpu": str(vcpus)}}
+    requests = {"requests": {"cpu": f"{1000 * vcpus // VCPUS_PER_CORE}m"}}
+    return {"none": {}, "limits": limits, "limits and requests": limits | requests}[wanted]
+
+
 def _add_firmware(domain: Object, vm: SourceVm) -> None:
-    if vm.firmware_uuid:
-        domain["firmware"] = {"uuid": vm.firmware_uuid}
+    for name, value in (("uuid", vm.firmware_uuid), ("serial", vm.firmware_serial)):
+        if value:
+            domain.setdefault("firmware", {})[name] = value
     if vm.firmware != "efi":
         return
-    # Written even when false: KubeVirt's default is true.
-    domain.setdefault("firmware", {})["bootloader"] = {"efi": {"secureBoot": vm.secure_boot}}
+    # secureBoot is written even when false, since KubeVirt's default is true. Unless they are
+    # persistent, boot entries and the TPM are emptied at every start.
+    efi = {"secureBoot": vm.secure_boot, "persistent": True}
+    domain.setdefault("firmware", {})["bootloader"] = {"efi": efi}
     if vm.tpm:
-        domain["devices"]["tpm"] = {}
+        domain["devices"]["tpm"] = {"persistent": True}
     if vm.tpm or vm.secure_boot:
         domain["features"]["smm"] = {"enabled": True}
 
 
-def _mapping_for(nic: SourceNic, spec: ImportSpec) -> NetworkMapping | None:
-    exact = [one for one in spec.network_mapping if one.source_network == nic.network]
-    by_path = [
-        one for one in spec.network_mapping if one.source_network.endswith(f"/{nic.network}")
-    ]
-    return next(iter(exact + by_path), None)
-
-
-def _networking(
-    vm: SourceVm, spec: ImportSpec, namespace: str
-) -> tuple[list[Object], list[Object], list[Finding]]:
-    interfaces: list[Object] = []
-    networks: list[Object] = []
-    unmapped: list[SourceNic] = []
-    for nic in vm.nics:
-        if (mapping := _mapping_for(nic, spec)) is None:
-            unmapped.append(nic)
-            continue
-        name, network = f"migrated-{len(interfaces)}", mapping.destination_network
-        model = mapping.network_interface_model or nic.model or spec.default_network_interface_model
-        mac = {"macAddress": nic.mac} if nic.mac else {}
-        interfaces.append({"name": name, "bridge": {}, "model": model, **mac})
-        qualified = network if "/" in network else f"{namespace}/{network}"
-        networks.append({"name": name, "multus": {"networkName": qualified}})
-    if unmapped or not interfaces:
-        model = spec.default_network_interface_model
-        interfaces.append({"name": "pod-network", "masquerade": {}, "model": model})
-        networks.append({"name": "pod-network", "pod": {}})
-    # A VM can have only one interface on the pod network.
-    findings = [
-        Finding.warning(
-            "NicDropped" if index else "NicUnmapped",
-            f"the NIC {nic.mac + ' ' if nic.mac else ''}on network {nic.network!r} "
-            "has no mapping, and "
-            + ("is left out" if index else "joins the pod network with a new MAC"),
-            "add the network to networkMapping",
-        )
-        for index, nic in enumerate(unmapped)
-    ]
-    return interfaces, networks, findings
-
-
-def _guest_findings(
-    vm: SourceVm, disks: list[PlannedDisk], interfaces: list[Object]
-) -> list[Finding]:
-    findings = []
+def _firmware_findings(vm: SourceVm) -> Iterator[Finding]:
+    if vm.firmware == "efi":
+        message = "EFI variables do not move, so the guest loses its boot entries"
+        remedy = "make sure that it has the fallback loader EFI/BOOT/BOOTX64.EFI"
+        yield Finding.warning("EfiVariablesNotMoved", message, remedy)
     if vm.tpm:
         fate = "the new VM's TPM is empty" if vm.firmware == "efi" else "a BIOS VM gets no TPM"
         remedy = "have recovery keys, such as BitLocker's, at hand"
-        findings.append(Finding.warning("TpmNotMoved", f"TPM contents do not move: {fate}", remedy))
-    # Linux has had virtio drivers since 2008; Windows ships none.
-    if "windows" not in vm.guest_os.lower():
-        return findings
-    if buses := sorted({disk.bus for disk in disks} & {"virtio", "scsi"}):
-        message = f"{vm.guest_os} probably has no driver for disk bus {' or '.join(buses)}"
-        remedy = "install the virtio drivers first, or set overrides.diskBus to sata"
-        findings.append(Finding.warning("DiskDriverMissing", message, remedy))
-    if any(interface["model"] == "virtio" for interface in interfaces):
-        message = f"{vm.guest_os} probably has no driver for a virtio NIC"
-        remedy = "install the virtio drivers, or set networkInterfaceModel to e1000e"
-        findings.append(Finding.warning("NicDriverMissing", message, remedy))
-    return findings
+        yield Finding.warning("TpmNotMoved", f"TPM contents do not move: {fate}", remedy)

@@ -1,7 +1,8 @@
 """Every check that can be made while the source still runs. All findings come back together."""
 
-from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import get_args
 
 from wherry.contracts.imports import Plan, Preflight
@@ -9,11 +10,14 @@ from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.destinations import choose_destination, destination
 from wherry.destinations.base import volume_of
 from wherry.errors import Permanent
-from wherry.imports.manifest import build_manifest, plan_disks
+from wherry.imports.fallbacks import negotiate
+from wherry.imports.manifest import Resources, build_manifest, plan_disks
+from wherry.imports.networks import used_mappings
+from wherry.imports.quota import caps_limits, quota_findings
 from wherry.kube.client import Kube
-from wherry.kube.errors import Conflict, NotServed
+from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.resources.base import Object, dig
-from wherry.resources.foreign import KUBEVIRT_VM, NETWORK, STORAGE_CLASS
+from wherry.resources.foreign import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
 from wherry.resources.imports import Bus, Finding, ImportSpec
 from wherry.units import human_size
 
@@ -28,12 +32,6 @@ class Checks:
     async def of_spec(self) -> list[Finding]:
         """The checks that need nothing from the source."""
         spec, findings = self.spec, []
-        counts = Counter(mapping.source_network for mapping in spec.network_mapping)
-        for network in (name for name, count in counts.items() if count > 1):
-            message = f"source network {network!r} is mapped more than once"
-            findings.append(Finding.error("DuplicateMapping", message, "keep one mapping"))
-        for network in dict.fromkeys(one.destination_network for one in spec.network_mapping):
-            findings += await self._network(network)
         if spec.default_disk_bus_type not in get_args(Bus):
             message = f"defaultDiskBusType {spec.default_disk_bus_type!r} is no KubeVirt bus"
             findings.append(Finding.error("BadBus", message, f"use {', '.join(get_args(Bus))}"))
@@ -49,27 +47,38 @@ class Checks:
         findings = [*earlier, *vm.findings]
         if not vm.disks:
             findings.append(Finding.error("NoDisks", f"{vm.name} has no disks", "add one"))
-        disks = plan_disks(vm, self.spec, self.key)
-        manifest, differences = build_manifest(vm, self.spec, self.namespace, disks, self.key)
-        findings += differences
+        for network in dict.fromkeys(
+            one.destination_network for one in used_mappings(vm, self.spec)
+        ):
+            findings += await self._network(network)
+        disks, quotas = plan_disks(vm, self.spec, self.key), await self._quotas()
+        build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key)
         try:
             chosen = await choose_destination(self.kube, self.spec, await self._storage_class())
         except Permanent as error:
-            return Preflight(findings=[*findings, Finding.error(error.reason, error.message)])
+            refusal = Finding.error(error.reason, error.message)
+            return Preflight(findings=[*findings, *build()[1], refusal])
+        resources: Resources = "none"
+        if chosen.is_harvester or caps_limits(quotas):
+            resources = "limits" if chosen.is_harvester else "limits and requests"
+        manifest, differences = build(resources=resources, own_claim_names=chosen.own_claim_names)
+        manifest, admitted, concessions = await self._admit(manifest)
+        findings += [*differences, *concessions]
         plan = Plan(
             namespace=self.namespace,
             spec=self.spec,
             source=source,
             vm=vm.model_copy(update={"findings": []}),
-            destination=chosen,
-            storage_class=self.spec.storage_class,
+            destination=chosen.destination,
+            storage_class=chosen.storage_class,
             disks=disks,
             manifest=manifest,
         )
         if plan.spool_bytes > spool_room:
             findings.append(no_room(plan.spool_bytes, spool_room))
         findings += await self._neighbours(plan)
-        findings += await self._dry_run(plan)
+        findings += await self._volumes(plan)
+        findings += quota_findings(quotas, plan, admitted)
         passed = all(finding.severity != "Error" for finding in findings)
         return Preflight(plan=plan if passed else None, findings=findings)
 
@@ -109,8 +118,13 @@ class Checks:
                     findings.append(make("MacInUse", message, "change it on one of the two"))
         return findings
 
-    async def _dry_run(self, plan: Plan) -> list[Finding]:
-        findings = []
+    async def _quotas(self) -> list[Object]:
+        # The role of an older chart may not list them.
+        with suppress(Forbidden):
+            return await self.kube.list(RESOURCE_QUOTA, self.namespace)
+        return []
+
+    async def _volumes(self, plan: Plan) -> list[Finding]:
         try:
             for index in range(len(plan.disks)):
                 await destination(plan.destination, self.kube).check(
@@ -118,15 +132,25 @@ class Checks:
                 )
         except Permanent as error:
             message = f"the cluster would refuse a volume: {error.message}"
-            findings.append(Finding.error("VolumeRefused", message, "fix what it names"))
+            return [Finding.error("VolumeRefused", message, "fix what it names")]
+        if plan.destination != "HarvesterCDI":
+            return []
+        message = (
+            "on this storage the VM writes to its images, and Harvester lets anyone delete those"
+        )
+        return [Finding.warning("ImageIsTheDisk", message, "never delete them while the VM exists")]
+
+    async def _admit(self, manifest: Object) -> tuple[Object, Object, list[Finding]]:
+        async def dry_run(wanted: Object) -> Object:
+            with suppress(Conflict):  # Reported as NameTaken.
+                return await self.kube.create(KUBEVIRT_VM, wanted, dry_run=True)
+            return wanted
+
         try:
-            await self.kube.create(KUBEVIRT_VM, plan.manifest, dry_run=True)
-        except Conflict:
-            pass  # Reported as NameTaken.
+            return await negotiate(manifest, dry_run)
         except Permanent as error:
             message = f"the cluster would refuse the VM: {error.message}"
-            findings.append(Finding.error("VmRefused", message, "fix what it names"))
-        return findings
+            return manifest, manifest, [Finding.error("VmRefused", message, "fix what it names")]
 
 
 def no_room(needed: int, room: int) -> Finding:

@@ -18,6 +18,10 @@ class Conflict(Transient):
     """The name is taken, or the object changed since it was read."""
 
 
+class Forbidden(Transient):
+    """wherry's role lacks the right."""
+
+
 class Expired(Transient):
     """The resourceVersion is too old to watch or page from."""
 
@@ -43,5 +47,5 @@ def translate(code: int, body: str, path: str) -> WherryError:
     if code == 410:
         return Expired("Expired", message)
     if code in (401, 403):
-        return Transient("Forbidden", f"{message}; check wherry's Kubernetes permissions")
+        return Forbidden("Forbidden", f"{message}; check wherry's Kubernetes permissions")
     return Transient("KubernetesUnavailable", f"Kubernetes API answered {code}: {message}")

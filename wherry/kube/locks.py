@@ -5,6 +5,7 @@ when its run is over and nothing will resume it.
 """
 
 import json
+import math
 from contextlib import suppress
 
 from temporalio.client import Client
@@ -36,6 +37,9 @@ class Holder(Model):
         return found is not None and FINALIZER in finalizers(found)
 
 
+_Weights = dict[Holder, int]
+
+
 class Lock:
     def __init__(self, kube: Kube, temporal: Client, namespace: str, subject: str) -> None:
         self._kube, self._temporal = kube, temporal
@@ -49,35 +53,49 @@ class Lock:
     async def others(self, holder: Holder) -> list[Holder]:
         """The live holders besides `holder`."""
         held = _holders(await self._read())
-        return await self._alive([other for other in held if other != holder])
+        held.pop(holder, None)
+        return list(await self._alive(held))
 
-    async def acquire(self, holder: Holder, limit: int = 1) -> list[Holder]:
-        """Take a place and return nothing, or return those who fill the places."""
+    async def acquire(
+        self, holder: Holder, limit: int = 1, *, weight: int = 1, capacity: float = math.inf
+    ) -> list[Holder]:
+        """Take a place and return nothing, or return those who fill the places.
+
+        There may be `limit` holders, whose weights add up to at most `capacity`.
+        """
+
+        def is_full(held: _Weights) -> bool:
+            return len(held) >= limit or sum(held.values()) + weight > capacity
+
         while True:
             lease = await self._read()
             held = _holders(lease)
             if holder in held:
                 return []
-            if len(held) >= limit and len(held := await self._alive(held)) >= limit:
-                return held
+            if is_full(held) and is_full(held := await self._alive(held)):
+                return list(held)
             with suppress(Conflict):
-                await self._write(lease, [*held, holder])
+                await self._write(lease, held | {holder: weight})
                 return []
 
     async def release(self, holder: Holder) -> None:
         while holder in (held := _holders(lease := await self._read())):
+            del held[holder]
             with suppress(Conflict):
-                await self._write(lease, [other for other in held if other != holder])
+                await self._write(lease, held)
                 return
 
-    async def _alive(self, held: list[Holder]) -> list[Holder]:
-        return [other for other in held if await other.is_alive(self._kube, self._temporal)]
+    async def _alive(self, held: _Weights) -> _Weights:
+        return {one: held[one] for one in held if await one.is_alive(self._kube, self._temporal)}
 
     async def _read(self) -> Object | None:
         return await self._kube.get(LEASE, self._namespace, self._name)
 
-    async def _write(self, lease: Object | None, held: list[Holder]) -> None:
-        notes = {_SUBJECT: self._subject, _HOLDERS: json.dumps([one.wire() for one in held])}
+    async def _write(self, lease: Object | None, held: _Weights) -> None:
+        listed = [
+            one.wire() | ({"weight": weight} if weight > 1 else {}) for one, weight in held.items()
+        ]
+        notes = {_SUBJECT: self._subject, _HOLDERS: json.dumps(listed)}
         if lease is None:
             meta = {"namespace": self._namespace, "name": self._name, "annotations": notes}
             await self._kube.create(LEASE, {"metadata": meta})
@@ -91,6 +109,6 @@ class Lock:
                 raise Conflict(error.reason, error.message) from None
 
 
-def _holders(lease: Object | None) -> list[Holder]:
+def _holders(lease: Object | None) -> _Weights:
     listed = json.loads(annotations(lease).get(_HOLDERS, "[]")) if lease else []
-    return [Holder.model_validate(item) for item in listed]
+    return {Holder.model_validate(item): item.get("weight", 1) for item in listed}

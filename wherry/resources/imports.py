@@ -86,9 +86,9 @@ class Timeouts(Spec):
     queue_seconds: PositiveInt = 86400
     """For a free export slot."""
     volume_seconds: PositiveInt = 21600
-    """For the destination to fetch one disk."""
+    """For the destination to fetch one disk, and again for Longhorn to attach the volumes."""
     boot_seconds: PositiveInt = 900
-    """For the new VM to become ready."""
+    """For the new VM to become ready, once its volumes are attached."""
     hold_seconds: PositiveInt = 86400
     """For a hold to be lifted. The source is off meanwhile."""
 
@@ -121,7 +121,8 @@ class ImportOptions(Spec):
     graceful_shutdown_timeout_seconds: int = 60
     """Power is cut when the guest has not shut down after this long."""
     skip_preflight_checks: bool = False
-    """Skips two checks only: that mapped networks exist, and that VMware Tools runs."""
+    """Skips the checks for a misspelt sourceNetwork, VMware Tools, the ESXi licence, the files of
+    CD-ROM images, and OpenStack's quotas."""
 
     leave_halted: bool = False
     """Create the new VM but do not start it."""

@@ -1,8 +1,6 @@
 """OpenShift's Machine, and the Nutanix configuration that it embeds."""
 
 import json
-import re
-from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
@@ -19,7 +17,7 @@ from wherry.resources.base import (
     is_deleting,
     labels,
 )
-from wherry.units import GIB, MIB
+from wherry.units import GIB, MIB, quantity
 
 MACHINE = Kind("machine.openshift.io/v1beta1", "Machine", "machines")
 INFRASTRUCTURE = Kind(
@@ -34,18 +32,14 @@ PROVIDER_ID = "nutanix://"
 DEFAULT_SECRET = "nutanix-credentials"
 
 
-def _bytes(quantity: Any) -> int:
+def _bytes(text: Any) -> int:
     """A Kubernetes quantity, rounded down to MiB."""
-    found = re.fullmatch(r"(\d+(?:\.\d+)?(?:[eE]\d\d?)?)(?:([KMGTP])i|([kMGTP]))?", str(quantity))
-    if not found:
-        raise ValueError("must be a quantity, such as 16Gi")
-    power = " KMGTP".index((found[2] or found[3] or " ").upper())
-    return int(Decimal(found[1]) * (1024 if found[2] else 1000) ** power) // MIB * MIB
+    return int(quantity(text)) // MIB * MIB
 
 
 def _at_least(gib: int) -> BeforeValidator:
-    def check(quantity: Any) -> int:
-        if (size := _bytes(quantity)) < gib * GIB:
+    def check(text: Any) -> int:
+        if (size := _bytes(text)) < gib * GIB:
             raise ValueError(f"must be at least {gib}Gi")
         return size
 

@@ -19,10 +19,6 @@ class SourceSpec(Spec):
     max_concurrent_exports: PositiveInt = 8
     """How many VMs may be exported from this source at once, by all workers together."""
 
-    @property
-    def exports_per_host(self) -> int | None:
-        return None
-
 
 class VmwareSourceSpec(SourceSpec):
     endpoint: str
@@ -33,10 +29,13 @@ class VmwareSourceSpec(SourceSpec):
     """A Secret with the keys username and password, and optionally caCert."""
     max_concurrent_exports_per_host: PositiveInt = 4
     """How many VMs may be exported from one ESXi host at once."""
+    max_streams_per_host: PositiveInt = 8
+    """How many disks may be exported from one ESXi host at once, of all its VMs together."""
+    max_leases_per_vm: PositiveInt = Field(default=4, alias="maxLeasesPerVM")
+    """How many disks of one VM may be exported at once, each under a lease of its own."""
 
-    @property
-    def exports_per_host(self) -> int | None:
-        return self.max_concurrent_exports_per_host
+    def streams_for(self, disks: int) -> int:
+        return min(disks, self.max_leases_per_vm, self.max_streams_per_host)
 
 
 class OpenstackSourceSpec(SourceSpec):

@@ -1,5 +1,6 @@
 """KubeVirt: runs an instance for each VM that should run, under QEMU if its disk can boot."""
 
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 from wherry_lab.api import Key
 from wherry_lab.base import Object, dig
 from wherry_lab.crds import ForeignCrd
-from wherry_lab.guest import has_qemu, is_bootable, qemu_command
+from wherry_lab.guest import has_qemu, is_bootable
 from wherry_lab.kinds import PVC, VM, VMI
 from wherry_lab.part import Controller, Host, Part, control
 from wherry_lab.parts.storage import Storage, quantity
+from wherry_lab.qemu import NICS, instance_command
+from wherry_lab.releases import KubeVirtRules
 
 _FINALIZER = "kubevirt.io/virtualMachineControllerFinalize"
 _MOST_MEMORY = 4 << 40
@@ -32,10 +35,14 @@ class KubeVirt(Part):
         self._wanted: set[Key] = set()
         self._faults: dict[str, set[str]] = {}
         self._controller = Controller(self.api, self._reconcile)
+        self.rules = KubeVirtRules()
 
     def start(self) -> None:
         self.host.admit(
-            "virtualmachine-validator.kubevirt.io", VM, ["CREATE", "UPDATE"], _objection
+            "virtualmachine-validator.kubevirt.io",
+            VM,
+            ["CREATE", "UPDATE"],
+            lambda new, _: _objection(new, self.rules),
         )
         self._controller.watch(VM).watch(VMI).watch(
             PVC, lambda claim: self._in(claim["metadata"]["namespace"])
@@ -45,6 +52,9 @@ class KubeVirt(Part):
     def misbehave(self, namespace: str, *faults: str) -> None:
         """Set the namespace's faults: `never-ready` for guests, `never-stops` for instances."""
         self._faults[namespace] = set(faults)
+        self.look_again(namespace)
+
+    def look_again(self, namespace: str) -> None:
         for key in self._in(namespace):
             self._controller.poke(key)
 
@@ -84,26 +94,37 @@ class KubeVirt(Part):
             self._show(key, "Stopped")
 
     def _run(self, key: tuple[str, str], instance: Object, *, ready: bool) -> None:
-        claims = [
-            dig(one, "persistentVolumeClaim", "claimName")
-            for one in instance["spec"].get("volumes", [])
-        ]
-        disks = [self.host.part(Storage).volume(key[0], claim) for claim in filter(None, claims)]
-        if not all(disks):
+        spec, storage = instance["spec"], self.host.part(Storage)
+        claims = {
+            one["name"]: one["persistentVolumeClaim"]["claimName"]
+            for one in spec.get("volumes", [])
+            if "persistentVolumeClaim" in one
+        }
+        files = {name: file for name in claims if (file := storage.volume(key[0], claims[name]))}
+        if len(files) < len(claims):
             return self._show(key, "WaitingForVolumeBinding")
         if key not in self._running:
+            # All are asked, since that begins the attachment.
+            attached = [
+                ask(key[0], claim) for ask in storage.attachers for claim in claims.values()
+            ]
+            if not all(attached):
+                return self._show(key, "Starting")
+            cards = dig(spec, "domain", "devices", "interfaces", default=[])
+            if any(card.get("model", "virtio") not in NICS for card in cards):
+                return self._show(key, "CrashLoopBackOff")
             self.host.timeline.append((f"kubevirt/{'/'.join(key)}", "on"))
-            self._running[key] = self._boot(key, [disk for disk in disks if disk])
+            self._running[key] = self._boot(key, spec["domain"], files)
         if not dig(instance, "status", "phase"):
             self.api.patch(VMI, *key, {"status": {"phase": "Running"}}, "status")
         return self._show(key, "Running" if ready else "Starting")
 
-    def _boot(self, key: tuple[str, str], disks: list[Path]) -> subprocess.Popen[bytes] | None:
-        if not has_qemu() or not disks or not is_bootable(disks[0]):
+    def _boot(
+        self, key: tuple[str, str], domain: Object, files: dict[str, Path]
+    ) -> subprocess.Popen[bytes] | None:
+        if not (has_qemu() and files and is_bootable(next(iter(files.values())))):
             return None
-        # With snapshot=on the volume keeps the imported bytes, whatever the guest writes.
-        command = qemu_command(64, disks[0], "snapshot=on", "file.locking=off")
-        return subprocess.Popen([*command, "-serial", f"file:{self._serial_log(*key)}"])
+        return subprocess.Popen(instance_command(domain, files, self._serial_log(*key)))
 
     def _stop(self, key: tuple[str, str]) -> None:
         if key in self._running:
@@ -120,7 +141,7 @@ class KubeVirt(Part):
         return self.directory / f"{namespace}_{name}.serial"
 
 
-def _objection(new: Any, _: Any) -> str | None:
+def _objection(new: Any, rules: KubeVirtRules) -> str | None:
     spec = new["spec"]["template"]["spec"]
     domain, devices = spec["domain"], spec["domain"]["devices"]
 
@@ -144,4 +165,14 @@ def _objection(new: Any, _: Any) -> str | None:
         return "SecureBoot requires SMM"
     if quantity(dig(domain, "memory", "guest", default="0")) > _MOST_MEMORY:
         return "no node has that much memory"
+    sockets = dig(domain, "cpu", "sockets", default=1)
+    if sockets > dig(domain, "cpu", "maxSockets", default=sockets):
+        return "the number of sockets in the CPU topology is greater than the maximum allowed"
+    if not rules.persistent_state and (dig(efi, "persistent") or dig(devices, "tpm", "persistent")):
+        return "the feature gate VMPersistentState is not enabled"
+    if not rules.link_state and any("state" in one for one in devices.get("interfaces", [])):
+        return "an interface's state value is unsupported"
+    serial = dig(domain, "firmware", "serial", default="")
+    if not rules.any_serial and not re.fullmatch(r"[\w.+-]*", serial):
+        return "the firmware's serial must be made up of letters, digits and _.+-"
     return None

@@ -29,6 +29,8 @@ class Storage(Part):
         self._volumes: dict[str, Path] = {}
         self.provisioners: list[Callable[[Object, Path], bool]] = []
         """Each is offered a new claim and its file, and says whether it has filled that."""
+        self.attachers: list[Callable[[str, str], bool]] = []
+        """Each is told of a claim that a VM needs, and says whether that may have it yet."""
         self.controller = Controller(self.api, self._reconcile)
 
     def start(self) -> None:

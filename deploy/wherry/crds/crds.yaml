@@ -138,8 +138,10 @@ spec:
                               down after this long.
                             type: integer
                           skipPreflightChecks:
-                            description: 'Skips two checks only: that mapped networks
-                              exist, and that VMware Tools runs.'
+                            description: 'Skips the checks for a misspelt sourceNetwork,
+                              VMware Tools, the ESXi licence, the files of
+
+                              CD-ROM images, and OpenStack''s quotas.'
                             type: boolean
                           leaveHalted:
                             description: Create the new VM but do not start it.
@@ -202,12 +204,14 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               volumeSeconds:
-                                description: For the destination to fetch one disk.
+                                description: For the destination to fetch one disk,
+                                  and again for Longhorn to attach the volumes.
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
                               bootSeconds:
-                                description: For the new VM to become ready.
+                                description: For the new VM to become ready, once
+                                  its volumes are attached.
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
@@ -302,8 +306,10 @@ spec:
                       this long.
                     type: integer
                   skipPreflightChecks:
-                    description: 'Skips two checks only: that mapped networks exist,
-                      and that VMware Tools runs.'
+                    description: 'Skips the checks for a misspelt sourceNetwork, VMware
+                      Tools, the ESXi licence, the files of
+
+                      CD-ROM images, and OpenStack''s quotas.'
                     type: boolean
                   leaveHalted:
                     description: Create the new VM but do not start it.
@@ -360,12 +366,14 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       volumeSeconds:
-                        description: For the destination to fetch one disk.
+                        description: For the destination to fetch one disk, and again
+                          for Longhorn to attach the volumes.
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
                       bootSeconds:
-                        description: For the new VM to become ready.
+                        description: For the new VM to become ready, once its volumes
+                          are attached.
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
@@ -1465,8 +1473,10 @@ spec:
                   long.
                 type: integer
               skipPreflightChecks:
-                description: 'Skips two checks only: that mapped networks exist, and
-                  that VMware Tools runs.'
+                description: 'Skips the checks for a misspelt sourceNetwork, VMware
+                  Tools, the ESXi licence, the files of
+
+                  CD-ROM images, and OpenStack''s quotas.'
                 type: boolean
               leaveHalted:
                 description: Create the new VM but do not start it.
@@ -1527,12 +1537,14 @@ spec:
                     minimum: 0
                     exclusiveMinimum: true
                   volumeSeconds:
-                    description: For the destination to fetch one disk.
+                    description: For the destination to fetch one disk, and again
+                      for Longhorn to attach the volumes.
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
                   bootSeconds:
-                    description: For the new VM to become ready.
+                    description: For the new VM to become ready, once its volumes
+                      are attached.
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
@@ -2221,6 +2233,18 @@ spec:
                 type: string
               maxConcurrentExportsPerHost:
                 description: How many VMs may be exported from one ESXi host at once.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              maxStreamsPerHost:
+                description: How many disks may be exported from one ESXi host at
+                  once, of all its VMs together.
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+              maxLeasesPerVM:
+                description: How many disks of one VM may be exported at once, each
+                  under a lease of its own.
                 type: integer
                 minimum: 0
                 exclusiveMinimum: true

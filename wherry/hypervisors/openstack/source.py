@@ -82,7 +82,7 @@ class OpenstackSource:
 
         await self._settle(started)
 
-    async def epoch(self, vm: SourceVm) -> str:
+    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(cloud: Cloud) -> str:
             server = servers.resolve(cloud, vm)
             if not hardware.has_disks(cloud, server, vm.disks):

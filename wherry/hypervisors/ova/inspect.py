@@ -8,8 +8,8 @@ from wherry.contracts.sources import SourceVm
 from wherry.disks.transfer import read_up_to
 from wherry.download import Dialer
 from wherry.errors import Permanent, WherryError
-from wherry.hypervisors.ova.archive import File, LocalFile, is_markup, reading
-from wherry.hypervisors.ova.descriptor import LARGEST_DESCRIPTOR, parse_descriptor
+from wherry.hypervisors.ova.descriptor import LARGEST_DESCRIPTOR, Descriptor
+from wherry.hypervisors.ova.files import File, LocalFile, is_markup, reading
 from wherry.hypervisors.ova.package import Package
 from wherry.hypervisors.ova.remote import RemoteFile
 from wherry.imports.manifest import build_manifest, plan_disks
@@ -19,19 +19,20 @@ from wherry.resources.imports import Finding, ImportSpec
 _SILENCE_SECONDS = 120
 
 
-def read_vm(location: str, option: str | None = None, *, verify: bool = True) -> SourceVm:
-    """`location` is the path or URL of an OVA or a bare descriptor."""
+def read_vm(
+    location: str, option: str | None = None, name: str | None = None, *, verify: bool = True
+) -> SourceVm:
+    """`location` is the path or URL of an OVA or a bare descriptor; `name` picks from a vApp."""
     try:
         with _opened(location) as file:
             head = read_up_to(reading(file), 256)
             if is_markup(head) or location.lower().endswith(".ovf"):
-                return parse_descriptor(
-                    read_up_to(reading(file), LARGEST_DESCRIPTOR + 1), option
-                ).vm
+                text = read_up_to(reading(file), LARGEST_DESCRIPTOR + 1)
+                return Descriptor(text, option).appliance(name).vm
             package = Package(file, option)
-            vm = package.describe()
+            vm = package.describe(name)
             if verify:
-                package.verify()
+                package.verify(name)
             return vm
     except WherryError as error:
         raise Permanent(error.reason, f"{_plain(location)}: {error.message}") from None

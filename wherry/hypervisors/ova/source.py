@@ -8,12 +8,14 @@ from wherry.addresses import parse_url
 from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
+from wherry.hypervisors.ova.descriptor import Descriptor
 from wherry.hypervisors.ova.package import Package
 from wherry.hypervisors.ova.remote import RemoteFile, replaced
+from wherry.hypervisors.ova.text import BadOva
 from wherry.hypervisors.source import Notes, Power, SourceContext
 from wherry.names import digest
 from wherry.resources.base import parse
-from wherry.resources.imports import ImportSpec
+from wherry.resources.imports import Finding, ImportSpec
 from wherry.resources.sources import OvaSourceSpec
 from wherry.threads import in_thread
 
@@ -30,13 +32,19 @@ class OvaSource:
         await self._with_file(lambda _: None)
 
     async def list_vms(self) -> list[ListedVm]:
-        vm = await self._with_file(self._describe)
-        capacity = sum(disk.capacity for disk in vm.disks)
-        return [ListedVm(name=vm.name, cpus=vm.cpus, memory_mib=vm.memory_mib, capacity=capacity)]
+        def read(file: RemoteFile) -> list[ListedVm]:
+            descriptor = Package(file, self._spec.deployment_option).descriptor
+            return [_listed(descriptor, name) for name in descriptor.names]
+
+        return await self._with_file(read)
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
-        vm = await self._with_file(self._describe)
-        return vm.model_copy(update={"name": spec.virtual_machine_name})
+        def read(file: RemoteFile) -> SourceVm:
+            package, name = Package(file, self._spec.deployment_option), spec.virtual_machine_name
+            known_by = {"id": self._identify(file, package), "name": name}
+            return package.describe(name).model_copy(update=known_by)
+
+        return await self._with_file(read)
 
     async def power(self, vm: SourceVm) -> Power:
         return Power.OFF
@@ -46,7 +54,7 @@ class OvaSource:
 
     power_off = power_on = shut_down
 
-    async def epoch(self, vm: SourceVm) -> str:
+    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         # Each export checks the file against this, so the server is not needed after the last.
         return vm.id
 
@@ -58,7 +66,7 @@ class OvaSource:
             package = Package(file, self._spec.deployment_option)
             if self._identify(file, package) != vm.id:
                 raise replaced()
-            return package.export(index, transfer)
+            return package.export(index, transfer, vm.name)
 
         return await self._with_file(copy, transfer.stop)
 
@@ -72,10 +80,6 @@ class OvaSource:
 
     def _identify(self, file: RemoteFile, package: Package) -> str:
         return digest(file.version or "", package.digest, self._spec.deployment_option or "")
-
-    def _describe(self, file: RemoteFile) -> SourceVm:
-        package = Package(file, self._spec.deployment_option)
-        return package.describe().model_copy(update={"id": self._identify(file, package)})
 
     async def _with_file(
         self, work: Callable[[RemoteFile], T], interrupt: Callable[[], object] | None = None
@@ -97,3 +101,12 @@ class OvaSource:
                 return work(file)
 
         return await in_thread(call, interrupt or file.interrupt)
+
+
+def _listed(descriptor: Descriptor, name: str) -> ListedVm:
+    try:
+        vm = descriptor.appliance(name).vm
+    except BadOva as error:
+        return ListedVm(name=name, findings=[Finding.error(error.reason, error.message)])
+    capacity = sum(disk.capacity for disk in vm.disks)
+    return ListedVm(name=name, cpus=vm.cpus, memory_mib=vm.memory_mib, capacity=capacity)

@@ -1,11 +1,13 @@
 """From a descriptor's disk item to the file that holds the disk."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
+from wherry.disks.compression import COMPRESSIONS, without_suffix
 from wherry.disks.sparse import LARGEST_DISK, SECTOR
-from wherry.hypervisors.ova.text import BadOva, byte_count, number, shown
+from wherry.hypervisors.ova.text import BadOva, byte_count, is_true, number, shown
 from wherry.units import human_size, round_up
 
 Item = dict[str, str]
@@ -19,6 +21,7 @@ _FORMAT_WORDS = {
     "qcow2": "qcow2",
     "vhdx": "vhdx",
     "vhd": "vhd",
+    "vhdspec": "vhd",
     "bb676673": "vhd",
     "vdi": "vdi",
     "raw": "raw",
@@ -31,7 +34,7 @@ class DiskFile:
     href: str
     size: int | None
     """As stored, all chunks together."""
-    gzip: bool
+    compression: str | None
     chunk_size: int | None
     format: str | None
 
@@ -43,6 +46,9 @@ class Disk:
     populated: int = 0
     file: DiskFile | None = None
     """None for a blank disk."""
+    boots: bool = False
+    interface: str = ""
+    """oVirt names the controller here, and not in an item."""
 
 
 class Storage:
@@ -64,16 +70,30 @@ class Storage:
             raise BadOva(f"a disk item refers to {shown(reference)}, which DiskSection lacks")
         if disk.get("parentRef"):
             raise BadOva(f"disk {shown(name)} is a delta on another disk", "ExternalReference")
-        amount = disk.get("capacity", "")
-        units = disk.get("capacityAllocationUnits")
         populated = disk.get("populatedSize", "")
         return Disk(
             name,
-            _capacity(name, self._properties.get(amount, amount), units),
+            self._capacity(name),
             # Only a hint, and often nonsense.
             int(populated) if re.fullmatch("[0-9]{1,20}", populated) else 0,
             self._file(disk) if disk.get("fileRef") else None,
+            boots=any(is_true(disk.get(mark)) for mark in ("boot", "isBootable")),
+            interface=disk.get("disk-interface", ""),
         )
+
+    def capacities(self) -> list[int]:
+        """Of the disks with a file. One that is misstated counts only once it is attached."""
+        found = []
+        for name in (name for name, disk in self.disks.items() if disk.get("fileRef")):
+            with suppress(BadOva):
+                found.append(self._capacity(name))
+        return found
+
+    def _capacity(self, name: str) -> int:
+        amount, units = (
+            self.disks[name].get(key, "") for key in ("capacity", "capacityAllocationUnits")
+        )
+        return _capacity(name, self._properties.get(amount, amount), units)
 
     def _file(self, disk: Element) -> DiskFile:
         reference = disk.attrib["fileRef"]
@@ -82,17 +102,17 @@ class Storage:
             raise BadOva(f"a disk refers to the file {shown(reference)}, which References lacks")
         if re.match(r"[/\\]|\w+:[/\\]", href) or ".." in re.split(r"[/\\]", href):
             raise BadOva(f"the disk {shown(href)} lies outside the package", "ExternalReference")
-        compression = file.get("compression", "").lower()
-        if compression not in ("", "identity", "gzip"):
+        compression = file.get("compression", "").lower().replace("identity", "")
+        if compression not in ("", *COMPRESSIONS):
             raise BadOva(f"{shown(href)} has the unknown compression {shown(compression)}")
         size, chunk_size = (
             number(file.get(key), f"ovf:{key} of {shown(href)}") if file.get(key) else None
             for key in ("size", "chunkSize")
         )
-        suffix = href.lower().removesuffix(".gz").rpartition(".")[2]
+        suffix = without_suffix(href).lower().rpartition(".")[2]
         words = [*re.split(r"\W+", disk.get("format", "").lower()), suffix]
         stated = next((_FORMAT_WORDS[word] for word in words if word in _FORMAT_WORDS), None)
-        return DiskFile(href, size, compression == "gzip", chunk_size, stated)
+        return DiskFile(href, size, compression or None, chunk_size, stated)
 
 
 def _by(elements: list[Element], key: str) -> dict[str, Element]:
@@ -107,6 +127,10 @@ def _capacity(name: str, amount: str | None, units: str | None) -> int:
     what = f"the capacity of disk {shown(name)}"
     if not (size := byte_count(amount, units, what)):
         raise BadOva(f"{what} is zero")
+    return importable_size(size, what)
+
+
+def importable_size(size: int, what: str) -> int:
     if size > LARGEST_DISK:
         message = f"{what} is {human_size(size)}; the limit is {human_size(LARGEST_DISK)}"
         raise BadOva(message, "LimitExceeded")

@@ -50,7 +50,7 @@ def decode(data: bytes) -> str:
 
 
 def parse_xml(data: bytes) -> Element:
-    """The tree with namespaces dropped and text trimmed. OVF 1 and 2 differ in little else."""
+    """The tree with namespaces dropped and text trimmed. Versions of OVF differ in little else."""
     try:
         root: Element = fromstring(decode(data).lstrip(), forbid_dtd=True)
     except DefusedXmlException:
@@ -61,6 +61,11 @@ def parse_xml(data: bytes) -> Element:
         element.tag = element.tag.rpartition("}")[2]
         element.attrib = {key.rpartition("}")[2]: text.strip() for key, text in element.items()}
         element.text = (element.text or "").strip()
+        if element.tag in ("Section", "Content"):
+            # OVF 0.9 writes <Section xsi:type="ovf:DiskSection_Type">.
+            element.tag = element.get("type", "").rpartition(":")[2].removesuffix("_Type")
+        elif element.tag == "InstanceId":
+            element.tag = "InstanceID"
     return root
 
 
@@ -76,6 +81,10 @@ def file_name(text: str) -> str:
 
 def is_true(text: str | None) -> bool:
     return (text or "").lower() in ("true", "1")
+
+
+def is_false(text: str | None) -> bool:
+    return (text or "").lower() in ("false", "0")
 
 
 def number(text: str | None, what: str) -> int:

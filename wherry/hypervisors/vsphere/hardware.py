@@ -2,23 +2,31 @@
 
 from collections.abc import Iterator, Mapping
 from typing import Any
+from uuid import UUID
 
 from pyVmomi import vim
 
 from wherry.contracts.sources import SourceDisk, SourceNic
-from wherry.hypervisors.buses import bus_of
-from wherry.resources.imports import Finding, NicModel
+from wherry.hypervisors import devices
+from wherry.resources.imports import Finding
 from wherry.units import KIB
 
 _Device = vim.vm.device
 
-_NIC_MODELS: tuple[tuple[Any, NicModel], ...] = (
-    (_Device.VirtualVmxnet, "virtio"),
-    (_Device.VirtualE1000e, "e1000e"),
-    (_Device.VirtualE1000, "e1000"),
-    (_Device.VirtualPCNet32, "pcnet"),
-)
 _PASSTHROUGH = (_Device.VirtualPCIPassthrough, _Device.VirtualSCSIPassthrough, _Device.VirtualUSB)
+_DRIVES = {"CD-ROM": _Device.VirtualCdrom, "floppy": _Device.VirtualFloppy}
+_USB_CONTROLLERS = (_Device.VirtualUSBController, _Device.VirtualUSBXHCIController)
+_ACCOUNTED_FOR = (
+    *_PASSTHROUGH,
+    _Device.VirtualController,
+    _Device.VirtualDisk,
+    _Device.VirtualEthernetCard,
+    _Device.VirtualKeyboard,
+    _Device.VirtualPointingDevice,
+    _Device.VirtualTPM,
+    _Device.VirtualVideoCard,
+    _Device.VirtualVMCIDevice,
+)
 
 
 def _of(config: Any, kind: Any) -> list[Any]:
@@ -52,7 +60,7 @@ def disks(config: Any, layout: Any = None) -> list[SourceDisk]:
                 name=_label(disk),
                 capacity=capacity,
                 used=min(capacity, _stored(layout, disk.key) or capacity),
-                bus=bus_of(kind),
+                **devices.controller(kind),
             )
         )
     return described
@@ -67,19 +75,70 @@ def _stored(layout: Any, key: int) -> int:
     return sum(file.size for file in layout.file if file.key in files)
 
 
-def nics(config: Any, networks: Mapping[str, str]) -> list[SourceNic]:
-    """`networks` gives the name of each distributed port group by its key."""
+def nics(config: Any, networks: Mapping[str, str], *, running: bool) -> list[SourceNic]:
+    """`networks` gives the name of each distributed port group and NSX network by its key."""
     described = []
     for card in sorted(_of(config, _Device.VirtualEthernetCard), key=lambda card: card.key):
         port = getattr(card.backing, "port", None)
+        key = port.portgroupKey if port else getattr(card.backing, "opaqueNetworkId", "")
         network = (
             getattr(card.backing, "deviceName", None)
-            or (port and networks.get(port.portgroupKey))
+            or networks.get(key)
             or (card.deviceInfo and card.deviceInfo.summary)
         )
-        model = next((name for kind, name in _NIC_MODELS if isinstance(card, kind)), None)
-        described.append(SourceNic(network=network or "", mac=card.macAddress, model=model))
+        link = card.connectable
+        described.append(
+            SourceNic(
+                network=network or "",
+                mac=card.macAddress,
+                connected=not link or (link.connected if running else link.startConnected),
+                **devices.adapter(card._wsdlName),
+            )
+        )
     return described
+
+
+def smbios_uuid(config: Any) -> str | None:
+    """From hardware version 13 on, the guest reads the first three fields the other way round."""
+    if not config.uuid:
+        return None
+    settings = {one.key.lower(): str(one.value).lower() for one in config.extraConfig}
+    swapped = int(config.version.rpartition("-")[2]) >= 13
+    if swapped and settings.get("acpi.smbiosversion2.7") != "false":
+        return str(UUID(bytes_le=UUID(config.uuid).bytes))
+    return str(config.uuid)
+
+
+def smbios_serial(config: Any) -> str | None:
+    if not config.uuid:
+        return None
+    octets = UUID(config.uuid).bytes
+    return f"VMware-{octets[:8].hex(' ')}-{octets[8:].hex(' ')}"
+
+
+def images(config: Any) -> Iterator[tuple[str, Any]]:
+    """The kind of drive and the backing of each CD-ROM or floppy image."""
+    for drive, kind in _DRIVES.items():
+        for device in _of(config, kind):
+            if _has_image(device):
+                yield drive, device.backing
+
+
+def _has_image(device: Any) -> bool:
+    is_drive = isinstance(device, tuple(_DRIVES.values()))
+    return is_drive and isinstance(device.backing, _Device.VirtualDevice.FileBackingInfo)
+
+
+def dropped(config: Any) -> Iterator[Finding]:
+    """The devices that no other finding names, and that the new VM has no counterpart of."""
+    return devices.dropped(
+        [
+            _label(device)
+            for device in config.hardware.device
+            if isinstance(device, _USB_CONTROLLERS)
+            or not (isinstance(device, _ACCOUNTED_FOR) or _has_image(device))
+        ]
+    )
 
 
 def has_tpm(config: Any) -> bool:

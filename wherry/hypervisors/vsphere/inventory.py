@@ -30,27 +30,48 @@ def find_vm(session: Session, dc: str, folder: str, name: str) -> Any:
     found = session.content.searchIndex.FindByInventoryPath(path)
     if isinstance(found, vim.VirtualMachine):
         return found
-    namesakes = [place for place, vm in vms(session, dc) if vm.name == escaped]
+    # The search does not look into vApps.
+    namesakes = {place: vm.ref for place, vm in vms(session, dc) if vm.name == escaped}
+    if folder.strip("/") in namesakes:
+        return namesakes[folder.strip("/")]
     folders = " or ".join(repr(place or "/") for place in namesakes)
     remedy = f"set folder to {folders}" if folders else "check virtualMachineName"
     raise Permanent("SourceVmNotFound", f"there is no VM at /{path}; {remedy}")
 
 
 def vms(session: Session, dc: str, *wanted: str) -> Iterator[tuple[str, Any]]:
-    """Each VM of a datacenter: its folder, and its name and `wanted` properties."""
+    """Each VM of a datacenter: its folder, and its `ref`, name and `wanted` properties.
+
+    A vApp counts as a folder.
+    """
     root = datacenter(session, dc)
-    folders = dict(properties(session, root, vim.Folder, "name", "parent"))
-    for _, vm in properties(session, root, vim.VirtualMachine, "name", "parent", *wanted):
-        chain, parent = [], vm.parent
-        while parent in folders:
-            chain.append(folders[parent].name)
-            parent = folders[parent].parent
+    above = {
+        ref: (one.name, one.parent)
+        for ref, one in properties(session, root, vim.Folder, "name", "parent")
+    } | {
+        ref: (one.name, one.parentVApp or one.parentFolder)
+        for ref, one in properties(
+            session, root, vim.VirtualApp, "name", "parentFolder", "parentVApp"
+        )
+    }
+    for ref, vm in properties(
+        session, root, vim.VirtualMachine, "name", "parent", "parentVApp", *wanted
+    ):
+        chain, parent, vm.ref = [], vm.parentVApp or vm.parent, ref
+        while parent in above:
+            name, parent = above[parent]
+            chain.append(name)
         yield "/".join(reversed(chain[:-1])), vm
 
 
-def names(session: Session, container: Any, kind: Any) -> Iterator[tuple[Any, str]]:
-    for obj, found in properties(session, container, kind, "name"):
-        yield obj, unquote(found.name)
+def network_names(session: Session) -> dict[str, str]:
+    """By what a NIC holds of them: a distributed port group's key, or an NSX network's id."""
+    root = session.content.rootFolder
+    groups = properties(session, root, vim.dvs.DistributedVirtualPortgroup, "name", "key")
+    opaque = properties(session, root, vim.OpaqueNetwork, "name", "summary")
+    return {one.key: unquote(one.name) for _, one in groups} | {
+        one.summary.opaqueNetworkId: unquote(one.name) for _, one in opaque
+    }
 
 
 def properties(

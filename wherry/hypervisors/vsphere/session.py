@@ -23,6 +23,17 @@ from wherry.units import MIB
 # Single sign-on locks an account after five bad logins in three minutes, and retries come faster.
 _REFUSED_SECONDS = 180
 _refused_until: dict[str, float] = {}
+_TASK_SECONDS = 600
+# Waiting does not cure these, and the VM may be off meanwhile.
+_LASTING = (
+    vim.fault.FileFault,
+    vim.fault.InvalidDatastore,
+    vim.fault.MethodDisabled,
+    vim.fault.VmConfigFault,
+    vmodl.fault.InvalidArgument,
+    vmodl.fault.NotEnoughLicenses,
+    vmodl.fault.NotImplemented,
+)
 
 
 def fault_text(fault: Any) -> str:
@@ -48,7 +59,9 @@ def translated(host: str) -> Iterator[None]:
             raise VmGone("SourceVmNotFound", f"the VM no longer exists at {host}") from None
         raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
     except vmodl.MethodFault as fault:
-        raise Transient("VsphereFault", f"{host}: {fault_text(fault)}") from None
+        lasts = isinstance(fault, _LASTING) and not isinstance(fault, vim.fault.FileLocked)
+        kind = Permanent if lasts else Transient
+        raise kind("VsphereFault", f"{host}: {fault_text(fault)}") from None
     except (
         ConnectionError,
         TimeoutError,
@@ -57,6 +70,18 @@ def translated(host: str) -> Iterator[None]:
         ExpatError,
     ) as error:
         raise Transient("Unreachable", f"{host} did not answer: {error}") from None
+
+
+def result_of(task: Any) -> Any:
+    """Wait for a task's end, and raise its fault if it has one."""
+    deadline = time.monotonic() + _TASK_SECONDS
+    while (info := task.info).state in ("queued", "running"):
+        if time.monotonic() > deadline:
+            raise Transient("VsphereFault", f"vSphere's task {info.key} has not finished")
+        time.sleep(0.2)
+    if info.error is not None:
+        raise info.error
+    return info.result
 
 
 class Session:
@@ -73,6 +98,10 @@ class Session:
     @property
     def cookie(self) -> str:
         return str(self.stub.cookie).partition(";")[0]
+
+    @property
+    def is_bare_host(self) -> bool:
+        return bool(self.content.about.apiType == "HostAgent")
 
     def log_in(self, username: str, password: str) -> None:
         login = digest(self.netloc, username, password, length=64)

@@ -1,12 +1,13 @@
 """The Source protocol for vSphere."""
 
-import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Callable, Container
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-from pyVmomi import vim, vmodl
+from pyVmomi import vim
 
 from wherry.addresses import parse_url
 from wherry.contracts.sources import ListedVm, SourceVm
@@ -14,18 +15,20 @@ from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.hypervisors.source import Notes, Power, SourceContext, VmGone
-from wherry.hypervisors.vsphere import hardware, inventory
-from wherry.hypervisors.vsphere.lease import export_disk
+from wherry.hypervisors.vsphere import findings, hardware, inventory
+from wherry.hypervisors.vsphere.lease import LeaseRefused, export_disk
+from wherry.hypervisors.vsphere.power import power_of, switch
 from wherry.hypervisors.vsphere.session import Session, translated
+from wherry.hypervisors.vsphere.turns import Turns
 from wherry.resources.base import parse
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.imports import ImportSpec
 from wherry.resources.sources import VmwareSourceSpec
 from wherry.threads import in_thread
 
 T = TypeVar("T")
 
-_TASK_SECONDS = 600
-_TOOLS_RUNNING = ("guestToolsRunning", "guestToolsExecutingScripts")
+# For so many polls after a lease of ours has ended, it may still be why the next is refused.
+_GRACE_POLLS = 5
 
 
 class VsphereSource:
@@ -33,6 +36,7 @@ class VsphereSource:
         self._spec = parse(VmwareSourceSpec, context.address.spec, context.address)
         self._credentials = context.credentials
         self._allow_loopback = context.settings.allow_loopback_urls
+        self._poll_seconds = context.settings.poll_seconds
         self._session: Session | None = None
 
     async def probe(self) -> None:
@@ -49,7 +53,7 @@ class VsphereSource:
         return await self._call(lambda session: self._describe(session, spec))
 
     async def power(self, vm: SourceVm) -> Power:
-        return await self._on(vm, _power)
+        return await self._on(vm, power_of)
 
     async def shut_down(self, vm: SourceVm) -> None:
         def ask(found: Any) -> None:
@@ -60,45 +64,48 @@ class VsphereSource:
         await self._on(vm, ask)
 
     async def power_off(self, vm: SourceVm) -> None:
-        await self._on(vm, lambda found: _switch(found.PowerOffVM_Task))
+        await self._on(vm, lambda found: switch(found.PowerOffVM_Task))
 
     async def power_on(self, vm: SourceVm) -> None:
-        await self._on(vm, lambda found: _switch(found.PowerOnVM_Task))
+        await self._on(vm, lambda found: switch(found.PowerOnVM_Task))
 
-    async def epoch(self, vm: SourceVm) -> str:
+    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(session: Session) -> str:
             found = _resolve(session, vm)
             now = {(disk.id, disk.capacity) for disk in hardware.disks(found.config)}
             if now != {(disk.id, disk.capacity) for disk in vm.disks}:
                 raise Permanent("SourceChanged", f"the disks of {vm.name} changed after preflight")
-            return f"power-on-{inventory.last_power_on(session, found)}"
+            event = inventory.last_power_on(session, found)
+            # vSphere purges its oldest events. A power-on since then would be a newer one.
+            return earlier if earlier and not event else f"power-on-{event}"
 
         return await self._call(read)
 
     async def export(
         self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
     ) -> str | None:
-        # A lease belongs to a login, and keeps the VM from starting. Whoever follows a crash
-        # can end it only by that login's cookie.
-        name = f"login-{index}"
-        if orphan := (await notes.read_notes()).get(name):
-            await self._end_login(orphan)
-        await notes.note(name, await self._call(lambda session: session.cookie))
-        digest = await self._call(
-            lambda session: export_disk(
-                session, _resolve(session, vm), vm.disks[index], transfer, spec.overrides.esxi_host
-            ),
-            transfer.stop,
-        )
-        await self.close()
-        with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
-            await notes.note(name, None)
-        return digest
+        def copy(session: Session) -> str | None:
+            found, host = _resolve(session, vm), spec.overrides.esxi_host
+            return export_disk(session, found, vm.disks, index, transfer, host)
+
+        turns = Turns.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
+        while True:
+            await self.close()  # The wait may outlast an idle login.
+            async with turns.turn(), self._login_on_record(f"login-{index}", notes, turns):
+                refusal = None
+                try:
+                    return await self._call(copy, transfer.stop)
+                except LeaseRefused as error:
+                    refusal = error
+                finally:
+                    if refusal is None:
+                        turns.lease_ended()
+                if not turns.explains_refusal(_GRACE_POLLS * self._poll_seconds):
+                    raise refusal.otherwise
+            await asyncio.sleep(self._poll_seconds)
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
-        for name, cookie in (await notes.read_notes()).items():
-            await self._end_login(cookie)
-            await notes.note(name, None)
+        await self._end_logins(notes, but=())
 
     tidy = end_exports
 
@@ -137,27 +144,50 @@ class VsphereSource:
     async def _on(self, vm: SourceVm, work: Callable[[Any], T]) -> T:
         return await self._call(lambda session: work(_resolve(session, vm)))
 
-    async def _end_login(self, cookie: str) -> None:
-        await self._blocking(lambda: self._connect().log_out(cookie))
+    @asynccontextmanager
+    async def _login_on_record(self, name: str, notes: Notes, turns: Turns) -> AsyncIterator[None]:
+        """A lease belongs to a login, and keeps the VM from starting or from granting another.
+        Whoever follows a crash can end it only by that login's cookie."""
+        cookie = await self._call(lambda session: session.cookie)
+        turns.cookies.add(cookie)
+        try:
+            async with turns.noting:
+                await self._end_logins(notes, but=turns.cookies)
+                await notes.note(name, cookie)
+            yield
+            await self.close()
+            with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
+                await notes.note(name, None)
+        finally:
+            turns.cookies.remove(cookie)
+
+    async def _end_logins(self, notes: Notes, but: Container[str]) -> None:
+        def log_out(cookie: str) -> None:
+            self._connect().log_out(cookie)
+
+        for name, cookie in (await notes.read_notes()).items():
+            if cookie not in but:
+                await self._blocking(partial(log_out, cookie))
+                await notes.note(name, None)
 
     def _describe(self, session: Session, spec: ImportSpec) -> SourceVm:
         found = inventory.find_vm(session, self._spec.dc, spec.folder, spec.virtual_machine_name)
         config, runtime = found.config, found.runtime
-        if problem := _inaccessible(spec.virtual_machine_name, config, runtime):
+        if problem := findings.inaccessible(spec.virtual_machine_name, config, runtime):
             raise Permanent(problem.reason, f"{problem.message}; {problem.remedy}")
-        needs_tools = not (spec.force_power_off or spec.skip_preflight_checks)
-        networks = {
-            network._moId: name
-            for network, name in inventory.names(session, session.content.rootFolder, vim.Network)
-        }
+        skip, running = spec.skip_preflight_checks, runtime.powerState == "poweredOn"
         host = runtime.host.summary.config
         address = host.name if host.port == 443 else f"{host.name}:{host.port}"
-        findings = [
+        problems = [
             *hardware.blockers(config),
-            *_power_findings(found, spec.virtual_machine_name, needs_tools=needs_tools),
-            *_privilege_findings(session, found, running=runtime.powerState != "poweredOff"),
-            *_network_findings(spec, set(networks.values())),
-            *_host_findings(session, spec.overrides.esxi_host, address),
+            *hardware.dropped(config),
+            *findings.of_images(config, look=not skip),
+            *findings.of_power(
+                found, spec.virtual_machine_name, needs_tools=not (skip or spec.force_power_off)
+            ),
+            *findings.of_privileges(session, found, running=runtime.powerState != "poweredOff"),
+            *([] if skip else findings.of_licence(session)),
+            *findings.of_host(session, spec.overrides.esxi_host, address),
         ]
         return SourceVm(
             id=found._moId,
@@ -165,24 +195,26 @@ class VsphereSource:
             identity=config.instanceUuid or config.uuid,
             host=address,
             folder=spec.folder.strip("/"),
-            running=runtime.powerState == "poweredOn",
-            guest_os=config.guestFullName or config.guestId,
+            running=running,
+            # What Tools reports is installed counts for more than what the VM was made for.
+            guest_os=found.guest.guestFullName or config.guestFullName or config.guestId,
             cpus=config.hardware.numCPU,
             cores_per_socket=config.hardware.numCoresPerSocket or 1,
             memory_mib=config.hardware.memoryMB,
             firmware="efi" if config.firmware == "efi" else "bios",
-            firmware_uuid=config.uuid,
+            firmware_uuid=hardware.smbios_uuid(config),
+            firmware_serial=hardware.smbios_serial(config),
             secure_boot=bool(config.bootOptions and config.bootOptions.efiSecureBootEnabled),
             tpm=hardware.has_tpm(config),
             disks=hardware.disks(config, found.layoutEx),
-            nics=hardware.nics(config, networks),
-            findings=findings,
+            nics=hardware.nics(config, inventory.network_names(session), running=running),
+            findings=problems,
         )
 
 
 def _listed(folder: str, found: Any) -> ListedVm:
     name, config = unquote(found.name), found.config
-    if problem := _inaccessible(name, config, found.runtime):
+    if problem := findings.inaccessible(name, config, found.runtime):
         return ListedVm(name=name, folder=folder, findings=[problem])
     return ListedVm(
         name=name,
@@ -191,15 +223,8 @@ def _listed(folder: str, found: Any) -> ListedVm:
         cpus=config.hardware.numCPU,
         memory_mib=config.hardware.memoryMB,
         capacity=sum(disk.capacity for disk in hardware.disks(config)),
-        findings=[*hardware.blockers(config), *_power_findings(found, name, needs_tools=True)],
+        findings=[*hardware.blockers(config), *findings.of_power(found, name, needs_tools=True)],
     )
-
-
-def _inaccessible(name: str, config: Any, runtime: Any) -> Finding | None:
-    if config is not None and runtime.connectionState == "connected":
-        return None
-    message = f"{name} is {runtime.connectionState} in vSphere"
-    return Finding.error("SourceVmInaccessible", message, "bring its host and datastore back")
 
 
 def _resolve(session: Session, vm: SourceVm) -> Any:
@@ -210,71 +235,3 @@ def _resolve(session: Session, vm: SourceVm) -> Any:
     if (config.instanceUuid or config.uuid) != vm.identity:
         raise VmGone("SourceVmNotFound", f"{vm.name} no longer exists at {session.host}")
     return found
-
-
-def _power(found: Any) -> Power:
-    runtime = found.runtime
-    # vCenter reports the last state that it saw for a VM on a host that it has lost.
-    if runtime.connectionState != "connected":
-        raise Transient("SourceVmInaccessible", f"the VM is {runtime.connectionState} in vSphere")
-    if runtime.powerState == "poweredOff":
-        return Power.OFF
-    guest = found.guest
-    answers = guest.toolsRunningStatus in _TOOLS_RUNNING and guest.guestState != "shuttingDown"
-    return Power.ON if answers else Power.STOPPING
-
-
-def _switch(begin: Callable[[], Any]) -> None:
-    """Run a power task. One that finds the VM already in that state has succeeded."""
-    deadline = time.monotonic() + _TASK_SECONDS
-    with suppress(vim.fault.InvalidPowerState):
-        task = begin()
-        while (info := task.info).state in ("queued", "running"):
-            if time.monotonic() > deadline:
-                raise Transient("VsphereFault", f"vSphere's task {info.key} has not finished")
-            time.sleep(0.2)
-        if info.error is not None:
-            raise info.error
-
-
-def _power_findings(found: Any, name: str, *, needs_tools: bool) -> Iterator[Finding]:
-    if found.runtime.powerState == "suspended":
-        yield Finding.error("Suspended", f"{name} is suspended", "resume it or shut it down")
-    elif needs_tools and _power(found) is Power.STOPPING:
-        message = f"VMware Tools is not running in {name}, so it cannot be shut down cleanly"
-        remedy = "start Tools, shut the VM down yourself, or set forcePowerOff"
-        yield Finding.error("ToolsNotRunning", message, remedy)
-
-
-def _privilege_findings(session: Session, found: Any, *, running: bool) -> Iterator[Finding]:
-    """Above all the one to power on, whose lack would show only in a rollback."""
-    power = [f"VirtualMachine.Interact.Power{way}" for way in ("Off", "On")]
-    needed = ["VApp.Export", *(power if running else [])]
-    try:
-        held = session.content.authorizationManager.HasPrivilegeOnEntity(found, session.key, needed)
-    except (vmodl.fault.NotImplemented, vmodl.fault.NotSupported, vmodl.fault.MethodNotFound):
-        return
-    if lacking := [name for name, has in zip(needed, held, strict=True) if not has]:
-        message = f"the vSphere user lacks {', '.join(lacking)} on the VM"
-        yield Finding.error("NoPermission", message, "grant what is named")
-
-
-def _network_findings(spec: ImportSpec, known: set[str]) -> Iterator[Finding]:
-    for mapping in [] if spec.skip_preflight_checks else spec.network_mapping:
-        name = mapping.source_network
-        if not {name, name.rpartition("/")[2]} & known:
-            message = f"source network '{name}' not found"
-            yield Finding.error("SourceNetworkNotFound", message, "fix networkMapping")
-
-
-def _host_findings(session: Session, override: str | None, address: str) -> Iterator[Finding]:
-    if not override and session.content.about.apiType == "HostAgent":
-        return
-    address = override or address
-    try:
-        parts = parse_url(f"https://{address}", "overrides.esxiHost", ("https",))
-        session.dialer.dial(parts.hostname or "", parts.port or 443, tls=False).close()
-    except WherryError as error:
-        message = f"disks come from the ESXi host {address}, which is out of reach: {error.message}"
-        remedy = "open the way from the workers, or set overrides.esxiHost"
-        yield Finding.error("HostUnreachable", message, remedy)

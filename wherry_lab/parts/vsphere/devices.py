@@ -11,14 +11,21 @@ from pyVmomi import vim
 
 from wherry_lab.images import vmdk_capacity
 
+DATASTORE = "datastore1"
+
 _Device = vim.vm.device
-# Each with its first device key, and that of its disks.
+# Each with the device key of the controller on bus 0, and that of its first disk.
 _CONTROLLERS = {
     "pvscsi": (_Device.ParaVirtualSCSIController, 1000, 2000),
-    "lsilogic": (_Device.VirtualLsiLogicController, 1001, 2016),
+    "lsilogic": (_Device.VirtualLsiLogicController, 1000, 2000),
     "ide": (_Device.VirtualIDEController, 200, 3000),
     "sata": (_Device.VirtualAHCIController, 15000, 16000),
     "nvme": (_Device.VirtualNVMEController, 31000, 32000),
+}
+_OTHERS = {
+    "Serial port 1": _Device.VirtualSerialPort,
+    "Sound card": _Device.VirtualHdAudioCard,
+    "USB controller": _Device.VirtualUSBController,
 }
 _CARDS = {
     "vmxnet3": _Device.VirtualVmxnet3,
@@ -40,19 +47,22 @@ class Disk:
     boots: bool = False
     used: int | None = None
     """What it takes on the datastore. By default, twice its stream."""
+    bus: int = -1
+    """By default 1 for LSI Logic and 0 for the rest: two SCSI controllers cannot share one."""
     unit: int = 0
 
     def __post_init__(self) -> None:
         self.capacity = vmdk_capacity(Path(self.file))
         self.used = self.used or 2 * Path(self.file).stat().st_size
+        self.bus = self.bus if self.bus >= 0 else int(self.controller == "lsilogic")
 
     @property
     def key(self) -> int:
-        return _CONTROLLERS[self.controller][2] + self.unit
+        return _CONTROLLERS[self.controller][2] + 16 * self.bus + self.unit
 
     @property
-    def address(self) -> str:
-        return f"{_CONTROLLERS[self.controller][0]._wsdlName}{_bus(self.controller)}:{self.unit}"
+    def controller_class(self) -> str:
+        return str(_CONTROLLERS[self.controller][0]._wsdlName)
 
 
 @dataclass
@@ -60,14 +70,18 @@ class Nic:
     network: str = "VM Network"
     model: str = "vmxnet3"
     mac: str = field(default_factory=lambda: f"00:50:56:{random.randbytes(3).hex(':')}")
+    connected: bool = True
     portgroup: str | None = None
     """The key of its distributed port group, if it is on one."""
+    opaque_id: str | None = None
+    """The id of its NSX network, if it is on one."""
 
 
 @dataclass
 class Hardware:
     disks: list[Disk]
     nics: list[Nic]
+    datastore: Any
     cpus: int = 2
     cores_per_socket: int = 2
     memory_mib: int = 2048
@@ -75,13 +89,20 @@ class Hardware:
     secure_boot: bool = False
     tpm: bool = False
     passthrough: bool = False
+    iso: str | None = None
+    """The path on the datastore of the image in its CD drive."""
+    others: list[str] = field(default_factory=list)
+    """Further devices, by their labels."""
+    version: int = 21
+    extra_config: dict[str, str] = field(default_factory=dict)
     guest_os: str = "Other Linux (64-bit)"
     bios_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
     instance_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
 
     def __post_init__(self) -> None:
+        places = [(disk.controller, disk.bus) for disk in self.disks]
         for index, disk in enumerate(self.disks):
-            disk.unit = sum(other.controller == disk.controller for other in self.disks[:index])
+            disk.unit = places[:index].count(places[index])
 
     def config(self, name: str) -> Any:
         first = [
@@ -94,7 +115,10 @@ class Hardware:
             guestFullName=self.guest_os,
             guestId="otherGuest64",
             alternateGuestName="",
-            version="vmx-21",
+            version=f"vmx-{self.version:02}",
+            extraConfig=[
+                vim.option.OptionValue(key=k, value=v) for k, v in self.extra_config.items()
+            ],
             uuid=self.bios_uuid,
             instanceUuid=self.instance_uuid,
             template=False,
@@ -126,10 +150,19 @@ class Hardware:
         )
 
     def _devices(self) -> list[Any]:
-        devices = [_controller(name) for name in {disk.controller for disk in self.disks} | {"ide"}]
+        devices = [
+            _controller(*place)
+            for place in {(d.controller, d.bus) for d in self.disks} | {("ide", 0)}
+        ]
         devices += [_disk(index, disk) for index, disk in enumerate(self.disks)]
         devices += [_card(index, nic) for index, nic in enumerate(self.nics)]
-        devices.append(_Device.VirtualCdrom(key=3002, controllerKey=200, unitNumber=1))
+        devices += [
+            self._cdrom(),
+            _Device.VirtualVideoCard(key=500),
+            _Device.VirtualVMCIDevice(key=12000),
+        ]
+        for key, label in enumerate(self.others, 9000):
+            devices.append(_OTHERS[label](key=key, deviceInfo=_info(label)))
         if self.tpm:
             devices.append(_Device.VirtualTPM(key=11000))
         if self.passthrough:
@@ -138,18 +171,23 @@ class Hardware:
             )
         return devices
 
-
-def _bus(controller: str) -> int:
-    return int(controller == "lsilogic")
+    def _cdrom(self) -> Any:
+        drive = _Device.VirtualCdrom
+        backing = drive.RemoteAtapiBackingInfo(deviceName="")
+        if self.iso:
+            path = f"[{DATASTORE}] {self.iso}"
+            backing = drive.IsoBackingInfo(fileName=path, datastore=self.datastore)
+        info = _info("CD/DVD drive 1")
+        return drive(key=3002, controllerKey=200, unitNumber=1, backing=backing, deviceInfo=info)
 
 
 def _info(label: str, summary: str = "") -> Any:
     return vim.Description(label=label, summary=summary)
 
 
-def _controller(name: str) -> Any:
+def _controller(name: str, bus: int) -> Any:
     kind, key, _ = _CONTROLLERS[name]
-    controller = kind(key=key, busNumber=_bus(name))
+    controller = kind(key=key + bus, busNumber=bus)
     if isinstance(controller, _Device.VirtualSCSIController):
         controller.sharedBus = "noSharing"
     return controller
@@ -158,14 +196,14 @@ def _controller(name: str) -> Any:
 def _disk(index: int, disk: Disk) -> Any:
     kinds = _Device.VirtualDisk
     kind = kinds.RawDiskMappingVer1BackingInfo if disk.rdm else kinds.FlatVer2BackingInfo
-    backing = kind(fileName=f"[datastore1] disk-{index}.vmdk", diskMode=disk.mode)
+    backing = kind(fileName=f"[{DATASTORE}] disk-{index}.vmdk", diskMode=disk.mode)
     backing.sharing = "sharingMultiWriter" if disk.shared else "sharingNone"
     if disk.encrypted:
         backing.keyId = vim.encryption.CryptoKeyId(keyId="key-1")
     return _Device.VirtualDisk(
         key=disk.key,
         deviceInfo=_info(f"Hard disk {index + 1}"),
-        controllerKey=_CONTROLLERS[disk.controller][1],
+        controllerKey=_CONTROLLERS[disk.controller][1] + disk.bus,
         unitNumber=disk.unit,
         backing=backing,
         capacityInKB=disk.capacity // 1024,
@@ -180,5 +218,18 @@ def _card(index: int, nic: Nic) -> Any:
     if nic.portgroup:
         port = vim.dvs.PortConnection(switchUuid="50 1f", portgroupKey=nic.portgroup)
         backing, summary = card.DistributedVirtualPortBackingInfo(port=port), "DVSwitch: 50 1f"
-    info = _info(f"Network adapter {index + 1}", summary)
-    return _CARDS[nic.model](key=4000 + index, macAddress=nic.mac, backing=backing, deviceInfo=info)
+    if nic.opaque_id:
+        backing = card.OpaqueNetworkBackingInfo(
+            opaqueNetworkId=nic.opaque_id, opaqueNetworkType="nsx.LogicalSwitch"
+        )
+        summary = f"nsx.LogicalSwitch: {nic.opaque_id}"
+    link = _Device.VirtualDevice.ConnectInfo(
+        connected=nic.connected, startConnected=nic.connected, allowGuestControl=True
+    )
+    return _CARDS[nic.model](
+        key=4000 + index,
+        macAddress=nic.mac,
+        backing=backing,
+        connectable=link,
+        deviceInfo=_info(f"Network adapter {index + 1}", summary),
+    )

@@ -1,6 +1,8 @@
 """Folders, hosts and networks, and the services that search them."""
 
+import itertools
 import secrets
+import uuid
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -18,7 +20,9 @@ class Entity(Managed):
     def __init__(self, objects: dict[str, Managed], name: str, parent: "Entity | None") -> None:
         super().__init__(objects)
         self.name = name.replace("%", "%25").replace("/", "%2f").replace("\\", "%5c")
-        self.parent = parent and parent.ref
+        in_vapp = isinstance(parent, VirtualApp)
+        self.parent = parent.ref if parent and not in_vapp else None
+        self.parentVApp = parent.ref if parent and in_vapp else None
         self.children: dict[str, Entity] = {}
         self.siblings = parent.children if parent else {}
         self.siblings[self.name] = self
@@ -51,11 +55,40 @@ class Network(Entity):
 class PortGroup(Entity):
     vim_type, prefix = vim.dvs.DistributedVirtualPortgroup, "dvportgroup"
 
+    @property
+    def key(self) -> str:
+        """Not its id, as in a vCenter that its switch was imported into."""
+        return f"{self.moid}0"
+
+
+class OpaqueNetwork(Entity):
+    vim_type, prefix = vim.OpaqueNetwork, "network-o"
+
+    @property
+    def summary(self) -> Any:
+        return vim.OpaqueNetwork.Summary(
+            name=self.name,
+            accessible=True,
+            ipPoolName="",
+            opaqueNetworkId=str(uuid.uuid5(uuid.NAMESPACE_OID, self.moid)),
+            opaqueNetworkType="nsx.LogicalSwitch",
+        )
+
+
+class VirtualApp(Entity):
+    vim_type, prefix = vim.VirtualApp, "resgroup-v"
+
+    def __init__(self, objects: dict[str, Managed], name: str, folder: Folder) -> None:
+        super().__init__(objects, name, folder)
+        self.parentFolder, self.parent = self.parent, None
+
 
 class EsxiHost(Entity):
     vim_type, prefix = vim.HostSystem, "host"
     port = 0
-    thumbprint = ""
+    thumbprint = certificate = ""
+    most_leases = 0
+    """That were ever open on it at once."""
 
     @property
     def summary(self) -> Any:
@@ -77,7 +110,9 @@ class SearchIndex(Managed):
     def FindByInventoryPath(self, _: object, path: str) -> Any:
         found: Entity | None = self.root
         for name in path.strip("/").split("/"):
-            found = found.children.get(name) if found else None
+            found = (
+                found.children.get(name) if found and not isinstance(found, VirtualApp) else None
+            )
         return found and found.ref
 
 
@@ -116,7 +151,9 @@ class PropertyCollector(Managed):
             _Collector.ObjectContent(
                 obj=one.ref,
                 propSet=[
-                    vmodl.DynamicProperty(name=path, val=getattr(one, path)) for path in paths
+                    vmodl.DynamicProperty(name=path, val=value)
+                    for path in paths
+                    if (value := getattr(one, path)) is not None
                 ],
             )
             for one in view.members
@@ -148,9 +185,13 @@ class EventManager(Managed):
     def __init__(self, objects: dict[str, Managed]) -> None:
         super().__init__(objects)
         self._events: list[tuple[str, Any]] = []
+        self._keys = itertools.count(1)
+
+    def purge(self, about: Managed) -> None:
+        self._events = [event for event in self._events if event[0] != about.moid]
 
     def post(self, about: Managed, kind: Any) -> None:
-        key = len(self._events) + 1
+        key = next(self._keys)
         event = kind(
             key=key, chainId=key, createdTime=datetime.now(UTC), userName="", template=False
         )

@@ -36,21 +36,41 @@ class Streams:
     lease_seconds: int = 300
     names_host: bool = False
     """URLs name the ESXi host instead of `*`."""
+    silence: float = 0
+    """The seconds for which each stream says nothing halfway, as over a long run of zeros."""
+    leases: int | None = None
+    """How many it grants at once. Nobody has confirmed what a real vCenter does."""
+    refusal: str = "TaskInProgress"
+    """The fault for a lease too many."""
+    export_fault: str | None = None
+    """The fault with which every export fails."""
+    faults_by: str = "call"
+    """call; or lease, where the call succeeds and the lease ends with the fault."""
+    key_numbers: str = "bus"
+    """What the number in a lease's key is: the bus; or class, counting controllers of one class."""
     downloads: Counter[int] = field(default_factory=Counter)
     held: set[int] = field(default_factory=set)
+    silent: int = 0
 
 
 class Lease(Managed):
     vim_type, prefix = vim.HttpNfcLease, "lease"
 
     def __init__(
-        self, vm: Managed, host: EsxiHost, disks: list[Disk], streams: Streams, login: Any
+        self,
+        vm: Managed,
+        host: EsxiHost,
+        disks: list[Disk],
+        streams: Streams,
+        login: Any,
+        fault: Any = None,
     ) -> None:
         super().__init__(vm.objects, f"lease-{secrets.token_hex(12)}")
         self._vm, self._host, self._disks, self._streams = vm, host, disks, streams
         self.login = login
         self._born = self._renewed = time.monotonic()
         self._ended: str | None = None
+        self._fault = fault
         self._algorithms: dict[str, str] = {}
         self._manifest: list[Any] = []
 
@@ -60,17 +80,17 @@ class Lease(Managed):
         expired = now - self._renewed > self._streams.lease_seconds
         if not self._ended and (expired or not self.login.valid):
             self._ended = "error"
-        return self._ended or (
-            "ready" if now - self._born > _INITIALISE_SECONDS else "initializing"
-        )
+        begun = "error" if self._fault else "ready"
+        return self._ended or (begun if now - self._born > _INITIALISE_SECONDS else "initializing")
 
     @property
     def is_open(self) -> bool:
-        return self.state in ("initializing", "ready")
+        return not self._fault and self.state in ("initializing", "ready")
 
     @property
     def error(self) -> Any:
-        return vim.fault.Timedout(msg="The lease ended") if self.state == "error" else None
+        fault = self._fault or vim.fault.Timedout(msg="The lease ended")
+        return fault if self.state == "error" else None
 
     @property
     def info(self) -> Any:
@@ -80,9 +100,11 @@ class Lease(Managed):
         base = f"https://{f'{LOOPBACK}:{self._host.port}' if named else '*'}/nfc/{self.moid}"
 
         def url(key: str, name: str, **more: Any) -> Any:
-            thumbprint = self._host.thumbprint if named else ""
+            trust = {"sslThumbprint": self._host.thumbprint if named else ""}
+            if named and self.login.version.startswith("9"):
+                trust = {"sslThumbprint": "", "sslCertificate": self._host.certificate}
             return vim.HttpNfcLease.DeviceUrl(
-                key=key, importKey=key, url=f"{base}/{name}", sslThumbprint=thumbprint, **more
+                key=key, importKey=key, url=f"{base}/{name}", **trust, **more
             )
 
         # The order of a lease says nothing about the order of the disks.
@@ -153,11 +175,19 @@ class Lease(Managed):
             self._streams.held.add(index)
             time.sleep(0.02)
         self._streams.held.discard(index)
+        if silence := self._streams.silence:
+            self._streams.silent += 1
+            time.sleep(silence)
         if _spend(self._streams.cut, index):
             raise HangUp
 
     def _key(self, index: int) -> str:
-        return f"/{self._vm.moid}/{self._disks[index].address}"
+        disk = self._disks[index]
+        number = disk.bus
+        if self._streams.key_numbers == "class":
+            buses = {one.bus for one in self._disks if one.controller == disk.controller}
+            number = sorted(buses).index(disk.bus)
+        return f"/{self._vm.moid}/{disk.controller_class}{number}:{disk.unit}"
 
     def _require_ready(self) -> None:
         if self.state != "ready":

@@ -8,8 +8,8 @@ from typing import Any
 
 from pyVmomi import vim, vmodl
 
-from wherry_lab.parts.vsphere.devices import Hardware
-from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost, EventManager, Folder
+from wherry_lab.parts.vsphere.devices import DATASTORE, Hardware
+from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost, EventManager
 from wherry_lab.parts.vsphere.lease import Lease, Streams
 from wherry_lab.parts.vsphere.soap import Managed
 
@@ -48,8 +48,8 @@ class World:
 class Task(Managed):
     vim_type, prefix = vim.Task, "task"
 
-    def __init__(self, vm: "Machine", work: Callable[[], None]) -> None:
-        super().__init__(vm.objects)
+    def __init__(self, owner: "Machine | Datastore", work: Callable[[], object]) -> None:
+        super().__init__(owner.objects)
         self.info = vim.TaskInfo(
             key=self.moid,
             task=self.ref,
@@ -61,21 +61,46 @@ class Task(Managed):
             queueTime=datetime.now(UTC),
             eventChainId=0,
         )
-        vm.world.later(_TASK_SECONDS, lambda: self._finish(work))
+        owner.world.later(_TASK_SECONDS, lambda: self._finish(work))
 
-    def _finish(self, work: Callable[[], None]) -> None:
+    def _finish(self, work: Callable[[], object]) -> None:
         try:
-            work()
+            self.info.result = work()
             self.info.state = "success"
         except vmodl.MethodFault as fault:
             self.info.error, self.info.state = fault, "error"
+
+
+class Browser(Managed):
+    vim_type = vim.host.DatastoreBrowser
+    datastore: "Datastore"
+
+    def SearchDatastore_Task(self, _: object, path: str, wanted: object) -> Any:
+        def search() -> Any:
+            places = [file.rpartition("/") for file in self.datastore.files]
+            names = [name for folder, _, name in places if path == f"[{DATASTORE}] {folder}"]
+            if not names and path != f"[{DATASTORE}] ":
+                raise vim.fault.FileNotFound(file=path, msg=f"File {path} was not found")
+            found = [self.vim_type.FileInfo(path=name) for name in names]
+            return self.vim_type.SearchResults(folderPath=path, file=found)
+
+        return Task(self.datastore, search).ref
+
+
+class Datastore(Managed):
+    vim_type, prefix = vim.Datastore, "datastore"
+
+    def __init__(self, objects: dict[str, Managed], world: World) -> None:
+        super().__init__(objects)
+        self.world, self.files, browser = world, {"iso/installer.iso"}, Browser(objects)
+        self.browser, browser.datastore = browser.ref, self
 
 
 class Machine(Entity):
     vim_type, prefix = vim.VirtualMachine, "vm"
 
     def __init__(
-        self, name: str, folder: Folder, host: EsxiHost, hardware: Hardware, world: World
+        self, name: str, folder: Entity, host: EsxiHost, hardware: Hardware, world: World
     ) -> None:
         super().__init__(folder.objects, name, folder)
         self.plain_name, self.host, self.hardware, self.world = name, host, hardware, world
@@ -83,6 +108,11 @@ class Machine(Entity):
         self.power = "poweredOff"
         self.shutting_down = False
         self.leases: list[Lease] = []
+        self.most_leases = 0
+
+    @property
+    def open_leases(self) -> int:
+        return sum(lease.is_open for lease in self.leases)
 
     @property
     def config(self) -> Any:
@@ -146,7 +176,7 @@ class Machine(Entity):
     def PowerOnVM_Task(self, _: object, host: object) -> Any:
         def start() -> None:
             self._require("poweredOff")
-            if any(lease.is_open for lease in self.leases):
+            if self.open_leases:
                 raise vim.fault.InvalidState(msg="The method is disabled by an export")
             if self.behaviour.power_on_fails:
                 raise vim.fault.InsufficientResourcesFault(msg="The host has too little memory")
@@ -156,8 +186,35 @@ class Machine(Entity):
 
     def ExportVm(self, login: Any) -> Any:
         self._require("poweredOff")
-        self.leases.append(Lease(self, self.host, self.hardware.disks, self.behaviour, login))
+        fault = self._export_fault()
+        if fault and self.behaviour.faults_by == "call":
+            raise fault
+        self.leases.append(
+            Lease(self, self.host, self.hardware.disks, self.behaviour, login, fault)
+        )
+        machines = [one for one in self.objects.values() if isinstance(one, Machine)]
+        on_host = sum(one.open_leases for one in machines if one.host is self.host)
+        self.most_leases = max(self.most_leases, self.open_leases)
+        self.host.most_leases = max(self.host.most_leases, on_host)
         return self.leases[-1].ref
+
+    def _export_fault(self) -> Any:
+        behaviour, iso = self.behaviour, self.hardware.iso
+        datastore = self.objects[self.hardware.datastore._moId]
+        assert isinstance(datastore, Datastore)
+        name = behaviour.export_fault
+        if iso and iso not in datastore.files:
+            name = "FileNotFound"
+        elif behaviour.leases and self.open_leases >= behaviour.leases:
+            name = behaviour.refusal
+        if not name:
+            return None
+        fault = getattr(vim.fault, name)(msg=f"The export failed: {name}")
+        if isinstance(fault, vim.fault.FileFault):
+            fault.file = f"[{DATASTORE}] {iso or 'disk-0.vmdk'}"
+        elif isinstance(fault, vim.fault.TaskInProgress):
+            fault.task = vim.Task("task-0")
+        return fault
 
     def _require(self, power: str) -> None:
         if self.power != power:

@@ -8,8 +8,16 @@ from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import SECRET, VMWARE_SOURCE
 from wherry_lab.part import Host, Part, control, set_fields
 from wherry_lab.parts.vsphere.devices import Disk, Hardware, Nic
-from wherry_lab.parts.vsphere.inventory import Datacenter, EsxiHost, Folder, Network, PortGroup
-from wherry_lab.parts.vsphere.machine import Behaviour, Machine, World
+from wherry_lab.parts.vsphere.inventory import (
+    Datacenter,
+    EsxiHost,
+    Folder,
+    Network,
+    OpaqueNetwork,
+    PortGroup,
+    VirtualApp,
+)
+from wherry_lab.parts.vsphere.machine import Behaviour, Datastore, Machine, World
 from wherry_lab.parts.vsphere.service import USERNAME, Service
 from wherry_lab.pki import Identity
 from wherry_lab.web import Server
@@ -30,6 +38,7 @@ class Vsphere(Part):
         self._folders = {
             name: Folder(service.objects, name, datacenter) for name in ("vm", "host", "network")
         }
+        self._datastore = Datastore(service.objects, self._world)
         self._vms: dict[str, Machine] = {}
         self._server = Server(service.handle, host.identity)
 
@@ -66,17 +75,21 @@ class Vsphere(Part):
         folder: str = "",
         host: str = "esxi-1",
         running: bool = True,
+        vapp: str | None = None,
         **traits: Any,
     ) -> None:
-        """`traits` are fields of Hardware or Behaviour. A NIC may be `distributed`."""
+        """`traits` are fields of Hardware or Behaviour. A NIC may be `distributed`, or on `nsx`."""
         behaviour = {key: traits.pop(key) for key in _BEHAVIOURS & traits.keys()}
         with self._service.lock:
             if name in self._vms:
                 raise LabError(f"vSphere already has a VM named {name}")
             cards = [self._nic(**nic) for nic in ([{}] if nics is None else nics)]
-            hardware = Hardware([Disk(**disk) for disk in disks], cards, **traits)
+            hardware = Hardware(
+                [Disk(**disk) for disk in disks], cards, self._datastore.ref, **traits
+            )
             place = self._folders["vm"].below(folder)
-            vm = self._vms[name] = Machine(name, place, self._esxi(host), hardware, self._world)
+            parent = VirtualApp(place.objects, vapp, place) if vapp else place
+            vm = self._vms[name] = Machine(name, parent, self._esxi(host), hardware, self._world)
             vm.behaviour = Behaviour(**behaviour)
             if running:
                 vm.set_power("poweredOn", "on")
@@ -110,9 +123,12 @@ class Vsphere(Part):
         return {
             "powerState": vm.power,
             "shuttingDown": vm.shutting_down,
-            "openLeases": sum(lease.is_open for lease in vm.leases),
+            "openLeases": vm.open_leases,
+            "mostLeases": vm.most_leases,
+            "mostLeasesOnHost": vm.host.most_leases,
             "downloads": [vm.behaviour.downloads[i] for i in range(len(vm.hardware.disks))],
             "held": sorted(vm.behaviour.held),
+            "silent": vm.behaviour.silent,
             "macs": [nic.mac for nic in vm.hardware.nics],
             "hostPort": vm.host.port,
         }
@@ -125,6 +141,7 @@ class Vsphere(Part):
             "open": sum(login.valid for login in logins),
             "refused": self._service.sessions.refused,
             "cookies": [login.cookie for login in logins],
+            "cookiesAtHosts": self._service.cookies_at_hosts,
         }
 
     @control
@@ -132,6 +149,16 @@ class Vsphere(Part):
         with self._service.lock:
             for login in self._service.logins.values():
                 login.valid = False
+
+    @control
+    def pose_as(self, **server: Any) -> None:
+        """Be another `version`, such as 9.0.0.0, or a `bare_host`, perhaps a `free` one."""
+        self._service.pose_as(**server)
+
+    @control
+    def purge_events(self, name: str) -> None:
+        with self._service.lock:
+            self._service.events.purge(self._vms[name])
 
     @control
     def outage(self, down: bool) -> None:
@@ -149,17 +176,25 @@ class Vsphere(Part):
 
     def reset(self) -> None:
         self._service.outage, self._service.lose_replies = False, []
+        self._service.pose_as()
 
     def state(self) -> Object:
         with self._service.lock:
             vms = [{"name": name, "powerState": vm.power} for name, vm in self._vms.items()]
-            leases = sum(lease.is_open for vm in self._vms.values() for lease in vm.leases)
+            leases = sum(vm.open_leases for vm in self._vms.values())
         return {"vsphere": {"vms": vms, "openLeases": leases}}
 
-    def _nic(self, network: str = "VM Network", distributed: bool = False, **more: str) -> Nic:
-        folder, kind = self._folders["network"], PortGroup if distributed else Network
+    def _nic(
+        self, network: str = "VM Network", distributed: bool = False, nsx: bool = False, **more: Any
+    ) -> Nic:
+        folder = self._folders["network"]
+        kind = PortGroup if distributed else OpaqueNetwork if nsx else Network
         found = folder.children.get(network) or kind(folder.objects, network, folder)
-        return Nic(network, portgroup=found.moid if isinstance(found, PortGroup) else None, **more)
+        if isinstance(found, PortGroup):
+            return Nic(network, portgroup=found.key, **more)
+        if isinstance(found, OpaqueNetwork):
+            return Nic(network, opaque_id=found.summary.opaqueNetworkId, **more)
+        return Nic(network, **more)
 
     def _esxi(self, name: str) -> EsxiHost:
         folder = self._folders["host"]
@@ -167,6 +202,6 @@ class Vsphere(Part):
             # As in the field, vCenter's authority does not cover its hosts.
             identity = Identity.at(self.directory, name).issue(None)
             found = EsxiHost(folder.objects, name, folder)
-            found.port = Server(self._service.download, identity).server_port
-            found.thumbprint = identity.thumbprint
+            found.port = Server(self._service.download_from_host, identity).server_port
+            found.thumbprint, found.certificate = identity.thumbprint, identity.cert.read_text()
         return found

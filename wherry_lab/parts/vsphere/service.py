@@ -12,14 +12,17 @@ from pyVmomi import vim, vmodl
 from wherry_lab.parts.vsphere import inventory
 from wherry_lab.parts.vsphere.lease import Lease
 from wherry_lab.parts.vsphere.machine import Machine
-from wherry_lab.parts.vsphere.soap import SERVICE_VERSIONS, Call, Managed, fault_reply
+from wherry_lab.parts.vsphere.soap import Call, Managed, fault_reply, service_versions
 from wherry_lab.web import HangUp, Reply, Request
 
 USERNAME = "importer@vsphere.local"
 
+_NEED_LICENCE = ("ExportVm", "ShutdownGuest", "PowerOffVM_Task", "PowerOnVM_Task")
+
 
 @dataclass
 class Login:
+    version: str
     cookie: str = field(default_factory=lambda: secrets.token_hex(20))
     valid: bool = False
 
@@ -63,6 +66,18 @@ class AuthorizationManager(Managed):
         return [name not in vm.behaviour.denied for name in asked]
 
 
+class LicenseManager(Managed):
+    vim_type = vim.LicenseManager
+    edition = ""
+
+    @property
+    def licenses(self) -> list[Any]:
+        info = vim.LicenseManager.LicenseInfo
+        return [
+            info(licenseKey="", editionKey=self.edition, name="", total=0, costUnit="cpuPackage")
+        ]
+
+
 class Service(Managed):
     vim_type = vim.ServiceInstance
 
@@ -75,6 +90,8 @@ class Service(Managed):
         self.root = inventory.Folder(self.objects, "Datacenters", None)
         self.sessions = SessionManager(self.objects)
         self.events = inventory.EventManager(self.objects)
+        self.licences = LicenseManager(self.objects)
+        self.cookies_at_hosts = 0
         search = inventory.SearchIndex(self.objects)
         search.root = self.root
         self._content = vim.ServiceInstanceContent(
@@ -85,6 +102,7 @@ class Service(Managed):
             sessionManager=self.sessions.ref,
             authorizationManager=AuthorizationManager(self.objects).ref,
             eventManager=self.events.ref,
+            licenseManager=self.licences.ref,
             about=vim.AboutInfo(
                 name="wherry lab",
                 fullName="wherry lab's simulated vCenter",
@@ -93,10 +111,20 @@ class Service(Managed):
                 build="1",
                 osType="linux-x64",
                 productLineId="vpx",
-                apiType="VirtualCenter",
-                apiVersion="8.0.3.0",
+                apiType="",
+                apiVersion="",
             ),
         )
+        self.about = self._content.about
+        self.pose_as()
+
+    def pose_as(
+        self, version: str = "8.0.3.0", bare_host: bool = False, free: bool = False
+    ) -> None:
+        self.about.apiType = "HostAgent" if bare_host else "VirtualCenter"
+        self.about.apiVersion = version
+        edition = "hypervisor.cpuPackageCoreLimited" if free else "enterprisePlus.cpuPackage"
+        self.licences.edition = f"esx.{edition}"
 
     def RetrieveServiceContent(self, _: object) -> Any:
         return self._content
@@ -105,10 +133,14 @@ class Service(Managed):
         if self.outage:
             return Reply(503, b"no healthy upstream")
         if request.path == "/sdk/vimServiceVersions.xml":
-            return Reply(body=SERVICE_VERSIONS)
+            return Reply(body=service_versions(self.about.apiVersion))
         if (request.method, request.path) == ("POST", "/sdk"):
             with self.lock:
                 return self._soap(request)
+        return self.download(request)
+
+    def download_from_host(self, request: Request) -> Reply:
+        self.cookies_at_hosts += "Cookie" in request.headers
         return self.download(request)
 
     def download(self, request: Request) -> Reply:
@@ -121,9 +153,12 @@ class Service(Managed):
         return Reply(body=lease.stream(int(found[2])), headers=headers)
 
     def _soap(self, request: Request) -> Reply:
-        call, headers = Call(request.body), {"Content-Type": "text/xml; charset=utf-8"}
+        call, headers = (
+            Call(request.body, self.about.apiVersion),
+            {"Content-Type": "text/xml; charset=utf-8"},
+        )
         cookie = re.search(r'vmware_soap_session="(\w+)"', request.headers.get("Cookie", ""))
-        login = self.logins.get(cookie[1] if cookie else "") or Login()
+        login = self.logins.get(cookie[1] if cookie else "") or Login(self.about.apiVersion)
         if call.method == "Login":
             self.logins[login.cookie] = login
             headers["Set-Cookie"] = (
@@ -132,6 +167,8 @@ class Service(Managed):
         try:
             if not login.valid and call.method not in ("RetrieveServiceContent", "Login"):
                 raise vim.fault.NotAuthenticated(msg="The session is not authenticated")
+            if call.method in _NEED_LICENCE and "hypervisor" in self.licences.edition:
+                raise vim.fault.RestrictedVersion(msg="The licence prohibits this operation")
             target = self.objects.get(call.target._moId)
             if target is None or (isinstance(target, Lease) and target.login is not login):
                 raise vmodl.fault.ManagedObjectNotFound(obj=call.target, msg="It has been deleted")

@@ -8,15 +8,18 @@ from xml.sax.saxutils import escape
 from pyVmomi import SoapAdapter, VmomiSupport, vmodl
 
 VERSION = "vim.version.v8_0_3_0"
-SERVICE_VERSIONS = (
-    b'<?xml version="1.0"?><namespaces version="1.0"><namespace><name>urn:vim25</name>'
-    b"<version>8.0.3.0</version><priorVersions><version>7.0.3.0</version></priorVersions>"
-    b"</namespace></namespaces>"
-)
 
 _NAMESPACE = "urn:vim25"
 _PREFIXES = SoapAdapter.SOAP_NSMAP | {_NAMESPACE: ""}
 _numbers = itertools.count(1)
+
+
+def service_versions(version: str) -> bytes:
+    return (
+        '<?xml version="1.0"?><namespaces version="1.0"><namespace><name>urn:vim25</name>'
+        f"<version>{version}</version><priorVersions><version>7.0.3.0</version></priorVersions>"
+        "</namespace></namespaces>"
+    ).encode()
 
 
 class Managed:
@@ -33,7 +36,8 @@ class Managed:
 
 
 class Call:
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes, version: str) -> None:
+        self._version = f"vim.version.v{version.replace('.', '_')}"
         self._element = ElementTree.fromstring(body).findall("{*}Body/*")[0]
         self.method = self._element.tag.rpartition("}")[2]
         this = self._element.findall("{*}_this")[0]
@@ -60,9 +64,9 @@ class Call:
         if value is not None:
             value = kind(value) if issubclass(kind, list) else value
             info = VmomiSupport.Object(
-                name="returnval", type=kind, version=VERSION, flags=VmomiSupport.F_OPTIONAL
+                name="returnval", type=kind, version=self._version, flags=VmomiSupport.F_OPTIONAL
             )
-            text = SoapAdapter.SerializeToStr(value, info, VERSION, _PREFIXES)
+            text = SoapAdapter.SerializeToStr(value, info, self._version, _PREFIXES)
         tag = f"{self.method}Response"
         return _envelope(f'<{tag} xmlns="{_NAMESPACE}">{text}</{tag}>')
 

@@ -1,29 +1,37 @@
-"""Harvester with Longhorn: images that are really downloaded, claims cloned from them, and the
-rules of its webhook."""
+"""Images that are really downloaded, and claims that are cloned from them."""
 
-import re
+import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import requests
 
-from wherry_lab.api import key_of
-from wherry_lab.base import LabError, Object, dig
+from wherry_lab.api import ApiError, Resource, key_of
+from wherry_lab.base import LabError, Object, dig, upstream_dir, wait_for
 from wherry_lab.connections import direct_session
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.downloads import Downloads
 from wherry_lab.images import copy_sparse, image_to_raw
-from wherry_lab.kinds import DATA_VOLUME, IMAGE, NETWORK, PVC, STORAGE_CLASS, VM
+from wherry_lab.kinds import CRD, DATA_VOLUME, IMAGE, NAMESPACE, NETWORK, PVC, STORAGE_CLASS
 from wherry_lab.objects import condition_list, holds, owned_by
 from wherry_lab.part import Controller, Host, Part, control
 from wherry_lab.parts.cdi import IMMEDIATE
+from wherry_lab.parts.harvester.webhook import BACKEND_FIELDS, Webhook
+from wherry_lab.parts.kubevirt import KubeVirt
 from wherry_lab.parts.storage import DEFAULT_CLASS, Storage, quantity
+from wherry_lab.releases import HARVESTER_RELEASES, NEWEST_HARVESTER
 
-_LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
-_SILENCE_SECONDS = 30
+SETTING = Resource("harvesterhci.io/v1beta1", "Setting", "settings", namespaced=False)
+LONGHORN_VOLUME = Resource("longhorn.io/v1beta2", "Volume", "volumes")
+
+_IMAGE_CRD = ForeignCrd(
+    IMAGE, "import/crds/harvesterhci.io_virtualmachineimages.yaml", status_subresource=False
+)
+_LONGHORN = "longhorn-system"
 _RETRY_SECONDS = 0.3
 _IMPORTING = {"Initialized": ("True", "Initialized", ""), "Imported": ("Unknown", "Importing", "")}
 _IMPORTED = _IMPORTING | {"Imported": ("True", "Imported", "")}
@@ -33,9 +41,9 @@ class Harvester(Part):
     name = "harvester"
     stories = ("import", "plan")
     crds = (
-        ForeignCrd(
-            IMAGE, "import/crds/harvesterhci.io_virtualmachineimages.yaml", status_subresource=False
-        ),
+        _IMAGE_CRD,
+        ForeignCrd(SETTING, status_subresource=False),
+        ForeignCrd(LONGHORN_VOLUME, status_subresource=False),
         ForeignCrd(
             NETWORK,
             "import/crds/k8s.cni.cncf.io_network-attachment-definitions.yaml",
@@ -46,7 +54,10 @@ class Harvester(Part):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._backing: dict[str, Path] = {}
-        self._downloads = Downloads(_SILENCE_SECONDS)
+        self._replicated: dict[str, float] = {}
+        self._replica_seconds: dict[str, float] = {}
+        self._webhook = Webhook(self.api, HARVESTER_RELEASES[NEWEST_HARVESTER])
+        self._downloads = Downloads(self._webhook.release.silence_seconds)
 
     def start(self) -> None:
         # The stock class names no dataEngine.
@@ -55,10 +66,43 @@ class Harvester(Part):
         vlan = {"metadata": {"namespace": "default", "name": "vlan1"}, "spec": {"config": "{}"}}
         self.api.apply(NETWORK, vlan)
         self.host.part(Storage).provisioners.append(self._clone)
-        operations = ["CREATE", "UPDATE", "DELETE"]
-        self.host.admit("images.harvesterhci.io", IMAGE, operations, self._image_objection)
-        self.host.admit("vms.harvesterhci.io", VM, ["CREATE"], self._vm_objection)
+        self.host.part(Storage).attachers.append(self._attach)
+        self.api.apply(NAMESPACE, {"metadata": {"name": _LONGHORN}})
+        self._webhook.register(self.host)
+        self.install(NEWEST_HARVESTER)
         Controller(self.api, self._reconcile).watch(IMAGE).watch(DATA_VOLUME)
+
+    @control
+    def install(self, release: str) -> None:
+        """Be this release from now on."""
+        before, new = self._webhook.release, HARVESTER_RELEASES[release]
+        self._webhook.release, self._downloads.silence_seconds = new, new.silence_seconds
+        self.host.part(KubeVirt).rules = new.kubevirt
+        self.api.apply(SETTING, {"metadata": {"name": "server-version"}, "value": new.version})
+        if new.has_backends != before.has_backends and upstream_dir():
+            self._replace_crd(has_backends=new.has_backends)
+
+    def _replace_crd(self, *, has_backends: bool) -> None:
+        crd = _IMAGE_CRD.manifest()
+        schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+        for field in () if has_backends else BACKEND_FIELDS:
+            del schema["properties"]["spec"]["properties"][field]
+        self.api.patch(CRD, None, crd["metadata"]["name"], crd)
+        spec = {"displayName": "probe", "sourceType": "upload"}
+        probe = IMAGE.manifest({"metadata": {"name": "probe"}, "spec": spec})
+
+        def is_served() -> bool:
+            with suppress(ApiError):
+                made = self.api.call("POST", IMAGE.path(_LONGHORN), probe, dryRun="All")
+                return ("backend" in made["spec"]) == has_backends
+            return False
+
+        wait_for(is_served, "the image's CRD to be replaced")
+
+    @control
+    def slow_replicas(self, namespace: str, seconds: float) -> None:
+        """How long the namespace's next images take to reach all replicas."""
+        self._replica_seconds[namespace] = seconds
 
     @control
     def flip(self, namespace: str, downloads: int) -> None:
@@ -72,6 +116,8 @@ class Harvester(Part):
 
     def reset(self) -> None:
         self._downloads.reset()
+        if self._webhook.release != HARVESTER_RELEASES[NEWEST_HARVESTER]:
+            self.install(NEWEST_HARVESTER)
 
     def _reconcile(self, namespace: str, name: str) -> None:
         self._downloads.await_release(namespace)
@@ -102,7 +148,7 @@ class Harvester(Part):
         (namespace, name), spec = key_of(image), image["spec"]
         volume = self.api.get(DATA_VOLUME, namespace, name)
         if volume is None:
-            size, virtual_size = _measure(spec["url"])
+            size, virtual_size = self._measure(spec["url"])
             self._report(image, _IMPORTING, size=size, virtualSize=virtual_size, progress=0)
             storage = {
                 "storageClassName": spec["targetStorageClassName"],
@@ -138,11 +184,13 @@ class Harvester(Part):
         finally:
             file.unlink(missing_ok=True)
         self._backing[storage_class] = raw
+        delay = self._replica_seconds.get(meta["namespace"], self._webhook.release.replica_seconds)
+        self._replicated[storage_class] = time.monotonic() + delay
         report(_IMPORTED, progress=100, size=size, virtualSize=virtual_size)
 
     def _download(self, image: Object, file: Path, progress: Callable[[int], None]) -> int:
         url, namespace = image["spec"]["url"], image["metadata"]["namespace"]
-        _head(url)
+        self._head(url)
         digest = self._downloads.fetch(namespace, url, file, "sha512", progress)
         if (size := file.stat().st_size) % 512:
             raise LabError(f"the file's size {size} is not a multiple of 512")
@@ -158,63 +206,37 @@ class Harvester(Part):
         if quantity(spec["resources"]["requests"]["storage"]) < backing.stat().st_size:
             return False
         copy_sparse(backing, path)
+        bound = {"spec": {"volumeName": f"pvc-{claim['metadata']['uid']}"}}
+        self.api.patch(PVC, *key_of(claim), bound)
         return True
 
-    def _image_objection(self, new: Any, old: Any) -> str | None:
-        if new is None:
-            storage_class = dig(old, "status", "storageClassName", default="")
-            for claim in self.api.list(PVC, old["metadata"]["namespace"]):
-                if claim["spec"].get("storageClassName") == storage_class:
-                    return f"the image is used by volume {claim['metadata']['name']}"
-            return None
-        spec, name = new["spec"], new["spec"].get("displayName", "")
-        if old:
-            changed = [
-                key for key in ("displayName", "url") if spec.get(key) != old["spec"].get(key)
-            ]
-            return f"{changed[0]} cannot be modified" if changed else None
-        if not _LABEL_VALUE.fullmatch(name):
-            return "displayName is not a valid label value"
-        noted = dig(new, "metadata", "annotations", "harvesterhci.io/storageClassName")
-        if noted != spec.get("targetStorageClassName"):
-            return "the storageClassName annotation must equal targetStorageClassName"
-        for other in self.api.list(IMAGE, new["metadata"]["namespace"]):
-            if other["spec"]["displayName"] == name and key_of(other) != key_of(new):
-                return "an image with the same display name exists"
-        return None
+    def _attach(self, namespace: str, name: str) -> bool:
+        """Longhorn attaches a volume only once every replica has a copy of its image."""
+        claim = self.api.get(PVC, namespace, name)
+        replicated = self._replicated.get(dig(claim, "spec", "storageClassName"))
+        if replicated is None:
+            return True
+        left = replicated - time.monotonic()
+        volume = {"namespace": _LONGHORN, "name": claim["spec"]["volumeName"]}
+        state = "attaching" if left > 0 else "attached"
+        self.api.apply(LONGHORN_VOLUME, {"metadata": volume, "status": {"state": state}})
+        if left > 0:
+            threading.Timer(left, self.host.part(KubeVirt).look_again, [namespace]).start()
+        return left <= 0
 
-    def _vm_objection(self, new: Any, _: Any) -> str | None:
-        namespace, spec = new["metadata"]["namespace"], new["spec"]["template"]["spec"]
-        guest = dig(spec, "domain", "memory", "guest")
-        if not (guest or dig(spec, "domain", "resources", "limits", "memory")):
-            return "either memory.guest or resources.limits.memory must be set"
-        imported = dig(new, "metadata", "labels", "migration.harvesterhci.io/imported") == "true"
-        for volume in [] if imported else spec.get("volumes", []):
-            claim = dig(volume, "persistentVolumeClaim", "claimName")
-            if claim and self.api.get(IMAGE, namespace, claim):
-                return f"PVC {claim} is a golden image"
-        for other in self.api.list(VM) if _macs(new) else []:
-            if key_of(other) != key_of(new) and (taken := _macs(new) & _macs(other)):
-                return f"duplicate MAC address {min(taken)}"
-        return None
+    def _head(self, url: str) -> requests.Response:
+        with direct_session() as session:
+            answer = session.head(url, timeout=self._downloads.silence_seconds)
+        if answer.status_code != 200:
+            raise LabError(f"HEAD {url} answered {answer.status_code}")
+        return answer
 
-
-def _head(url: str) -> requests.Response:
-    with direct_session() as session:
-        answer = session.head(url, timeout=_SILENCE_SECONDS)
-    if answer.status_code != 200:
-        raise LabError(f"HEAD {url} answered {answer.status_code}")
-    return answer
-
-
-def _measure(url: str) -> tuple[int, int]:
-    """The file's size and the guest's. Anything but qcow2 is taken for raw."""
-    size = int(_head(url).headers["Content-Length"])
-    with direct_session() as session:
-        head = session.get(url, headers={"Range": "bytes=0-127"}, timeout=_SILENCE_SECONDS).content
-    return size, int.from_bytes(head[24:32]) if head.startswith(b"QFI\xfb") else size
-
-
-def _macs(vm: Object) -> set[str]:
-    cards = dig(vm, "spec", "template", "spec", "domain", "devices", "interfaces", default=[])
-    return {card["macAddress"] for card in cards if "macAddress" in card}
+    def _measure(self, url: str) -> tuple[int, int]:
+        """The file's size and the guest's. Anything but qcow2 is taken for raw."""
+        size, seconds = (
+            int(self._head(url).headers["Content-Length"]),
+            self._downloads.silence_seconds,
+        )
+        with direct_session() as session:
+            head = session.get(url, headers={"Range": "bytes=0-127"}, timeout=seconds).content
+        return size, int.from_bytes(head[24:32]) if head.startswith(b"QFI\xfb") else size

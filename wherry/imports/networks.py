@@ -1,0 +1,92 @@
+"""The new VM's interfaces, from the source's NICs and the mappings that they use. Pure."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from wherry.contracts.sources import SourceNic, SourceVm
+from wherry.imports import drivers
+from wherry.resources.base import Object
+from wherry.resources.imports import Finding, ImportSpec, NetworkMapping
+
+
+def used_mappings(vm: SourceVm, spec: ImportSpec) -> list[NetworkMapping]:
+    """A plan shares its mappings among all its VMs, so one that this VM has no use for is fine."""
+    names = {mapping.source_network for nic in vm.nics if (mapping := _mapping_for(nic, spec))}
+    return [mapping for mapping in spec.network_mapping if mapping.source_network in names]
+
+
+def networking(
+    vm: SourceVm, spec: ImportSpec, namespace: str
+) -> tuple[list[Object], list[Object], list[Finding]]:
+    """KubeVirt's `interfaces` and `networks`, and how they differ from the source's."""
+    interfaces: list[Object] = []
+    networks: list[Object] = []
+    findings: list[Finding] = []
+    unmapped: list[SourceNic] = []
+    default = spec.default_network_interface_model
+    for nic in vm.nics:
+        if (mapping := _mapping_for(nic, spec)) is None:
+            unmapped.append(nic)
+            continue
+        name, network = f"migrated-{len(interfaces)}", mapping.destination_network
+        model = mapping.network_interface_model or drivers.nic_model(vm, nic, nic.model or default)
+        interface: Object = {"name": name, "bridge": {}, "model": model}
+        if nic.mac:
+            interface["macAddress"] = nic.mac
+        if not nic.connected:
+            interface["state"] = "down"
+            message = f"{_named(nic)} is disconnected at the source"
+            findings.append(
+                Finding.warning("NicDisconnected", message, "set its state to up to use it")
+            )
+        interfaces.append(interface)
+        qualified = network if "/" in network else f"{namespace}/{network}"
+        networks.append({"name": name, "multus": {"networkName": qualified}})
+        findings += drivers.nic_findings(vm, nic, model)
+    if unmapped or not interfaces:
+        nic = next(iter(unmapped), SourceNic(network=""))
+        model = drivers.nic_model(
+            vm, nic, (nic.model or default) if default == "virtio" else default
+        )
+        interfaces.append({"name": "pod-network", "masquerade": {}, "model": model})
+        networks.append({"name": "pod-network", "pod": {}})
+        findings += drivers.nic_findings(vm, nic, model)
+    findings += _mapping_findings(vm, spec, unmapped)
+    return interfaces, networks, list(dict.fromkeys(findings))
+
+
+def _mapping_for(nic: SourceNic, spec: ImportSpec) -> NetworkMapping | None:
+    exact = [one for one in spec.network_mapping if one.source_network == nic.network]
+    by_path = [
+        one for one in spec.network_mapping if one.source_network.endswith(f"/{nic.network}")
+    ]
+    return next(iter(exact + by_path), None)
+
+
+def _mapping_findings(
+    vm: SourceVm, spec: ImportSpec, unmapped: list[SourceNic]
+) -> Iterator[Finding]:
+    used = Counter(mapping.source_network for mapping in used_mappings(vm, spec))
+    for network in (name for name, count in used.items() if count > 1):
+        message = f"source network {network!r} is mapped more than once"
+        yield Finding.error("DuplicateMapping", message, "keep one mapping")
+    unused = [one.source_network for one in spec.network_mapping if one.source_network not in used]
+    if unmapped and unused and not spec.skip_preflight_checks:
+        # Most likely a misspelt name, which would put the VM on the pod network with a new MAC.
+        networks = ", ".join(dict.fromkeys(repr(nic.network) for nic in unmapped))
+        missing = ", ".join(map(repr, list(dict.fromkeys(unused))[:5]))
+        message = f"source network {missing} not found on {vm.name}, and no mapping has {networks}"
+        remedy = "fix networkMapping, or set skipPreflightChecks if that is meant"
+        yield Finding.error("SourceNetworkNotFound", message, remedy)
+    # A VM can have only one interface on the pod network.
+    for index, nic in enumerate(unmapped):
+        fate = "is left out" if index else "joins the pod network with a new MAC"
+        yield Finding.warning(
+            "NicDropped" if index else "NicUnmapped",
+            f"{_named(nic)} has no mapping, and {fate}",
+            "add the network to networkMapping",
+        )
+
+
+def _named(nic: SourceNic) -> str:
+    return f"the NIC {nic.mac + ' ' if nic.mac else ''}on network {nic.network!r}"

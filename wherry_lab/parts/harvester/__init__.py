@@ -1,0 +1,1 @@
+"""Harvester with Longhorn, in each of the releases that wherry supports."""
