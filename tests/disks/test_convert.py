@@ -121,6 +121,14 @@ def test_damage_gives_an_error_or_the_right_disk_never_a_wrong_one(tmp_path, fla
     assert refused > len(damaged) / 2
 
 
+def test_a_sector_too_many_before_the_tables_does_not_make_an_empty_disk(tmp_path):
+    good = by_qemu(raw_disk(tmp_path / "in.raw", MIB, [(0, 9)]), tmp_path / "in.vmdk").read_bytes()
+    with pytest.raises(BadDisk, match="do not match its tables"):
+        decode_vmdk(
+            io.BytesIO(good[:1024] + bytes(512) + good[1024:]).read, Transfer(tmp_path / "s")
+        )
+
+
 @pytest.mark.parametrize("name", ["cot-input.vmdk", "cot-blank.vmdk"])
 def test_vmdks_from_other_tools_decode(tmp_path, name):
     source = need_upstream("import/ova") / name

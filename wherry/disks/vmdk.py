@@ -59,12 +59,12 @@ class _Header:
 
     @classmethod
     def parse(cls, sector: memoryview) -> "_Header":
-        magic, _, flags, capacity, grain, text, text_size, entries, _, directory, overhead = (
+        magic, version, flags, capacity, grain, text, text_size, entries, _, directory, overhead = (
             _HEADER.unpack_from(sector)
         )
         if magic != MAGIC or flags & _STREAM_FLAGS != _STREAM_FLAGS:
             raise NotStreamOptimized("not a streamOptimized VMDK", "UnsupportedFormat")
-        if not (8 <= grain <= 4096 and 128 <= entries <= 4096 and overhead):
+        if not (version <= 3 and 8 <= grain <= 4096 and 128 <= entries <= 4096 and overhead):
             raise BadDisk("the VMDK header is corrupt")
         return cls(
             capacity * SECTOR,
@@ -133,6 +133,7 @@ class _Ledger:
     def __init__(self, header: _Header) -> None:
         self._header = header
         self._balance = 0
+        self._empty: set[int] = set()
         self._places, self._sums, self._weighted = array("Q"), array("Q"), array("Q")
 
     def grain(self, place: int, offset: int) -> None:
@@ -140,7 +141,9 @@ class _Ledger:
 
     def table(self, place: int, table: memoryview) -> None:
         entries = _words(table, self._header.table_entries)
-        if any(entries):
+        if not any(entries):
+            self._empty.add(place // SECTOR & 0xFFFFFFFF)
+        else:
             # An entry of 1 is a grain of zeros, which is not in the file.
             listed = [(index, entry) for index, entry in enumerate(entries) if entry > 1]
             self._places.append(place // SECTOR & 0xFFFFFFFF)
@@ -154,6 +157,8 @@ class _Ledger:
             if (number := seen.get(place)) is not None:
                 first = index * self._header.table_entries
                 self._balance -= self._weighted[number] + self._sums[number] * first
+            elif place and place not in self._empty:
+                raise BadDisk("the VMDK is corrupt: its directory names a table that is not there")
         if self._balance:
             raise BadDisk("the VMDK is truncated or corrupt: its grains do not match its tables")
 
@@ -232,7 +237,7 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
     directory = None
     if header.directory is not None and header.directory < header.first_marker:
         directory = _leading_tables(stream, header, header.directory, ledger)
-    self_describing = directory is not None
+    self_describing, needs_footer = directory is not None, header.directory is None
     stream.seek(header.first_marker)
     # qemu-img may stop after its last grain; its tables then say whether that was the last.
     while not self_describing or stream.peek(1):
@@ -249,9 +254,10 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
             yield offset, record[_GRAIN_DATA : _GRAIN_DATA + size]
             continue
         marker = stream.take(SECTOR)
-        if kind == _END and (directory is not None or value):
+        if kind == _END and directory is not None and not self_describing:
             break
-        if kind == _END:
+        if kind == _END and not value:
+            # Zeros end nothing yet: grains may follow that damaged tables do not list.
             stream.skip_empty_sectors()
             transfer.pause(0)
             if not stream.peek(1):
@@ -268,8 +274,11 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
             raise BadDisk(f"the VMDK has a corrupt marker at byte {place}")
         elif _Header.parse(stream.take((value or 1) * SECTOR)).capacity != header.capacity:
             raise BadDisk("the VMDK's header and footer disagree on its capacity")
-    if directory is None:
-        raise BadDisk("the VMDK is truncated or corrupt: it ends before its grain directory")
+        else:
+            needs_footer = False
+    if directory is None or needs_footer:
+        part = "grain directory" if directory is None else "footer"
+        raise BadDisk(f"the VMDK is truncated or corrupt: it ends before its {part}")
     ledger.settle(directory)
 
 

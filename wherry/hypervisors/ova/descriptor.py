@@ -91,7 +91,7 @@ class Descriptor:
 
 
 def _name(system: Element) -> str:
-    return system.findtext("Name") or system.get("id") or "vm"
+    return (system.findtext("Name") or system.get("id") or "vm")[:200]
 
 
 def too_large(what: str) -> BadOva:
