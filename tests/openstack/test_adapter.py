@@ -104,14 +104,13 @@ async def test_preflight_finds_all_that_would_spoil_an_import(bare_site):
     vm = site.vm(disks=[{}, {}], flavor={"ephemeral": 1})
     site.act(vm, "pause", "PAUSED")
     site.act(vm, "lock", "PAUSED")
-    site.lab.openstack.set_quota(site.namespace, snapshots=0)
-    mapping = [{"sourceNetwork": "priv", "destinationNetwork": "vlan"}]
+    site.lab.openstack.set_quota(site.namespace, snapshots=0, gigabytes___DEFAULT__=2)
     always = ["BadServerState", "DiskNotMoved", "ServerLocked"]
     async with site.adapter() as source:
-        found = await source.describe(spec_of(site, vm, networkMapping=mapping, forcePowerOff=True))
-        more = ["ForceIgnored", "QuotaExceeded", "SourceNetworkNotFound"]
+        found = await source.describe(spec_of(site, vm, forcePowerOff=True))
+        more = ["ForceIgnored", "QuotaExceeded", "QuotaExceeded"]
         assert reasons(found) == sorted(always + more)
-        spec = spec_of(site, vm, networkMapping=mapping, skipPreflightChecks=True)
+        spec = spec_of(site, vm, skipPreflightChecks=True)
         assert reasons(await source.describe(spec)) == always
         (listed,) = await source.list_vms()
         assert (reasons(listed), listed.capacity) == (always, 2 * GIB)
@@ -154,6 +153,14 @@ async def test_an_upload_that_hangs_or_fails_is_reported(bare_site):
     with pytest.raises(BadTransfer, match="failed in OpenStack"):
         await exports.run()
     assert await exports.notes.read_notes() == {}
+
+
+async def test_a_quota_that_no_other_export_holds_is_not_waited_for(bare_site):
+    exports = Exports(bare_site, boot="volume")
+    bare_site.lab.openstack.set_quota(bare_site.namespace, snapshots=0)
+    with pytest.raises(Permanent, match="413"):
+        await exports.run()
+    await exports.tidy()
 
 
 async def test_a_volume_can_travel_as_raw(bare_site):

@@ -21,6 +21,7 @@ from wherry.kube.secrets import Credentials
 from wherry.resources.sources import OpenstackSourceSpec
 
 REFUSED = "OpenstackRefused"
+OVER_QUOTA = "QuotaExceeded"
 
 
 class _Dialed(HTTPConnection):
@@ -151,7 +152,7 @@ def _refusal(host: str, status: int, details: object) -> Permanent | Transient:
             return Permanent("NoPermission", f"{said}; give the user the member role")
         case 413:
             # Other imports may be about to give their share back.
-            return Transient("QuotaExceeded", said)
+            return Transient(OVER_QUOTA, said)
     return Transient(REFUSED if status == 400 else "OpenstackFault", said)
 
 

@@ -8,7 +8,7 @@ from wherry.disks.errors import BadDisk, BadTransfer
 from wherry.disks.formats import decode_disk
 from wherry.disks.transfer import Digesting, Transfer
 from wherry.download import Response, ResumingFile
-from wherry.errors import Transient
+from wherry.errors import Permanent, Transient
 from wherry.hypervisors.openstack.cloud import Cloud
 from wherry.units import MIB
 
@@ -62,7 +62,8 @@ class _ImageFile(ResumingFile):
         if status == 401:
             self._session.invalidate()
         elif status == 403:
-            message += "; its download_image policy must allow the Secret's user"
+            remedy = "its download_image policy must allow the Secret's user"
+            raise Permanent("NoPermission", f"{message}; {remedy}")
         elif offset and status in (206, 400, 416):
             # A store without random access: ask for it all, and skip what we have.
             self._ranges_work = False

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wherry.hypervisors.openstack.cloud import Cloud
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.base import Object
+from wherry.resources.imports import Finding
 
 _DEVICE_SPECS = ("pci_passthrough:alias", "resources:VGPU", "accel:device_profile")
+_X86 = ("x86_64", "amd64", "x64", "x86", "i386", "i686")
 
 
 def state_findings(server: Any) -> Iterator[Finding]:
@@ -43,27 +44,18 @@ def volume_findings(server: Any, volumes: list[Any]) -> Iterator[Finding]:
             yield Finding.error("BadVolumeState", f"{what} is {volume.status}", remedy)
 
 
-def network_findings(cloud: Cloud, spec: ImportSpec) -> Iterator[Finding]:
-    for name in dict.fromkeys(mapping.source_network for mapping in spec.network_mapping):
-        if not any(network.name == name for network in cloud.neutron.networks(name=name)):
-            message = f"source network '{name}' not found"
-            yield Finding.error("SourceNetworkNotFound", message, "fix networkMapping")
+def architecture_findings(name: str, traits: Object) -> Iterator[Finding]:
+    architecture = traits.get("hw_architecture") or traits.get("architecture") or "x86_64"
+    if architecture not in _X86:
+        message = f"{name} is built for {architecture}, and the new VM would be x86"
+        yield Finding.error("ForeignArchitecture", message, "fix hw_architecture if that is wrong")
 
 
-def quota_findings(cloud: Cloud, volumes: list[Any]) -> Iterator[Finding]:
-    """Each volume is exported through a snapshot and a second volume."""
-    if not volumes:
-        return
-    quota, count = cloud.cinder.get_limits().absolute, len(volumes)
-    size = 2 * sum(volume.size for volume in volumes)
-    for what, needed, limit, used in (
-        ("snapshots", count, quota.max_total_snapshots, quota.total_snapshots_used),
-        ("volumes", count, quota.max_total_volumes, quota.total_volumes_used),
-        ("gigabytes", size, quota.max_total_volume_gigabytes, quota.total_gigabytes_used),
-    ):
-        if 0 <= limit < used + needed:
-            left = max(0, limit - used)
-            message = (
-                f"the export needs {needed} of the project's quota of {what}, and {left} remain"
-            )
-            yield Finding.error("QuotaExceeded", message, "raise the quota, or free some of it")
+def port_findings(port: Any) -> Iterator[Finding]:
+    if (kind := port.binding_vnic_type or "normal") != "normal":
+        message = f"the port {port.mac_address} is of type {kind}, and becomes an emulated NIC"
+        yield Finding.warning("DeviceChanged", message, "expect less throughput, and a new name")
+    if subports := (port.trunk_details or {}).get("sub_ports"):
+        vlans = ", ".join(str(one["segmentation_id"]) for one in subports)
+        message = f"the port {port.mac_address} is a trunk, whose VLANs {vlans} are left out"
+        yield Finding.warning("DeviceDropped", message, "map it to a network that carries them")

@@ -8,37 +8,22 @@ from openstack.exceptions import NotFoundException, raise_from_response
 
 from wherry.contracts.sources import ListedVm, SourceDisk, SourceNic, SourceVm
 from wherry.errors import Permanent
+from wherry.hypervisors import devices
+from wherry.hypervisors.openstack import quotas
 from wherry.hypervisors.openstack.cloud import Cloud
 from wherry.hypervisors.openstack.findings import (
+    architecture_findings,
     flavor_findings,
-    network_findings,
-    quota_findings,
+    port_findings,
     state_findings,
     volume_findings,
 )
 from wherry.resources.base import Object
-from wherry.resources.imports import Bus, Finding, ImportSpec, NicModel
+from wherry.resources.imports import Finding, ImportSpec
 from wherry.units import GIB
 
 ROOT_DISK = "root"
 """The id of the disk that Nova keeps for an image-booted server. A volume's is its UUID."""
-
-_BUSES: dict[str, Bus] = {
-    "virtio": "virtio",
-    "scsi": "scsi",
-    "sata": "sata",
-    "ide": "sata",
-    "usb": "usb",
-}
-_MODELS: dict[str, NicModel] = {
-    "virtio": "virtio",
-    "vmxnet3": "virtio",
-    "e1000": "e1000",
-    "e1000e": "e1000e",
-    "ne2k_pci": "ne2k_pci",
-    "pcnet": "pcnet",
-    "rtl8139": "rtl8139",
-}
 
 
 def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
@@ -47,8 +32,6 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
     properties = _boot_properties(cloud, server, volumes)
     findings = [*state_findings(server), *flavor_findings(server.name, flavor)]
     findings += volume_findings(server, volumes)
-    if not spec.skip_preflight_checks:
-        findings += [*network_findings(cloud, spec), *quota_findings(cloud, volumes)]
     if spec.force_power_off:
         message = "forcePowerOff has no effect: Nova asks the guest first, and then cuts power"
         findings.append(Finding.warning("ForceIgnored", message, "remove it"))
@@ -58,12 +41,19 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
         properties = {}
     # A flavor's hw:tpm_model and an image's hw_tpm_model mean the same.
     traits = properties | {k.replace(":", "_"): v for k, v in (flavor.extra_specs or {}).items()}
-    bus = _BUSES.get(traits.get("hw_disk_bus", ""))
+    # A cloud that offers SCSI at all does so for virtio-scsi.
+    bus = traits.get("hw_disk_bus", "")
+    bus = traits.get("hw_scsi_model", "virtio-scsi") if bus == "scsi" else bus
     disks = [_disk(ROOT_DISK, _root_size(cloud, server, flavor), bus)] if _image_id(server) else []
     disks += [
         _disk(volume.id, volume.size * GIB, "virtio" if device.startswith("/dev/vd") else bus)
         for device, volume in attached
     ]
+    ports = list(cloud.neutron.ports(device_id=server.id))
+    findings += architecture_findings(server.name, traits)
+    findings += [finding for port in ports for finding in port_findings(port)]
+    if not spec.skip_preflight_checks:
+        findings += [*quotas.cinder_findings(cloud, volumes), *quotas.glance_findings(cloud, disks)]
     return SourceVm(
         id=server.id,
         name=server.name,
@@ -79,7 +69,7 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
         secure_boot=traits.get("os_secure_boot") in ("required", "optional"),
         tpm=bool(traits.keys() & {"hw_tpm_model", "hw_tpm_version"}),
         disks=disks,
-        nics=list(_nics(cloud, server, _MODELS.get(traits.get("hw_vif_model", "")))),
+        nics=list(_nics(cloud, server, ports, traits.get("hw_vif_model", ""))),
         findings=findings,
     )
 
@@ -119,9 +109,10 @@ def has_disks(cloud: Cloud, server: Any, disks: list[SourceDisk]) -> bool:
     return now == {(disk.id, disk.capacity) for disk in disks}
 
 
-def _disk(key: str, size: int, bus: Bus | None) -> SourceDisk:
+def _disk(key: str, size: int, bus: str) -> SourceDisk:
     # OpenStack does not tell how much of a disk holds data.
-    return SourceDisk(id=key, name=key, capacity=size, used=size, bus=bus)
+    disk = SourceDisk(id=key, name=key, capacity=size, used=size)
+    return disk.model_copy(update=devices.controller(bus)) if bus else disk
 
 
 def _count(traits: Object, name: str) -> int:
@@ -193,7 +184,7 @@ def _root_size(cloud: Cloud, server: Any, flavor: Any) -> int:
     return int(size)
 
 
-def _nics(cloud: Cloud, server: Any, model: NicModel | None) -> Iterator[SourceNic]:
+def _nics(cloud: Cloud, server: Any, ports: list[Any], model: str) -> Iterator[SourceNic]:
     # Nova has the order and the networks' names, but leaves out a port that has no address.
     named = {
         address.get("OS-EXT-IPS-MAC:mac_addr"): network
@@ -201,7 +192,11 @@ def _nics(cloud: Cloud, server: Any, model: NicModel | None) -> Iterator[SourceN
         for address in addresses
     }
     place = {mac: index for index, mac in enumerate(named)}
-    ports = cloud.neutron.ports(device_id=server.id)
     for port in sorted(ports, key=lambda one: (place.get(one.mac_address, len(place)), one.id)):
         network = named.get(port.mac_address) or cloud.neutron.get_network(port.network_id).name
-        yield SourceNic(network=network or port.network_id, mac=port.mac_address, model=model)
+        nic = SourceNic(
+            network=network or port.network_id,
+            mac=port.mac_address,
+            connected=port.is_admin_state_up is not False,
+        )
+        yield nic.model_copy(update=devices.adapter(model)) if model else nic

@@ -13,7 +13,7 @@ from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
 from wherry.errors import Permanent, Transient
 from wherry.hypervisors.openstack import hardware, servers
-from wherry.hypervisors.openstack.cloud import REFUSED, Cloud, translated
+from wherry.hypervisors.openstack.cloud import OVER_QUOTA, REFUSED, Cloud, translated
 from wherry.hypervisors.openstack.download import download_image
 from wherry.hypervisors.openstack.staging import FAILED, Pending, Staging
 from wherry.hypervisors.source import Notes, Power, SourceContext
@@ -110,6 +110,8 @@ class OpenstackSource:
         try:
             image = await self._stage(vm, index, export)
         except Transient as error:
+            if error.reason == OVER_QUOTA and not await self._quota_may_return(vm, export):
+                raise Permanent(error.reason, error.message) from None
             if error.reason not in (FAILED, REFUSED):
                 raise
             await self._remove(vm, key, export, notes)
@@ -138,6 +140,10 @@ class OpenstackSource:
 
     async def _staging(self, vm: SourceVm, export: _Export) -> Staging:
         return await self._call(lambda cloud: Staging(cloud, export.name, vm.id))
+
+    async def _quota_may_return(self, vm: SourceVm, export: _Export) -> bool:
+        staging = await self._staging(vm, export)
+        return export.of_volume and await self._call(lambda _: staging.others_are_exporting())
 
     async def _stage(self, vm: SourceVm, index: int, export: _Export) -> Any:
         staging, disk = await self._staging(vm, export), vm.disks[index]

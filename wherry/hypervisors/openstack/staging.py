@@ -6,6 +6,7 @@ bears that name and takes one step, so another worker can carry on, or clear up.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from wherry.disks.errors import BadTransfer
@@ -65,6 +66,12 @@ class Staging:
         )
         self._image_asked_for = True
         return Pending(f"Cinder to make image {self._name}")
+
+    def others_are_exporting(self) -> bool:
+        """Whether another server's export holds quota, which it will give back."""
+        cinder, own = self._cloud.cinder, self._tags[_TAG]
+        temporary = chain(cinder.volumes(), cinder.snapshots())
+        return any((one.metadata or {}).get(_TAG, own) != own for one in temporary)
 
     def remove_images(self) -> None:
         """This also ends an upload into one."""
