@@ -5,13 +5,26 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+from zipfile import ZipFile
 
 from wherry.errors import Permanent
+from wherry.units import MIB, human_size
+
+# A vInfo sheet of 30,000 VMs has about this much XML.
+LARGEST_FILE = 128 * MIB
+MOST_ROWS = 100_000
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50
+_HEADER_WITHIN, _LINES_SEARCHED = 50, 1000
+_ZIP = b"PK\3\4"
+_ROWS_IN_EXCEL, _MOST_COLUMNS = 1 << 20, 1000
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_TEXT = re.compile(
     r"""\s*([=+\-@\uff1d\uff0b\uff0d\uff20'].*|[\d.,][\d\s.,:/e%+-]*|true|false
@@ -26,14 +39,24 @@ class Row:
     cells: list[str]
 
 
+@dataclass(frozen=True)
+class _Reading:
+    """One way to find rows in a file: a sheet of a workbook, or a text split at one delimiter."""
+
+    rows: Callable[[bool], Iterator[Row]]
+    """Takes whether broken quoting is an error, as against the end."""
+    delimiter: str | None = None
+
+
 def key(heading: str) -> str:
     """`VM Name`, `vm_name` and `VMNAME` are one heading."""
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
-def decode(data: bytes, encoding: str | None = None) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise Permanent("BadTable", "this is a workbook; save the sheet as CSV")
+def _decode(data: bytes, encoding: str | None) -> str:
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        message = "this is an .xls workbook, or one with a password; save it as .xlsx or CSV"
+        raise Permanent("BadTable", message)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = encoding or "utf-16"
     try:
@@ -52,42 +75,97 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     return text.lstrip("\ufeff").rstrip("\x1a")
 
 
-def read_table(text: str, needed: Collection[str], known: Collection[str]) -> list[Row]:
+def read_table(
+    data: bytes, needed: Collection[str], known: Collection[str], encoding: str | None = None
+) -> list[Row]:
     """The header and the rows below it that are not empty, or nothing if there is no header.
 
-    The header has one of the keys `needed`. Among such rows, and among delimiters, the one with
-    the most `known` keys wins, so that a title above the table is passed over.
+    The header has one of the keys `needed`. Among such rows, and among a workbook's sheets or a
+    text's delimiters, the one with the most `known` keys wins, so that a title is passed over.
     """
-    best: tuple[tuple[int, int], str, int] | None = None
-    for delimiter in _DELIMITERS:
-        for row in _rows(text, delimiter, strict=False)[:_HEADER_WITHIN]:
+    if len(data) > LARGEST_FILE:
+        raise _over_limit(f"the file has more than {human_size(LARGEST_FILE)}")
+    readings = _sheets(data) if data.startswith(_ZIP) else _delimited(_decode(data, encoding))
+    best: tuple[tuple[int, int], _Reading, int] | None = None
+    for reading in readings:
+        for row in _filled(islice(reading.rows(False), _LINES_SEARCHED), _HEADER_WITHIN):
             keys = {key(cell) for cell in row.cells if cell}
             score = len(keys.intersection(known)), len(keys)
             if keys.intersection(needed) and (best is None or score > best[0]):
-                best = score, delimiter, row.line
+                best = score, reading, row.line
     if best is None:
         return []
-    header, *rows = (row for row in _rows(text, best[1], strict=True) if row.line >= best[2])
-    for row in rows:
-        if len(row.cells) > len(header.cells) and any(row.cells[len(header.cells) :]):
+    _, reading, first = best
+    header, *rows = _filled((row for row in reading.rows(True) if row.line >= first), MOST_ROWS + 2)
+    if len(rows) > MOST_ROWS:
+        raise _over_limit(f"the table has more than {MOST_ROWS:,} rows")
+    for row in rows if reading.delimiter else ():
+        if any(row.cells[len(header.cells) :]):
             message = f"line {row.line} has more cells than the header"
-            raise Permanent("BadTable", f"{message}; put quotes around a value with {best[1]!r}")
+            remedy = f"put quotes around a value with {reading.delimiter!r}"
+            raise Permanent("BadTable", f"{message}; {remedy}")
     return [header, *(row for row in rows if row.cells != header.cells)]
 
 
-def _rows(text: str, delimiter: str, *, strict: bool) -> list[Row]:
+def _filled(rows: Iterable[Row], most: int) -> Iterator[Row]:
+    # A sheet may end in a million empty rows, so those are dropped before any work is spent.
+    cleaned = (Row(row.line, list(map(_plain, row.cells))) for row in rows if any(row.cells))
+    return islice((row for row in cleaned if any(row.cells)), most)
+
+
+def _over_limit(what: str) -> Permanent:
+    return Permanent("BadTable", f"{what}, which is the limit; save a part of it as CSV")
+
+
+def _delimited(text: str) -> list[_Reading]:
+    def rows(delimiter: str, strict: bool) -> Iterator[Row]:
+        stream.seek(0)
+        reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        line = 1
+        try:
+            for cells in reader:
+                yield Row(line, cells)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            if strict:
+                raise Permanent("BadTable", f"line {line}: {error}; check its quotes") from None
+
     stream = io.StringIO(text, newline=None)
-    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    rows, line = [], 1
+    return [_Reading(partial(rows, delimiter), delimiter) for delimiter in _DELIMITERS]
+
+
+def _sheets(data: bytes) -> list[_Reading]:
+    """RVTools' vInfo if there is one, since its other sheets have a column VM too."""
+    import openpyxl
+
+    def rows(sheet: Any, _: bool) -> Iterator[Row]:
+        # The stated dimensions are often wrong, and would cut rows short or pad them.
+        sheet.reset_dimensions()
+        with _unreadable():
+            for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                if line > _ROWS_IN_EXCEL:
+                    raise _over_limit(f"the sheet has more than {_ROWS_IN_EXCEL:,} lines")
+                yield Row(line, ["" if one is None else str(one) for one in values[:_MOST_COLUMNS]])
+
+    with _unreadable():
+        if any(part.file_size > LARGEST_FILE for part in ZipFile(io.BytesIO(data)).infolist()):
+            raise _over_limit(f"a part of the workbook unpacks to over {human_size(LARGEST_FILE)}")
+        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+    vinfo = [sheet for sheet in sheets if key(sheet.title) in ("vinfo", "tabvinfo")]
+    return [_Reading(partial(rows, sheet)) for sheet in vinfo or sheets]
+
+
+@contextmanager
+def _unreadable() -> Iterator[None]:
     try:
-        for cells in reader:
-            if any(cleaned := [_plain(cell) for cell in cells]):
-                rows.append(Row(line, cleaned))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise Permanent("BadTable", f"line {line}: {error}; check its quotes") from None
-    return rows
+        # It warns of styles and extensions that it drops, and we have no use for either.
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Permanent:
+        raise
+    except Exception as error:  # openpyxl lets through whatever zipfile and its parsers raise.
+        message = f"this is no readable .xlsx workbook ({str(error)[:100]}); save it as CSV"
+        raise Permanent("BadTable", message) from None
 
 
 def _plain(cell: str) -> str:

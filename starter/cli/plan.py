@@ -23,7 +23,7 @@ class _ReportFormat(StrEnum):
 
 @plan.command()
 def from_csv(
-    file: Annotated[Path, typer.Argument(help="A list of VMs, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(help="A CSV or .xlsx file, or - for standard input.")],
     source: Annotated[str, typer.Option(help="A VmwareSource's name, or KIND/NAME.")],
     name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
     network: o.Networks = None,
@@ -42,6 +42,7 @@ def from_csv(
     name_column: Annotated[str | None, typer.Option(help="The heading of the names.")] = None,
     wave_column: Annotated[str | None, typer.Option(help="The heading of the waves.")] = None,
     datacenter: Annotated[str | None, typer.Option(help="Take only its VMs.")] = None,
+    vcenter: Annotated[str | None, typer.Option(help="Take only this VI SDK Server's.")] = None,
     encoding: Annotated[str | None, typer.Option(help="If not UTF-8 or UTF-16.")] = None,
     namespace: o.Namespace = None,
     output: o.Output = o.Format.YAML,
@@ -54,13 +55,13 @@ def from_csv(
     from wherry.resources.base import parse
     from wherry.resources.plans import PLAN, PlanSpec
     from wherry.resources.sources import source_kind_named
-    from wherry.tables import decode
+    from wherry.tables import LARGEST_FILE
 
     piped = str(file) == "-"
-    choices = Choices(name_column, wave_column, datacenter, wave or ())
+    choices = Choices(name_column, wave_column, datacenter, wave or (), vcenter, encoding)
     try:
-        data = sys.stdin.buffer.read() if piped else file.read_bytes()
-        sheet = read_sheet(decode(data, encoding), choices)
+        with sys.stdin.buffer if piped else file.open("rb") as stream:
+            sheet = read_sheet(stream.read(LARGEST_FILE + 1), choices)
     except Permanent as error:
         raise Permanent(error.reason, f"{file}: {error.message}") from None
     waves = {one["name"]: one for one in sheet.waves}

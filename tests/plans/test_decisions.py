@@ -51,7 +51,8 @@ def test_the_manuals_plan_selects_by_name_folder_and_pattern():
         *("web-1", "web-test", "mail"),
     )
     template = ListedVm(name="web-golden", findings=[Finding.error("Template", "")])
-    roster = select(spec, [*listed, template], Roster())
+    agent = ListedVm(name="vCLS (1)", folder="prod/apps")
+    roster = select(spec, [*listed, template, agent], Roster())
     assert [(entry.wave, entry.path) for entry in roster.entries] == [
         ("databases", "prod/apps/db-01"),
         ("databases", "Billing DB"),

@@ -2,19 +2,22 @@
 
 import csv
 import io
+import zipfile
 from pathlib import Path
 
+import openpyxl
 import pytest
 import yaml
 
-from tests.support.files import EXAMPLES
+from tests.support.files import EXAMPLES, SAMPLES
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.errors import Permanent
 from wherry.plans.spreadsheet import Choices, read_sheet
-from wherry.tables import decode, write_table
+from wherry.tables import MOST_ROWS, write_table
 
 ESTATE = EXAMPLES / "estate.csv"
 TEXT = ESTATE.read_text()
+TWO_VCENTERS = (SAMPLES / "rvtools-two-vcenters.csv").read_text()
 WAVES = [
     {
         "name": "wave-1",
@@ -25,14 +28,27 @@ WAVES = [
 ]
 
 
-def waves(data, encoding=None, **choices):
+def waves(data, **choices):
     data = data.encode() if isinstance(data, str) else data
-    return read_sheet(decode(data, encoding), Choices(**choices)).waves
+    return read_sheet(data, Choices(**choices)).waves
+
+
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for title, text in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in csv.reader(io.StringIO(text)):
+            sheet.append([int(cell) if cell.isdigit() else cell or None for cell in row])
+    book.save(saved)
+    return saved.getvalue()
 
 
 @pytest.mark.parametrize(
     "data",
     [
+        pytest.param(workbook(Notes="Name\nMove of January", Estate="\n\n" + TEXT), id="xlsx"),
+        pytest.param(workbook(vDisk="VM,Wave,Folder,Template\nx,1", vInfo=TEXT), id="rvtools"),
+        pytest.param(TEXT + ("," * 89 + "\n") * 2 * MOST_ROWS, id="empty rows"),
         TEXT.replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.replace(",", "\t").encode("utf-16"),
         "sep=;\n" + TEXT.replace(",", ";").replace("\n", "\r"),
@@ -74,13 +90,41 @@ def test_rvtools_folders_lose_their_datacenter_and_templates_are_left_out():
         ("VM\n1.23E+11\n", "format it as text", None),
         ("VM,Template\na,maybe\n", "write true or false", None),
         ("VM\n", "lists no VM", None),
-        (b"PK\x03\x04", "save the sheet as CSV", None),
+        (b"PK\x03\x04", "no readable .xlsx workbook", None),
+        (b"\xd0\xcf\x11\xe0", "save it as .xlsx or CSV", None),
+        (
+            TWO_VCENTERS,
+            "vc1.example.com, vc2.example.com.*--vcenter",
+            {"vcenter": "VC2.example.com"},
+        ),
     ],
 )
 def test_what_is_unclear_gets_a_message_and_an_option_settles_it(data, words, answer):
     with pytest.raises(Permanent, match=words):
         waves(data)
     assert answer is None or waves(data, **answer)
+
+
+def test_rvtools_own_workbook_is_read():
+    (wave,) = waves((SAMPLES / "rvtools-xlsx.xlsx").read_bytes())
+    assert [vm["name"] for vm in wave["vms"]] == ["web-01", "db-01"]
+
+
+def test_vspheres_cluster_agents_are_left_out_with_a_note():
+    data = (SAMPLES / "rvtools-vcls.csv").read_bytes().rstrip() + b"\nvCLS (2)\nvCLS-monitor\n"
+    sheet = read_sheet(data, Choices())
+    assert [vm["name"] for vm in sheet.waves[0]["vms"]] == ["web-01", "vCLS-monitor"]
+    assert sheet.notes == ["left out 2 vCLS VMs, which are vSphere's own cluster agents"]
+
+
+def test_the_limits_on_rows_and_on_a_workbooks_size_are_named():
+    with pytest.raises(Permanent, match="more than 100,000 rows"):
+        waves("VM\n" + "".join(f"vm-{number}\n" for number in range(MOST_ROWS + 1)))
+    book = io.BytesIO(workbook(vInfo=TEXT))
+    with zipfile.ZipFile(book, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("xl/sharedStrings2.xml", bytes(129 << 20))
+    with pytest.raises(Permanent, match=r"unpacks to over 128\.0 MiB"):
+        waves(book.getvalue())
 
 
 def test_text_in_a_report_stays_text_and_reads_back():

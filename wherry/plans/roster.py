@@ -1,6 +1,7 @@
 """The VMs that a plan has selected. Pure."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -51,6 +52,11 @@ class Roster(Model):
     def import_spec(self, entry: Entry) -> Object:
         own = {"virtualMachineName": entry.name, "folder": entry.folder or None}
         return merge(merge({}, self.shared), entry.options | own)
+
+
+def is_cluster_agent(name: str) -> bool:
+    """vSphere's own vCLS VMs: `vCLS (1)` in 7.0 U1, and `vCLS-UUID` later."""
+    return bool(re.fullmatch(r"vCLS( \(\d+\)|-[0-9a-f]{8}(-[0-9a-f]{4,12}){4})?", name))
 
 
 def selection_of(spec: PlanSpec) -> str:
@@ -124,6 +130,7 @@ def _chosen(spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool) -> I
             for one in vms:
                 unwanted = any(_matching([one], pattern) for pattern in spec.exclude)
                 template = any(finding.reason == "Template" for finding in one.findings)
+                unwanted |= is_cluster_agent(one.name)
                 if not (unwanted or template or (one.folder, one.name) in taken):
                     taken[one.folder, one.name] = wave.name
                     yield Entry(name=one.name, folder=one.folder, wave=wave.name)

@@ -8,6 +8,7 @@ from itertools import groupby
 
 from wherry.errors import Permanent
 from wherry.names import DNS_LABEL, dns_label
+from wherry.plans.roster import is_cluster_agent
 from wherry.resources.base import Object
 from wherry.tables import Row, key, read_table
 
@@ -21,6 +22,7 @@ _HEADINGS = {
     "template": ("template", "vinfotemplate"),
     "placeholder": ("srmplaceholder", "vinfosrmplaceholder"),
     "datacenter": ("datacenter", "vinfodatacenter"),
+    "vcenter": ("visdkserver", "vinfovisdkserver"),
     "power": ("powerstate", "vinfopowerstate"),
 }
 _TRUE = {"true", "yes", "y", "x", "1", "wahr", "vrai", "verdadero", "vero", "waar"}
@@ -39,6 +41,8 @@ class Choices:
     wave_column: str | None = None
     datacenter: str | None = None
     waves: Sequence[str] = ()
+    vcenter: str | None = None
+    encoding: str | None = None
 
 
 @dataclass
@@ -65,9 +69,9 @@ class _Line:
         return word in _TRUE
 
 
-def read_sheet(text: str, choices: Choices) -> Sheet:
+def read_sheet(data: bytes, choices: Choices) -> Sheet:
     sheet = Sheet()
-    lines = _importable(_lines(text, choices), choices, sheet)
+    lines = _importable(_lines(data, choices), choices, sheet)
     waves: defaultdict[str, list[Object]] = defaultdict(list)
     wanted = [wave_name(name) for name in choices.waves]
     seen: dict[tuple[str, str | None], _Line] = {}
@@ -102,11 +106,11 @@ def wave_name(text: str) -> str:
     return text and dns_label(re.sub(r"[\s_]+", "-", text.casefold()))
 
 
-def _lines(text: str, choices: Choices) -> list[_Line]:
+def _lines(data: bytes, choices: Choices) -> list[_Line]:
     chosen = {"name": choices.name_column, "wave": choices.wave_column}
     headings = _HEADINGS | {column: (key(name),) for column, name in chosen.items() if name}
     known = {one for keys in headings.values() for one in keys}
-    if not (table := read_table(text, headings["name"], known)):
+    if not (table := read_table(data, headings["name"], known, choices.encoding)):
         wanted = choices.name_column or "VM, VM Name or Name"
         raise _mistake(f"no column is headed {wanted}; add a header, or use --name-column")
     header, *rows = table
@@ -141,18 +145,22 @@ def _importable(lines: list[_Line], choices: Choices, sheet: Sheet) -> list[_Lin
     vms = [line for line in named if not (line.is_set("template") or line.is_set("placeholder"))]
     if len(vms) < len(named):
         sheet.notes.append(f"left out {len(named) - len(vms)} templates or SRM placeholders")
-    centres = sorted({line["datacenter"].casefold() for line in vms} - {""})
-    if choices.datacenter:
-        vms = [
-            line for line in vms if line["datacenter"].casefold() == choices.datacenter.casefold()
-        ]
-    elif len(centres) > 1:
-        message = f"a source has one datacenter, and the sheet has {', '.join(centres)}"
-        raise _mistake(f"{message}; pick one with --datacenter")
+    if agents := sum(is_cluster_agent(line["name"]) for line in vms):
+        sheet.notes.append(f"left out {agents} vCLS VMs, which are vSphere's own cluster agents")
+        vms = [line for line in vms if not is_cluster_agent(line["name"])]
     if not vms:
-        where = f" in datacenter {choices.datacenter}" if choices.datacenter else ""
-        raise _mistake(f"the sheet lists no VM{where}")
-    return vms
+        raise _mistake("the sheet lists no VM")
+    return _in_one(_in_one(vms, "vcenter", choices.vcenter), "datacenter", choices.datacenter)
+
+
+def _in_one(vms: list[_Line], column: str, chosen: str | None) -> list[_Line]:
+    places = sorted({line[column].casefold() for line in vms} - {""})
+    if not chosen and len(places) > 1:
+        message = f"a source has one {column}, and the sheet has {', '.join(places)}"
+        raise _mistake(f"{message}; pick one with --{column}")
+    if chosen and chosen.casefold() not in places:
+        raise _mistake(f"the sheet lists no VM in {column} {chosen}")
+    return [line for line in vms if not chosen or line[column].casefold() == chosen.casefold()]
 
 
 def _vm(line: _Line) -> Object:
