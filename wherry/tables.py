@@ -17,13 +17,13 @@ from zipfile import ZipFile
 from wherry.errors import Permanent
 from wherry.units import MIB, human_size
 
-# A vInfo sheet of 30,000 VMs has about this much XML.
-LARGEST_FILE = 128 * MIB
+LARGEST_FILE = 512 * MIB
 MOST_ROWS = 100_000
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN, _LINES_SEARCHED = 50, 1000
 _ZIP = b"PK\3\4"
+_EMPTY_ROW = re.compile(rb"<row [^<>]*(?:/>|>(?:<c [^<>]*/>)*+</row>)")
 _ROWS_IN_EXCEL, _MOST_COLUMNS = 1 << 20, 1000
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_TEXT = re.compile(
@@ -148,11 +148,20 @@ def _sheets(data: bytes) -> list[_Reading]:
                 yield Row(line, ["" if one is None else str(one) for one in values[:_MOST_COLUMNS]])
 
     with _unreadable():
-        if any(part.file_size > LARGEST_FILE for part in ZipFile(io.BytesIO(data)).infolist()):
-            raise _over_limit(f"a part of the workbook unpacks to over {human_size(LARGEST_FILE)}")
-        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+        sheets = openpyxl.load_workbook(_slimmed(data), read_only=True, data_only=True).worksheets
     vinfo = [sheet for sheet in sheets if key(sheet.title) in ("vinfo", "tabvinfo")]
     return [_Reading(partial(rows, sheet)) for sheet in vinfo or sheets]
+
+
+def _slimmed(data: bytes) -> io.BytesIO:
+    """Without rows that hold only formatting. For a million, openpyxl needs 11 s and 600 MB."""
+    slim = io.BytesIO()
+    with ZipFile(io.BytesIO(data)) as book, ZipFile(slim, "w") as copy:
+        if sum(part.file_size for part in book.infolist()) > LARGEST_FILE:
+            raise _over_limit(f"the workbook unpacks to over {human_size(LARGEST_FILE)}")
+        for name in book.namelist():
+            copy.writestr(name, _EMPTY_ROW.sub(b"", book.read(name)))
+    return slim
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 They import what they need inside the command, so that `wherry --help` is instant.
 """
 
+import io
 import sys
 
 import typer
@@ -23,6 +24,8 @@ def main() -> None:
     from wherry.exits import fail, one_line_errors
 
     list(modules(sys.modules[__name__]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # What kubectl reads, whatever the locale.
     with one_line_errors():
         try:
             raise SystemExit(app(prog_name="wherry", standalone_mode=False))

@@ -122,8 +122,9 @@ def test_the_limits_on_rows_and_on_a_workbooks_size_are_named():
         waves("VM\n" + "".join(f"vm-{number}\n" for number in range(MOST_ROWS + 1)))
     book = io.BytesIO(workbook(vInfo=TEXT))
     with zipfile.ZipFile(book, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("xl/sharedStrings2.xml", bytes(129 << 20))
-    with pytest.raises(Permanent, match=r"unpacks to over 128\.0 MiB"):
+        for number in range(16):
+            archive.writestr(f"xl/media/{number}", bytes(32 << 20))
+    with pytest.raises(Permanent, match=r"unpacks to over 512\.0 MiB"):
         waves(book.getvalue())
 
 
