@@ -14,7 +14,7 @@ from wherry_lab.base import dig
 
 BASE = {"cpu": (2, 1), "memory": "1024Mi", "efi": None, "tpm": False, "disks": [("scsi", 4)]}
 NO_MAC, OVIRT_MAC = [("virtio", None)], [("virtio", "56:6f:00:00:00:01")]
-XEN = {"disks": [("sata", 4)], "nics": [("virtio", "aa:10:00:00:00:07")]}
+XEN = {"disks": [("sata", 4)], "nics": [("e1000", "aa:10:00:00:00:07")]}
 OVIRT = {"cpu": (1, 1), "memory": "2048Mi", "nics": OVIRT_MAC}
 EXPECTED = {
     "blank-disk-reused.ovf": {"disks": [("scsi", 4), ("scsi", 25600), ("scsi", 25600)]},
@@ -120,7 +120,7 @@ def test_each_vendors_word_counts(name, old, new, change):
         ("stale-ovf-size.ova", "ovf:size says 9728"),
         ("capacity-too-small.ova", "ovf:capacity says 8192"),
         ("ovf-0.9.ovf", "from LSI Logic SCSI to the bus scsi"),
-        ("xencenter-uefi.ovf", "from Xen to virtio"),
+        ("xencenter-uefi.ovf", "from Xen to e1000"),
     ],
 )
 def test_what_differs_gets_a_warning(name, words):
@@ -138,3 +138,10 @@ def test_inspect_takes_one_vm_of_a_real_vapp(flag):
         done = wherry("inspect", file, flag, name, "-o", "json")
         assert json.loads(done.stdout)["metadata"]["name"] == name
     assert_one_line_error(wherry("inspect", file, flag, "other"), "'sun-xp-sp3', 'sun-test'")
+
+
+def test_a_device_whose_name_only_holds_that_of_a_built_in_one_is_reported():
+    clock = "<rasd:ResourceSubType>vmware.precisionclock</rasd:ResourceSubType>"
+    item = f"<Item>{clock}<rasd:ResourceType>1</rasd:ResourceType></Item>"
+    vm = edited("nic-order.ovf", "</VirtualHardwareSection>", item + "</VirtualHardwareSection>")
+    assert "vmware.precisionclock" in vm.findings[0].message

@@ -12,6 +12,7 @@ import unicodedata
 import pytest
 
 from tests.support.disks import SUFFIXES, compress, converted, zipped
+from tests.support.files import SAMPLES
 from wherry.contracts.sources import SourceAddress
 from wherry.disks.errors import BadTransfer
 from wherry.disks.transfer import Transfer
@@ -33,6 +34,7 @@ from wherry_lab.parts.ova import Download
 from wherry_lab.web import Reply, Server
 
 SIZE = 8 * MIB
+SPEC = ImportSpec(source_cluster={"kind": "OvaSource", "name": "b"}, virtual_machine_name="new")
 DIALER = Dialer(tls_context(None), allow_loopback=True)
 
 
@@ -60,6 +62,13 @@ class Bench:
     def describe(self):
         with RemoteFile(DIALER, self.server.url, {}, None) as remote:
             return Package(remote).describe()
+
+    def source(self):
+        address = SourceAddress(
+            kind="OvaSource", namespace="a", name="b", spec={"url": self.server.url}
+        )
+        settings = Settings(allow_loopback_urls=True)
+        return OvaSource(SourceContext(address, Credentials("", {}), settings))
 
     def gives_the_disk(self, archive, **behaviour):
         self.serve(archive, **behaviour)
@@ -229,6 +238,26 @@ def test_no_leniency_lets_a_cut_disk_through(bench, ranges, listed, driver):
             bench.export()
 
 
+def test_a_cut_raw_disk_is_refused_when_its_capacity_is_understated_too(bench):
+    half = {"d.raw": bench.raw.read_bytes()[: SIZE // 2]}
+    archive = bench.members(half, "d.raw", format="raw", size=SIZE, capacity=MIB)
+    del archive["vm.mf"]
+    bench.serve(archive)
+    with pytest.raises(Permanent, match="truncated"):
+        bench.describe()
+
+
+@RANGES
+def test_a_last_part_that_only_the_manifest_has_is_missed(bench, ranges):
+    parts = chunked("d.vmdk", bench.vmdk, len(bench.vmdk) // 2 + 1)
+    archive = bench.members(parts, size=len(bench.vmdk))
+    del archive["d.vmdk.000000001"]
+    bench.serve(archive, ranges=ranges)
+    for read in (bench.describe, bench.export):
+        with pytest.raises(Permanent, match="which its manifest lists"):
+            read()
+
+
 def test_a_name_may_come_twice_if_the_descriptor_has_no_use_for_it(bench):
     listed = list(bench.members().items())
     assert bench.gives_the_disk(pack([("pad", b""), *listed, ("pad", b"x")]))
@@ -311,18 +340,26 @@ def test_a_file_that_is_replaced_while_it_is_read_is_not_spliced(bench):
 
 async def test_a_file_that_is_replaced_after_preflight_is_refused(bench):
     bench.serve(bench.members())
-    address = SourceAddress(
-        kind="OvaSource", namespace="a", name="b", spec={"url": bench.server.url}
-    )
-    source = OvaSource(
-        SourceContext(address, Credentials("", {}), Settings(allow_loopback_urls=True))
-    )
-    spec = ImportSpec(source_cluster={"kind": "OvaSource", "name": "b"}, virtual_machine_name="new")
-    vm = await source.describe(spec)
+    source = bench.source()
+    vm = await source.describe(SPEC)
     assert [(one.name, one.capacity) for one in await source.list_vms()] == [("vm", SIZE)]
     bench.serve(bench.members(capacity=2 * SIZE))
     with pytest.raises(Permanent, match="was replaced"):
-        await source.export(vm, 0, spec, Transfer(bench.spool), None)
+        await source.export(vm, 0, SPEC, Transfer(bench.spool), None)
+
+
+async def test_a_disk_is_exported_by_its_id_whichever_release_put_them_in_order(bench):
+    files = {f"img{index}": bytes([index + 1]) * 512 for index in range(2)}
+    text = (SAMPLES / "ovirt-devices.ovf").read_text().replace("byte * 2^30", "byte * 2^9")
+    text = text.replace("http://www.gnome.org/~markmc/qcow-image-format.html", "raw")
+    bench.serve({"vm.ovf": text.replace('"COW"', '"RAW"').encode()} | files)
+    vm = await bench.source().describe(SPEC)
+    assert [disk.id for disk in vm.disks] == ["disk1", "disk0"]
+    as_first_released = {"id": vm.id.removesuffix("-reordered"), "disks": vm.disks[::-1]}
+    assert as_first_released["id"] != vm.id
+    for planned, first in ((vm, "img1"), (vm.model_copy(update=as_first_released), "img0")):
+        await bench.source().export(planned, 0, SPEC, Transfer(bench.spool), None)
+        assert (bench.spool / "data").read_bytes().startswith(files[first])
 
 
 @pytest.mark.parametrize("ending", ["timeout", "stop"])

@@ -28,7 +28,8 @@ _CONTROLLERS: tuple[tuple[str, Bus, str | None], ...] = (
 _ADAPTERS: tuple[tuple[str, NicModel | None, str | None], ...] = (
     ("virtio", "virtio", None),
     ("vmxnet", "virtio", "VMXNET"),
-    ("xen", "virtio", "Xen"),
+    # XenCenter does not name the guest's system, so it may be Windows.
+    ("xen", "e1000", "Xen"),
     ("e1000e", "e1000e", None),
     ("e1000", "e1000", None),
     ("rtl8139", "rtl8139", None),

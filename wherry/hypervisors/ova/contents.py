@@ -96,6 +96,9 @@ class Contents:
             if not part and not index:
                 raise BadOva(f"the archive lacks the disk {shown(file.href)}")
             if not part:
+                self.read_manifest()
+                if lost := next(filter(self._expected, wanted), None):
+                    raise BadOva(f"the archive lacks {shown(lost)}, which its manifest lists")
                 break
             total += part.size
             yield part

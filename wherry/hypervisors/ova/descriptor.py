@@ -22,6 +22,7 @@ class Appliance:
     vm: SourceVm
     disks: list[Disk]
     """In the order of `vm.disks`."""
+    reordered: bool
 
 
 class Descriptor:
@@ -58,7 +59,7 @@ class Descriptor:
         if (section := system.find("VirtualHardwareSection")) is None:
             raise BadOva("the descriptor has no VirtualHardwareSection")
         items, dialect = _items(section, self._option), Dialect(system, section)
-        attached = hardware.disks(system, items, self._storage, dialect)
+        attached, reordered = hardware.disks(system, items, self._storage, dialect)
         cpus, cores = _processors(items, dialect)
         vm = SourceVm(
             id=system.get("id", ""),
@@ -74,7 +75,7 @@ class Descriptor:
             nics=hardware.nics(items, dialect),
             findings=list(hardware.findings(items)),
         )
-        return Appliance(vm, [disk for _, disk in attached])
+        return Appliance(vm, [disk for _, disk in attached], reordered)
 
     def _system(self, name: str | None) -> Element:
         systems, names = self._systems, self.names

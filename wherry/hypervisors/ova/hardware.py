@@ -25,7 +25,7 @@ _NAMES = {"21": "serial port", "22": "parallel port", "23": "USB controller", "3
 # the rest by VMware's subtype or oVirt's Type.
 _BUILT_IN_TYPES = ("5", "6", "20", "24")
 _BUILT_IN = re.compile(
-    r"vmci|ps2|sio|pcicontroller|keyboard|pointing|ahci|nvme(?!m)", re.IGNORECASE
+    r"vmci|ps2|\bsio|pcicontroller|keyboard|pointing|ahci|nvme(?!m)", re.IGNORECASE
 )
 _OVIRT_BUILT_IN = ("controller", "channel", "balloon", "video", "graphics", "console")
 _OVIRT_NICS = {
@@ -50,8 +50,11 @@ def of_type(items: list[Item], *types: str) -> list[Item]:
 
 def disks(
     system: Element, items: list[Item], storage: Storage, dialect: Dialect
-) -> list[tuple[SourceDisk, Disk]]:
-    """In boot order: those that are marked to boot, then by controller and by place on that."""
+) -> tuple[list[tuple[SourceDisk, Disk]], bool]:
+    """In boot order: those that are marked to boot, then by controller and by place on that.
+
+    Also returns whether more than a BootOrderSection has changed the descriptor's own order.
+    """
     controllers = {item.get("InstanceID"): item for item in of_type(items, *_CONTROLLERS)}
     boot = [
         one.get("instanceId") for one in system.findall("BootOrderSection") if one.get("instanceId")
@@ -67,7 +70,8 @@ def disks(
         return marked, not disk.boots, order, parents.index(item.get("Parent")), _place(item)
 
     attached: dict[str, tuple[SourceDisk, Disk]] = {}
-    for item, named in sorted(listed, key=lambda pair: rank(*pair)):
+    ordered = sorted(listed, key=lambda pair: rank(*pair))
+    for item, named in ordered:
         if named.id in attached and named.file:
             raise BadOva(f"disk {shown(named.id)} is attached twice")
         # A Disk with no file is a pattern, and each item that names it gets a disk of its own.
@@ -75,7 +79,7 @@ def disks(
         on = _controller(controllers.get(item.get("Parent"), {}), disk, dialect)
         described = SourceDisk(id=disk.id, name=disk.id, capacity=disk.capacity, used=0, **on)
         attached[disk.id] = described, disk
-    return list(attached.values())
+    return list(attached.values()), ordered != sorted(listed, key=lambda pair: rank(*pair)[0])
 
 
 def _controller(item: Item, disk: Disk, dialect: Dialect) -> devices.Controller:
@@ -95,7 +99,9 @@ def nics(items: list[Item], dialect: Dialect) -> list[SourceNic]:
 
 
 def _nic(item: Item, virtualbox_mac: str | None, dialect: Dialect) -> SourceNic:
-    given = item.get("Address") or item.get("MACAddress") or virtualbox_mac
+    # oVirt's Address is the place on the PCI bus, in braces.
+    address = None if item.get("Address", "").startswith("{") else item.get("Address")
+    given = item.get("MACAddress") or address or virtualbox_mac
     digits = re.sub(r"[-:.]", "", given or "").lower()
     if given and not re.fullmatch(r"[0-9a-f]{12}", digits):
         raise BadOva(f"a network adapter has the address {shown(given)}, which is no MAC")

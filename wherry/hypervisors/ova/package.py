@@ -124,7 +124,11 @@ class Package:
                 if error.reason not in ("CorruptDisk", "DigestMismatch"):
                     raise
                 return False
-        if opened.compressed or formats.shows_truncation(opened.head, opened.format):
+        # A raw disk is held against its capacity, which shows nothing if that is too small too.
+        unmeasured = opened.format == "raw" and opened.capacity > disk.capacity
+        if not unmeasured and (
+            opened.compressed or formats.shows_truncation(opened.head, opened.format)
+        ):
             return True
         self._contents.read_manifest()
         return bool(self._contents.is_listed(file))

@@ -21,6 +21,10 @@ from wherry.threads import in_thread
 
 T = TypeVar("T")
 
+# The first release exports a disk by its place in an order of its own. With this in a VM's id it
+# takes the file for another and refuses it, where it would have swapped two disks.
+_REORDERED = "-reordered"
+
 
 class OvaSource:
     def __init__(self, context: SourceContext) -> None:
@@ -41,7 +45,8 @@ class OvaSource:
     async def describe(self, spec: ImportSpec) -> SourceVm:
         def read(file: RemoteFile) -> SourceVm:
             package, name = Package(file, self._spec.deployment_option), spec.virtual_machine_name
-            known_by = {"id": self._identify(file, package), "name": name}
+            reordered = package.descriptor.appliance(name).reordered
+            known_by = {"id": self._identify(file, package) + _REORDERED * reordered, "name": name}
             return package.describe(name).model_copy(update=known_by)
 
         return await self._with_file(read)
@@ -63,10 +68,9 @@ class OvaSource:
     ) -> str | None:
         def copy(file: RemoteFile) -> str | None:
             transfer.on_stop(file.interrupt)
-            package = Package(file, self._spec.deployment_option)
-            if self._identify(file, package) != vm.id:
-                raise replaced()
-            return package.export(index, transfer, vm.name)
+            package = self._same_package(file, vm)
+            ids = [disk.id for disk in package.descriptor.appliance(vm.name).disks]
+            return package.export(ids.index(vm.disks[index].id), transfer, vm.name)
 
         return await self._with_file(copy, transfer.stop)
 
@@ -77,6 +81,12 @@ class OvaSource:
 
     async def close(self) -> None:
         """Each call closes its own connection."""
+
+    def _same_package(self, file: RemoteFile, vm: SourceVm) -> Package:
+        package = Package(file, self._spec.deployment_option)
+        if self._identify(file, package) != vm.id.removesuffix(_REORDERED):
+            raise replaced()
+        return package
 
     def _identify(self, file: RemoteFile, package: Package) -> str:
         return digest(file.version or "", package.digest, self._spec.deployment_option or "")
