@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 from zipfile import ZipFile
 
@@ -24,7 +24,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN, _LINES_SEARCHED = 50, 1000
 _ZIP = b"PK\3\4"
 _EMPTY_ROW = re.compile(rb"<row [^<>]*(?:/>|>(?:<c [^<>]*/>)*+</row>)")
-_ROWS_IN_EXCEL, _MOST_COLUMNS = 1 << 20, 1000
+_ROW, _CELL = (re.compile(rb"<(?:\w+:)?%b[\s/>]" % tag) for tag in (b"row", b"c"))
+_ROWS_IN_EXCEL, _COLUMNS_IN_EXCEL, _MOST_COLUMNS = 1 << 20, 1 << 14, 1000
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _NOT_TEXT = re.compile(
     r"""\s*([=+\-@\uff1d\uff0b\uff0d\uff20'].*|[\d.,][\d\s.,:/e%+-]*|true|false
@@ -160,8 +161,18 @@ def _slimmed(data: bytes) -> io.BytesIO:
         if sum(part.file_size for part in book.infolist()) > LARGEST_FILE:
             raise _over_limit(f"the workbook unpacks to over {human_size(LARGEST_FILE)}")
         for name in book.namelist():
-            copy.writestr(name, _EMPTY_ROW.sub(b"", book.read(name)))
+            part = _EMPTY_ROW.sub(b"", book.read(name))
+            _refuse_wide_rows(part)
+            copy.writestr(name, part)
     return slim
+
+
+def _refuse_wide_rows(sheet: bytes) -> None:
+    """openpyxl builds a whole row before we can cut it short."""
+    starts = (found.start() for found in _ROW.finditer(sheet))
+    for start, end in pairwise(chain(starts, [len(sheet)])):
+        if any(islice(_CELL.finditer(sheet, start, end), _COLUMNS_IN_EXCEL, None)):
+            raise _over_limit(f"a row has more than {_COLUMNS_IN_EXCEL:,} cells")
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import struct
 import zlib
 
 import pytest
@@ -13,6 +14,7 @@ from wherry.disks.formats import decode_disk, unpacked
 from wherry.disks.transfer import Transfer
 from wherry.units import MIB, TIB
 from wherry_lab.images import same_disk, write_vmdk
+from wherry_lab.packages import pack
 
 EACH = pytest.mark.parametrize("suffix", SUFFIXES)
 
@@ -54,6 +56,28 @@ def test_a_raw_disk_that_begins_like_gzip_stays_as_it_is(tmp_path):
     disk.write_bytes(compress(b"the guest wrote this", "gz").ljust(MIB, b"\0"))
     assert same_disk(disk, converts(tmp_path, "d.raw", disk.read_bytes()))
     assert same_disk(disk, converts(tmp_path, "d", disk.read_bytes(), "raw"))
+
+
+def test_a_name_makes_no_raw_disk_of_what_is_not_one(tmp_path, raw):
+    damaged = bytes(512) + compress(raw.read_bytes(), "gz")[512:65536]
+    with pytest.raises(BadDisk, match=r"no \.gz file"):
+        converts(tmp_path, "d.raw.gz", damaged)
+    with pytest.raises(BadDisk, match="tar archive"):
+        converts(tmp_path, "d.img.gz", compress(pack([("disk.raw", raw.read_bytes())]), "gz"))
+
+
+def test_zstd_may_begin_with_a_frame_to_skip(tmp_path, raw):
+    packed = b"\x50\x2a\x4d\x18\4\0\0\0size" + compress(raw.read_bytes(), "zst")
+    assert same_disk(raw, converts(tmp_path, "d.raw.zst", packed))
+
+
+def test_a_vmdk_cannot_unfold_into_tables_without_end(tmp_path, raw):
+    write_vmdk(raw, vmdk := tmp_path / "d.vmdk")
+    head = vmdk.read_bytes()
+    start = 512 * int.from_bytes(head[64:72], "little")
+    tables = struct.pack("<QII", 1 << 40, 0, 1).ljust(512, b"\0") + bytes(MIB)
+    with pytest.raises(BadDisk, match="more tables than"):
+        converts(tmp_path, "d.vmdk", head[:start] + tables)
 
 
 def test_a_zip_archive_with_one_disk_is_read(tmp_path, raw):

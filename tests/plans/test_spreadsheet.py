@@ -121,6 +121,10 @@ def test_the_limits_on_rows_and_on_a_workbooks_size_are_named():
     with pytest.raises(Permanent, match="more than 100,000 rows"):
         waves("VM\n" + "".join(f"vm-{number}\n" for number in range(MOST_ROWS + 1)))
     book = io.BytesIO(workbook(vInfo=TEXT))
+    with zipfile.ZipFile(book, "a") as archive:
+        archive.writestr("xl/worksheets/sheet9.xml", "<row>" + "<c/>" * 20_000 + "</row>")
+    with pytest.raises(Permanent, match="more than 16,384 cells"):
+        waves(book.getvalue())
     with zipfile.ZipFile(book, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for number in range(16):
             archive.writestr(f"xl/media/{number}", bytes(32 << 20))

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import sys
 import zlib
 from collections.abc import Callable
@@ -29,6 +30,8 @@ _MAGIC = {
     "bzip2": b"BZh",
     "zstd": b"\x28\xb5\x2f\xfd",
 }
+# pzstd begins with a frame of this kind.
+_ZSTD_SKIPPABLE = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 COMPRESSIONS = tuple(_MAGIC)
 # `xz -9` needs 65 MiB. A header may ask for 4 GiB. zstd has a limit of 128 MiB of its own.
 _XZ_MEMORY = 256 * MIB
@@ -40,6 +43,8 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 
 def compression_of(head: bytes) -> str | None:
+    if _ZSTD_SKIPPABLE.match(head):
+        return "zstd"
     return next((name for name, magic in _MAGIC.items() if head.startswith(magic)), None)
 
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wherry.disks import vhd, zips
-from wherry.disks.compression import without_suffix
+from wherry.disks.compression import compression_of, without_suffix
 from wherry.disks.errors import BadDisk, writing_to
-from wherry.disks.formats import PROBABLY_RAW, decode_disk, detect, unpacked
+from wherry.disks.formats import HEAD, PROBABLY_RAW, decode_disk, detect, unpacked
 from wherry.disks.image import chunks
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer
+from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer, peek
 from wherry.download import Dialer, fetch
 from wherry.errors import Permanent
 
@@ -26,15 +26,19 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
     if target.exists() and (not target.is_file() or target.resolve() == Path(source).resolve()):
         raise Permanent("BadTarget", f"{target}: is the source itself, or not a regular file")
     with (
-        _opened(source) as (name, read),
+        _opened(source) as (name, stored),
         tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
     ):
         transfer = Transfer(Path(scratch))
         try:
             # A guest can write any header at the start of a raw disk, gzip's too.
             plain = declared in ("raw", "vhd") or Path(name).suffix.lower() in (".raw", ".vhd")
-            compressed = without_suffix(name) != name or not plain
-            head, whole = unpacked(read, transfer.largest, may_be_compressed=compressed)
+            start, read = peek(stored, HEAD)
+            # A browser may have decompressed it and kept the name; then its format must show.
+            suffixed = without_suffix(name) != name
+            if suffixed and not (compression_of(start) or detect(start)):
+                raise BadDisk(f"it is no {Path(name).suffix} file, though its name says so")
+            head, whole = unpacked(read, transfer.largest, may_be_compressed=suffixed or not plain)
             decode_disk(whole, transfer, declared or _by_name(name, head, source))
         except BadDisk as error:
             raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
@@ -51,6 +55,8 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
 def _by_name(name: str, head: bytes, source: str) -> str | None:
     """The format, where the name or a local file's end says more than the first bytes can."""
     suffix, found = Path(without_suffix(name)).suffix.lower(), detect(head)
+    if not found and head.startswith(b"ustar", 257):
+        raise BadDisk("not a disk: it is a tar archive; unpack it", "UnsupportedFormat")
     if suffix == ".vhd" and found in (None, "raw"):
         return "vhd"  # one of fixed size has its only header at the end
     # Many an .img is qcow2, and a saved error page is rarely whole sectors.

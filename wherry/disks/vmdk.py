@@ -140,6 +140,9 @@ class _Ledger:
         self._balance += (place // SECTOR & 0xFFFFFFFF) * (offset // self._header.grain + 1)
 
     def table(self, place: int, table: memoryview) -> None:
+        # Twice, for a writer that keeps redundant tables.
+        if len(self._empty) + len(self._places) > 2 * self._header.tables:
+            raise BadDisk("the VMDK is corrupt: it has more tables than its capacity needs")
         entries = _words(table, self._header.table_entries)
         if not any(entries):
             self._empty.add(place // SECTOR & 0xFFFFFFFF)
@@ -267,7 +270,7 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
             reached = SECTOR * int.from_bytes(marker[_MARKER.size :][:8], "little")
             transfer.advance(min(reached, header.capacity))
         elif kind == _TABLE:
-            _marked_tables(stream, header, value * SECTOR, ledger)
+            _marked_tables(stream, header, value * SECTOR, ledger, transfer)
         elif kind == _DIRECTORY:
             directory = stream.take(value * SECTOR or round_up(4 * header.tables, SECTOR))
         elif kind != _FOOTER:
@@ -282,10 +285,13 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
     ledger.settle(directory)
 
 
-def _marked_tables(stream: _Stream, header: _Header, length: int, ledger: _Ledger) -> None:
+def _marked_tables(
+    stream: _Stream, header: _Header, length: int, ledger: _Ledger, transfer: Transfer
+) -> None:
     end = stream.position + (length or header.tables * header.table_size)
     while (left := end - stream.position) > 0:
         ledger.table(stream.position, stream.take(min(left, header.table_size)))
+        transfer.pause(0)
 
 
 def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: _Ledger) -> memoryview:
