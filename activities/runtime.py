@@ -74,9 +74,10 @@ class Attempt:
         self.kube, self.settings = env.kube, env.settings
         self.info = activity.info()
         self.holder = Holder(workflow_id=self.info.workflow_id or "", owner=owner)
-        earlier = self.info.heartbeat_details
-        since = Heartbeat.model_validate(earlier[0]).failing_since if earlier else None
-        self.heartbeat = Heartbeat(failing_since=since)
+        earlier = Heartbeat.model_validate(next(iter(self.info.heartbeat_details), {}))
+        self.heartbeat = Heartbeat(
+            failing_since=earlier.failing_since, excused_seconds=earlier.excused_seconds
+        )
 
     @property
     def elapsed(self) -> float:
@@ -135,7 +136,8 @@ class Attempt:
             if on:
                 woken.set()  # A change may have come before the subscription.
             while isinstance(result, Waiting):
-                left = pause if seconds is None else start + seconds - self.elapsed
+                spent = self.elapsed - start - self.heartbeat.excused_seconds
+                left = pause if seconds is None else seconds - spent
                 if left <= 0:
                     message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
                     raise Permanent("TimedOut", message)

@@ -47,22 +47,26 @@ async def await_target(at: Attempt, about: Planned) -> None:
     plan, timeouts = about.plan, about.plan.spec.timeouts
     into, volumes = volumes_of(at, about)
 
-    async def attaching() -> Waiting | None:
-        names = [volume.claim_name for volume in volumes if await into.is_attaching(volume)]
-        return Waiting(f"Longhorn to copy {', '.join(names)} to all replicas") if names else None
+    began = ended = False
 
-    async def ready_or_attaching() -> bool | Waiting:
+    async def ready() -> Waiting | None:
+        nonlocal began, ended
         vm = await _require(at, plan)
-        if (ready := bool(dig(vm, "status", "ready"))) or await attaching():
-            return ready
+        if dig(vm, "status", "ready"):
+            return None
+        names = [volume.claim_name for volume in volumes if await into.is_attaching(volume)]
+        # Only the first time: a VM that keeps crashing attaches its volumes again and again.
+        if (names or began) and not ended:
+            at.beat(excused_seconds=min(at.elapsed, timeouts.volume_seconds))
+            began, ended = True, not names
+        if names and not ended:
+            return Waiting(f"Longhorn to copy {', '.join(names)} to all replicas")
         news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
         return Waiting(
             ": ".join(filter(None, [f"VirtualMachine {plan.target} to be ready", *news]))
         )
 
-    boot, changes = timeouts.boot_seconds, _changes(plan)
-    while not await at.until(ready_or_attaching, seconds=boot, on=changes, from_now=True):
-        await at.until(attaching, seconds=timeouts.volume_seconds, on=changes)
+    await at.until(ready, seconds=timeouts.boot_seconds, on=_changes(plan))
 
 
 @implements(steps.REMOVE_TARGET)

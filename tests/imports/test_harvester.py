@@ -74,7 +74,7 @@ def test_a_default_class_that_is_not_longhorn_is_honoured(site):
 def test_the_wait_for_replicas_is_not_counted_as_the_boot(site):
     site.lab.harvester.slow_replicas(site.namespace, 25)
     patient = site.start(site.vm(), timeouts={"bootSeconds": 10})
-    impatient = site.start(site.vm(), timeouts={"bootSeconds": 10, "volumeSeconds": 12})
+    impatient = site.start(site.vm(), timeouts={"bootSeconds": 10, "volumeSeconds": 8})
     patient.says("waiting for Longhorn to copy")
     assert "to all replicas" in impatient.fails("TimedOut")["message"]
     impatient.assert_rolled_back(volumes=1)

@@ -68,6 +68,8 @@ class Heartbeat(Answer):
     done: int | None = None
     total: int | None = None
     failing_since: datetime | None = None
+    excused_seconds: float = 0
+    """So much of the step's time does not count towards its deadline."""
 
 
 class StatusUpdate(Owned):
