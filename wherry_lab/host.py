@@ -58,7 +58,9 @@ def _call(host: Host, part: str, method: str, args: list[Any], kwargs: Object) -
         case "host", "state":
             return _state(host)
         case "host", "timeline":
-            return host.timeline
+            return host.timeline.about(*args) if args else host.timeline.pairs()
+        case "host", "record":
+            return host.timeline.record(*args)
         case "host", "add_part":
             return _add_part(host, *args)
         case "host", "reset":

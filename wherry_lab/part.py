@@ -13,6 +13,7 @@ from wherry_lab.api import Api, ApiError, Key, Resource, key_of
 from wherry_lab.base import LabError, Object
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.pki import Identity
+from wherry_lab.timeline import Timeline
 from wherry_lab.web import Reply, Request, Server
 
 log = logging.getLogger(__name__)
@@ -73,8 +74,7 @@ class Host:
         self.identity = Identity.at(directory / "pki", "server")
         """A certificate for 127.0.0.1 from the lab's authority."""
         self.parts: dict[str, Part] = {}
-        self.timeline: list[tuple[str, str]] = []
-        """What happened to which machine, in order, across all parts."""
+        self.timeline = Timeline()
 
     def part(self, kind: type[P]) -> P:
         found = self.parts[kind.name]
@@ -90,8 +90,8 @@ class Host:
     ) -> None:
         """Register a real validating webhook. `objection` gets the new and the old object."""
 
-        def verdict(new: Any, old: Any) -> Object:
-            message = objection(new, old)
+        def verdict(asked: Object) -> Object:
+            message = objection(asked.get("object"), asked.get("oldObject"))
             return (
                 {"allowed": False, "status": {"code": 422, "message": message}} if message else {}
             )
@@ -101,8 +101,8 @@ class Host:
     def mutate(self, name: str, resource: Resource, edit: Callable[[Object], None]) -> None:
         """Register a real mutating webhook. `edit` changes each new object in place."""
 
-        def verdict(new: Any, _: Any) -> Object:
-            edit(new)
+        def verdict(asked: Object) -> Object:
+            edit(new := asked["object"])
             patch = [
                 {"op": "replace", "path": f"/{key}", "value": new[key]}
                 for key in ("metadata", "spec")
@@ -114,26 +114,44 @@ class Host:
 
         self._register("Mutating", name, resource, ["CREATE"], verdict)
 
+    def observe(
+        self, resource: Resource, label: str, note: Callable[[Object], None], sub: str = ""
+    ) -> None:
+        """Have `note` told of each write in a namespace with `label`, before it takes effect."""
+
+        def verdict(asked: Object) -> Object:
+            if not asked.get("dryRun"):
+                note(asked)
+            return {}
+
+        selector = {"matchExpressions": [{"key": label, "operator": "Exists"}]}
+        name, operations = f"{resource.plural}.{label.partition('/')[0]}", ["*"]
+        self._register("Validating", name, resource, operations, verdict, sub, selector)
+
     def _register(
         self,
         role: str,
         name: str,
         resource: Resource,
         operations: Sequence[str],
-        verdict: Callable[[Any, Any], Object],
+        verdict: Callable[[Object], Object],
+        sub: str = "",
+        namespaces: Object | None = None,
     ) -> None:
         def review(request: Request) -> Reply:
             whole = json.loads(request.body)
             asked = whole.pop("request")
-            answer = verdict(asked.get("object"), asked.get("oldObject"))
+            answer = verdict(asked)
             return Reply.json(whole | {"response": {"uid": asked["uid"], "allowed": True} | answer})
 
-        rule = {"apiGroups": [resource.group], "apiVersions": ["*"], "resources": [resource.plural]}
+        path = f"{resource.plural}/{sub}".rstrip("/")
+        rule = {"apiGroups": [resource.group], "apiVersions": ["*"], "resources": [path]}
         webhook = {
             "name": name,
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
             "timeoutSeconds": 30,
+            "namespaceSelector": namespaces or {},
             "rules": [rule | {"operations": list(operations)}],
             "clientConfig": {
                 "url": Server(review, self.identity).url,

@@ -19,8 +19,8 @@ async def sweep_for_ever(env: Env, meter: MetricMeter) -> NoReturn:
     free = meter.create_gauge("wherry_spool_free_bytes", "What further imports may reserve")
     while True:
         try:
-            free.set(env.spool.room(""))
-            for key, reservation in env.spool.reservations().items():
+            free.set(await in_thread(lambda: env.spool.room("")))
+            for key, reservation in (await in_thread(env.spool.reservations)).items():
                 if reservation is None or not await _is_wanted(env, reservation):
                     log.info("sweeping the orphaned spool %s", key)
                     await in_thread(partial(env.spool.remove, key))

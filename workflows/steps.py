@@ -7,7 +7,7 @@ A failed step raises ApplicationError, with the reason as its `type`.
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from temporalio import workflow
@@ -105,6 +105,23 @@ async def unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> 
     if cancelled:
         raise asyncio.CancelledError
     return task.result() if finished else None
+
+
+async def before(deadline: datetime, work: Coroutine[Any, Any, object]) -> bool:
+    """Whether `work` finished in time. If not, it has been cancelled and has stopped."""
+    task = asyncio.create_task(work)
+    try:
+        with suppress(asyncio.TimeoutError):
+            left = max(deadline - workflow.now(), timedelta(milliseconds=1))
+            await workflow.wait_condition(task.done, timeout=left, timeout_summary="Deadline")
+        finished = task.done()
+    finally:
+        cancelled = await stop([task])
+    if cancelled:
+        raise asyncio.CancelledError
+    if finished:
+        task.result()
+    return finished
 
 
 async def stop(tasks: list[asyncio.Task[T]]) -> bool:

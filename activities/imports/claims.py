@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from activities.imports.common import journal_of, source_context
+from activities.imports.common import journal_of, require_unfinished, source_claim, source_context
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.base import Owned
 from wherry.contracts.imports import Abandoning, ImportRequest, Plan, Planned, Recovered
 from wherry.contracts.sources import SourceVm
 from wherry.errors import Permanent
+from wherry.imports.copies import find_target
 from wherry.kube.locks import Lock
 from wherry.resources.base import dig, parse
 from wherry.resources.foreign import KUBEVIRT_VM
@@ -52,9 +53,13 @@ async def recover(at: Attempt, request: ImportRequest) -> Recovered:
 
 @implements(steps.CLAIM_SOURCE)
 async def claim_source(at: Attempt, about: Planned) -> None:
-    plan = about.plan
+    plan, journal = about.plan, journal_of(at)
+    # A new journal would give a stale run the right to roll a finished import back.
+    await require_unfinished(at)
+    if not await journal.read() and await find_target(at.kube, plan, journal.key):
+        raise Permanent(steps.JOURNAL_CLOSED, f"the import has made VirtualMachine {plan.target}")
     context = await source_context(at, plan)
-    await journal_of(at).open(plan, context.credentials.values)
+    await journal.open(plan, context.credentials.values)
     for what, lock in _claims(at, plan).items():
         if holders := await lock.acquire(at.holder):
             raise Permanent(
@@ -63,7 +68,7 @@ async def claim_source(at: Attempt, about: Planned) -> None:
 
 
 async def claim_conflicts(at: Attempt, vm: SourceVm) -> list[Finding]:
-    others = await at.lock(f"vm {vm.identity}").others(at.holder) if vm.identity else []
+    others = await claim.others(at.holder) if (claim := source_claim(at, vm)) else []
     remedy = "let that finish or cancel it"
     return [Finding.error(_BUSY, f"{vm.name} is claimed by {other}", remedy) for other in others]
 
@@ -71,6 +76,7 @@ async def claim_conflicts(at: Attempt, vm: SourceVm) -> list[Finding]:
 @implements(steps.QUEUE)
 async def wait_for_slot(at: Attempt, about: Planned) -> bool:
     """Returns whether it may have had to wait."""
+    await journal_of(at).proceed()
     slots = _slots(at, about.plan)
     waited = at.info.attempt > 1
 
@@ -114,7 +120,7 @@ async def close_journal(at: Attempt, _: Owned) -> None:
 
 
 def _claims(at: Attempt, plan: Plan) -> dict[str, Lock]:
-    claims = {plan.vm.name: at.lock(f"vm {plan.vm.identity}")} if plan.vm.identity else {}
+    claims = {plan.vm.name: claim} if (claim := source_claim(at, plan.vm)) else {}
     target = f"{plan.namespace}/{plan.target}"
     return claims | {f"the name {target}": at.lock(f"target {target}")}
 

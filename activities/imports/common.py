@@ -5,14 +5,18 @@ from contextlib import asynccontextmanager, suppress
 
 from activities.runtime import Attempt
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import STALE_COPY, DiskJob, Plan
+from wherry.contracts.imports import JOURNAL_CLOSED, DiskJob, Plan
 from wherry.contracts.sources import SourceAddress, SourceVm
+from wherry.destinations import destination
+from wherry.destinations.base import Destination, Volume, volume_of
 from wherry.errors import Permanent
-from wherry.hypervisors.source import Power, Source, SourceContext, credentials_of, open_source
+from wherry.hypervisors.source import Source, SourceContext, credentials_of, open_source
 from wherry.imports.journal import Journal
 from wherry.kube.errors import NotServed
+from wherry.kube.locks import Lock
 from wherry.kube.secrets import Credentials, SecretMissing
 from wherry.resources.base import Object, dig
+from wherry.resources.imports import IMPORT
 from wherry.resources.sources import SOURCE_KINDS
 
 _PLACE = ("endpoint", "region", "url")
@@ -51,16 +55,20 @@ async def source_of(at: Attempt, plan: Plan) -> AsyncIterator[Source]:
         yield source
 
 
-def restarted(vm: SourceVm) -> Permanent:
-    # Whoever did that wants it running, so we do not shut it down a second time.
-    return Permanent("SourceRestarted", f"someone switched {vm.name} on during the import")
+def source_claim(at: Attempt, vm: SourceVm) -> Lock | None:
+    return at.lock(f"vm {vm.identity}") if vm.identity else None
 
 
-async def require_untouched(source: Source, vm: SourceVm, epoch: str) -> None:
-    if await source.power(vm) is not Power.OFF:
-        raise restarted(vm)
-    if await source.epoch(vm, epoch) != epoch:
-        raise Permanent(STALE_COPY, f"{vm.name} has changed since its disks were copied")
+def volumes_of(at: Attempt, plan: Plan) -> tuple[Destination, list[Volume]]:
+    volumes = [volume_of(plan, index, journal_of(at).key) for index in range(len(plan.disks))]
+    return destination(plan.destination, at.kube), volumes
+
+
+async def require_unfinished(at: Attempt) -> None:
+    """For the steps that need no journal. A run that was reset or restored ends here."""
+    obj = await at.kube.resolve(at.owner) if at.owner else None
+    if obj and IMPORT.is_final(obj):
+        raise Permanent(JOURNAL_CLOSED, "the import is over")
 
 
 async def show_percent(at: Attempt, job: DiskJob, leg: str, percent: int) -> None:

@@ -10,22 +10,21 @@ from typing import Any
 from temporalio import activity
 from temporalio.service import RPCError
 
-from activities.imports.common import journal_of, require_untouched, show_percent, source_of
+from activities.imports.common import journal_of, show_percent, source_of
+from activities.imports.guard import Guard
 from activities.runtime import Attempt, implements, was_asked_to_stop
 from wherry.contracts import imports as steps
-from wherry.contracts.imports import DiskJob, DiskProgress, Exported, Planned, SpoolRelease
+from wherry.contracts.imports import DiskJob, DiskProgress, Exported
 from wherry.destinations import destination
 from wherry.disks.errors import BadTransfer
 from wherry.disks.spool import Sealed, Slot
 from wherry.disks.transfer import Transfer
 from wherry.errors import Permanent, Transient
-from wherry.imports.preflight import no_room
+from wherry.imports.safety import Action
 from wherry.threads import in_thread
 
 # Each signal adds four events to the history, so an import sends only about this many.
 _SIGNALS = 12
-# A retry may land on a worker with more room.
-_RESERVE_ATTEMPTS = 3
 
 
 @dataclass
@@ -69,33 +68,13 @@ class Exports:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-@implements(steps.RESERVE_SPOOL)
-async def reserve_spool(at: Attempt, about: Planned) -> str:
-    journal, needed = journal_of(at), about.plan.spool_bytes
-    # No await between the two, so no other import can take the same room.
-    if needed > (room := at.env.spool.room(journal.key)):
-        finding = no_room(needed, room)
-        kind = Transient if at.info.attempt < _RESERVE_ATTEMPTS else Permanent
-        raise kind(finding.reason, str(finding))
-    at.env.spool.reserve(journal.key, at.holder, needed)
-    await journal.proceed(worker=at.env.own_queue)
-    return at.env.own_queue
-
-
-@implements(steps.RELEASE_SPOOL)
-async def release_spool(at: Attempt, release: SpoolRelease) -> None:
-    spool, key = at.env.spool, journal_of(at).key
-    await at.env.shared(Exports).stop(spool.root / key)
-    await in_thread(lambda: spool.keep(key) if release.keep else spool.remove(key))
-
-
 @implements(steps.EXPORT_DISK)
 async def export_disk(at: Attempt, job: DiskJob) -> Exported:
     slot = at.env.spool.slot(journal_of(at).key, job.epoch, job.index)
     try:
-        sealed = slot.sealed() or await _follow(at, job, slot)
+        sealed = await in_thread(slot.sealed) or await _follow(at, job, slot)
     except BadTransfer as error:
-        failures, limit = slot.count_failure(), at.settings.export_attempts
+        failures, limit = await in_thread(slot.count_failure), at.settings.export_attempts
         kind = Transient if failures < limit else Permanent
         message = f"disk {job.index}: {error.message} (attempt {failures} of {limit})"
         raise kind(error.reason, message) from None
@@ -129,17 +108,17 @@ async def _copy(at: Attempt, job: DiskJob, slot: Slot, transfer: Transfer) -> Se
     plan, journal, spool = job.plan, journal_of(at), at.env.spool
     await journal.proceed()
     # The reservation is gone if the spool was swept or lost while the run was terminated.
-    spool.reserve(journal.key, at.holder, plan.spool_bytes)
+    await in_thread(lambda: spool.reserve(journal.key, at.holder, plan.spool_bytes))
     await in_thread(lambda: spool.remove_stale(journal.key, job.epoch))
     async with source_of(at, plan) as source:
-        await require_untouched(source, plan.vm, job.epoch)
+        await Guard(at, plan, job.epoch, source).require(Action.EXPORT)
         source_digest = await source.export(plan.vm, job.index, plan.spec, transfer, journal)
     image_format = plan.spec.image_format
     algorithm = destination(plan.destination, at.kube).checksum_algorithm
     checksum = await in_thread(lambda: transfer.seal(image_format, algorithm), transfer.stop)
     about = "The capacity of the disks exported, their empty parts included"
     activity.metric_meter().create_counter("wherry_exported_bytes", about).add(transfer.size)
-    return slot.seal(image_format, checksum, source_digest)
+    return await in_thread(lambda: slot.seal(image_format, checksum, source_digest))
 
 
 async def _signal(at: Attempt, progress: DiskProgress) -> None:

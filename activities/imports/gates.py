@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from activities.imports.common import journal_of
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Holding, Plan, Planned
@@ -18,6 +19,7 @@ _PROMPT_SECONDS = 60
 @implements(steps.AWAIT_GATE)
 async def await_gate(at: Attempt, about: Planned) -> bool:
     """Returns whether it may have had to wait."""
+    await journal_of(at).proceed()
     waited = at.info.attempt > 1 or at.elapsed > _PROMPT_SECONDS
 
     async def check() -> bool | Waiting:
@@ -54,6 +56,7 @@ async def await_release(at: Attempt, holding: Holding) -> bool:
             return Waiting(f"the hold on {holding.plan.target} to be lifted")
         return controls.hold is not None
 
+    await journal_of(at).proceed()
     seconds = holding.plan.spec.timeouts.hold_seconds
     return await at.until(check, seconds=seconds, on=On.owner(at.owner))
 

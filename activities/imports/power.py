@@ -3,15 +3,18 @@
 import asyncio
 from datetime import UTC, datetime
 
-from activities.imports.common import journal_of, restarted, source_of
+from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
+from activities.imports.guard import Guard
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import Plan, Planned, Stopped
 from wherry.errors import Permanent
 from wherry.hypervisors.source import Power, Source, VmGone
+from wherry.imports.copies import find_target
 from wherry.imports.journal import Entry, Journal
+from wherry.imports.safety import Action, Decision, Refusal, Verdict
 from wherry.resources.base import condition
 from wherry.threads import outlast
 
@@ -26,19 +29,24 @@ async def shut_down(at: Attempt, about: Planned) -> Stopped:
     plan, vm, journal = about.plan, about.plan.vm, journal_of(at)
     entry = await journal.proceed()
     async with source_of(at, plan) as source:
+        guard = Guard(at, plan, source=source)
         power = await source.power(vm)
         if not (entry.shutdown_asked_at or entry.stopped_at):
             await _require_open_gate(at, plan)
         elif power is Power.ON and not entry.stopped_at:
             # The intent may be all that an earlier attempt got to. Only the window's end counts.
             await at_the_gate(at, plan)
-        if power is not Power.OFF:
-            if entry.stopped_at:
-                raise restarted(vm)
+        await guard.require(Action.SHUT_DOWN_SOURCE)
+        if power is not Power.OFF and not entry.stopped_at:
             entry = await _ask(source, plan, journal, entry, power)
             sent_at, grace = entry.shutdown_sent_at, plan.spec.shutdown_seconds
             if not sent_at or await _await_off(at, source, plan, sent_at, grace) is not Power.OFF:
-                await journal.proceed()
+                if plan.spec.on_shutdown_timeout == "Fail":
+                    message = (
+                        f"{vm.name} has not shut down in {grace} s, and power is not to be cut"
+                    )
+                    raise Permanent("ShutdownTimedOut", message)
+                await guard.require(Action.SHUT_DOWN_SOURCE)
                 await _cut_power(at, source, plan)
         stopped_at = entry.stopped_at or datetime.now(UTC)
         await journal.proceed(stopped_at=stopped_at)
@@ -65,43 +73,58 @@ async def _ask(source: Source, plan: Plan, journal: Journal, entry: Entry, power
 
 @implements(steps.RESTORE_SOURCE)
 async def restore_source(at: Attempt, about: Planned) -> str:
-    """Returns what became of the source, or nothing if we never asked it to stop."""
-    plan, vm, journal = about.plan, about.plan.vm, journal_of(at)
+    """Returns what became of the source, if we asked it to stop, and of a new VM that is kept."""
+    plan, journal, news = about.plan, journal_of(at), []
     entry = await journal.read()
-    if entry is None or entry.shutdown_asked_at is None:
-        return ""
-    async with source_of(at, plan) as source:
-        try:
-            await source.end_exports(vm, journal)
-            if entry.stopped_at is None:
-                # With no record of the request, it may have got through only a moment ago.
-                since = entry.shutdown_sent_at or at.info.scheduled_time
-                if not await _see_shutdown_through(at, source, plan, since, entry.guest_answered):
-                    return f"{vm.name} never stopped, but its guest may yet shut down as asked"
-                await journal.write(stopped_at=datetime.now(UTC))
-            if await source.power(vm) is Power.OFF:
-                await source.power_on(vm)
-                await _until(at, source, plan, running=True)
-        except VmGone as gone:
-            return f"{vm.name} was not switched on: {gone.message}"
+    if entry and entry.shutdown_asked_at:
+        async with source_of(at, plan) as source:
+            try:
+                news.append(await _switch_on(at, source, plan, entry))
+            except VmGone as gone:
+                news.append(f"{plan.vm.name} was not switched on: {gone.message}")
+    if entry and await find_target(at.kube, plan, journal.key):
+        news.append(
+            f"VirtualMachine {plan.target} is left as it is, since it may be the only whole copy"
+        )
+    return "; ".join(news)
+
+
+async def _switch_on(at: Attempt, source: Source, plan: Plan, entry: Entry) -> str:
+    vm, journal, guard = plan.vm, journal_of(at), Guard(at, plan, source=source)
+
+    async def decided() -> Decision | Waiting:
+        decision = await guard.decide(Action.POWER_ON_SOURCE)
+        stopping = Waiting(f"the instance of {plan.target} to stop")
+        return stopping if decision is Verdict.WAIT_FOR_TARGET else decision
+
+    await source.end_exports(vm, journal)
+    if entry.stopped_at is None:
+        power = await _see_shutdown_through(at, source, plan, entry)
+        # Power is cut only to a guest that is seen to be shutting down, and only to restart it.
+        hangs = power is Power.STOPPING and _was_asked(plan, entry)
+        if hangs and plan.spec.on_shutdown_timeout != "Fail" and await decided() is Verdict.GO:
+            await _cut_power(at, source, plan)
+        elif power is not Power.OFF:
+            return f"{vm.name} never stopped, but its guest may yet shut down as asked"
+        await journal.write(stopped_at=datetime.now(UTC))
+    if await source.power(vm) is Power.OFF:
+        if isinstance(decision := await at.until(decided, seconds=None), Refusal):
+            return f"{vm.name} was not switched on: {guard.explain(decision)}"
+        await source.power_on(vm)
+        await _until(at, source, plan, running=True)
     return f"{vm.name} is running at the source"
 
 
-async def _see_shutdown_through(
-    at: Attempt, source: Source, plan: Plan, since: datetime, guest_answered: bool
-) -> bool:
-    """A shutdown cannot be called back: a guest that is on now may be off in a minute.
+def _was_asked(plan: Plan, entry: Entry) -> bool:
+    return entry.guest_answered and not plan.spec.force_power_off
 
-    Returns whether the VM is off. Power is cut only to one that is seen to be shutting down.
-    """
-    grace = plan.spec.shutdown_seconds
-    power = await _await_off(at, source, plan, since, grace)
-    if power is not Power.OFF and guest_answered and not plan.spec.force_power_off:
-        power = await _await_off(at, source, plan, since, grace * _ROLLBACK_PATIENCE)
-        if power is Power.STOPPING:
-            await _cut_power(at, source, plan)
-            return True
-    return power is Power.OFF
+
+async def _see_shutdown_through(at: Attempt, source: Source, plan: Plan, entry: Entry) -> Power:
+    """A shutdown cannot be called back: a guest that is on now may be off in a minute."""
+    # With no record of the request, it may have got through only a moment ago.
+    since = entry.shutdown_sent_at or at.info.scheduled_time
+    patience = _ROLLBACK_PATIENCE if _was_asked(plan, entry) else 1
+    return await _await_off(at, source, plan, since, plan.spec.shutdown_seconds * patience)
 
 
 @implements(steps.TIDY_SOURCE)

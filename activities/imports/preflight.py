@@ -14,6 +14,7 @@ from wherry.kube.wakeups import On
 from wherry.resources.base import Kind, dig, parse
 from wherry.resources.imports import Finding, ImportSpec, SourceRef
 from wherry.resources.sources import API_VERSION, SOURCE_KINDS
+from wherry.threads import in_thread
 
 
 @implements(PREFLIGHT)
@@ -72,7 +73,8 @@ async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflig
         await mark_not_ready(at, context.address, error)
         raise
     findings += await claim_conflicts(at, vm)
-    return await checks.of_vm(context.address, vm, at.env.spool.room(checks.key), findings)
+    room = await in_thread(lambda: at.env.spool.room(checks.key, once_others_end=True))
+    return await checks.of_vm(context.address, vm, room, findings)
 
 
 async def ready_source(at: Attempt, ref: SourceRef, home: str) -> SourceAddress | Waiting:

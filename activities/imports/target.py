@@ -1,52 +1,58 @@
 """Creating, starting and removing the new VM."""
 
+import asyncio
 from contextlib import suppress
 
-from activities.imports.common import journal_of, require_untouched, source_of
-from activities.imports.volumes import volumes_of
+from activities.imports.common import journal_of, volumes_of
+from activities.imports.guard import Guard
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
-from wherry.contracts.imports import Copying, Plan, Planned
+from wherry.contracts.imports import Confirming, Copying, Plan, Planned
 from wherry.errors import Permanent
+from wherry.imports.copies import find_target
+from wherry.imports.safety import Action, Refusal, Verdict, VmState
 from wherry.kube.errors import Conflict
 from wherry.kube.wakeups import On
 from wherry.resources.base import OWNER_LABEL, Object, dig, find_condition, is_deleting, labels
 from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI
+from wherry.threads import outlast
 
 
 @implements(steps.CREATE_TARGET)
 async def create_target(at: Attempt, copying: Copying) -> None:
     plan = copying.plan
-    async with source_of(at, plan) as source:
-        await require_untouched(source, plan.vm, copying.epoch)
     await journal_of(at).proceed()
-    into, volumes = volumes_of(at, copying)
+    await Guard(at, plan, copying.epoch).require(Action.CREATE_TARGET)
+    into, volumes = volumes_of(at, plan)
     for volume in volumes:
         await into.claim(volume)
     found = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
     if found is None:
         await at.kube.create(KUBEVIRT_VM, plan.manifest)
-    elif not _is_ours(at, found):
+    elif labels(found).get(OWNER_LABEL) != journal_of(at).key:
         raise Permanent("NameTaken", f"someone else has created VirtualMachine {plan.target}")
 
 
 @implements(steps.START_TARGET)
 async def start_target(at: Attempt, copying: Copying) -> None:
-    plan, journal = copying.plan, journal_of(at)
-    vm = await _require(at, plan)
-    if vm["spec"].get("runStrategy") == "Halted":
-        async with source_of(at, plan) as source:
-            await require_untouched(source, plan.vm, copying.epoch)
-    await journal.proceed(target_started=True)
-    await _set_run_strategy(at, vm, "RerunOnFailure")
+    await Guard(at, copying.plan, copying.epoch).require(Action.START_TARGET)
+    vm = await _require(at, copying.plan)
+
+    async def both() -> None:
+        await journal_of(at).proceed(target_started=True)
+        await _set_run_strategy(at, vm, "RerunOnFailure")
+
+    # A cancel between the two would have the rollback keep volumes that were never used.
+    await outlast(asyncio.create_task(both()))
 
 
 @implements(steps.AWAIT_TARGET)
 async def await_target(at: Attempt, about: Planned) -> None:
     """The time for which storage keeps the VM waiting counts as a volume's, not as the boot's."""
     plan, timeouts = about.plan, about.plan.spec.timeouts
-    into, volumes = volumes_of(at, about)
+    into, volumes = volumes_of(at, plan)
 
+    await journal_of(at).proceed()
     began = ended = False
 
     async def ready() -> Waiting | None:
@@ -69,25 +75,37 @@ async def await_target(at: Attempt, about: Planned) -> None:
     await at.until(ready, seconds=timeouts.boot_seconds, on=_changes(plan))
 
 
+@implements(steps.CONFIRM_TARGET)
+async def confirm_target(at: Attempt, confirming: Confirming) -> bool:
+    """The last look at both VMs. Returns whether the new one runs."""
+    plan = confirming.plan
+    guard = Guard(at, plan, confirming.epoch)
+    action = Action.REPORT_HALTED if plan.spec.leave_halted else Action.REPORT_RUNNING
+
+    async def settled() -> bool | Waiting:
+        if await guard.require(action) is Verdict.WAIT_FOR_TARGET:
+            return Waiting(f"VirtualMachine {plan.target} to finish starting or stopping")
+        return guard.facts.target is VmState.READY
+
+    return await at.until(settled, seconds=plan.spec.timeouts.boot_seconds, on=_changes(plan))
+
+
 @implements(steps.REMOVE_TARGET)
 async def remove_target(at: Attempt, about: Planned) -> None:
-    """Returns only when no instance of the new VM is left, however long that takes."""
-    plan, journal = about.plan, journal_of(at)
-    claims = set(plan.claims)
+    """Unless the new VM is to be kept, returns only when no instance of it is left."""
+    plan, journal, guard = about.plan, journal_of(at), Guard(at, about.plan)
 
     async def gone() -> Waiting | None:
-        vm = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
-        vm = vm if vm and _is_ours(at, vm) else None
+        vm = await find_target(at.kube, plan, journal.key)
         if vm and vm["metadata"]["generation"] > 1 and not is_deleting(vm):
             # It was created halted, so any edit may have been a person's start and stop.
             await journal.write(target_started=True)
+        if isinstance(await guard.decide(Action.REMOVE_TARGET), Refusal):
+            return None
         if vm and vm["spec"].get("runStrategy") != "Halted":
             await _set_run_strategy(at, vm, "Halted")
             return Waiting(f"VirtualMachine {plan.target} to halt")
-        # Known by its disks: an instance can outlive its VirtualMachine.
-        instance = await at.kube.get(KUBEVIRT_VMI, plan.namespace, plan.target)
-        volumes = dig(instance, "spec", "volumes", default=[])
-        if claims & {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}:
+        if guard.facts.target.may_run:
             return Waiting(
                 f"the instance of {plan.target} to stop; the source stays off until then"
             )
@@ -113,12 +131,8 @@ def _changes(plan: Plan) -> list[On]:
     return [On(kind, plan.namespace, plan.target) for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)]
 
 
-def _is_ours(at: Attempt, vm: Object) -> bool:
-    return labels(vm).get(OWNER_LABEL) == journal_of(at).key
-
-
 async def _require(at: Attempt, plan: Plan) -> Object:
-    vm = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
-    if vm is None or is_deleting(vm) or not _is_ours(at, vm):
+    vm = await find_target(at.kube, plan, journal_of(at).key)
+    if vm is None or is_deleting(vm):
         raise Permanent("TargetDeleted", f"someone deleted VirtualMachine {plan.target}")
     return vm

@@ -1,24 +1,21 @@
 """Turning spooled disks into volumes."""
 
-from activities.imports.common import journal_of, show_percent
+from activities.imports.common import journal_of, show_percent, volumes_of
+from activities.imports.guard import Guard
 from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.base import WORKER_LOST
 from wherry.contracts.imports import Copying, DiskJob, Planned
-from wherry.destinations import destination
-from wherry.destinations.base import Destination, Offer, Volume, volume_of
+from wherry.destinations.base import Offer
 from wherry.errors import Permanent
-
-
-def volumes_of(at: Attempt, about: Planned) -> tuple[Destination, list[Volume]]:
-    plan, key = about.plan, journal_of(at).key
-    volumes = [volume_of(plan, index, key) for index in range(len(plan.disks))]
-    return destination(plan.destination, at.kube), volumes
+from wherry.imports.safety import Action, Refusal
+from wherry.resources.foreign import PVC
+from wherry.threads import in_thread
 
 
 @implements(steps.FIND_VOLUMES)
 async def find_volumes(at: Attempt, copying: Copying) -> list[int]:
-    into, volumes = volumes_of(at, copying)
+    into, volumes = volumes_of(at, copying.plan)
     states = [await into.state(volume) for volume in volumes]
     return [i for i, one in enumerate(states) if one and one.ready and one.epoch == copying.epoch]
 
@@ -26,10 +23,10 @@ async def find_volumes(at: Attempt, copying: Copying) -> list[int]:
 @implements(steps.SUBMIT_VOLUME)
 async def submit_volume(at: Attempt, job: DiskJob) -> None:
     """Create the volume, first removing one that failed, is stale or waits on a lost worker."""
-    into, volumes = volumes_of(at, job)
+    into, volumes = volumes_of(at, job.plan)
     volume, journal = volumes[job.index], journal_of(at)
     slot = at.env.spool.slot(journal.key, job.epoch, job.index)
-    if (sealed := slot.sealed()) is None:
+    if (sealed := await in_thread(slot.sealed)) is None:
         raise Permanent(WORKER_LOST, f"disk {job.index} is no longer in the spool")
     offer = Offer(at.env.disk_url + slot.url_path(sealed), sealed.checksum, job.epoch)
 
@@ -38,8 +35,7 @@ async def submit_volume(at: Attempt, job: DiskJob) -> None:
         usable = state and state.epoch == job.epoch and not state.failure
         if state and usable and (state.ready or state.url == offer.url):
             return None
-        if (await journal.proceed()).target_started:
-            raise Permanent("TargetHasRun", f"{volume.name} is stale, but the new VM has used it")
+        await Guard(at, job.plan).require(Action.REPLACE_VOLUME)
         if not await into.remove(volume):
             return Waiting(f"the old {volume.name} to be deleted")
         await into.create(volume, offer)
@@ -50,7 +46,7 @@ async def submit_volume(at: Attempt, job: DiskJob) -> None:
 
 @implements(steps.AWAIT_VOLUME)
 async def await_volume(at: Attempt, job: DiskJob) -> None:
-    into, volumes = volumes_of(at, job)
+    into, volumes = volumes_of(at, job.plan)
     volume = volumes[job.index]
 
     async def filled() -> Waiting | None:
@@ -73,13 +69,15 @@ async def await_volume(at: Attempt, job: DiskJob) -> None:
 
 @implements(steps.REMOVE_VOLUMES)
 async def remove_volumes(at: Attempt, about: Planned) -> list[str]:
-    """Returns the volumes that are kept, because the new VM may have written to them."""
-    into, volumes = volumes_of(at, about)
-    entry = await journal_of(at).read()
-    if entry is None:
-        return []
-    if entry.target_started:
-        return [volume.name for volume in volumes]
+    """Returns the volumes that are kept, because they may hold data that the source does not."""
+    into, volumes = volumes_of(at, about.plan)
+    existing = [
+        volume.name
+        for volume in volumes
+        if await into.state(volume) or await at.kube.get(PVC, volume.namespace, volume.claim_name)
+    ]
+    if existing and isinstance(await Guard(at, about.plan).decide(Action.DELETE_VOLUMES), Refusal):
+        return existing
 
     async def gone() -> Waiting | None:
         left = [volume.name for volume in volumes if not await into.remove(volume)]

@@ -36,6 +36,12 @@ def import_(
     force_power_off: Annotated[
         bool, typer.Option("--force-power-off", help="Cut power instead of asking the guest.")
     ] = False,
+    never_cut_power: o.NeverCutPower = False,
+    shutdown_timeout: o.ShutdownTimeout = None,
+    source_off_timeout: o.SourceOffTimeout = None,
+    allow_second_copy: Annotated[
+        bool, typer.Option("--allow-second-copy", help="Import a VM that is already here.")
+    ] = False,
     leave_halted: Annotated[
         bool, typer.Option("--leave-halted", help="Do not start the new VM.")
     ] = False,
@@ -56,6 +62,8 @@ def import_(
         networkMapping=o.network_mapping(network),
         storageClass=storage_class,
         forcePowerOff=force_power_off,
+        **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
+        allowSecondCopy=allow_second_copy,
         leaveHalted=leave_halted,
         gate=o.gate(require_approval, not_before, not_after),
     )

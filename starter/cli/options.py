@@ -33,6 +33,17 @@ Networks = Annotated[
     typer.Option("--network", metavar="SOURCE=DESTINATION", help="Map a network. Repeatable."),
 ]
 StorageClass = Annotated[str | None, typer.Option(help="For all disks.")]
+NeverCutPower = Annotated[
+    bool,
+    typer.Option("--never-cut-power", help="Fail if a guest does not shut down in time."),
+]
+ShutdownTimeout = Annotated[
+    int | None, typer.Option(min=1, metavar="SECONDS", help="The time a guest has to shut down.")
+]
+SourceOffTimeout = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="SECONDS", help="Roll back a VM that is off for longer."),
+]
 RequireApproval = Annotated[
     bool, typer.Option("--require-approval", help="Shut nothing down before `wherry approve`.")
 ]
@@ -73,6 +84,14 @@ def gate(approval: bool, not_before: str | None, not_after: str | None) -> dict[
             )
         fields[name] = time.isoformat()
     return fields
+
+
+def shutdown(never_cut_power: bool, seconds: int | None, downtime: int | None) -> dict[str, object]:
+    return given(
+        onShutdownTimeout=never_cut_power and "Fail",
+        gracefulShutdownTimeoutSeconds=seconds,
+        timeouts=given(sourceOffSeconds=downtime),
+    )
 
 
 def given(**fields: object) -> dict[str, object]:

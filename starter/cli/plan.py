@@ -36,6 +36,9 @@ def from_csv(
     ] = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="VMs copied at once.")] = None,
     failure_budget: Annotated[int, typer.Option(min=0, help="VMs that may fail.")] = 0,
+    never_cut_power: o.NeverCutPower = False,
+    shutdown_timeout: o.ShutdownTimeout = None,
+    source_off_timeout: o.SourceOffTimeout = None,
     require_approval: o.RequireApproval = False,
     not_before: o.NotBefore = None,
     not_after: o.NotAfter = None,
@@ -72,7 +75,11 @@ def from_csv(
     kind, _, source_name = source.rpartition("/")
     spec = o.given(
         sourceCluster={"kind": source_kind_named(kind or "vmware").kind, "name": source_name},
-        defaults=o.given(networkMapping=o.network_mapping(network), storageClass=storage_class),
+        defaults=o.given(
+            networkMapping=o.network_mapping(network),
+            storageClass=storage_class,
+            **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
+        ),
         concurrency=concurrency,
         failureBudget=failure_budget,
         gate=o.gate(require_approval, not_before, not_after),

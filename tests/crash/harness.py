@@ -13,6 +13,7 @@ from tests.support.runs import reconfigured
 from wherry.discovery import members
 from wherry_lab.kinds import NAMESPACE
 from wherry_lab.lab import Lab
+from wherry_lab.parts.witness import WITNESSED
 
 _ALL = {
     found.__name__: found
@@ -42,7 +43,7 @@ class Stage:
 
     def play(self):
         (self.directory / f"{self.tag}.json").write_text(json.dumps(self.rule))
-        self.lab.api.create(NAMESPACE, {"metadata": {"name": self.tag}})
+        self.lab.api.create(NAMESPACE, {"metadata": {"name": self.tag, "labels": {WITNESSED: ""}}})
         try:
             _ALL[self.scenario](self)
         except Exception as error:

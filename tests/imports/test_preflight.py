@@ -111,18 +111,20 @@ def test_an_invalid_import_runs_after_it_is_corrected(site):
     assert {finding["severity"] for finding in one.succeeds()["findings"]} == {"Warning"}
 
 
-def test_spool_room_counts_other_running_imports(site):
+def test_an_import_waits_for_room_in_the_spool_before_its_shutdown(site):
     most = shutil.disk_usage(site.lab.directory).free * 2 // 3 // 512 * 512
     large = [{"file": site.disk(size=most)[1], "used": most}]
     first = site.start(site.vm(disks=large, shutdown="held"))
     first.says("to shut down")
-    assert (
-        "other running imports"
-        in site.start(site.vm(disks=large)).is_refused("NoSpoolRoom")["message"]
-    )
-    first.delete()
-    site.lab.vsphere.behave(first.vm.name, shutdown="prompt")
-    first.is_gone()
+    second = site.start(site.vm(disks=large, shutdown="held"))
+    second.says("other imports to free")
+    assert second.history() == ["on"]
+    for one in (first, second):
+        one.says("to shut down")
+        one.delete()
+        site.lab.vsphere.behave(one.vm.name, shutdown="prompt")
+        one.is_gone()
+        one.assert_rolled_back()
 
 
 def test_one_vm_cannot_be_imported_twice_at_once(site):

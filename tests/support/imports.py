@@ -163,6 +163,11 @@ class Import(Job):
             if who == f"{self.platform}/{self.vm.name}"
         ]
 
+    def used_volumes(self):
+        """How many a rollback must keep. The namespace must be witnessed."""
+        started = [f"{VM.plural}/{self.namespace}/{self.vm.name}", "told to start"]
+        return len(self.vm.raws) if started in self.lab.host.timeline() else 0
+
     def assert_same_bytes(self):
         volumes, spec = self.lab.state()["volumes"], self.target["spec"]["template"]["spec"]
         claims = [volume["persistentVolumeClaim"]["claimName"] for volume in spec["volumes"]]

@@ -14,7 +14,10 @@ from wherry.resources.imports import Finding, Hold, ImportSpec
 DISK_PROGRESS_SIGNAL = "disk-progress"
 
 # Reasons that the workflow acts on.
+BOTH_RUNNING = "BothRunning"
 GATE_SHUT = "GateShut"
+JOURNAL_CLOSED = "JournalClosed"
+OFF_TOO_LONG = "SourceOffTooLong"
 STALE_COPY = "StaleCopy"
 VOLUME_FAILED = "VolumeFailed"
 
@@ -127,6 +130,11 @@ class Copying(Planned):
     epoch: str
 
 
+class Confirming(Planned):
+    epoch: str | None = None
+    """That of the copy, while the new VM has not been started on it."""
+
+
 class DiskJob(Copying):
     index: int
 
@@ -174,6 +182,7 @@ CREATE_TARGET = Step("CreateTarget", Copying, _NONE)
 AWAIT_RELEASE = Step("WaitForRelease", Holding, bool)
 START_TARGET = Step("StartTarget", Copying, _NONE)
 AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
+CONFIRM_TARGET = Step("ConfirmTarget", Confirming, bool)
 
 NOTE_FAILURE = Step("NoteFailure", Abandoning, bool, quick=True, persistent=True)
 REMOVE_TARGET = Step("RemoveTarget", Planned, _NONE, persistent=True)

@@ -18,7 +18,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from wherry.disks.errors import writing_to
+from wherry.disks.errors import NoSpace, writing_to
 from wherry.errors import Permanent
 from wherry.kube.locks import Holder
 from wherry.names import digest
@@ -36,6 +36,8 @@ class Reservation(Model):
     size: int
     kept: bool = False
     """Left for inspection after a failure: no longer served, and not swept with the run."""
+    last_copy: bool = False
+    """The source has lost these disks, so only a person deletes them."""
 
 
 class Sealed(Model):
@@ -105,15 +107,16 @@ class Spool:
 
     def reservations(self) -> dict[str, Reservation | None]:
         """None stands for a directory whose maker died before it could say whose it is."""
-        keys = [path.name for path in self.root.iterdir() if _KEY.fullmatch(path.name)]
+        keys = [path.name for path in self.root.glob("*") if _KEY.fullmatch(path.name)]
         return {key: self._reservation(key) for key in keys}
 
-    def room(self, key: str) -> int:
+    def room(self, key: str, *, once_others_end: bool = False) -> int:
         """The bytes that `key` may take, after what other imports have yet to write."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         free, limit = shutil.disk_usage(self.root).free, self._limit
         for other, reservation in self.reservations().items():
             used = self._used(other)
-            if other == key:
+            if other == key or (once_others_end and not (reservation and reservation.kept)):
                 free += used
                 continue
             promised = max(used, reservation.size if reservation else 0)
@@ -123,13 +126,27 @@ class Spool:
 
     def reserve(self, key: str, holder: Holder, size: int) -> None:
         with writing_to(self.root):
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.root / key).mkdir(exist_ok=True)
         _store(self.root / key / "reservation.json", Reservation(holder=holder, size=size))
 
-    def keep(self, key: str) -> None:
+    def has_finished_disks(self, key: str) -> bool:
+        return any((self.root / key).glob("*/sealed.json"))
+
+    def keep(self, key: str, *, last_copy: bool = False) -> None:
         if reservation := self._reservation(key):
-            kept = reservation.model_copy(update={"kept": True, "size": 0})
-            _store(self.root / key / "reservation.json", kept)
+            holder = reservation.holder
+            if last_copy:
+                # The first release sweeps a kept spool once its owner is gone.
+                holder = Holder(workflow_id=holder.workflow_id)
+            kept = Reservation(holder=holder, size=0, kept=True, last_copy=last_copy)
+            path = self.root / key / "reservation.json"
+            try:
+                _store(path, kept)
+            except NoSpace:
+                # A full disk is a common reason to be here, and the file's own block is free.
+                with writing_to(self.root), path.open("r+") as file:
+                    file.write(kept.model_dump_json().ljust(path.stat().st_size))
 
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):

@@ -72,6 +72,9 @@ class Source(Protocol):
 
     async def power_on(self, vm: SourceVm) -> None: ...
 
+    async def has_disks(self, vm: SourceVm) -> bool:
+        """Whether it still has every disk that was described, so that a copy may be deleted."""
+
     async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         """A value that differs once the VM has run. Raises if its disks are not as described.
 

@@ -17,7 +17,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from wherry.contracts.base import Failure
-from wherry.contracts.imports import Plan
+from wherry.contracts.imports import JOURNAL_CLOSED, Plan
 from wherry.errors import Permanent, Transient, explain
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
@@ -82,7 +82,9 @@ class Journal:
         """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
         entry = await self._change(lambda old: {} if old.failure else fields, strict=True)
         if entry is None or entry.failure:
-            raise Permanent("JournalClosed", f"Secret {self._name} is gone, or the import is over")
+            raise Permanent(
+                JOURNAL_CLOSED, f"the import is over, or Secret {self._name} was deleted"
+            )
         return entry
 
     async def read_notes(self) -> dict[str, str]:

@@ -14,6 +14,7 @@ from wherry.resources.foreign import KUBEVIRT_VM
 from wherry.resources.imports import Finding, ImportSpec
 
 IMPORTED_LABEL = "migration.harvesterhci.io/imported"
+SOURCE_LABEL = "wherry.dev/source-vm"
 
 Resources = Literal["none", "limits", "limits and requests"]
 """Harvester derives smaller requests from limits. Plain KubeVirt copies them, and so reserves a
@@ -23,6 +24,11 @@ whole core for each vCPU."""
 def marks(key: str) -> dict[str, str]:
     """The labels of all that an import creates. Harvester needs the first to allow the mount."""
     return {IMPORTED_LABEL: "true", OWNER_LABEL: key}
+
+
+def source_mark(identity: str) -> str:
+    """The value of SOURCE_LABEL, by which a second import of the same VM is recognised."""
+    return digest(identity, length=32)
 
 
 def target_name(vm: SourceVm, spec: ImportSpec) -> str:
@@ -80,6 +86,8 @@ def build_manifest(
     }
     _add_firmware(domain, vm)
     metadata: Object = {"namespace": namespace, "name": name, "labels": marks(key)}
+    if vm.identity:
+        metadata["labels"][SOURCE_LABEL] = source_mark(vm.identity)
     if vm.description:
         metadata["annotations"] = {"field.cattle.io/description": vm.description}
     manifest = {

@@ -10,6 +10,7 @@ from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.destinations import choose_destination, destination
 from wherry.destinations.base import volume_of
 from wherry.errors import Permanent
+from wherry.imports.copies import is_copy_of
 from wherry.imports.fallbacks import negotiate
 from wherry.imports.manifest import Resources, build_manifest, plan_disks
 from wherry.imports.networks import used_mappings
@@ -35,6 +36,9 @@ class Checks:
         if spec.default_disk_bus_type not in get_args(Bus):
             message = f"defaultDiskBusType {spec.default_disk_bus_type!r} is no KubeVirt bus"
             findings.append(Finding.error("BadBus", message, f"use {', '.join(get_args(Bus))}"))
+        if spec.force_power_off and spec.on_shutdown_timeout == "Fail":
+            message = "forcePowerOff cuts power, and onShutdownTimeout: Fail forbids that"
+            findings.append(Finding.error("ConflictingOptions", message, "leave one of them out"))
         if spec.storage_class and not await self._storage_class():
             message = f"StorageClass {spec.storage_class} does not exist"
             remedy = "name another, or none for the default"
@@ -107,13 +111,15 @@ class Checks:
         if await self.kube.get(KUBEVIRT_VM, plan.namespace, plan.target):
             message = f"VirtualMachine {plan.namespace}/{plan.target} already exists"
             findings.append(Finding.error("NameTaken", message, "set targetName, or delete it"))
-        for other in await self.kube.list(KUBEVIRT_VM) if ours else []:
+        for other in await self.kube.list(KUBEVIRT_VM) if ours or plan.vm.identity else []:
+            path = f"{other['metadata']['namespace']}/{other['metadata']['name']}"
+            if is_copy_of(other, plan.vm) and not self.spec.allow_second_copy:
+                message = f"{plan.vm.name} is already imported as VirtualMachine {path}"
+                remedy = "delete that, or set allowSecondCopy"
+                return [Finding.error("AlreadyImported", message, remedy)]
             for mac, network in _macs(other).items():
                 if mac in ours:
-                    meta = other["metadata"]
-                    message = (
-                        f"MAC {mac} is in use by VirtualMachine {meta['namespace']}/{meta['name']}"
-                    )
+                    message = f"MAC {mac} is in use by VirtualMachine {path}"
                     make = Finding.error if network == ours[mac] else Finding.warning
                     findings.append(make("MacInUse", message, "change it on one of the two"))
         return findings
@@ -157,8 +163,8 @@ def no_room(needed: int, room: int) -> Finding:
     return Finding.error(
         "NoSpoolRoom",
         f"the disks need about {human_size(needed)} of spool, "
-        f"and {human_size(room)} is left beside other running imports",
-        "enlarge the worker's spool, or try again when those have finished",
+        f"and the worker has room for {human_size(room)}",
+        "enlarge the worker's spool",
     )
 
 

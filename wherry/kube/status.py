@@ -9,7 +9,7 @@ from wherry.errors import WherryError
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.names import digest
-from wherry.resources.base import Object, ObjectRef, condition, finalizers, is_deleting
+from wherry.resources.base import Object, ObjectRef, condition, dig, finalizers, is_deleting
 from wherry.resources.foreign import EVENT
 from wherry.resources.registry import kind_of
 
@@ -37,6 +37,8 @@ async def write_status(
     kind = kind_of(owner)
 
     def edit(obj: Object) -> None:
+        if kind.is_final(obj):
+            return
         status = obj.get("status") or {}
         merge_fields(status, update.fields, kind.list_keys)
         if kind.schema:
@@ -49,7 +51,8 @@ async def write_status(
     found = await kube.change(
         kind, owner.namespace, owner.name, edit, uid=owner.uid, status=True, seen=seen
     )
-    if found and update.event:
+    overruled = found and kind.is_final(found) and dig(found, "status", "message") != update.message
+    if found and update.event and not overruled:
         await record_event(kube, owner, update.event, update.reason, update.message or "")
 
 

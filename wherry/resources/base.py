@@ -1,6 +1,6 @@
 """What all kinds share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -136,6 +136,8 @@ class Kind:
     """None for another project's kind: its CRD is never installed, and Events carry our news."""
     list_keys: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Status lists that are merged item by item, each with the field that names an item."""
+    is_final: Callable[[Object], bool] = field(default=lambda _: False, compare=False)
+    """Whether a status stands for good, whatever a run that was reset or restored has to say."""
     once_namespaced: bool = field(default=False, compare=False)
     """A CRD's scope cannot be changed, so a cluster may still have an older, namespaced one."""
 

@@ -91,6 +91,8 @@ class Timeouts(Spec):
     """For the new VM to become ready, once its volumes are attached."""
     hold_seconds: PositiveInt = 86400
     """For a hold to be lifted. The source is off meanwhile."""
+    source_off_seconds: PositiveInt | None = None
+    """From the request to shut down until the new VM is ready. Then the import rolls back."""
 
 
 class ImportControls(Spec):
@@ -119,11 +121,15 @@ class ImportOptions(Spec):
     storage_class: str = ""
     force_power_off: bool = False
     graceful_shutdown_timeout_seconds: int = 60
-    """Power is cut when the guest has not shut down after this long."""
+    """How long the guest may take to shut down."""
+    on_shutdown_timeout: Literal["PowerOff", "Fail"] = "PowerOff"
+    """Fail never cuts power: the import ends, and the guest goes on running."""
     skip_preflight_checks: bool = False
     """Skips the checks for a misspelt sourceNetwork, VMware Tools, the ESXi licence, the files of
     CD-ROM images, and OpenStack's quotas."""
 
+    allow_second_copy: bool = False
+    """Import the VM even if the cluster already has a VM that was made of it."""
     leave_halted: bool = False
     """Create the new VM but do not start it."""
     on_failure: Literal["Rollback", "Keep"] = "Rollback"
@@ -216,6 +222,9 @@ IMPORT = Kind(
         ),
     ),
     list_keys={"diskImportStatus": "diskName"},
+    is_final=lambda obj: (
+        is_finished(obj) and find_condition(obj, "Reconciling").get("status") != "True"
+    ),
 )
 
 

@@ -113,7 +113,7 @@ class KubeVirt(Part):
             cards = dig(spec, "domain", "devices", "interfaces", default=[])
             if any(card.get("model", "virtio") not in NICS for card in cards):
                 return self._show(key, "CrashLoopBackOff")
-            self.host.timeline.append((f"kubevirt/{'/'.join(key)}", "on"))
+            self.host.timeline.record(f"kubevirt/{'/'.join(key)}", "on")
             self._running[key] = self._boot(key, spec["domain"], files)
         if not dig(instance, "status", "phase"):
             self.api.patch(VMI, *key, {"status": {"phase": "Running"}}, "status")
@@ -131,7 +131,7 @@ class KubeVirt(Part):
             if guest := self._running.pop(key):
                 guest.kill()
                 guest.wait()
-            self.host.timeline.append((f"kubevirt/{'/'.join(key)}", "off"))
+            self.host.timeline.record(f"kubevirt/{'/'.join(key)}", "off")
 
     def _show(self, key: Key, printable: str) -> None:
         status = {"printableStatus": printable, "ready": printable == "Running" or None}

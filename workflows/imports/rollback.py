@@ -3,7 +3,7 @@
 from wherry.contracts import imports as steps
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import Abandoning, Planned
-from wherry.resources.imports import ROLLING_BACK_REASON
+from wherry.resources.imports import ROLLING_BACK_REASON, ImportSpec
 from workflows.imports.disks import DiskCopy
 from workflows.lifecycle import Lifecycle, Undo
 from workflows.steps import step
@@ -27,16 +27,20 @@ class Rollback:
         undo.push(lambda: self._restore_source(about))
         undo.push(lambda: step(steps.REMOVE_TARGET, about, f"Halt and remove {about.plan.target}"))
 
-    async def run(self, cause: Failure) -> list[str]:
+    async def run(self, cause: Failure, *, stopped: bool) -> list[str]:
         """Returns what a person should know about the state that things are left in."""
         if self._about is None:
             return []
         abandoning = Abandoning(owner=self._run.owner, failure=cause)
         touched = await step(steps.NOTE_FAILURE, abandoning, "Record the failure")
-        if touched and self._about.plan.spec.on_failure == "Keep" and cause.reason != "Cancelled":
+        if touched and (why := _why_nothing_is_undone(self._about.plan.spec, cause)):
             await self._disks.release(keep=True)
             await self.let_go()
-            return ["onFailure is Keep, so nothing was undone and the source may be off"]
+            return [why]
+        if stopped and not touched:
+            self._outcome.append(
+                "without its journal nothing is undone, so see to it that one of the two VMs runs"
+            )
         await self._run.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
         await self._run.undo.run()
         await self.let_go()
@@ -56,4 +60,13 @@ class Rollback:
 
     async def _remove_volumes(self, about: Planned) -> None:
         if kept := await step(steps.REMOVE_VOLUMES, about, "Remove volumes that were never used"):
-            self._outcome.append(f"the new VM had started, so these are kept: {', '.join(kept)}")
+            why = "volumes may hold data that the source does not"
+            self._outcome.append(f"{why}, so these are kept: {', '.join(kept)}")
+
+
+def _why_nothing_is_undone(spec: ImportSpec, cause: Failure) -> str | None:
+    if cause.reason == steps.BOTH_RUNNING:
+        return "either may have the newer data, so nothing was changed; stop one of them"
+    if spec.on_failure == "Keep" and cause.reason not in ("Cancelled", steps.OFF_TOO_LONG):
+        return "onFailure is Keep, so nothing was undone and the source may be off"
+    return None

@@ -1,7 +1,9 @@
 """The import's runbook."""
 
 import asyncio
-from datetime import datetime
+from collections.abc import Coroutine
+from datetime import datetime, timedelta
+from typing import Any
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
@@ -9,6 +11,7 @@ from temporalio.exceptions import ApplicationError
 from wherry.contracts import imports as steps
 from wherry.contracts.base import Owned
 from wherry.contracts.imports import (
+    Confirming,
     Copying,
     DiskProgress,
     ImportRequest,
@@ -26,7 +29,7 @@ from workflows.imports.disks import DiskCopy
 from workflows.imports.gates import Gates
 from workflows.imports.rollback import Rollback
 from workflows.lifecycle import Lifecycle, describe
-from workflows.steps import failure, regardless, step, uninterrupted
+from workflows.steps import before, failure, regardless, step, uninterrupted
 
 _STALE_COPIES = 2
 
@@ -41,6 +44,7 @@ class ImportVirtualMachine(Lifecycle):
         self.warnings: list[Finding] = []
         self.checked_generation: int | None = None
         self.stopped_at: datetime | None = None
+        self.epoch: str | None = None
         self.touched = False
         self.already_finished = False
 
@@ -66,18 +70,16 @@ class ImportVirtualMachine(Lifecycle):
         if plan.spec.dry_run:
             return result.model_copy(update={"plan": plan, "warnings": self.warnings})
 
+        copying = None
         if not earlier.target_started:
             plan, copying = await self._take_turn(plan, stale=earlier.plan is not None)
-            await self._move(copying)
-        await self.disks.release()
+        await self._in_time(plan, self._cut_over(plan, copying), earlier)
         downtime = earlier.downtime_seconds
         if not plan.spec.leave_halted:
-            about = self._about(plan)
-            await step(steps.AWAIT_TARGET, about, f"Wait for {plan.target} to be ready")
             off = workflow.now() - (self.stopped_at or workflow.now())
             downtime = downtime or max(0, round(off.total_seconds()))
         await self.gates.hold(plan, "BeforeFinish", {"downtimeSeconds": downtime})
-        outcome = "Halted" if plan.spec.leave_halted else "Running"
+        outcome = "Running" if await self._confirm(plan) else "Halted"
         return result.model_copy(
             update={"outcome": outcome, "warnings": self.warnings, "downtime_seconds": downtime}
         )
@@ -146,6 +148,35 @@ class ImportVirtualMachine(Lifecycle):
         await step(steps.CLAIM_SOURCE, about, "Record the new plan")
         return about.plan
 
+    async def _in_time(
+        self, plan: Plan, work: Coroutine[Any, Any, None], earlier: Recovered
+    ) -> None:
+        limit, was_up = plan.spec.timeouts.source_off_seconds, earlier.downtime_seconds is not None
+        if not (limit and plan.vm.running and self.stopped_at) or was_up:
+            return await work
+        if not await before(self.stopped_at + timedelta(seconds=limit), work):
+            message = (
+                f"{plan.vm.name} has been off for {limit} s, which is timeouts.sourceOffSeconds"
+            )
+            raise failure(steps.OFF_TOO_LONG, message)
+        return None
+
+    async def _cut_over(self, plan: Plan, copying: Copying | None) -> None:
+        """All that happens while the VM runs nowhere. Without `copying`, it has been started."""
+        if copying:
+            await self._move(copying)
+        await self.disks.release()
+        if not plan.spec.leave_halted:
+            await step(steps.AWAIT_TARGET, self._about(plan), f"Wait for {plan.target} to be ready")
+
+    async def _confirm(self, plan: Plan) -> bool:
+        """Returns whether the new VM runs."""
+        if not workflow.patched("confirm-target"):
+            return not plan.spec.leave_halted
+        epoch = self.epoch if plan.spec.leave_halted else None
+        confirming = Confirming(owner=self.owner, plan=plan, epoch=epoch)
+        return await step(steps.CONFIRM_TARGET, confirming, f"Look at {plan.target} and its source")
+
     async def _move(self, copying: Copying) -> None:
         plan = copying.plan
         for copies_left in range(_STALE_COPIES, -1, -1):
@@ -168,7 +199,7 @@ class ImportVirtualMachine(Lifecycle):
             {"importStatus": ImportPhase.SOURCE_READY, "importConditions": [condition(asked)]},
         )
         stopped = await step(steps.SHUT_DOWN, self._about(plan), f"Shut down {plan.vm.name}")
-        self.stopped_at = stopped.since
+        self.stopped_at, self.epoch = stopped.since, stopped.epoch
         return Copying(owner=self.owner, plan=plan, epoch=stopped.epoch)
 
     async def _create_target(self, copying: Copying) -> None:
@@ -186,6 +217,9 @@ class ImportVirtualMachine(Lifecycle):
         await self.gates.hold(plan, "BeforeStart")
         if not plan.spec.leave_halted:
             await step(steps.START_TARGET, copying, f"Start {plan.target}")
+        elif plan.spec.hold == "BeforeStart":
+            # Here a copy that went stale during the hold can still be made anew.
+            await self._confirm(plan)
 
     async def _succeed(self, result: ImportResult) -> None:
         await self.rollback.let_go()
@@ -212,7 +246,7 @@ class ImportVirtualMachine(Lifecycle):
     async def _fail(self, error: BaseException) -> None:
         if not self.already_finished:
             cause = describe(error)
-            outcome = await self.rollback.run(cause)
+            outcome = await self.rollback.run(cause, stopped=self.stopped_at is not None)
             invalid = not self.touched and isinstance(error, ApplicationError)
             phase = ImportPhase.INVALID if invalid else ImportPhase.FAILED
             await self.report(

@@ -134,14 +134,24 @@ spec:
                           forcePowerOff:
                             type: boolean
                           gracefulShutdownTimeoutSeconds:
-                            description: Power is cut when the guest has not shut
-                              down after this long.
+                            description: How long the guest may take to shut down.
                             type: integer
+                          onShutdownTimeout:
+                            description: 'Fail never cuts power: the import ends,
+                              and the guest goes on running.'
+                            enum:
+                            - PowerOff
+                            - Fail
+                            type: string
                           skipPreflightChecks:
                             description: 'Skips the checks for a misspelt sourceNetwork,
                               VMware Tools, the ESXi licence, the files of
 
                               CD-ROM images, and OpenStack''s quotas.'
+                            type: boolean
+                          allowSecondCopy:
+                            description: Import the VM even if the cluster already
+                              has a VM that was made of it.
                             type: boolean
                           leaveHalted:
                             description: Create the new VM but do not start it.
@@ -221,6 +231,12 @@ spec:
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
+                              sourceOffSeconds:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                                description: From the request to shut down until the
+                                  new VM is ready. Then the import rolls back.
                           name:
                             minLength: 1
                             type: string
@@ -302,14 +318,24 @@ spec:
                   forcePowerOff:
                     type: boolean
                   gracefulShutdownTimeoutSeconds:
-                    description: Power is cut when the guest has not shut down after
-                      this long.
+                    description: How long the guest may take to shut down.
                     type: integer
+                  onShutdownTimeout:
+                    description: 'Fail never cuts power: the import ends, and the
+                      guest goes on running.'
+                    enum:
+                    - PowerOff
+                    - Fail
+                    type: string
                   skipPreflightChecks:
                     description: 'Skips the checks for a misspelt sourceNetwork, VMware
                       Tools, the ESXi licence, the files of
 
                       CD-ROM images, and OpenStack''s quotas.'
+                    type: boolean
+                  allowSecondCopy:
+                    description: Import the VM even if the cluster already has a VM
+                      that was made of it.
                     type: boolean
                   leaveHalted:
                     description: Create the new VM but do not start it.
@@ -382,6 +408,12 @@ spec:
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
+                      sourceOffSeconds:
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                        description: From the request to shut down until the new VM
+                          is ready. Then the import rolls back.
               concurrency:
                 description: How many VMs are copied at once.
                 type: integer
@@ -1469,14 +1501,24 @@ spec:
               forcePowerOff:
                 type: boolean
               gracefulShutdownTimeoutSeconds:
-                description: Power is cut when the guest has not shut down after this
-                  long.
+                description: How long the guest may take to shut down.
                 type: integer
+              onShutdownTimeout:
+                description: 'Fail never cuts power: the import ends, and the guest
+                  goes on running.'
+                enum:
+                - PowerOff
+                - Fail
+                type: string
               skipPreflightChecks:
                 description: 'Skips the checks for a misspelt sourceNetwork, VMware
                   Tools, the ESXi licence, the files of
 
                   CD-ROM images, and OpenStack''s quotas.'
+                type: boolean
+              allowSecondCopy:
+                description: Import the VM even if the cluster already has a VM that
+                  was made of it.
                 type: boolean
               leaveHalted:
                 description: Create the new VM but do not start it.
@@ -1553,6 +1595,12 @@ spec:
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
+                  sourceOffSeconds:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                    description: From the request to shut down until the new VM is
+                      ready. Then the import rolls back.
               gate:
                 type: object
                 properties:

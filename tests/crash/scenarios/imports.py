@@ -18,11 +18,7 @@ def judge(stage, one):
     else:
         assert stage.may_be_cancelled, obj["status"]["message"]
         one.fails("Cancelled")
-        one.assert_rolled_back(volumes=len(one.vm.raws) if has_started(one) else 0)
-
-
-def has_started(one):
-    return "these are kept" in one.status["message"]
+        one.assert_rolled_back(volumes=one.used_volumes())
 
 
 @scenario
@@ -67,7 +63,7 @@ def an_import_whose_vm_never_boots(stage):
     one = site.start(site.vm(host=stage.tag), timeouts={"bootSeconds": 1})
     reason = conditions(one.ends())["Stalled"]["reason"]
     assert reason == "TimedOut" or (stage.may_be_cancelled and reason == "Cancelled"), one.status
-    one.assert_rolled_back(volumes=int(has_started(one)))
+    one.assert_rolled_back(volumes=one.used_volumes())
 
 
 @scenario

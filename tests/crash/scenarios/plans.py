@@ -33,4 +33,4 @@ def an_all_or_nothing_plan(stage):
             one.succeeds()
         else:
             assert status["phase"] != "Succeeded"
-            one.assert_rolled_back(volumes=int("these are kept" in one.status.get("message", "")))
+            one.assert_rolled_back(volumes=one.used_volumes())

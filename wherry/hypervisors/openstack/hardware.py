@@ -32,6 +32,10 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
     properties = _boot_properties(cloud, server, volumes)
     findings = [*state_findings(server), *flavor_findings(server.name, flavor)]
     findings += volume_findings(server, volumes)
+    if spec.on_shutdown_timeout == "Fail" and server.status == "ACTIVE":
+        message = "Nova cuts power to a guest that is slow to stop, whatever onShutdownTimeout says"
+        remedy = "shut the guest down yourself first, or leave the field out"
+        findings.append(Finding.error("ConflictingOptions", message, remedy))
     if spec.force_power_off:
         message = "forcePowerOff has no effect: Nova asks the guest first, and then cuts power"
         findings.append(Finding.warning("ForceIgnored", message, "remove it"))

@@ -82,6 +82,11 @@ class OpenstackSource:
 
         await self._settle(started)
 
+    async def has_disks(self, vm: SourceVm) -> bool:
+        return await self._call(
+            lambda cloud: hardware.has_disks(cloud, servers.resolve(cloud, vm), vm.disks)
+        )
+
     async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(cloud: Cloud) -> str:
             server = servers.resolve(cloud, vm)

@@ -2,12 +2,14 @@
 
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from wherry.addresses import parse_url
 from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.transfer import Transfer
 from wherry.download import Dialer, tls_context
+from wherry.errors import WherryError
 from wherry.hypervisors.ova.descriptor import Descriptor
 from wherry.hypervisors.ova.package import Package
 from wherry.hypervisors.ova.remote import RemoteFile, replaced
@@ -58,6 +60,12 @@ class OvaSource:
         """A file is always off."""
 
     power_off = power_on = shut_down
+
+    async def has_disks(self, vm: SourceVm) -> bool:
+        # A web server may be gone for good, and no VM there is waiting to be switched on.
+        with suppress(WherryError):
+            return bool(await self._with_file(lambda file: self._same_package(file, vm)))
+        return False
 
     async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         # Each export checks the file against this, so the server is not needed after the last.

@@ -69,6 +69,11 @@ class VsphereSource:
     async def power_on(self, vm: SourceVm) -> None:
         await self._on(vm, lambda found: switch(found.PowerOnVM_Task))
 
+    async def has_disks(self, vm: SourceVm) -> bool:
+        now = await self._on(vm, lambda found: hardware.disks(found.config))
+        capacities = {disk.id: disk.capacity for disk in now}
+        return all(capacities.get(disk.id, 0) >= disk.capacity for disk in vm.disks)
+
     async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(session: Session) -> str:
             found = _resolve(session, vm)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from wherry_lab.base import Object, dig
 from wherry_lab.parts.nutanix import inventory
 from wherry_lab.simulator import Faults, Model
+from wherry_lab.timeline import Timeline
 
 _PROPERTIES = {
     "name", "description", "cluster", "numSockets", "numCoresPerSocket", "memorySizeBytes",
@@ -79,7 +80,7 @@ class Task:
 
 
 class Prism(Model[PrismFaults]):
-    def __init__(self, timeline: list[tuple[str, str]], booted: Callable[[Vm], None]) -> None:
+    def __init__(self, timeline: Timeline, booted: Callable[[Vm], None]) -> None:
         super().__init__(PrismFaults())
         self.vms: dict[str, Vm] = {}
         self.tasks: dict[str, Task] = {}
@@ -139,7 +140,7 @@ class Prism(Model[PrismFaults]):
         def effect() -> None:
             vm.created = time.time()
             self.vms[vm.ext_id] = vm
-            self._timeline.append((body["name"], "create"))
+            self._timeline.record(body["name"], "create")
 
         return self._spawn("create", vm, effect)
 
@@ -161,7 +162,7 @@ class Prism(Model[PrismFaults]):
                 del self.vms[vm_id]
             else:
                 self.power(vm, on=operation == "power-on")
-            self._timeline.append((vm.body["name"], operation))
+            self._timeline.record(vm.body["name"], operation)
 
         return self._spawn(operation, vm, effect)
 

@@ -138,7 +138,7 @@ class Openstack(Part):
         name, what = request.body.decode(), request.path.strip("/")
         lifted = self._front.faults.lifted
         if what in _TIMELINE:
-            self.host.timeline.append((f"openstack/{name}", _TIMELINE[what]))
+            self.host.timeline.record(f"openstack/{name}", _TIMELINE[what])
         if (name, what) in self._stalls:
             lifted.wait()
         return Reply(500 if what == "snapshot" and self._front.faults.fail_snapshots else 200)

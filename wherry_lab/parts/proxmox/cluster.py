@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from wherry_lab.base import Object
 from wherry_lab.simulator import Faults, Model
+from wherry_lab.timeline import Timeline
 
 NODES = ("pve1", "pve2", "pve3")
 STORAGES = ("local", "local-lvm", "nvme", "ceph")
@@ -104,7 +105,7 @@ class ClusterFaults(Faults):
 
 
 class Cluster(Model[ClusterFaults]):
-    def __init__(self, timeline: list[tuple[str, str]]) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         super().__init__(ClusterFaults())
         self.guests: dict[int, Guest] = {}
         self.tasks: dict[str, Task] = {}
@@ -114,7 +115,7 @@ class Cluster(Model[ClusterFaults]):
 
     def note(self, guest: Guest, event: str) -> None:
         guest.history.append(event)
-        self._timeline.append((guest.config.get("name", str(guest.vmid)), event))
+        self._timeline.record(guest.config.get("name", str(guest.vmid)), event)
 
     def guest_on(self, node: str, vmid: int) -> Guest:
         guest = self.guests.get(vmid)

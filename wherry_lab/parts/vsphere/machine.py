@@ -12,6 +12,7 @@ from wherry_lab.parts.vsphere.devices import DATASTORE, Hardware
 from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost, EventManager
 from wherry_lab.parts.vsphere.lease import Lease, Streams
 from wherry_lab.parts.vsphere.soap import Managed
+from wherry_lab.timeline import WHERRY, Timeline
 
 _TASK_SECONDS = 0.05
 
@@ -33,7 +34,7 @@ class World:
 
     lock: threading.RLock
     events: EventManager
-    timeline: list[tuple[str, str]] = field(repr=False)
+    timeline: Timeline = field(repr=False)
 
     def later(self, seconds: float, action: Callable[[], object]) -> None:
         def locked() -> None:
@@ -147,9 +148,9 @@ class Machine(Entity):
     def _tools_run(self) -> bool:
         return self.power == "poweredOn" and self.behaviour.tools and not self.shutting_down
 
-    def set_power(self, power: str, how: str) -> None:
+    def set_power(self, power: str, how: str, by: str = "") -> None:
         self.power, self.shutting_down = power, False
-        self.world.timeline.append((f"vsphere/{self.plain_name}", how))
+        self.world.timeline.record(f"vsphere/{self.plain_name}", how, by)
         if power == "poweredOn":
             self.world.events.post(self, vim.event.VmPoweredOnEvent)
 
@@ -161,7 +162,7 @@ class Machine(Entity):
         self._require("poweredOn")
         if not self._tools_run:
             raise vim.fault.ToolsUnavailable(msg="VMware Tools is not running")
-        self.world.timeline.append((f"vsphere/{self.plain_name}", "asked to shut down"))
+        self.world.timeline.record(f"vsphere/{self.plain_name}", "asked to shut down", WHERRY)
         if self.behaviour.shutdown != "ignored":
             self.shutting_down = True
             self.world.later(self.behaviour.shutdown_seconds, self.finish_shutdown)
@@ -169,7 +170,7 @@ class Machine(Entity):
     def PowerOffVM_Task(self, _: object) -> Any:
         def cut() -> None:
             self._require("poweredOn")
-            self.set_power("poweredOff", "power cut")
+            self.set_power("poweredOff", "power cut", WHERRY)
 
         return Task(self, cut).ref
 
@@ -180,7 +181,7 @@ class Machine(Entity):
                 raise vim.fault.InvalidState(msg="The method is disabled by an export")
             if self.behaviour.power_on_fails:
                 raise vim.fault.InsufficientResourcesFault(msg="The host has too little memory")
-            self.set_power("poweredOn", "on")
+            self.set_power("poweredOn", "on", WHERRY)
 
         return Task(self, start).ref
 

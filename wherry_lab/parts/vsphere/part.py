@@ -20,6 +20,7 @@ from wherry_lab.parts.vsphere.inventory import (
 from wherry_lab.parts.vsphere.machine import Behaviour, Datastore, Machine, World
 from wherry_lab.parts.vsphere.service import USERNAME, Service
 from wherry_lab.pki import Identity
+from wherry_lab.timeline import PERSON
 from wherry_lab.web import Server
 
 _DATACENTER = "DC0"
@@ -99,6 +100,7 @@ class Vsphere(Part):
         with self._service.lock:
             vm = self._vms.pop(name)
             del vm.siblings[vm.name], vm.objects[vm.moid]
+            vm.set_power("poweredOff", "removed", PERSON)
 
     @control
     def behave(self, name: str, **behaviour: Any) -> None:
@@ -113,7 +115,7 @@ class Vsphere(Part):
         """What an administrator does by hand. `disks` is what the guest then writes."""
         with self._service.lock:
             vm = self._vms[name]
-            vm.set_power(power, "on" if power == "poweredOn" else "switched off by hand")
+            vm.set_power(power, "on" if power == "poweredOn" else "switched off by hand", PERSON)
             if disks:
                 vm.hardware = dataclasses.replace(vm.hardware, disks=[Disk(**one) for one in disks])
 
@@ -143,6 +145,11 @@ class Vsphere(Part):
             "cookies": [login.cookie for login in logins],
             "cookiesAtHosts": self._service.cookies_at_hosts,
         }
+
+    @control
+    def set_password(self, username: str, password: str) -> None:
+        """Add an account, or change the password of one. Its logins stay open."""
+        self._service.sessions.accounts[username] = password
 
     @control
     def expire_logins(self) -> None:

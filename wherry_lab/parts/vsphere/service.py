@@ -32,8 +32,12 @@ class SessionManager(Managed):
     password = secrets.token_urlsafe(12)
     refused = 0
 
+    def __init__(self, objects: dict[str, Managed]) -> None:
+        super().__init__(objects)
+        self.accounts = {USERNAME: self.password}
+
     def Login(self, caller: Any, username: str, password: str, locale: object) -> Any:
-        if (username, password) != (USERNAME, self.password):
+        if self.accounts.get(username) != password:
             self.refused += 1
             raise vim.fault.InvalidLogin(msg="Incorrect user name or password")
         caller.valid, now = True, datetime.now(UTC)

@@ -1,0 +1,105 @@
+"""Gathers the facts for `safety.decide`, afresh for each action."""
+
+import asyncio
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+
+from activities.imports.common import journal_of, source_claim, source_of, volumes_of
+from activities.runtime import Attempt
+from wherry.contracts.imports import Plan
+from wherry.errors import Permanent, WherryError
+from wherry.hypervisors.source import Power, Source, VmGone
+from wherry.imports.copies import other_copy_state, target_state
+from wherry.imports.safety import (
+    UNDOING,
+    Action,
+    Decision,
+    Facts,
+    JournalState,
+    Refusal,
+    SourceState,
+    Verdict,
+    decide,
+)
+
+
+@dataclass
+class Guard:
+    at: Attempt
+    plan: Plan
+    epoch: str | None = None
+    """That of the copy, for an action that depends on the copy being current."""
+    source: Source | None = None
+    """A login that the step has open anyway."""
+    facts: Facts = field(init=False)
+    """Those of the last decision."""
+    _source_error: WherryError | None = field(init=False, default=None)
+
+    async def decide(self, action: Action) -> Decision:
+        """Raises the source's own error where the decision has to wait for the source."""
+        decision: Decision = Verdict.LOOK_AT_SOURCE
+        if self.source is None:
+            decision = await self._decide(action, SourceState.UNSEEN)
+        if decision is Verdict.LOOK_AT_SOURCE:
+            # The slow look comes first, so that the journal and the claim are the freshest facts.
+            decision = await self._decide(action, await self._see_source(action))
+        if decision is Verdict.WAIT_FOR_SOURCE and self._source_error:
+            raise self._source_error
+        return decision
+
+    async def require(self, action: Action) -> Verdict:
+        if isinstance(decision := await self.decide(action), Refusal):
+            raise Permanent(decision.reason, self.explain(decision))
+        return decision
+
+    def explain(self, refusal: Refusal) -> str:
+        return refusal.template.format(source=self.plan.vm.name, target=self.plan.target)
+
+    async def _decide(self, action: Action, source: SourceState) -> Decision:
+        at, plan, journal = self.at, self.plan, journal_of(self.at)
+        volumes_ready = action is Action.DELETE_SPOOL and await self._volumes_ready()
+        entry, claim_lost, target, other_copy = await asyncio.gather(
+            journal.read(),
+            self._claim_lost(),
+            target_state(at.kube, plan, journal.key),
+            other_copy_state(at.kube, plan, journal.key),
+        )
+        state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
+        self.facts = Facts(
+            journal=state if entry else JournalState.GONE,
+            source_was_stopped=bool(entry and entry.stopped_at),
+            target_was_started=bool(entry and entry.target_started),
+            claim_lost=claim_lost,
+            source=source,
+            target=target,
+            other_copy=other_copy,
+            volumes_ready=volumes_ready,
+        )
+        return decide(action, self.facts)
+
+    async def _claim_lost(self) -> bool:
+        claim = source_claim(self.at, self.plan.vm)
+        return bool(claim and await claim.others(self.at.holder))
+
+    async def _volumes_ready(self) -> bool:
+        into, volumes = volumes_of(self.at, self.plan)
+        states = [await into.state(volume) for volume in volumes]
+        return all(state and state.ready for state in states)
+
+    async def _see_source(self, action: Action) -> SourceState:
+        vm = self.plan.vm
+        login = nullcontext(self.source) if self.source else source_of(self.at, self.plan)
+        try:
+            async with login as source:
+                if action in UNDOING and not await source.has_disks(vm):
+                    return SourceState.INCOMPLETE
+                if await source.power(vm) is not Power.OFF:
+                    return SourceState.RUNNING
+                if self.epoch and await source.epoch(vm, self.epoch) != self.epoch:
+                    return SourceState.RAN_SINCE_COPY
+                return SourceState.OFF
+        except VmGone:
+            return SourceState.GONE
+        except WherryError as error:
+            self._source_error = error
+            return SourceState.UNREACHABLE

@@ -1,0 +1,61 @@
+"""The VMs in this cluster that were made of a source VM."""
+
+from uuid import UUID
+
+from wherry.contracts.imports import Plan
+from wherry.contracts.sources import SourceVm
+from wherry.imports.manifest import IMPORTED_LABEL, SOURCE_LABEL, source_mark
+from wherry.imports.safety import VmState
+from wherry.kube.client import Kube
+from wherry.resources.base import OWNER_LABEL, Object, dig, is_deleting, labels
+from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI
+
+
+def is_copy_of(vm: Object, source: SourceVm) -> bool:
+    if not source.identity:
+        return False
+    if mark := labels(vm).get(SOURCE_LABEL):
+        return mark == source_mark(source.identity)
+    # The first release set no such label, and wrote vSphere's UUID in the other byte order.
+    if not (source.firmware_uuid and IMPORTED_LABEL in labels(vm)):
+        return False
+    uuid = UUID(source.firmware_uuid)
+    found = dig(vm, "spec", "template", "spec", "domain", "firmware", "uuid", default="")
+    return found.lower() in (str(uuid), str(UUID(bytes_le=uuid.bytes)))
+
+
+async def find_target(kube: Kube, plan: Plan, key: str) -> Object | None:
+    """Someone else's VM under the same name does not count."""
+    vm = await kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
+    return vm if vm and labels(vm).get(OWNER_LABEL) == key else None
+
+
+async def target_state(kube: Kube, plan: Plan, key: str) -> VmState:
+    state = _state(await find_target(kube, plan, key))
+    if state.may_run:
+        return state
+    # Known by its disks: an instance can outlive its VirtualMachine.
+    instance = await kube.get(KUBEVIRT_VMI, plan.namespace, plan.target)
+    volumes = dig(instance, "spec", "volumes", default=[])
+    mounted = {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}
+    return VmState.STOPPING if mounted & set(plan.claims) else state
+
+
+async def other_copy_state(kube: Kube, plan: Plan, key: str) -> VmState:
+    """Of a running one, if there are several."""
+    if plan.spec.allow_second_copy or not plan.vm.identity:
+        return VmState.ABSENT
+    selector = f"{SOURCE_LABEL}={source_mark(plan.vm.identity)},{OWNER_LABEL}!={key}"
+    states = [
+        VmState.STOPPING if dig(vm, "status", "created") and not _state(vm).may_run else _state(vm)
+        for vm in await kube.list(KUBEVIRT_VM, labels=selector)
+    ]
+    return max(states, key=lambda state: state.value, default=VmState.ABSENT)
+
+
+def _state(vm: Object | None) -> VmState:
+    if vm is None or is_deleting(vm):
+        return VmState.ABSENT
+    if vm["spec"].get("runStrategy") == "Halted" or vm["spec"].get("running") is False:
+        return VmState.HALTED
+    return VmState.READY if dig(vm, "status", "ready") else VmState.STARTING
