@@ -3,15 +3,15 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from wherry.contracts.base import Heartbeat, In, Out, StatusUpdate, Step
 from wherry.disks.spool import Spool
@@ -28,8 +28,10 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# An attempt that worked for this long ends a streak of failures.
+# A wait that has worked for this long ends a streak of failures.
 _HEALTHY_SECONDS = 600
+# However far apart they are, so few failures do not end a step.
+_FEWEST_FAILURES = 3
 
 
 @dataclass
@@ -45,11 +47,11 @@ class Env:
     disk_url: str
     _shared: dict[Any, Any] = field(default_factory=dict)
 
-    def shared(self, factory: Callable[[], T]) -> T:
-        """The worker's one instance of whatever `factory` makes."""
-        if factory not in self._shared:
-            self._shared[factory] = factory()
-        made: T = self._shared[factory]
+    def shared(self, factory: Callable[[], T], key: Hashable = None) -> T:
+        """The worker's one instance of whatever `factory` makes, or its one for `key`."""
+        if (key := key or factory) not in self._shared:
+            self._shared[key] = factory()
+        made: T = self._shared[key]
         return made
 
     async def aclose(self) -> None:
@@ -66,6 +68,14 @@ class Waiting:
     """Completes the sentence "waiting for ..."."""
 
 
+class ComeBack(Exception):
+    """Ends an attempt that can only wait. Temporal keeps the step until the next, at no cost."""
+
+    def __init__(self, what: str, seconds: float) -> None:
+        super().__init__(f"waiting for {what}")
+        self.delay = timedelta(seconds=seconds)
+
+
 class Attempt:
     """One attempt at one step."""
 
@@ -76,8 +86,14 @@ class Attempt:
         self.holder = Holder(workflow_id=self.info.workflow_id or "", owner=owner)
         earlier = Heartbeat.model_validate(next(iter(self.info.heartbeat_details), {}))
         self.heartbeat = Heartbeat(
-            failing_since=earlier.failing_since, excused_seconds=earlier.excused_seconds
+            **earlier.model_dump(
+                include={"failing_since", "failures", "furthest", "excused_seconds"}
+            )
         )
+        self.is_idle = False
+        """It waits behind other steps, so a cancel may reach it late."""
+        self.shown: StatusUpdate | None = None
+        self._began = time.monotonic()
 
     @property
     def elapsed(self) -> float:
@@ -87,10 +103,30 @@ class Attempt:
     def lock(self, subject: str) -> Lock:
         return Lock(self.kube, self.env.temporal, self.settings.system_namespace, subject)
 
+    async def has_ended(self) -> bool:
+        """Whether the owner shows a result, which no run that was reset or restored takes back."""
+        obj = await self.kube.resolve(self.owner) if self.owner else None
+        return obj is not None and kind_of(ObjectRef.of(obj)).is_final(obj)
+
+    async def require_unfinished(self) -> None:
+        if await self.has_ended():
+            raise Permanent("AlreadyFinished", f"{self.owner} has already ended")
+
     def beat(self, **news: Any) -> None:
         self.heartbeat = self.heartbeat.model_copy(update=news)
         if not self.info.is_local:
             activity.heartbeat(self.heartbeat)
+
+    def has_got_to(self, done: int) -> None:
+        """Getting further than any earlier attempt ends a streak of failures."""
+        if done > self.heartbeat.furthest:
+            self.beat(furthest=done, failing_since=None, failures=0)
+
+    def has_looked(self) -> None:
+        """So does a wait that goes on looking without an error."""
+        healthy = min(_HEALTHY_SECONDS, self.settings.retry_seconds)
+        if self.heartbeat.failing_since and time.monotonic() - self._began > healthy:
+            self.beat(failing_since=None, failures=0)
 
     async def say(self, message: str, *, reason: str = "Waiting", warning: bool = False) -> None:
         """Show what the step is doing, in the Temporal UI and on the owner."""
@@ -109,6 +145,7 @@ class Attempt:
         """Write progress to status. Work goes on if that fails."""
         try:
             await write_status(self.kube, update, derive=derive)
+            self.shown = update
         except WherryError as error:
             log.warning("cannot show progress on %s: %s", update.owner, error.message)
 
@@ -149,6 +186,7 @@ class Attempt:
                         await woken.wait()
                 woken.clear()
                 result = await check()
+                self.has_looked()
         return result
 
 
@@ -174,6 +212,14 @@ class Implementation(Generic[In, Out]):
             if was_asked_to_stop():
                 raise
             raise ApplicationError("the worker is stopping", type="Interrupted") from None
+        except ComeBack as pause:
+            at.beat(failing_since=None, failures=0)
+            raise ApplicationError(
+                str(pause),
+                type="Waiting",
+                next_retry_delay=pause.delay,
+                category=ApplicationErrorCategory.BENIGN,
+            ) from None
         except Exception as error:
             # From None: history would store the cause, which may quote a credential.
             raise await self._translated(at, error) from None
@@ -186,11 +232,12 @@ class Implementation(Generic[In, Out]):
             name = type(error).__name__
             error = Transient("InternalError", f"{name} in {self.step.name}; see the worker's log")
         now = datetime.now(UTC)
-        since = at.heartbeat.failing_since or now
-        exhausted = (now - since).total_seconds() > at.settings.retry_seconds
+        since, failures = at.heartbeat.failing_since or now, at.heartbeat.failures + 1
+        overdue = (now - since).total_seconds() > at.settings.retry_seconds
+        exhausted = overdue and failures >= _FEWEST_FAILURES
         final = not self.step.persistent and (isinstance(error, Permanent) or exhausted)
         if not final and not at.info.is_local:
-            at.beat(failing_since=since)
+            at.beat(failing_since=since, failures=failures)
             await at.say(f"{error.message}; retrying", reason=error.reason, warning=True)
         return ApplicationError(error.message, type=error.reason, non_retryable=final)
 
@@ -209,7 +256,9 @@ def was_asked_to_stop() -> bool:
 
 async def _keep_beating(at: Attempt) -> None:
     # A cancel reaches an activity only in the answer to a heartbeat.
-    healthy = time.monotonic() + min(_HEALTHY_SECONDS, at.settings.retry_seconds)
+    longest, last = at.settings.heartbeat_seconds / 3, time.monotonic()
     while True:
-        await asyncio.sleep(min(at.settings.poll_seconds, at.settings.heartbeat_seconds / 3))
-        at.beat(failing_since=at.heartbeat.failing_since if time.monotonic() < healthy else None)
+        await asyncio.sleep(min(at.settings.poll_seconds, longest))
+        if not at.is_idle or time.monotonic() - last >= longest:
+            at.beat()
+            last = time.monotonic()

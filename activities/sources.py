@@ -13,7 +13,7 @@ from wherry.resources.base import Object, ObjectRef, condition, find_condition, 
 from wherry.resources.sources import SOURCE_KINDS
 
 # Directory services lock an account after a few bad logins, so wait for a new password.
-_REFUSED_LOGIN_PAUSE = 600
+REFUSED_LOGIN_PAUSE = 600
 _LONGEST_PAUSE = 60
 
 
@@ -40,7 +40,7 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
         except WherryError as error:
             problem = error
             due = time.monotonic() + (
-                _REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
+                REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
             )
         await _report(at, obj, problem, at.holder.workflow_id)
         return Waiting(f"a fix: {problem.message}") if problem else None
@@ -51,11 +51,17 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
     )
 
 
-async def mark_not_ready(at: Attempt, address: SourceAddress, problem: WherryError) -> None:
-    """For a step that finds a ready source broken. The watcher then has it probed again."""
-    obj = await at.kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
-    if obj:
-        await _report(at, obj, problem)
+async def mark_if_broken(at: Attempt, context: SourceContext) -> None:
+    """For a step that a ready source has failed. The fault may lie with that one request."""
+    address = context.address
+    try:
+        async with open_source(context) as source:
+            await source.probe()
+    except WherryError as problem:
+        kind = SOURCE_KINDS[address.kind.lower()]
+        if obj := await at.kube.get(kind, address.namespace, address.name):
+            # The watcher then has it probed again.
+            await _report(at, obj, problem)
 
 
 async def _report(

@@ -5,7 +5,10 @@ so it may die at any time or run twice.
 """
 
 import asyncio
+import itertools
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 
 from temporalio.client import Client
@@ -24,7 +27,9 @@ from wherry.settings import Settings
 log = logging.getLogger(__name__)
 
 AT_ONCE = 16
-_RETRY_SECONDS = 1
+_LONGEST_PAUSE = 15
+# Temporal's index may be wrong for good, so each run is asked about once in so many.
+_RESYNCS_ON_TRUST = 40
 
 
 class _Cause(IntEnum):
@@ -36,11 +41,24 @@ class _Cause(IntEnum):
     GONE = 3
 
 
+@contextmanager
+def _contained(obj: Object) -> Iterator[None]:
+    """Whatever is wrong with one object must not stop the others."""
+    try:
+        yield
+    except (WherryError, RPCError) as error:
+        log.warning("will try again: %s", error, extra={"object": ObjectRef.of(obj)})
+    except Exception:
+        log.exception("cannot handle this object", extra={"object": ObjectRef.of(obj)})
+
+
 class Watcher:
     def __init__(self, route: Route, kube: Kube, client: Client, settings: Settings) -> None:
         self._route, self._kube, self._client, self._settings = route, kube, client, settings
         self._known: dict[str, Object] = {}
         self._pending: dict[str, tuple[_Cause, Object]] = {}
+        self._pauses: dict[str, float] = {}
+        self._retries: dict[str, _Cause] = {}
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._listed = asyncio.Event()
 
@@ -74,16 +92,19 @@ class Watcher:
         obj["metadata"].pop("managedFields", None)
         uid, version = obj["metadata"]["uid"], self._route.version
         old, self._known[uid] = self._known.get(uid), obj
-        if old is None or version(old) != version(obj):
-            self._enqueue(_Cause.CHANGED, obj)
+        with _contained(obj):
+            if old is not None and version(old) == version(obj):
+                return
+        self._enqueue(_Cause.CHANGED, obj)
 
     async def _watch_related(self, related: Related) -> None:
         await self._listed.wait()
         async for event in list_and_watch(self._kube, related.selection):
             for obj in self._known.values():
                 # After a listing, what was deleted unseen can no longer be told.
-                if isinstance(event, Listed) or related.concerns(event.obj, obj):
-                    self._enqueue(_Cause.RELATED, obj)
+                with _contained(obj):
+                    if isinstance(event, Listed) or related.concerns(event.obj, obj):
+                        self._enqueue(_Cause.RELATED, obj)
 
     async def _schedule(self, periodic: Periodic) -> None:
         while True:
@@ -95,11 +116,23 @@ class Watcher:
             await asyncio.sleep(self._settings.resync_seconds)
 
     async def _resync(self) -> None:
-        while True:
+        route = self._route
+        for turn in itertools.count():
             await asyncio.sleep(self._settings.resync_seconds)
-            for obj in self._known.values():
-                if self._route.unsettled(obj):
+            unsettled = {uid: obj for uid, obj in self._known.items() if self._is_unsettled(obj)}
+            listed = await temporal.listed_as_open(self._client, route.flow) if unsettled else set()
+            for uid, obj in unsettled.items():
+                trusted = (turn + hash(uid)) % _RESYNCS_ON_TRUST and not self._wants_cancel(obj)
+                if not (trusted and route.workflow_id(obj) in listed):
                     self._enqueue(_Cause.RESYNC, obj)
+
+    def _is_unsettled(self, obj: Object) -> bool:
+        with _contained(obj):
+            return self._route.unsettled(obj)
+        return False
+
+    def _wants_cancel(self, obj: Object) -> bool:
+        return self._route.cancel_on_delete and self._route.cancelled(obj)
 
     def _enqueue(self, cause: _Cause, obj: Object) -> None:
         uid = obj["metadata"]["uid"]
@@ -113,12 +146,19 @@ class Watcher:
         while True:
             uid = await self._queue.get()
             cause, obj = self._pending.pop(uid)
-            try:
+            with _contained(obj):
                 await self._act(cause, self._known.get(uid, obj))
-            except (WherryError, RPCError) as error:
-                log.warning("will try again: %s", error, extra={"object": ObjectRef.of(obj)})
-                await asyncio.sleep(_RETRY_SECONDS)
-                self._enqueue(cause, obj)
+                self._pauses.pop(uid, None)
+                continue
+            pause = self._pauses[uid] = min(2 * self._pauses.get(uid, 0.5), _LONGEST_PAUSE)
+            if uid not in self._retries:
+                self._retries[uid] = cause
+                asyncio.get_running_loop().call_later(pause, self._retry, obj)
+            self._retries[uid] = max(cause, self._retries[uid])
+
+    def _retry(self, obj: Object) -> None:
+        uid = obj["metadata"]["uid"]
+        self._enqueue(self._retries.pop(uid), obj)
 
     async def _act(self, cause: _Cause, obj: Object) -> None:
         route = self._route
@@ -128,6 +168,9 @@ class Watcher:
             return
         if cause is _Cause.RESYNC:
             if await temporal.is_open(self._client, route.workflow_id(obj)):
+                # A run that was reset or restored has forgotten its cancel.
+                if self._wants_cancel(obj):
+                    await self._cancel(obj)
                 return
             # Our copy may be older than the last status of the run that has just closed.
             if (fresh := await self._kube.resolve(ObjectRef.of(obj))) is None:
@@ -135,7 +178,7 @@ class Watcher:
             obj = fresh
         if cause is _Cause.RELATED or route.unsettled(obj):
             await self._start(obj)
-            if route.cancel_on_delete and route.cancelled(obj):
+            if self._wants_cancel(obj):
                 await self._cancel(obj)
 
     async def _start(self, obj: Object) -> None:

@@ -32,6 +32,8 @@ from wherry.names import digest
 from wherry.resources.base import parse
 from wherry.resources.imports import ImportSpec
 from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
+from wherry.resources.openshift import NutanixConfig
+from wherry.resources.proxmox import GuestSpec
 from wherry.resources.vino import VinoSpec
 from wherry.runs import Run, RunFailed, RunInfo, translated
 
@@ -115,6 +117,10 @@ class Wherry:
         return await self._once(EVACUATE_NODE, request, subject, again)
 
     async def create_machine(self, machine: MachineDefinition | Fields) -> Run[Vm]:
+        given = parse(MachineDefinition, machine, "machine")
+        parse(
+            GuestSpec if given.provider == "proxmox" else NutanixConfig, given.spec, "machine.spec"
+        )
         return await self._on_machine(CREATE_MACHINE, machine)
 
     async def delete_machine(self, machine: MachineDefinition | Fields) -> Run[None]:

@@ -76,7 +76,7 @@ LIFECYCLES = (
             "virtualmachines.kubevirt.io": f"{_READ} create update delete",
             "virtualmachineinstances.kubevirt.io": _READ,
         },
-        system={**_LOCKS, "secrets": "get create update delete"},
+        system={**_LOCKS, "secrets": f"{_READ} create update delete"},
     ),
     Lifecycle(
         "migration",

@@ -25,6 +25,7 @@ class Settings(EnvSettings):
     system_namespace: str = "wherry-system"
     kinds: Words = frozenset()
     shared_namespaces: Words = frozenset()
+    network_namespaces: Words = frozenset({"*"})
     allow_loopback_urls: bool = False
 
     resync_seconds: PositiveFloat = 30
@@ -44,3 +45,7 @@ class Settings(EnvSettings):
     health_port: int | None = None
     metrics_port: int | None = None
     log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR"] = "INFO"
+
+    def may_name(self, theirs: str | None, home: str | None) -> bool:
+        """Whether a message in `home` may name an object of `theirs`, or use its network."""
+        return home in (None, theirs) or bool(self.network_namespaces & {theirs, "*"})

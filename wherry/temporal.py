@@ -148,10 +148,27 @@ async def start(
 
 
 async def is_open(client: Client, workflow_id: str) -> bool:
+    return await status_of(client, workflow_id) == WorkflowExecutionStatus.RUNNING
+
+
+async def status_of(client: Client, workflow_id: str) -> WorkflowExecutionStatus | None:
+    """None if there was no such run, or Temporal has forgotten it."""
     try:
         run = await client.get_workflow_handle(workflow_id).describe()
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
-            return False
+            return None
         raise Transient("TemporalUnreachable", f"Temporal: {error.message}") from None
-    return run.status == WorkflowExecutionStatus.RUNNING
+    return run.status
+
+
+async def listed_as_open(client: Client, flow: Flow[Any, Any]) -> set[str]:
+    """The ids of a workflow's open runs, by one call for each thousand.
+
+    Temporal's index lags, and is not restored with its histories. So this only saves questions.
+    """
+    query = f"WorkflowType = '{flow.name}' AND ExecutionStatus = 'Running'"
+    try:
+        return {run.id async for run in client.list_workflows(query)}
+    except RPCError:
+        return set()

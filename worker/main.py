@@ -1,5 +1,6 @@
 """Assembles the worker process."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -23,6 +24,7 @@ from wherry.settings import Settings
 from worker import telemetry
 from worker.disk_server import serving_disks
 from worker.interceptor import Defaults
+from worker.sources_off import SourcesOff
 from worker.sweeper import sweep_for_ever
 
 log = logging.getLogger(__name__)
@@ -79,4 +81,6 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
             await stack.enter_async_context(worker)
         await stack.enter_async_context(serving_probes(settings, kube, client))
         log.info("worker ready on task queues %s and %s", settings.task_queue, own_queue)
-        await sweep_for_ever(env, meter)
+        async with asyncio.TaskGroup() as group:
+            group.create_task(sweep_for_ever(env, meter))
+            group.create_task(SourcesOff(env, meter).watch_for_ever())

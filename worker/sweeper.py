@@ -1,15 +1,21 @@
-"""Removes spooled disks that no run will come back for."""
+"""Removes spooled disks and journals that no run will come back for."""
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
 from temporalio.common import MetricMeter
 
 from activities.runtime import Env
+from wherry.contracts.imports import IMPORT_VM
 from wherry.disks.spool import Reservation
 from wherry.errors import WherryError
+from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, import_key, journal_keys, read_journals
+from wherry.kube.errors import Forbidden
+from wherry.resources.base import OWNER_LABEL
+from wherry.temporal import listed_as_open, status_of
 from wherry.threads import in_thread
 
 log = logging.getLogger(__name__)
@@ -24,13 +30,32 @@ async def sweep_for_ever(env: Env, meter: MetricMeter) -> NoReturn:
                 if reservation is None or not await _is_wanted(env, reservation):
                     log.info("sweeping the orphaned spool %s", key)
                     await in_thread(partial(env.spool.remove, key))
+            with suppress(Forbidden):
+                await _sweep_journals(env)
         except (WherryError, OSError) as error:
-            log.warning("cannot sweep the spool: %s", error)
+            log.warning("cannot sweep: %s", error)
         await asyncio.sleep(env.settings.sweep_seconds)
 
 
 async def _is_wanted(env: Env, reservation: Reservation) -> bool:
     holder = reservation.holder
-    if reservation.kept:
-        return holder.owner is None or await env.kube.resolve(holder.owner) is not None
-    return await holder.is_alive(env.kube, env.temporal)
+    if not reservation.kept:
+        return await holder.is_alive(env.kube, env.temporal)
+    if holder.owner:
+        return await env.kube.resolve(holder.owner) is not None
+    return reservation.last_copy or await status_of(env.temporal, holder.workflow_id) is not None
+
+
+async def _sweep_journals(env: Env) -> None:
+    """A journal holds a password. One whose source was shut down stays: it is the way back."""
+    namespace = env.settings.system_namespace
+    keys = await journal_keys(env.kube, namespace, f"{OWNER_LABEL},!{SHUT_DOWN_LABEL}")
+    if keys:
+        keys -= set(map(import_key, await listed_as_open(env.temporal, IMPORT_VM)))
+    for key in keys:
+        for entry in await read_journals(env.kube, namespace, f"{OWNER_LABEL}={key}"):
+            # A terminated run may be started again for as long as Temporal knows it.
+            untouched = not (entry.shutdown_asked_at or entry.stopped_at)
+            if untouched and await status_of(env.temporal, entry.workflow_id) is None:
+                log.info("sweeping the orphaned journal %s", key)
+                await Journal(env.kube, namespace, entry.workflow_id).close()

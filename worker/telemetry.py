@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from temporalio import activity, worker, workflow
-from temporalio.exceptions import ApplicationError, FailureError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory, FailureError
 from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from wherry.contracts.base import StatusUpdate
@@ -54,8 +54,9 @@ class _Steps(worker.ActivityInboundInterceptor):
         try:
             result = await super().execute_activity(input)
         except ApplicationError as error:
-            failures = meter.create_counter("wherry_step_failures", "Failed attempts at steps")
-            failures.add(1, {"reason": error.type or "Failed"})
+            if error.category != ApplicationErrorCategory.BENIGN:
+                failures = meter.create_counter("wherry_step_failures", "Failed attempts at steps")
+                failures.add(1, {"reason": error.type or "Failed"})
             raise
         # A machine or a Vino can stall while its run goes on.
         if isinstance(given, StatusUpdate) and given.owner and given.state == "Stalled":

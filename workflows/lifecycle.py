@@ -124,7 +124,11 @@ class Converging(Lifecycle):
                 if not self._dirty:
                     raise
             if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(given)
+                workflow.continue_as_new(given, memo=self.memo())
+
+    def memo(self) -> Object | None:
+        """What the next run must know, besides its input."""
+        return None
 
     async def unless_changed(self, wait: Coroutine[Any, Any, T]) -> T | None:
         """Await something that is safe to abandon; None if a signal came first."""

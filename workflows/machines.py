@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 from wherry.contracts import machines as m
 from wherry.contracts.machines import MachineRequest, News, Situation, Vm
 from workflows.lifecycle import Converging, describe
-from workflows.steps import failure, step
+from workflows.steps import failure, regardless, step
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 600
 
@@ -106,15 +106,27 @@ class CreateMachine(_MachineRun):
         self._begin(request, owned=False)
         try:
             if (await self._examine()).action == "create":
-                self.undo.push(self._destroy)
+                self.undo.push(self._take_back)
                 await self._create()
             await self._configure()
-            vm = await step(m.DESCRIBE_VM, self.request, "Describe the VM")
+            describing = step(m.DESCRIBE_VM, self.request, "Describe the VM")
+            # That step hands the VM over, after which no cancel takes it back.
+            vm = await (regardless(describing) if workflow.patched("hand-over") else describing)
         except (ApplicationError, asyncio.CancelledError):
             await self.undo.run()
             raise
         await self.report("Ready", f"VM {vm.id} is {vm.state}", state="Ready")
         return vm
+
+    async def _take_back(self) -> None:
+        """Like every undo, it does not give up: the VM would be left with nobody knowing."""
+        self._learn(undoing=True)
+        while True:
+            try:
+                return await self._destroy()
+            except ApplicationError as error:
+                await self.report(describe(error).reason, f"{error.message}; retrying")
+            await workflow.sleep(_LONGEST_PAUSE / 10, summary="Pause before trying again")
 
 
 @workflow.defn(name=m.DELETE_MACHINE.name)

@@ -11,6 +11,7 @@ from wherry.contracts.vino import (
     Applied,
     Desired,
     Rollout,
+    RolloutMemo,
     RolloutWatch,
     VinoRequest,
     VinoResult,
@@ -30,6 +31,7 @@ _REASONS = {
 _RETRY_SECONDS = 300
 # Bounds the history of a rollout over many nodes.
 _PACE_SECONDS = 1
+_MEMO = "rollout"
 
 
 @workflow.defn(name=steps.DEPLOY_VINO.name)
@@ -47,9 +49,14 @@ class DeployVino(Converging):
     async def run(self, request: VinoRequest) -> VinoResult:
         self.owner = request.owner
         self.target = VinoTarget(owner=self.owner, namespace=request.namespace, name=request.name)
+        earlier = workflow.memo_value(_MEMO, RolloutMemo(), type_hint=RolloutMemo)
+        self.first_seen, self.applied = earlier.first_seen, earlier.applied
         result = await self.converge(request, lambda: self._pass(request))
         assert result, "a pass without a result asks for another"
         return result
+
+    def memo(self) -> Object:
+        return {_MEMO: RolloutMemo(first_seen=self.first_seen, applied=self.applied)}
 
     async def _pass(self, request: VinoRequest) -> VinoResult | None:
         try:

@@ -5,19 +5,19 @@ from contextlib import asynccontextmanager, suppress
 
 from activities.runtime import Attempt
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import JOURNAL_CLOSED, DiskJob, Plan
+from wherry.contracts.imports import DiskJob, Plan
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.destinations import destination
 from wherry.destinations.base import Destination, Volume, volume_of
-from wherry.errors import Permanent
 from wherry.hypervisors.source import Source, SourceContext, credentials_of, open_source
 from wherry.imports.journal import Journal
+from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import Credentials, SecretMissing
 from wherry.resources.base import Object, dig
-from wherry.resources.imports import IMPORT
 from wherry.resources.sources import SOURCE_KINDS
+from wherry.settings import Settings
 
 _PLACE = ("endpoint", "region", "url")
 
@@ -31,22 +31,27 @@ async def source_context(at: Attempt, plan: Plan) -> SourceContext:
 
     If it was deleted, or now leads to another server, then as it was: the VM is still there.
     """
-    address, live = plan.source, None
-    with suppress(NotServed):
-        kind = SOURCE_KINDS[address.kind.lower()]
-        live = await at.kube.get(kind, address.namespace, address.name)
-    moved = live and any(live["spec"].get(name) != address.spec.get(name) for name in _PLACE)
-    if live and not moved and dig(live, "status", "status") == "clusterReady":
-        address = SourceAddress.of(live)
-    if not moved:
-        with suppress(SecretMissing):
-            credentials = await credentials_of(at.kube, at.settings, address)
-            return SourceContext(address, credentials, at.settings)
-    if entry := await journal_of(at).read():
+    address, credentials = await current_source(at.kube, at.settings, plan.source)
+    if credentials is None and (entry := await journal_of(at).read()):
         credentials = Credentials(f"the earlier Secret of {address}", entry.credentials)
-    else:
-        credentials = await credentials_of(at.kube, at.settings, address)
+    credentials = credentials or await credentials_of(at.kube, at.settings, address)
     return SourceContext(address, credentials, at.settings)
+
+
+async def current_source(
+    kube: Kube, settings: Settings, address: SourceAddress
+) -> tuple[SourceAddress, Credentials | None]:
+    """No credentials if its Secret is gone, or is now for another server."""
+    live = None
+    with suppress(NotServed):
+        live = await kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
+    if live and any(live["spec"].get(name) != address.spec.get(name) for name in _PLACE):
+        return address, None
+    if live and dig(live, "status", "status") == "clusterReady":
+        address = SourceAddress.of(live)
+    with suppress(SecretMissing):
+        return address, await credentials_of(kube, settings, address)
+    return address, None
 
 
 @asynccontextmanager
@@ -62,13 +67,6 @@ def source_claim(at: Attempt, vm: SourceVm) -> Lock | None:
 def volumes_of(at: Attempt, plan: Plan) -> tuple[Destination, list[Volume]]:
     volumes = [volume_of(plan, index, journal_of(at).key) for index in range(len(plan.disks))]
     return destination(plan.destination, at.kube), volumes
-
-
-async def require_unfinished(at: Attempt) -> None:
-    """For the steps that need no journal. A run that was reset or restored ends here."""
-    obj = await at.kube.resolve(at.owner) if at.owner else None
-    if obj and IMPORT.is_final(obj):
-        raise Permanent(JOURNAL_CLOSED, "the import is over")
 
 
 async def show_percent(at: Attempt, job: DiskJob, leg: str, percent: int) -> None:

@@ -92,6 +92,7 @@ async def _follow(at: Attempt, job: DiskJob, slot: Slot) -> Sealed:
     try:
         while not (await asyncio.wait([running.task], timeout=at.settings.poll_seconds))[0]:
             percent = running.transfer.percent
+            at.has_got_to(job.disk.capacity * percent // 100)
             await show_percent(at, job, "exported", percent)
             if percent >= signalled + stride and at.info.attempt <= 2:
                 await _signal(at, DiskProgress(index=job.index, percent=(signalled := percent)))

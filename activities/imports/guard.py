@@ -58,15 +58,16 @@ class Guard:
     async def _decide(self, action: Action, source: SourceState) -> Decision:
         at, plan, journal = self.at, self.plan, journal_of(self.at)
         volumes_ready = action is Action.DELETE_SPOOL and await self._volumes_ready()
-        entry, claim_lost, target, other_copy = await asyncio.gather(
+        entry, ended, claim_lost, target, other_copy = await asyncio.gather(
             journal.read(),
+            at.has_ended(),
             self._claim_lost(),
             target_state(at.kube, plan, journal.key),
             other_copy_state(at.kube, plan, journal.key),
         )
         state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
         self.facts = Facts(
-            journal=state if entry else JournalState.GONE,
+            journal=state if entry and not ended else JournalState.GONE,
             source_was_stopped=bool(entry and entry.stopped_at),
             target_was_started=bool(entry and entry.target_started),
             claim_lost=claim_lost,

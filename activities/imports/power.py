@@ -112,6 +112,7 @@ async def _switch_on(at: Attempt, source: Source, plan: Plan, entry: Entry) -> s
             return f"{vm.name} was not switched on: {guard.explain(decision)}"
         await source.power_on(vm)
         await _until(at, source, plan, running=True)
+    await journal.write(runs_again=True)
     return f"{vm.name} is running at the source"
 
 

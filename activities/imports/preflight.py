@@ -1,20 +1,27 @@
 """Preflight: wait for the source object, then check everything."""
 
+import asyncio
+from functools import partial
+
 from activities.imports.claims import claim_conflicts
 from activities.imports.common import journal_of, source_context
 from activities.runtime import Attempt, Waiting, implements
-from activities.sources import mark_not_ready
+from activities.sources import mark_if_broken
+from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import PREFLIGHT, RECHECK, ImportRequest, Planned, Preflight
 from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent, Transient
 from wherry.hypervisors.source import SourceContext, credentials_of, open_source
-from wherry.imports.preflight import Checks
+from wherry.imports.preflight import BAD_NAME, Checks, capped
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import On
 from wherry.resources.base import Kind, dig, parse
-from wherry.resources.imports import Finding, ImportSpec, SourceRef
+from wherry.resources.imports import Finding, ImportPhase, ImportSpec, SourceRef
 from wherry.resources.sources import API_VERSION, SOURCE_KINDS
 from wherry.threads import in_thread
+
+# Each is a login and several searches. More at once would slow the imports whose VMs are off.
+_AT_ONCE_FOR_A_SOURCE = 2
 
 
 @implements(PREFLIGHT)
@@ -27,10 +34,13 @@ async def preflight(at: Attempt, request: ImportRequest) -> Preflight:
         if request.owner and (obj := await at.kube.resolve(request.owner)):
             generation = obj["metadata"]["generation"]
             spec = parse(ImportSpec, obj["spec"], "spec")
-        return await ready_source(at, spec.source_cluster, request.namespace)
+        found = await ready_source(at, spec.source_cluster, request.namespace)
+        if isinstance(found, Waiting) and at.elapsed > at.settings.poll_seconds:
+            await _show_source_not_ready(at, found, generation)
+        return found
 
     sources = [On(kind, request.namespace) for kind in SOURCE_KINDS.values()]
-    key = journal_of(at).key
+    checks = partial(Checks, at.kube, at.settings, request.namespace, key=journal_of(at).key)
     try:
         address = await at.until(
             source_ready,
@@ -40,19 +50,38 @@ async def preflight(at: Attempt, request: ImportRequest) -> Preflight:
         )
         credentials = await credentials_of(at.kube, at.settings, address)
     except Permanent as error:
-        findings = await Checks(at.kube, request.namespace, spec, key).of_spec()
-        result = Preflight(findings=[Finding.error(error.reason, error.message), *findings])
+        result = Preflight(findings=[Finding.of(error), *await checks(spec).of_spec()])
     else:
-        context = SourceContext(address, credentials, at.settings)
-        result = await _check(at, context, Checks(at.kube, request.namespace, spec, key))
-    return result.model_copy(update={"generation": generation})
+        turns = partial(asyncio.Semaphore, _AT_ONCE_FOR_A_SOURCE)
+        at.is_idle = True
+        async with at.env.shared(turns, key=(PREFLIGHT, str(address))):
+            at.is_idle = False
+            result = await _check(
+                at, SourceContext(address, credentials, at.settings), checks(spec)
+            )
+    return result.model_copy(update={"generation": generation, "findings": capped(result.findings)})
+
+
+async def _show_source_not_ready(at: Attempt, waiting: Waiting, generation: int | None) -> None:
+    update = StatusUpdate(
+        owner=at.owner,
+        state="Reconciling",
+        reason="SourceNotReady",
+        message=f"waiting for {waiting.what}",
+        generation=generation,
+        fields={"importStatus": ImportPhase.SOURCE_NOT_READY},
+        event="Warning",
+    )
+    if update != at.shown:
+        await at.show(update)
 
 
 @implements(RECHECK)
 async def recheck(at: Attempt, about: Planned) -> Preflight:
     old = about.plan
-    checks = Checks(at.kube, old.namespace, old.spec, journal_of(at).key)
+    checks = Checks(at.kube, at.settings, old.namespace, old.spec, journal_of(at).key)
     result = await _check(at, await source_context(at, old), checks)
+    result = result.model_copy(update={"findings": capped(result.findings)})
     if result.plan is None:
         return result
     if (result.plan.vm.id, result.plan.target) != (old.vm.id, old.target):
@@ -64,13 +93,15 @@ async def recheck(at: Attempt, about: Planned) -> Preflight:
 
 async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflight:
     findings = await checks.of_spec()
+    if any(finding.reason == BAD_NAME for finding in findings):
+        return Preflight(findings=findings)
     try:
         async with open_source(context) as source:
             vm = await source.describe(checks.spec)
     except Permanent as error:
-        return Preflight(findings=[Finding.error(error.reason, error.message), *findings])
-    except Transient as error:
-        await mark_not_ready(at, context.address, error)
+        return Preflight(findings=[Finding.of(error), *findings])
+    except Transient:
+        await mark_if_broken(at, context)
         raise
     findings += await claim_conflicts(at, vm)
     room = await in_thread(lambda: at.env.spool.room(checks.key, once_others_end=True))

@@ -73,6 +73,7 @@ async def await_target(at: Attempt, about: Planned) -> None:
         )
 
     await at.until(ready, seconds=timeouts.boot_seconds, on=_changes(plan))
+    await journal_of(at).write(runs_again=True)
 
 
 @implements(steps.CONFIRM_TARGET)

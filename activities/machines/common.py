@@ -35,6 +35,7 @@ def context_of(at: Attempt) -> Context:
     async def pause(what: str, *, patient: bool = False) -> None:
         if at.info.is_local:
             raise Transient("Waiting", what)  # An ordinary activity takes over, and waits.
+        at.has_looked()
         waited = time.monotonic() - waits.setdefault(what, time.monotonic())
         if waited > limit and not patient:
             raise Permanent("TimedOut", f"gave up after {limit:.0f} s of waiting for {what}")
@@ -42,7 +43,7 @@ def context_of(at: Attempt) -> Context:
             await at.say(f"waiting for {what}")
         await asyncio.sleep(min(0.05 + waited / 2, at.settings.poll_seconds))
 
-    return Context(at.kube, at.settings, at.env.shared, pause)
+    return Context(at.kube, at.settings, at.env.shared, pause, at.holder, at.lock)
 
 
 @asynccontextmanager

@@ -87,6 +87,7 @@ async def inspect(at: Attempt, given: Inspection) -> Guest:
 @implements(steps.BEGIN_MOVE)
 async def begin(at: Attempt, move: Move) -> Refusal:
     try:
+        await at.require_unfinished()
         await backends(at)[move.guest.backend].begin(move)
     except Permanent as error:
         return Refusal(failure=Failure(reason=error.reason, message=error.message))

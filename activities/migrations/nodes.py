@@ -43,6 +43,7 @@ async def recover(at: Attempt, given: Owned) -> EarlierEvacuation:
 
 @implements(steps.CORDON_NODE)
 async def cordon(at: Attempt, order: NodeOrder) -> None:
+    await at.require_unfinished()
     if others := await _claim(at, order).acquire(at.holder):
         raise Permanent("NodeBusy", f"{order.node} is already being evacuated by {others[0]}")
 
@@ -70,6 +71,7 @@ async def release(at: Attempt, order: NodeOrder) -> None:
 
 @implements(steps.LIST_RESIDENTS)
 async def residents(at: Attempt, order: NodeOrder) -> Residents:
+    await at.require_unfinished()
     installed = await backends(at).installed()
     return Residents(guests=[one for each in installed for one in await each.residents(order.node)])
 

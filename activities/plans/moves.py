@@ -9,6 +9,7 @@ from wherry.hypervisors.source import SourceContext, credentials_of, open_source
 from wherry.kube.specs import amend_spec
 from wherry.plans.decide import Situation, decide
 from wherry.plans.members import Member, dry_run_of, import_name, is_disposable
+from wherry.plans.roster import Roster
 from wherry.plans.store import Store
 from wherry.resources.base import Object, ObjectRef
 from wherry.resources.imports import IMPORT
@@ -44,17 +45,31 @@ async def make_move(at: Attempt, move: Move) -> None:
 
 async def _select(at: Attempt, store: Store, now: Situation, generation: int) -> None:
     assert now.spec is not None
+    approval, old = now.spec.approval, now.roster
+    if approval != old.approval and not (
+        now.needs_selecting and await _came_together(store, old, generation)
+    ):
+        return await store.save(old.approving(approval), generation)
     inventory: list[ListedVm] | None
-    if now.roster.frozen:
-        inventory = [ListedVm(name=one.name, folder=one.folder) for one in now.roster.entries]
+    if old.frozen:
+        inventory = [ListedVm(name=one.name, folder=one.folder) for one in old.entries]
     elif (inventory := await _inventory(at, store.plan, now.spec, generation)) is None:
-        return
+        return None
     roster = now.reselected(inventory)
-    await store.save(roster)
+    await store.save(roster if approval == old.approval else roster.approving(approval), generation)
     wanted = {import_name(store.plan, entry) for entry in roster.entries}
     for name, obj in (await store.imports()).items():
         if name not in wanted and is_disposable(obj):
             await at.kube.delete(IMPORT, obj)
+    return None
+
+
+async def _came_together(store: Store, roster: Roster, generation: int) -> bool:
+    """Whether a new approval is known to be no older than the edit that changed the VMs."""
+    if roster.selection:
+        return generation == roster.generation + 1
+    # With imports there was a roster, and what it had marked as approved is lost.
+    return not await store.imports()
 
 
 async def _inventory(

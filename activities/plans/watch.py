@@ -9,7 +9,7 @@ from wherry.contracts.plans import WATCH_PLAN, Standing, Watching
 from wherry.kube.status import write_status
 from wherry.kube.wakeups import On
 from wherry.kube.watch import Listed, list_and_watch
-from wherry.plans.decide import Decision, Situation, decide
+from wherry.plans.decide import Decision, Situation, decide, names_of
 from wherry.plans.members import State
 from wherry.plans.store import Store
 from wherry.plans.summary import status_fields, tally
@@ -18,7 +18,6 @@ from wherry.resources.imports import AT_GATE_REASON
 
 # Imports write their progress many times a second between them.
 _CALM_SECONDS = 0.25
-_NAMES_SHOWN = 4
 
 
 @implements(WATCH_PLAN)
@@ -74,9 +73,6 @@ async def _show(at: Attempt, obj: Object, now: Situation, decision: Decision) ->
 
 
 def _standing(obj: Object, now: Situation, decision: Decision) -> Standing:
-    names = [one.entry.name for one in decision.members]
-    if len(names) > _NAMES_SHOWN:
-        names[_NAMES_SHOWN - 1 :] = [f"{len(names) - _NAMES_SHOWN + 1} more"]
     return Standing(
         state=decision.state,
         reason=decision.reason,
@@ -85,5 +81,5 @@ def _standing(obj: Object, now: Situation, decision: Decision) -> Standing:
         wave=decision.wave,
         total=tally(now.members),
         action=decision.action,
-        subject=", ".join(names) or "VMs",
+        subject=names_of(decision.members) or "VMs",
     )

@@ -8,6 +8,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No worker runs, so a source VM that was shut down stays off.
+      - alert: WherrySourceOffTooLong
+        expr: max(wherry_source_off_longest_seconds) > 4 * 3600
+        labels: {severity: critical}
+        annotations:
+          summary: An import has kept a VM off for {{ $value | humanizeDuration }}.
       - alert: WherryRunFailed
         expr: >
           increase(wherry_runs_total{outcome="Failed"}[15m]) > 0 or

@@ -155,7 +155,7 @@ rules:
   verbs: [get, list, watch, create, update, delete]
 - apiGroups: ['']
   resources: [secrets]
-  verbs: [get, create, update, delete]
+  verbs: [get, list, watch, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

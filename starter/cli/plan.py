@@ -13,6 +13,9 @@ from starter.cli import options as o
 plan = typer.Typer(help="Make and steer plans that import many VMs.", no_args_is_help=True)
 app.add_typer(plan, name="plan")
 
+# The plan itself checks exactly, once it is applied.
+_ABOUT_THE_MOST_VMS = 5000
+
 
 class _ReportFormat(StrEnum):
     TABLE = "table"
@@ -87,6 +90,9 @@ def from_csv(
     )
     parse(PlanSpec, spec, PLAN.kind)
     metadata = o.given(name=name or dns_label("plan" if piped else file.stem), namespace=namespace)
+    if (count := sum(len(one["vms"]) for one in sheet.waves)) > _ABOUT_THE_MOST_VMS:
+        room = f"a plan has room for about {_ABOUT_THE_MOST_VMS} VMs, and this has {count}"
+        note(f"Note: {room}; take a few waves at a time with --wave")
     for line in sheet.notes:
         note(f"Note: {line}")
     typed = {"apiVersion": PLAN.api_version, "kind": PLAN.kind}

@@ -1,6 +1,7 @@
 """Tables, documents and progress, for terminals and for pipes."""
 
 import json
+import re
 import sys
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
@@ -32,11 +33,23 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
         print("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
+class _Dumper(yaml.SafeDumper):
+    """Also quotes what only Go's parser, and so kubectl, takes for a boolean or a number."""
+
+
+_Dumper.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile("^[yYnN]$"), list("yYnN"))
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"^[-+]?(0[box][0-9a-f_]+|[0-9_.]+(e[-+]?[0-9_]+)?)$", re.IGNORECASE),
+    list("-+.0123456789"),
+)
+
+
 def print_document(document: object, output: str) -> None:
     if output == Format.JSON:
         print(json.dumps(document, indent=2, ensure_ascii=False))
     else:
-        print(yaml.safe_dump(document, sort_keys=False, allow_unicode=True), end="")
+        print(yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True), end="")
 
 
 def age(since: datetime) -> str:

@@ -35,6 +35,8 @@ async def show_status(job: Job, output: Format) -> None:
         return print_document(await job.document(), output)
     summary = await job.summary()
     status = job.obj.get("status", {}) if isinstance(job, ObjectJob) else {}
+    if isinstance(job, ObjectJob) and (now := await job.since()):
+        summary = summary.model_copy(update=now.model_dump(include={"state", "reason", "message"}))
     downtime = status.get("downtimeSeconds")
     facts = {
         "Name": summary.name,
@@ -64,7 +66,7 @@ def _tables(status: Object) -> list[list[list[object]]]:
     status = status | {"waves": waves}
     return [
         table("findings", "severity", "reason", "message", "remedy"),
-        table("waves", "name", "vms", "importing", "succeeded", "failed", "size"),
+        table("waves", "name", "vms", "waiting", "importing", "succeeded", "failed", "size"),
         table("problems", "vm", "reason", "message"),
         table("vms", "id", "state", "reason", "message"),
     ]

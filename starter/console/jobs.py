@@ -10,7 +10,7 @@ from wherry.contracts.signals import APPROVAL, CANCELLATION
 from wherry.contracts.updates import Transfer, Update
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.kube.errors import Conflict
+from wherry.kube.errors import Conflict, Forbidden
 from wherry.kube.specs import amend_spec, merge
 from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.links import ui_link
@@ -26,7 +26,8 @@ from wherry.resources.base import (
     find_condition,
     labels,
 )
-from wherry.resources.imports import IMPORT, is_finished
+from wherry.resources.foreign import KUBEVIRT_VM
+from wherry.resources.imports import DRY_RUN_REASON, IMPORT, has_moved, is_finished
 from wherry.resources.migrations import LIVE_MIGRATION, NODE_EVACUATION, is_over
 from wherry.resources.plans import PLAN, PLAN_LABEL
 from wherry.resources.registry import kind_of
@@ -124,6 +125,25 @@ class ObjectJob:
             url=workflow_id and ui_link(workflow_id),
         )
 
+    async def since(self) -> Update | None:
+        """What has become of an imported VM, if it is no longer as the import left it."""
+        name = dig(self.obj, "status", "importedVirtualMachineName")
+        if not (self.kind == IMPORT and self.update.state == "Ready" and name):
+            return None
+        ready = find_condition(self.obj, "Ready")
+        try:
+            vm = await self._kube.get(KUBEVIRT_VM, self.obj["metadata"]["namespace"], name)
+        except Forbidden:
+            return None
+        when = f" at {ready['lastTransitionTime']}" if ready else ""
+        if vm is None and ready.get("reason") != DRY_RUN_REASON:
+            message = f"{name} was imported{when}, but that VirtualMachine is gone"
+            return Update(state="Stalled", reason="TargetDeleted", message=message)
+        if ready.get("reason") == "Running" and not dig(vm, "status", "ready"):
+            message = f"{name} was imported{when}, and is not running now"
+            return Update(state="Ready", reason="NotRunning", message=message)
+        return None
+
     async def document(self) -> object:
         return merge(merge({}, self.obj), {"metadata": {"managedFields": None}})
 
@@ -136,7 +156,7 @@ class ObjectJob:
                 yield Update(state="Stalled", reason="Deleted", message=f"{self.name} was deleted")
                 return
             self.obj = seen[0]
-            yield self.update
+            yield await self.since() or self.update
 
     async def approve(self) -> None:
         if self.plan:
@@ -184,7 +204,7 @@ class ObjectJob:
     def _has_ended(self) -> bool:
         obj = self.obj
         if FINALIZER in finalizers(obj):
-            return False
+            return self.kind == IMPORT and has_moved(obj)
         going = find_condition(obj, "Reconciling")
         stopped = going.get("status") == "False"
         if stopped and going.get("observedGeneration") == obj["metadata"]["generation"]:

@@ -43,17 +43,18 @@ async def report(session: Session, name: str, output: str) -> None:
 
 def _row(member: Member) -> Object:
     warnings = (one["message"] for one in dig(member.obj, "status", "findings", default=[]))
+    waits_for = member.is_waiting and dig(member.obj, "status", "message")
     return {
         "wave": member.entry.wave,
         "vm": member.entry.name,
         "folder": member.entry.folder,
-        "state": member.state.value,
+        "state": "Waiting" if member.is_waiting else member.state.value,
         "bytes": member.bytes,
         "downtimeSeconds": member.downtime,
         "target": dig(member.obj, "status", "importedVirtualMachineName"),
         "import": member.import_name,
         "reason": member.reason,
-        "message": member.message or "; ".join(warnings),
+        "message": member.message or waits_for or "; ".join(warnings),
     }
 
 

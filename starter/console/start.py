@@ -25,13 +25,19 @@ async def start(
 ) -> None:
     """The same command twice joins the job that the first began."""
     out = sys.stdout if output is Format.TABLE else sys.stderr
-    same = [job for job in await objects(session, kind, session.namespace) if _does(job, spec)]
+    jobs = await objects(session, kind, session.namespace)
+    same = [job for job in jobs if _does(job, spec) and not await _is_undone(job)]
     job = same[0] if same else await _create(session, kind, dns_label(subject), spec)
     print(f"{job.name} {'is already there' if same else 'created'}", file=out, flush=True)
     if not detach:
         await follow(session, job, output)
     elif output is not Format.TABLE:
         print_document(await job.document(), output)
+
+
+async def _is_undone(job: ObjectJob) -> bool:
+    now = await job.since()
+    return now is not None and now.state == "Stalled"
 
 
 def _does(job: ObjectJob, spec: Object) -> bool:

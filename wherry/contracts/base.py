@@ -68,6 +68,9 @@ class Heartbeat(Answer):
     done: int | None = None
     total: int | None = None
     failing_since: datetime | None = None
+    failures: int = 0
+    furthest: int = 0
+    """The most that any attempt has had `done`."""
     excused_seconds: float = 0
     """So much of the step's time does not count towards its deadline."""
 

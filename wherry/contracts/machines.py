@@ -53,6 +53,8 @@ class MachineRequest(Owned):
     """The VM's id, if known. Without it or an owner, the VM is sought by name and marker."""
     reservation: str | None = None
     """What makes creating repeatable: a Proxmox guest id, or the seed of a Nutanix request id."""
+    undoing: bool = False
+    """The VM is destroyed because its creation failed, and not because anyone asked."""
 
     @model_validator(mode="after")
     def _one_subject(self) -> Self:

@@ -1,5 +1,6 @@
 """The workflows and steps that deploy and remove libvirt."""
 
+from datetime import datetime
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -72,6 +73,13 @@ class Rollout(Model):
     blocked_by: str | None = None
     """A reason, if waiting alone cannot complete it."""
     message: str
+
+
+class RolloutMemo(Model):
+    """Carries a long rollout into the next run, so that its timeout does not start again."""
+
+    first_seen: dict[str, datetime] = {}
+    applied: Applied | None = None
 
 
 class RolloutWatch(VinoTarget):

@@ -22,11 +22,14 @@ from wherry.errors import Permanent, Transient, explain
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.secrets import decode, encode
+from wherry.kube.watch import ONLY_METADATA
 from wherry.names import digest
-from wherry.resources.base import OWNER_LABEL, Model, Object
+from wherry.resources.base import OWNER_LABEL, Model, Object, labels
 from wherry.resources.foreign import SECRET
 
 _FILE = "journal.json"
+_PREFIX = "wherry-import-"
+SHUT_DOWN_LABEL = "wherry.dev/source-shut-down"
 
 
 def import_key(workflow_id: str) -> str:
@@ -50,6 +53,8 @@ class Entry(Model):
     stopped_at: datetime | None = None
     """When we first saw it off."""
     target_started: bool = False
+    runs_again: bool = False
+    """Whether the VM has since been seen to run, on either side."""
     failure: Failure | None = None
     notes: dict[str, str] = Field(default={}, repr=False)
 
@@ -58,7 +63,7 @@ class Journal:
     def __init__(self, kube: Kube, namespace: str, workflow_id: str) -> None:
         self._kube, self._namespace, self._workflow_id = kube, namespace, workflow_id
         self.key = import_key(workflow_id)
-        self._name = f"wherry-import-{self.key}"
+        self._name = _PREFIX + self.key
 
     async def open(self, plan: Plan, credentials: dict[str, str]) -> None:
         entry = Entry(workflow_id=self._workflow_id, plan=plan, credentials=credentials)
@@ -105,7 +110,10 @@ class Journal:
     ) -> Entry | None:
         def edit(secret: Object) -> None:
             old = _entry(secret, strict=strict)
-            before, after = old.stored(), old.model_copy(update=fields(old)).stored()
+            new = old.model_copy(update=fields(old))
+            if new.shutdown_asked_at:
+                secret["metadata"]["labels"] = labels(secret) | {SHUT_DOWN_LABEL: ""}
+            before, after = old.stored(), new.stored()
             changed = {name for name in before | after if before.get(name) != after.get(name)}
             written = json.loads(decode(secret)[_FILE])
             secret["data"] = _data(
@@ -115,6 +123,20 @@ class Journal:
 
         secret = await self._kube.change(SECRET, self._namespace, self._name, edit)
         return _entry(secret) if secret else None
+
+
+async def journal_keys(kube: Kube, namespace: str, selector: str) -> set[str]:
+    secrets, _ = await kube.snapshot(SECRET, namespace, {"labelSelector": selector}, ONLY_METADATA)
+    return {labels(secret)[OWNER_LABEL] for secret in secrets}
+
+
+async def read_journals(kube: Kube, namespace: str, selector: str) -> list[Entry]:
+    entries = []
+    for secret in await kube.list(SECRET, namespace, labels=selector):
+        if secret["metadata"]["name"].startswith(_PREFIX):
+            with suppress(Transient):
+                entries.append(_entry(secret))
+    return entries
 
 
 def _data(fields: Object) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Every check that can be made while the source still runs. All findings come back together."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +21,18 @@ from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.resources.base import Object, dig
 from wherry.resources.foreign import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
 from wherry.resources.imports import Bus, Finding, ImportSpec
+from wherry.settings import Settings
 from wherry.units import human_size
+
+BAD_NAME = "BadVmName"
+# Status must stay far below the size of an object in etcd.
+_MOST_FINDINGS, _LONGEST_TEXT = 50, 1000
 
 
 @dataclass(frozen=True)
 class Checks:
     kube: Kube
+    settings: Settings
     namespace: str
     spec: ImportSpec
     key: str
@@ -36,6 +43,9 @@ class Checks:
         if spec.default_disk_bus_type not in get_args(Bus):
             message = f"defaultDiskBusType {spec.default_disk_bus_type!r} is no KubeVirt bus"
             findings.append(Finding.error("BadBus", message, f"use {', '.join(get_args(Bus))}"))
+        if re.search(r"[\x00-\x1f]", spec.virtual_machine_name + spec.folder):
+            message = "virtualMachineName or folder has a control character"
+            findings.append(Finding.error(BAD_NAME, message, "remove it"))
         if spec.force_power_off and spec.on_shutdown_timeout == "Fail":
             message = "forcePowerOff cuts power, and onShutdownTimeout: Fail forbids that"
             findings.append(Finding.error("ConflictingOptions", message, "leave one of them out"))
@@ -60,7 +70,7 @@ class Checks:
         try:
             chosen = await choose_destination(self.kube, self.spec, await self._storage_class())
         except Permanent as error:
-            refusal = Finding.error(error.reason, error.message)
+            refusal = Finding.of(error)
             return Preflight(findings=[*findings, *build()[1], refusal])
         resources: Resources = "none"
         if chosen.is_harvester or caps_limits(quotas):
@@ -95,6 +105,10 @@ class Checks:
 
     async def _network(self, reference: str) -> list[Finding]:
         namespace, _, name = reference.rpartition("/")
+        if namespace and not self.settings.may_name(namespace, self.namespace):
+            message = f"the network {reference} is outside namespace {self.namespace}"
+            remedy = f"have the operator add {namespace} to WHERRY_NETWORK_NAMESPACES"
+            return [Finding.error("CrossNamespaceReference", message, remedy)]
         try:
             if await self.kube.get(NETWORK, namespace or self.namespace, name):
                 return []
@@ -112,14 +126,16 @@ class Checks:
             message = f"VirtualMachine {plan.namespace}/{plan.target} already exists"
             findings.append(Finding.error("NameTaken", message, "set targetName, or delete it"))
         for other in await self.kube.list(KUBEVIRT_VM) if ours or plan.vm.identity else []:
-            path = f"{other['metadata']['namespace']}/{other['metadata']['name']}"
+            named = f"VirtualMachine {other['metadata']['namespace']}/{other['metadata']['name']}"
+            if not self.settings.may_name(other["metadata"]["namespace"], plan.namespace):
+                named = "a VirtualMachine of another namespace"
             if is_copy_of(other, plan.vm) and not self.spec.allow_second_copy:
-                message = f"{plan.vm.name} is already imported as VirtualMachine {path}"
+                message = f"{plan.vm.name} is already imported as {named}"
                 remedy = "delete that, or set allowSecondCopy"
                 return [Finding.error("AlreadyImported", message, remedy)]
             for mac, network in _macs(other).items():
                 if mac in ours:
-                    message = f"MAC {mac} is in use by VirtualMachine {path}"
+                    message = f"MAC {mac} is in use by {named}"
                     make = Finding.error if network == ours[mac] else Finding.warning
                     findings.append(make("MacInUse", message, "change it on one of the two"))
         return findings
@@ -157,6 +173,21 @@ class Checks:
         except Permanent as error:
             message = f"the cluster would refuse the VM: {error.message}"
             return manifest, manifest, [Finding.error("VmRefused", message, "fix what it names")]
+
+
+def capped(findings: list[Finding]) -> list[Finding]:
+    def cut(text: str) -> str:
+        half = _LONGEST_TEXT // 2
+        return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
+
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        errors_first = sorted(findings, key=lambda one: one.severity != "Error")
+        note = Finding.warning("MoreFindings", f"{more} more are not shown", "fix these first")
+        findings = [*errors_first[:_MOST_FINDINGS], note]
+    return [
+        one.model_copy(update={"message": cut(one.message), "remedy": cut(one.remedy)})
+        for one in findings
+    ]
 
 
 def no_room(needed: int, room: int) -> Finding:

@@ -5,7 +5,6 @@ when its run is over and nothing will resume it.
 """
 
 import json
-import math
 from contextlib import suppress
 
 from temporalio.client import Client
@@ -40,6 +39,19 @@ class Holder(Model):
 _Weights = dict[Holder, int]
 
 
+class Slot(Model):
+    """A place in a lock that has `limit` holders, whose weights add up to at most `capacity`."""
+
+    subject: str
+    limit: int = 1
+    weight: int = 1
+    capacity: int | None = None
+
+    def fits(self, held: _Weights) -> bool:
+        heavy = self.capacity is not None and sum(held.values()) + self.weight > self.capacity
+        return len(held) < self.limit and not heavy
+
+
 class Lock:
     def __init__(self, kube: Kube, temporal: Client, namespace: str, subject: str) -> None:
         self._kube, self._temporal = kube, temporal
@@ -56,23 +68,22 @@ class Lock:
         held.pop(holder, None)
         return list(await self._alive(held))
 
+    async def holders(self, *, prune: bool) -> _Weights:
+        """With `prune`, only the live ones, which costs a call to Temporal for each."""
+        held = _holders(await self._read())
+        return await self._alive(held) if prune else held
+
     async def acquire(
-        self, holder: Holder, limit: int = 1, *, weight: int = 1, capacity: float = math.inf
+        self, holder: Holder, limit: int = 1, *, weight: int = 1, capacity: int | None = None
     ) -> list[Holder]:
-        """Take a place and return nothing, or return those who fill the places.
-
-        There may be `limit` holders, whose weights add up to at most `capacity`.
-        """
-
-        def is_full(held: _Weights) -> bool:
-            return len(held) >= limit or sum(held.values()) + weight > capacity
-
+        """Take a slot and return nothing, or return those who fill the lock."""
+        slot = Slot(subject=self._subject, limit=limit, weight=weight, capacity=capacity)
         while True:
             lease = await self._read()
             held = _holders(lease)
             if holder in held:
                 return []
-            if is_full(held) and is_full(held := await self._alive(held)):
+            if not slot.fits(held) and not slot.fits(held := await self._alive(held)):
                 return list(held)
             with suppress(Conflict):
                 await self._write(lease, held | {holder: weight})

@@ -1,15 +1,24 @@
 """Changing the spec of one of our own objects on a user's behalf."""
 
+from wherry.contracts.signals import APPROVAL
 from wherry.kube.client import Kube
-from wherry.resources.base import Object, ObjectRef
+from wherry.resources.base import Object, ObjectRef, dig
 from wherry.resources.registry import kind_of
 
 
 async def amend_spec(kube: Kube, ref: ObjectRef, patch: Object) -> Object | None:
-    """Apply a merge patch to the spec of this very object. None if it is gone."""
-    return await kube.change(
-        kind_of(ref), ref.namespace, ref.name, lambda obj: merge(obj["spec"], patch), uid=ref.uid
-    )
+    """Apply a merge patch to the spec of this very object. None if it is gone.
+
+    Approving a plan again also covers the VMs that its status names as waiting for that.
+    """
+
+    def edit(obj: Object) -> None:
+        spec = obj["spec"]
+        if patch == APPROVAL and dig(obj, "status", "unapproved"):
+            spec["approvals"] = spec.get("approvals", 0) + 1
+        merge(spec, patch)
+
+    return await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid)
 
 
 def merge(target: Object, patch: Object) -> Object:

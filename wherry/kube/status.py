@@ -51,7 +51,8 @@ async def write_status(
     found = await kube.change(
         kind, owner.namespace, owner.name, edit, uid=owner.uid, status=True, seen=seen
     )
-    overruled = found and kind.is_final(found) and dig(found, "status", "message") != update.message
+    stands = found and update.state and kind.is_final(found)
+    overruled = stands and dig(found, "status", "message") != update.message
     if found and update.event and not overruled:
         await record_event(kube, owner, update.event, update.reason, update.message or "")
 

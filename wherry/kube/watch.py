@@ -16,6 +16,7 @@ from wherry.resources.base import Kind, Object
 log = logging.getLogger(__name__)
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+ONLY_METADATA = {"Accept": _METADATA.format("List")}
 _LONGEST_PAUSE = 5.0
 
 
@@ -67,6 +68,10 @@ async def list_and_watch(
                 log.warning("watching %s: %s", selection.kind.resource, error.message)
             complaint = error.reason
             pause = min(pause * 2, _LONGEST_PAUSE)
+        except (ValueError, LookupError, TypeError):
+            # As from a proxy's error page. Whoever waits on this watch would wait for ever.
+            log.exception("watching %s: the answer makes no sense", selection.kind.resource)
+            version, pause = None, min(pause * 2, _LONGEST_PAUSE)
         await asyncio.sleep(pause)
 
 

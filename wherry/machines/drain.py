@@ -1,6 +1,5 @@
 """What comes before a Machine's VM is deleted: hooks, the drain, and the wait for volumes."""
 
-import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -15,10 +14,6 @@ from wherry.resources.foreign import NODE, POD
 from wherry.resources.openshift import SKIP_DRAIN
 
 _CONTROL_PLANE = {"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"}
-
-
-class _Cordoning(asyncio.Lock):
-    """Keeps two control-plane Nodes from each seeing the other uncordoned."""
 
 
 async def vacate(context: Context, machine: Machine) -> None:
@@ -60,17 +55,31 @@ async def _drain(context: Context, reporter: Reporter, machine: Machine) -> None
 
 
 async def _cordon(context: Context, node: Object) -> str | None:
-    if node["spec"].get("unschedulable"):
+    if not _CONTROL_PLANE & labels(node).keys():
+        await _set_unschedulable(context.kube, node)
         return None
-    async with context.shared(_Cordoning):
-        for other in await context.kube.list(NODE) if _CONTROL_PLANE & labels(node).keys() else []:
+    # Keeps two control-plane Nodes from each seeing the other uncordoned, on any two workers.
+    lock = context.lock("cordoning a control-plane node")
+    try:
+        if node["spec"].get("unschedulable"):
+            return None
+        if holders := await lock.acquire(context.holder):
+            return f"{holders[0]}, which is cordoning a control-plane Node"
+        for other in await context.kube.list(NODE):
             if _CONTROL_PLANE & labels(other).keys() and other["spec"].get("unschedulable"):
                 return f"control-plane Node {other['metadata']['name']}, which is cordoned"
-        name, uid = node["metadata"]["name"], node["metadata"]["uid"]
-        await context.kube.change(
+        await _set_unschedulable(context.kube, node)
+        return None
+    finally:
+        await lock.release(context.holder)
+
+
+async def _set_unschedulable(kube: Kube, node: Object) -> None:
+    name, uid = node["metadata"]["name"], node["metadata"]["uid"]
+    if not node["spec"].get("unschedulable"):
+        await kube.change(
             NODE, None, name, lambda obj: obj["spec"].update(unschedulable=True), uid=uid
         )
-    return None
 
 
 async def _evict_all(kube: Kube, node: Object) -> str | None:

@@ -171,6 +171,10 @@ class Nutanix:
             except Permanent as error:
                 if error.reason == "TimedOut":
                     raise
+                if error.reason != "CreateFailed":
+                    # It cannot be replayed, as when its image is gone. The list will catch up.
+                    await asyncio.sleep(self._context.settings.resync_seconds)
+                    vm_id = dig(await self._search(session, machine), "extId")
         if vm_id:
             await vms.delete(session, vm_id, self._pause)
 

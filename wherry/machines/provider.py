@@ -9,6 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from wherry.contracts.machines import News, ProviderName, Situation, Vm
 from wherry.kube.client import Kube
+from wherry.kube.locks import Holder, Lock
 from wherry.resources.base import Kind, Object, ObjectRef, annotations, finalizers, is_deleting
 from wherry.resources.registry import kind_of
 from wherry.settings import EnvSettings, Settings
@@ -46,6 +47,8 @@ class Context:
     settings: Settings
     shared: Shared
     pause: Pause
+    holder: Holder
+    lock: Callable[[str], Lock]
 
     @property
     def options(self) -> MachineSettings:

@@ -219,7 +219,25 @@ class Proxmox:
                 if not (idle and await guests.is_changing(session, guest)):
                     return guest
                 await self._pause(f"a task on guest {vmid} to end")
+            if guest and machine.owner:
+                await self._refuse_if_restored(machine, guest)
         return None
+
+    async def _refuse_if_restored(self, machine: Machine, guest: Guest) -> None:
+        """An object from a backup has its guest's id and name, and a new UID."""
+        owner = marked_owner(guest.config.get("description"))
+        if (
+            not owner
+            or guest.config.get("name", "").lower() != str(machine.spec.get("name")).lower()
+        ):
+            return
+        if all(other["metadata"]["uid"] != owner for other in await self._kube.list(self.kind)):
+            raise OwnershipUnclear(
+                "OwnershipUnclear",
+                f"guest {guest.vmid} has the recorded id and name, but is marked as {owner}'s, "
+                "as after a restore of the cluster; if it is this machine's, change that line of "
+                f"its notes to {with_notes('', owner=machine.key)}, else rename it",
+            )
 
     async def _unlocked(self, session: Session, machine: Machine, vmid: int) -> Guest | None:
         hint = dig(machine.obj, "status", "status", "node") or machine.spec.get("nodeName")

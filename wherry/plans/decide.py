@@ -16,6 +16,7 @@ from wherry.resources.plans import PlanSpec
 
 # Each preflight logs in at the source.
 _CHECKS_AT_ONCE = 8
+_NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,17 @@ class Situation:
 
     def having(self, *states: State, wave: str | None = None) -> list[Member]:
         return [m for m in self.members if m.state in states and wave in (None, m.entry.wave)]
+
+    @property
+    def needs_selecting(self) -> bool:
+        outdated = self.spec is not None and self.roster.selection != selection_of(self.spec)
+        return outdated and not _waves_in_flight(self)
+
+    def unapproved(self) -> list[Member]:
+        """The VMs that came after the approval."""
+        if self.spec is None or self.spec.approval is None:
+            return []
+        return [one for one in self.having(State.READY) if not one.entry.approved]
 
     def reselected(self, inventory: list[ListedVm]) -> Roster:
         def places(*states: State) -> set[Place]:
@@ -141,7 +153,7 @@ def _next(now: Situation) -> Decision:
     if now.trouble:
         return Decision(now.trouble.reason, now.trouble.message, "Stalled")
     assert spec is not None
-    if now.roster.selection != selection_of(spec) and not _waves_in_flight(now):
+    if now.needs_selecting or now.roster.approval != spec.approval:
         return Decision("Selecting", "selecting VMs", action=Action.SELECT)
     unchecked, checking = now.having(State.UNCHECKED), now.having(State.CHECKING)
     if unchecked or checking:
@@ -157,7 +169,11 @@ def _next(now: Situation) -> Decision:
         reason = "FailureBudgetExceeded" if now.roster.frozen else "Blocked"
         return Decision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
     if unfinished := now.having(State.READY, *ACTIVE):
-        return replace(_in_wave(now, spec, wave := unfinished[0].entry.wave), wave=wave)
+        # A newcomer does not hold up the later waves' VMs, which are approved.
+        newcomers = {one.entry.place for one in now.unapproved()}
+        approved = [one for one in unfinished if one.entry.place not in newcomers]
+        wave = (approved or unfinished)[0].entry.wave
+        return replace(_in_wave(now, spec, wave), wave=wave)
     if now.having(*LOST):
         return Decision("FinishedWithFailures", f"{_losses(now)}; see status.problems", "Stalled")
     return _succeeded(now)
@@ -177,8 +193,20 @@ def _in_wave(now: Situation, spec: PlanSpec, wave: str) -> Decision:
         return Decision("Paused", f"the plan is paused{note}")
     if awaited := gate.awaits(now.now):
         return Decision(AT_GATE_REASON, f"wave {wave} is waiting for {awaited}")
+    if newcomers := [one for one in now.unapproved() if one.entry.wave == wave]:
+        waiting = [] if now.roster.waves[wave] else [one for one in waiting if one.entry.approved]
+        if not (waiting or now.having(*ACTIVE)):
+            message = f"wave {wave} is waiting for approval of {names_of(newcomers)}"
+            return Decision(AT_GATE_REASON, f"{message}, added after the plan was approved")
     room = max(0, spec.concurrency - len(now.having(State.IMPORTING, State.ROLLING_BACK)))
     return Decision("Importing", f"importing wave {wave}").doing(Action.BEGIN, waiting[:room])
+
+
+def names_of(members: list[Member]) -> str:
+    names = [one.entry.name for one in members]
+    if len(names) > _NAMES_SHOWN:
+        names[_NAMES_SHOWN - 1 :] = [f"{len(names) - _NAMES_SHOWN + 1} more"]
+    return ", ".join(names)
 
 
 def _is_astray(now: Situation, member: Member) -> bool:

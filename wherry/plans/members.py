@@ -17,9 +17,16 @@ from wherry.resources.base import (
     find_condition,
     is_cancelled,
     is_deleting,
+    labels,
 )
 from wherry.resources.gates import WINDOW_CLOSED
-from wherry.resources.imports import ROLLING_BACK_REASON, ImportPhase, held_reason, is_finished
+from wherry.resources.imports import (
+    ROLLING_BACK_REASON,
+    ImportPhase,
+    has_moved,
+    held_reason,
+    is_finished,
+)
 from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
 
 _REVISION = "wherry.dev/revision"
@@ -63,6 +70,13 @@ class Member:
     @property
     def bytes(self) -> int:
         return int(dig(self.obj, "status", "plan", "bytesToCopy", default=self.entry.bytes))
+
+    @property
+    def is_waiting(self) -> bool:
+        """Begun, but its source has not been touched: it is at the gate, or in the queue."""
+        untouched = (None, ImportPhase.SOURCE_NOT_READY, ImportPhase.VALID, ImportPhase.INVALID)
+        phase = dig(self.obj, "status", "importStatus")
+        return self.state is State.IMPORTING and phase in untouched
 
     @property
     def downtime(self) -> int | None:
@@ -114,6 +128,18 @@ def members_of(plan: ObjectRef, roster: Roster, imports: Mapping[str, Object]) -
     ]
 
 
+def roster_of(imports: Mapping[str, Object]) -> Roster:
+    """As much of a lost roster as it takes to see the imports that are under way to their end."""
+    waves: dict[str, bool] = {}
+    entries = []
+    for obj in imports.values():
+        spec, wave = obj["spec"], labels(obj).get(WAVE_LABEL, "")
+        waves[wave] = waves.get(wave, False) or "hold" in spec
+        place = {"name": spec["virtualMachineName"], "folder": spec.get("folder", "")}
+        entries.append(Entry(**place, wave=wave, revision=annotations(obj).get(_REVISION, "")))
+    return Roster(waves=waves, entries=entries)
+
+
 def is_committed(wave: list[Member]) -> bool:
     """Whether an all-or-nothing wave is past its point of no return."""
     return any(
@@ -150,7 +176,7 @@ def _is_failing(obj: Object, reason: str | None) -> bool:
 
 
 def _has_ended(obj: Object) -> bool:
-    return is_finished(obj) and FINALIZER not in finalizers(obj)
+    return has_moved(obj) or (is_finished(obj) and FINALIZER not in finalizers(obj))
 
 
 def _has_passed(obj: Object) -> bool:

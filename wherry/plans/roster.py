@@ -12,9 +12,12 @@ from wherry.kube.specs import merge
 from wherry.names import digest, dns_label
 from wherry.resources.base import Model, Object
 from wherry.resources.plans import PlannedVm, PlanSpec
+from wherry.units import MIB
 
 Place = tuple[str, str]
 """A VM's folder and name."""
+
+_GROWTH = len(',"begun":true,"bytes":1000000000000,"approved":true')
 
 
 class Entry(Model):
@@ -28,6 +31,7 @@ class Entry(Model):
     """Marks its import. One that never began, or failed, is replaced when this changes."""
     begun: bool = False
     bytes: int = 0
+    approved: bool = False
 
     @property
     def place(self) -> Place:
@@ -41,6 +45,10 @@ class Entry(Model):
 class Roster(Model):
     selection: str = ""
     """The digest of the spec that this was selected by."""
+    generation: int = 0
+    """The plan's, when the VMs or their approval last changed."""
+    approval: int | None = None
+    """The one that the entries are marked by."""
     retries: int = 0
     frozen: bool = False
     """Once a VM has begun, folders and patterns add none that nobody has reviewed."""
@@ -48,6 +56,10 @@ class Roster(Model):
     waves: dict[str, bool] = {}
     """In order, each with whether it is all-or-nothing."""
     entries: list[Entry] = []
+
+    def approving(self, approval: int | None) -> "Roster":
+        marked = [one.model_copy(update={"approved": approval is not None}) for one in self.entries]
+        return self.model_copy(update={"approval": approval, "entries": marked})
 
     def import_spec(self, entry: Entry) -> Object:
         own = {"virtualMachineName": entry.name, "folder": entry.folder or None}
@@ -85,7 +97,7 @@ def select(
     """
     shared = _typed(spec.defaults) | {"sourceCluster": _typed(spec.source_cluster)}
     roster = Roster(selection=selection_of(spec), retries=spec.retries, frozen=old.frozen)
-    roster = roster.model_copy(update={"shared": shared})
+    roster = roster.model_copy(update={"shared": shared, "approval": old.approval})
     before = {entry.place: entry for entry in old.entries}
     entries = {place: entry for place, entry in before.items() if place in kept}
     for entry in _chosen(spec, inventory, strict=not old.frozen):
@@ -98,11 +110,25 @@ def select(
             continue
         attempt = last.attempt + again
         revision = digest(json.dumps([roster.import_spec(entry), entry.wave, attempt]))
-        entries[entry.place] = entry.model_copy(update={"attempt": attempt, "revision": revision})
+        entries[entry.place] = entry.model_copy(
+            update={"attempt": attempt, "revision": revision, "approved": last.approved}
+        )
     _require_distinct_targets(list(entries.values()))
     waves = {wave.name: wave.all_or_nothing for wave in spec.waves}
     dropped = {entry.wave: False for entry in entries.values() if entry.wave not in waves}
-    return roster.model_copy(update={"waves": dropped | waves, "entries": list(entries.values())})
+    roster = roster.model_copy(update={"waves": dropped | waves, "entries": list(entries.values())})
+    _require_room(roster)
+    return roster
+
+
+def _require_room(roster: Roster) -> None:
+    """A roster grows as its VMs begin, and must not outgrow its ConfigMap halfway."""
+    size = len(roster.model_dump_json(exclude_defaults=True).encode())
+    size += _GROWTH * sum(not entry.begun for entry in roster.entries)
+    if size > MIB:
+        count = len(roster.entries)
+        message = f"a plan has room for about {count * MIB // size} such VMs, and this has {count}"
+        raise Permanent("BadSelection", f"{message}; split it into several plans")
 
 
 def _chosen(spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool) -> Iterator[Entry]:

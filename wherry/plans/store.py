@@ -10,7 +10,7 @@ from wherry.kube.client import Kube
 from wherry.kube.watch import Selection
 from wherry.names import digest, dns_label, suffixed
 from wherry.plans.decide import Situation
-from wherry.plans.members import members_of, metadata_for
+from wherry.plans.members import members_of, metadata_for, roster_of
 from wherry.plans.roster import Roster
 from wherry.resources.base import OWNER_LABEL, Object, ObjectRef, is_cancelled, parse
 from wherry.resources.foreign import CONFIG_MAP
@@ -30,7 +30,8 @@ class Store:
         found = await self._kube.get(CONFIG_MAP, self.plan.namespace, self._name)
         return Roster.model_validate_json(found["data"][_FILE]) if found else Roster()
 
-    async def save(self, roster: Roster) -> None:
+    async def save(self, roster: Roster, generation: int | None = None) -> None:
+        roster = roster.model_copy(update={"generation": generation or roster.generation})
         data = {_FILE: roster.model_dump_json(exclude_defaults=True)}
         metadata = metadata_for(self.plan, self._name)
         await self._kube.apply(CONFIG_MAP, {"metadata": metadata, "data": data})
@@ -54,5 +55,8 @@ class Store:
             spec = parse(PlanSpec, obj["spec"], "spec")
         except Permanent as error:
             trouble = Failure(reason=error.reason, message=error.message)
+        if not roster.selection and (trouble or is_cancelled(obj)):
+            # Otherwise the VMs are selected anew.
+            roster = roster_of(imports)
         members = members_of(self.plan, roster, imports)
         return Situation(spec, roster, members, datetime.now(UTC), is_cancelled(obj), trouble)

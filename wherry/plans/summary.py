@@ -15,9 +15,11 @@ _MESSAGE = 300
 
 def tally(members: list[Member]) -> Tally:
     counts = Counter(one.state for one in members)
+    waiting = sum(one.is_waiting for one in members)
     return Tally(
         vms=len(members),
-        importing=sum(counts[state] for state in ACTIVE - LOST),
+        waiting=waiting,
+        importing=sum(counts[state] for state in ACTIVE - LOST) - waiting,
         succeeded=counts[State.SUCCEEDED],
         failed=sum(counts[state] for state in LOST),
         bytes=sum(one.bytes for one in members),
@@ -48,5 +50,6 @@ def status_fields(now: Situation, decision: Decision) -> Object:
             for name in now.roster.waves
         ],
         "problems": [one.wire() for one in problems] or None,
+        "unapproved": [one.entry.path for one in now.unapproved()[:_PROBLEMS]] or None,
         "longestDowntimes": [one.wire() for one in downtimes[:_DOWNTIMES]] or None,
     }

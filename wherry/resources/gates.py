@@ -46,4 +46,7 @@ class Gate(Window):
 
 
 def _utc(time: datetime) -> str:
-    return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    try:
+        return time.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    except OverflowError:  # In UTC it is before the year 1, or after 9999.
+        return time.isoformat()

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
+from wherry.errors import WherryError
 from wherry.names import DNS_LABEL
 from wherry.resources.base import (
     MESSAGE_COLUMN,
@@ -37,6 +38,7 @@ def held_reason(point: Hold) -> str:
 
 
 class ImportPhase(StrEnum):
+    SOURCE_NOT_READY = "sourceNotReady"
     VALID = "virtualMachineImportValid"
     SOURCE_READY = "sourceReady"
     EXPORTED = "disksExported"
@@ -171,6 +173,12 @@ class Finding(Model):
         return cls(reason=reason, message=message, remedy=remedy)
 
     @classmethod
+    def of(cls, error: WherryError) -> "Finding":
+        """An error's message ends in its remedy, if it has one, after a semicolon."""
+        message, _, remedy = error.message.rpartition("; ")
+        return cls.error(error.reason, *((message, remedy) if message else (remedy,)))
+
+    @classmethod
     def warning(cls, reason: str, message: str, remedy: str) -> "Finding":
         return cls(severity="Warning", reason=reason, message=message, remedy=remedy)
 
@@ -226,6 +234,12 @@ IMPORT = Kind(
         is_finished(obj) and find_condition(obj, "Reconciling").get("status") != "True"
     ),
 )
+
+
+def has_moved(obj: Object) -> bool:
+    """Whether the import has succeeded. Its run may still be tidying up at the source."""
+    ready = find_condition(obj, "Ready")
+    return ready.get("status") == "True" and ready.get("reason") != DRY_RUN_REASON
 
 
 def is_finished(obj: Object) -> bool:

@@ -108,6 +108,11 @@ class NodeEvacuationStatus(Status):
     vms: list[Evacuee] | None = None
 
 
+def is_over(obj: Object) -> bool:
+    """Whether a migration or an evacuation shows its result."""
+    return dig(obj, "status", "phase") in (*FINAL_PHASES, "Incomplete")
+
+
 _PHASE = Column("Status", ".status.phase")
 
 LIVE_MIGRATION = Kind(
@@ -126,6 +131,8 @@ LIVE_MIGRATION = Kind(
             MESSAGE_COLUMN,
         ),
     ),
+    # A transfer that was reported as failed may yet be seen to end well.
+    is_final=lambda obj: dig(obj, "status", "phase") == Phase.SUCCEEDED,
 )
 
 NODE_EVACUATION = Kind(
@@ -144,9 +151,5 @@ NODE_EVACUATION = Kind(
         ),
     ),
     list_keys={"vms": "id"},
+    is_final=is_over,
 )
-
-
-def is_over(obj: Object) -> bool:
-    """Whether a migration or an evacuation shows its result."""
-    return dig(obj, "status", "phase") in (*FINAL_PHASES, "Incomplete")

@@ -62,6 +62,8 @@ class PlanSpec(Spec):
     """Rolls back the imports that are under way, and begins no more."""
     retries: NonNegativeInt = 0
     """Raise it by one to try the blocked and failed VMs again."""
+    approvals: NonNegativeInt = 0
+    """Raise it by one to approve the VMs that were added after gate.approved was set."""
 
     @model_validator(mode="after")
     def _waves_make_sense(self) -> Self:
@@ -74,6 +76,11 @@ class PlanSpec(Spec):
                 raise ValueError(f"wave {wave.name} is allOrNothing, so onFailure cannot be Keep")
         return self
 
+    @property
+    def approval(self) -> int | None:
+        """Tells one approval from the next. None while there is none, or none is needed."""
+        return self.approvals if self.gate.require_approval and self.gate.approved else None
+
     def gate_of(self, wave: str) -> Gate:
         window = next((one.window for one in self.waves if one.name == wave), None)
         return self.gate.model_copy(update=dict(window or {}))
@@ -81,6 +88,8 @@ class PlanSpec(Spec):
 
 class Tally(Model):
     vms: int = 0
+    waiting: int = 0
+    """Begun, but not yet asked to shut down."""
     importing: int = 0
     succeeded: int = 0
     failed: int = 0
@@ -114,6 +123,8 @@ class PlanStatus(Status):
     waves: list[WaveStatus] | None = None
     problems: list[Problem] | None = None
     """The first twenty VMs that are blocked or have failed."""
+    unapproved: list[str] | None = None
+    """The first twenty VMs that wait because they were added after the approval."""
     longest_downtimes: list[Downtime] | None = None
 
 

@@ -32,6 +32,7 @@ from workflows.lifecycle import Lifecycle, describe
 from workflows.steps import before, failure, regardless, step, uninterrupted
 
 _STALE_COPIES = 2
+_CONFIRMS = "confirm-target"
 
 
 @workflow.defn(name=steps.IMPORT_VM.name)
@@ -171,7 +172,7 @@ class ImportVirtualMachine(Lifecycle):
 
     async def _confirm(self, plan: Plan) -> bool:
         """Returns whether the new VM runs."""
-        if not workflow.patched("confirm-target"):
+        if not workflow.patched(_CONFIRMS):
             return not plan.spec.leave_halted
         epoch = self.epoch if plan.spec.leave_halted else None
         confirming = Confirming(owner=self.owner, plan=plan, epoch=epoch)
@@ -188,6 +189,10 @@ class ImportVirtualMachine(Lifecycle):
                     raise
                 await self.report(error.type, f"{error.message}; copying again", warning=True)
                 await step(steps.REMOVE_TARGET, self._about(plan), "Remove the stale VM, if any")
+                if workflow.patched("slot-for-each-copy"):
+                    # Whoever has the slot may be waiting for this room.
+                    await self.disks.release()
+                    await step(steps.QUEUE, self._about(plan), "Wait for an export slot")
                 copying = await self._shut_down(plan)
         return None
 
@@ -222,7 +227,10 @@ class ImportVirtualMachine(Lifecycle):
             await self._confirm(plan)
 
     async def _succeed(self, result: ImportResult) -> None:
-        await self.rollback.let_go()
+        # What is left at the source may take hours to remove, and the VM does not depend on it.
+        tidy_last = result.outcome in ("Running", "Halted") and workflow.patched(_CONFIRMS)
+        if not tidy_last:
+            await self.rollback.let_go()
         if result.outcome == "Running":
             fields: Object = {
                 "importStatus": ImportPhase.RUNNING,
@@ -241,6 +249,8 @@ class ImportVirtualMachine(Lifecycle):
                 state="Ready",
                 generation=self.checked_generation,
             )
+        if tidy_last:
+            await self.rollback.let_go()
         await self._close()
 
     async def _fail(self, error: BaseException) -> None:
@@ -256,6 +266,8 @@ class ImportVirtualMachine(Lifecycle):
                 state="Stalled",
                 generation=self.checked_generation if invalid else None,
             )
+        else:
+            await self.rollback.let_go()
         await self._close()
 
     async def _close(self) -> None:

@@ -9,6 +9,7 @@ from temporalio.exceptions import (
     ApplicationError,
     ChildWorkflowError,
     FailureError,
+    TerminatedError,
     WorkflowAlreadyStartedError,
 )
 
@@ -145,7 +146,13 @@ class EvacuateNode(Lifecycle):
             return await self._inherit(vm)
         if self.stopping:
             await _cancel(vm)
-        result: MigrationResult = await child
+        try:
+            result: MigrationResult = await child
+        except ChildWorkflowError as error:
+            # A new run has the same id, so it takes over whatever this one held.
+            if isinstance(error.cause, TerminatedError) and workflow.patched("resume-move"):
+                return None
+            raise
         return result
 
     async def _inherit(self, vm: Evacuee) -> MigrationResult | None:

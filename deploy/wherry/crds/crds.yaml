@@ -455,6 +455,11 @@ spec:
                 description: Raise it by one to try the blocked and failed VMs again.
                 minimum: 0
                 type: integer
+              approvals:
+                description: Raise it by one to approve the VMs that were added after
+                  gate.approved was set.
+                minimum: 0
+                type: integer
           status:
             description: Bounded whatever the number of VMs. Each one's own status
               is on its import.
@@ -503,6 +508,9 @@ spec:
                 properties:
                   vms:
                     type: integer
+                  waiting:
+                    description: Begun, but not yet asked to shut down.
+                    type: integer
                   importing:
                     type: integer
                   succeeded:
@@ -522,6 +530,9 @@ spec:
                   type: object
                   properties:
                     vms:
+                      type: integer
+                    waiting:
+                      description: Begun, but not yet asked to shut down.
                       type: integer
                     importing:
                       type: integer
@@ -552,6 +563,12 @@ spec:
                     message:
                       type: string
                 description: The first twenty VMs that are blocked or have failed.
+              unapproved:
+                type: array
+                items:
+                  type: string
+                description: The first twenty VMs that wait because they were added
+                  after the approval.
               longestDowntimes:
                 type: array
                 items:

@@ -1,0 +1,102 @@
+"""Looks after the imports that have shut a source down, whether or not a run is open for them.
+
+It counts them for Prometheus, and keeps a working password in their journals: the Secret may be
+deleted with the import, just when the rollback needs it.
+"""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NoReturn
+
+from temporalio.common import MetricMeter
+
+from activities.imports.common import current_source
+from activities.runtime import Env
+from activities.sources import REFUSED_LOGIN_PAUSE
+from wherry.errors import WherryError
+from wherry.hypervisors.source import SourceContext, open_source
+from wherry.imports.journal import SHUT_DOWN_LABEL, Entry, Journal, read_journals
+from wherry.kube.errors import Forbidden
+from wherry.kube.wakeups import On
+from wherry.resources.foreign import SECRET
+
+log = logging.getLogger(__name__)
+
+
+class SourcesOff:
+    def __init__(self, env: Env, meter: MetricMeter) -> None:
+        self._env, self._namespace = env, env.settings.system_namespace
+        self._count = meter.create_gauge("wherry_sources_off", "VMs that an import keeps off")
+        self._longest = meter.create_gauge(
+            "wherry_source_off_longest_seconds", "For how long the first of them has been off"
+        )
+        self._refused: dict[str, tuple[SourceContext, float]] = {}
+
+    async def watch_for_ever(self) -> NoReturn:
+        settings = self._env.settings
+        while True:
+            try:
+                await self._look()
+                await self._follow()
+            except Forbidden:
+                log.debug("may not list journals: imports are off, or the roles are older")
+                await asyncio.sleep(settings.sweep_seconds)
+            except WherryError as error:
+                log.warning("cannot look at the sources that are off: %s", error.message)
+                await asyncio.sleep(settings.poll_seconds)
+
+    async def _follow(self) -> NoReturn:
+        changes = On(SECRET, self._namespace, labels=SHUT_DOWN_LABEL)
+        with self._env.wakeups.subscribe([changes]) as woken:
+            while True:
+                await woken.wait()
+                woken.clear()
+                # Watching users' Secrets would need the right to list them all.
+                while await self._look():
+                    await asyncio.sleep(self._env.settings.poll_seconds)
+
+    async def _look(self) -> bool:
+        """Returns whether there are any."""
+        entries = await read_journals(self._env.kube, self._namespace, SHUT_DOWN_LABEL)
+        since = [one.shutdown_asked_at for one in entries if not one.runs_again]
+        now = datetime.now(UTC)
+        self._count.set(len(since))
+        self._longest.set(
+            max(0, int((now - min(filter(None, since), default=now)).total_seconds()))
+        )
+        by_source: dict[str, list[Entry]] = {}
+        for entry in entries:
+            by_source.setdefault(entry.plan.source.model_dump_json(), []).append(entry)
+        for group in by_source.values():
+            with suppress(WherryError):
+                await self._renew_credentials(group)
+        return bool(entries)
+
+    async def _renew_credentials(self, entries: list[Entry]) -> None:
+        kube, settings = self._env.kube, self._env.settings
+        address, credentials = await current_source(kube, settings, entries[0].plan.source)
+        if credentials is None:
+            return
+        outdated = [one for one in entries if one.credentials != credentials.values]
+        if outdated and await self._works(SourceContext(address, credentials, settings)):
+            for entry in outdated:
+                journal = Journal(kube, self._namespace, entry.workflow_id)
+                await journal.write(credentials=credentials.values)
+
+    async def _works(self, context: SourceContext) -> bool:
+        """A mistyped password must not replace the right one."""
+        tried, due = self._refused.get(str(context.address), (None, 0))
+        if tried == context and time.monotonic() < due:
+            return False
+        try:
+            async with open_source(context) as source:
+                await source.probe()
+        except WherryError as error:
+            refused = error.reason == "LoginFailed"
+            pause = REFUSED_LOGIN_PAUSE if refused else context.settings.resync_seconds
+            self._refused[str(context.address)] = context, time.monotonic() + pause
+            return False
+        return True
