@@ -119,8 +119,9 @@ class Pool(Requests):
     def is_cordoned(self, node):
         return dig(self.api.get(NODE, None, node), "spec", "unschedulable", default=False)
 
-    def evacuate(self, node=None, **spec):
-        return self.request(EVACUATION, {"nodeName": node or self.nodes[0], **spec})
+    def evacuate(self, node=None, name=None, **spec):
+        spec = {"nodeName": node or self.nodes[0], **spec}
+        return self.request(EVACUATION, spec, **({"name": name} if name else {}))
 
     def at_rest(self, name, *, restarted=False):
         """Waits until one copy of the guest runs, in the VM's one pod, with no lock.

@@ -9,7 +9,7 @@ from wherry_lab.api import ApiError
 PATIENCE = 240
 
 
-def eventually(check, patience=PATIENCE):
+def eventually(check, patience=PATIENCE, pause=0.1):
     """Repeat `check` until it returns something true without failing an assertion."""
     deadline = time.monotonic() + patience
     while True:
@@ -21,7 +21,7 @@ def eventually(check, patience=PATIENCE):
             problem = error
         if time.monotonic() > deadline:
             raise problem
-        time.sleep(0.1)
+        time.sleep(pause)
 
 
 async def soon(check):
