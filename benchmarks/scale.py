@@ -21,11 +21,12 @@ from wherry_lab.parts.proxmox.part import PROXMOX_VM
 _SAMPLES = 20
 _IDLE_SECONDS = 60
 # Production's, in place of the lab's shorter ones.
-_SETTINGS = {
+PRODUCTION = {
     "WHERRY_HEARTBEAT_SECONDS": "30",
     "WHERRY_POLL_SECONDS": "2",
     "WHERRY_RESYNC_SECONDS": "30",
     "WHERRY_SWEEP_SECONDS": "300",
+    "WHERRY_WORKER_LOST_SECONDS": "300",
 }
 _RUNS = "WorkflowType = 'ReconcileMachine'"
 
@@ -149,11 +150,11 @@ async def _measure(lab: Lab) -> None:
     lab.kill("starter")
     # The watcher's queue is first in, first out, so it has been through all the others by then.
     await _until_closed(client, [_machine(lab, "last")])
-    await asyncio.sleep(float(_SETTINGS["WHERRY_RESYNC_SECONDS"]))
+    await asyncio.sleep(float(PRODUCTION["WHERRY_RESYNC_SECONDS"]))
     again = await _count(client, lifecycles) - before - 1
     print(f"a restarted starter began {again} of {before} finished lifecycles again")
 
 
 def main() -> None:
-    with Lab.temporary("import", "proxmox", settings=_SETTINGS) as lab:
+    with Lab.temporary("import", "proxmox", settings=PRODUCTION) as lab:
         asyncio.run(_measure(lab))

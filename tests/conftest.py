@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.imports import Site
 from tests.support.migrations import Pool
+from tests.support.operator import Runs
 from tests.support.runs import connect
 from wherry.kube import client as kube_client
 from wherry_lab.kinds import NAMESPACE
@@ -69,6 +70,13 @@ async def kube(lab, monkeypatch):
 @pytest.fixture
 async def temporal(lab):
     return await asyncio.wait_for(connect(lab), 60)
+
+
+@pytest.fixture
+def runs(lab):
+    """Temporal, for a plain test."""
+    with closing(Runs(lab)) as made:
+        yield made
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What happened to which machine, in order, across all parts."""
 
+import time
 from typing import NamedTuple
 
 WHERRY, PERSON = "wherry", "person"
@@ -8,8 +9,9 @@ WHERRY, PERSON = "wherry", "person"
 class Entry(NamedTuple):
     subject: str
     what: str
-    by: str = ""
+    by: str
     """WHERRY, PERSON, or nothing for what a guest or the platform did by itself."""
+    seconds: float
 
 
 class Timeline:
@@ -17,7 +19,7 @@ class Timeline:
         self._entries: list[Entry] = []
 
     def record(self, subject: str, what: str, by: str = "") -> None:
-        self._entries.append(Entry(subject, what, by))
+        self._entries.append(Entry(subject, what, by, round(time.time(), 3)))
 
     def pairs(self) -> list[tuple[str, str]]:
         return [(entry.subject, entry.what) for entry in self._entries]

@@ -16,7 +16,7 @@ from tests.support.migrations import UNMIGRATABLE
 from tests.support.plans import Plan, wave
 from tests.support.runs import assert_one_line_error, connect, wherry
 from wherry.client import Wherry
-from wherry_lab.kinds import IMPORT
+from wherry_lab.kinds import IMPORT, VM
 
 
 @pytest.fixture
@@ -124,3 +124,14 @@ def test_the_namespace_comes_from_the_context_and_names_are_completed(site, tmp_
     assert completed.stdout.split() == [f"import/{one.name}"]
     assert_one_line_error(wherry("status", "x", "--context", "other", env=env), site.namespace)
     assert_one_line_error(wherry("list", "--context", "absent", env=env), "no context named")
+
+
+@pytest.mark.slow
+def test_an_import_whose_vm_is_gone_is_not_reported_as_running(site, cli):
+    vm = site.vm()
+    cli("import", "lab", vm.name)
+    site.lab.kubectl("delete", "virtualmachines.kubevirt.io", vm.name, "-n", site.namespace)
+    assert "but that VirtualMachine is gone" in cli("status", vm.name)
+    assert_one_line_error(cli("status", "-f", vm.name, ok=False), "is gone")
+    assert f"import/{vm.name}-2 created" in cli("import", "lab", vm.name)
+    assert site.api.get(VM, site.namespace, vm.name)["status"]["ready"]

@@ -151,3 +151,38 @@ def test_a_queued_import_waits_before_its_shutdown(bare_site, limit):
     site.lab.vsphere.behave(first.vm.name, hold=[])
     first.succeeds()
     second.succeeds()
+
+
+def test_odd_specs_get_a_status_and_leave_the_source_ready(site):
+    vm = site.vm()
+    many = [
+        {"sourceNetwork": f"{n}" + "x" * 2000, "destinationNetwork": "vlan"} for n in range(500)
+    ]
+    long = site.start(vm, networkMapping=many, dryRun=True)
+    control = site.start(vm, virtualMachineName="a\0b\x1b")
+    absent = site.start(vm, virtualMachineName="absent")
+    late = site.start(vm, gate={"notBefore": "9999-12-31T23:59:59-10:00"})
+    assert len(long.ends()["status"]["findings"]) == 51
+    control.is_refused("BadVmName")
+    (finding,) = absent.is_refused("SourceVmNotFound")["findings"]
+    assert finding["remedy"] == "check virtualMachineName"
+    late.says("the window that opens at 9999")
+    late.delete().is_gone()
+    assert not [one for one in events(site.lab, site.namespace, "lab") if one["type"] == "Warning"]
+
+
+@pytest.mark.slow
+def test_the_operator_can_keep_imports_from_other_namespaces_networks(site):
+    mapping = [{"sourceNetwork": "VM Network", "destinationNetwork": "default/vlan1"}]
+    with reconfigured(site.lab, "worker", network_namespaces="shared"):
+        one = site.start(site.vm(), networkMapping=mapping)
+        assert "WHERRY_NETWORK_NAMESPACES" in one.is_refused("CrossNamespaceReference")["message"]
+    assert holds(one.edit(dryRun=True).ends(), "Ready")
+
+
+def test_a_source_that_is_not_ready_shows_in_the_imports_status_and_events(bare_site):
+    bare_site.secret["stringData"]["password"] = "wrong"
+    one = bare_site.connect().start(bare_site.vm())
+    one.reaches("sourceNotReady")
+    eventually(lambda: any("refused the login" in event["message"] for event in one.events()))
+    one.delete().is_gone()

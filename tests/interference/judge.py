@@ -39,7 +39,7 @@ class Judge:
     @classmethod
     def after(cls, name, timeline):
         judge = cls(name)
-        for subject, what, by in timeline:
+        for subject, what, by, _ in timeline:
             kind, last = subject.partition("/")[0], subject.rpartition("/")[2]
             if what == AT_REST:
                 judge.unseen.clear()

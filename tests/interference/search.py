@@ -16,7 +16,7 @@ from tests.interference.games import Action
 from tests.interference.games.imports import ImportGame, PlanGame
 from tests.interference.games.machines import MachineGame
 from tests.interference.games.migrations import LiveMigrationGame
-from tests.interference.runs import Runs
+from tests.support.operator import Runs
 from wherry_lab.lab import Lab
 
 # Of each ten sequences, with the number of actions that each has besides the disasters.
@@ -41,7 +41,7 @@ class Sequence:
 
     def __str__(self):
         lines = [self.error, f"sequence({self.game.__name__}, {str(self.actions)[1:]}"]
-        return "\n".join([*lines, *(f"    {' '.join(entry)}" for entry in self.timeline)])
+        return "\n".join([*lines, *(f"    {' '.join(map(str, entry))}" for entry in self.timeline)])
 
     @property
     def disasters(self):

@@ -1,13 +1,23 @@
 """A seeded search for sequences of accidents that break a safety rule."""
 
+import sys
+
 import pytest
 
-from tests.interference.search import generate, lab_of_two_workers, play, shrink
+from tests.interference.games import Action
+from tests.interference.games.imports import ImportGame
+from tests.interference.search import generate, lab_of_two_workers, play, sequence, shrink
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
 
 AT_ONCE = 20
 SEEDS_FOR_A_LAB = 10
+
+
+@pytest.fixture(scope="module")
+def careless_lab():
+    with lab_of_two_workers([sys.executable, "-m", "tests.interference.careless_worker"]) as lab:
+        yield lab
 
 
 def search(seeds):
@@ -31,3 +41,17 @@ def test_no_sequence_breaks_a_rule():
 @pytest.mark.parametrize("first", range(0, 1000 // AT_ONCE, SEEDS_FOR_A_LAB))
 def test_none_of_a_thousand_sequences_breaks_a_rule(first):
     search(range(first, first + SEEDS_FOR_A_LAB))
+
+
+@pytest.mark.parametrize(
+    ("actions", "rule"),
+    [
+        ([("advance", 7), ("reset_run", (0, 50))], "a finished import's VM was"),
+        ([("advance", 4), ("remove_source",), ("cancel_run", 0)], "the last copy was deleted"),
+    ],
+)
+def test_without_the_guard_on_undoing_the_judge_finds_a_lost_vm(careless_lab, actions, rule):
+    needed = (Action("begin", "running"), *(Action(*one) for one in actions))
+    (failed,) = play(careless_lab, [sequence(ImportGame, *needed, Action("apply_source"))])
+    assert rule in failed.error
+    assert shrink(careless_lab, failed).actions == needed

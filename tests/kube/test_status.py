@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from tests.support.imports import Import
 from tests.support.objects import conditions, events
 from wherry.contracts.base import StatusUpdate
 from wherry.kube.locks import Holder, Lock
@@ -16,13 +15,11 @@ from wherry.resources.imports import IMPORT
 
 @pytest.fixture
 async def owner(lab, kube, namespace):
-    """A finished import, which the starter leaves alone."""
+    """An import that has no result yet, and no run that would write one."""
+    lab.process("starter").kill()
     spec = {"virtualMachineName": "a", "sourceCluster": {"kind": "None", "name": "a"}}
-    ref = ObjectRef.of(
-        await kube.create(IMPORT, {"metadata": {"namespace": namespace, "name": "a"}, "spec": spec})
-    )
-    await asyncio.to_thread(Import(lab, await kube.resolve(ref), None).ends)
-    return ref
+    metadata = {"namespace": namespace, "name": "a"}
+    return ObjectRef.of(await kube.create(IMPORT, {"metadata": metadata, "spec": spec}))
 
 
 async def test_writers_at_once_lose_nothing(kube, owner):
@@ -49,6 +46,17 @@ async def test_a_repeated_write_changes_nothing_and_counts_its_event(lab, kube, 
     assert [
         one["count"] for one in events(lab, owner.namespace, "a") if one["reason"] == "Done"
     ] == [2]
+
+
+async def test_a_result_is_not_taken_back(lab, kube, owner):
+    await write_status(
+        kube, StatusUpdate(owner=owner, state="Ready", reason="Running", message="a")
+    )
+    result = await kube.resolve(owner)
+    stale = StatusUpdate(owner=owner, state="Stalled", reason="Stale", message="b", event="Warning")
+    await write_status(kube, stale)
+    assert await kube.resolve(owner) == result
+    assert events(lab, owner.namespace, "a") == []
 
 
 async def test_a_later_object_of_the_same_name_is_not_written(kube, owner):

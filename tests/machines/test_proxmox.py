@@ -227,3 +227,16 @@ def test_a_connection_with_a_token_outlives_its_machines(lab):
     vm.delete().is_gone()
     assert not vm.guests()
     eventually(lambda: lab.api.get(CONNECTION, None, name) is None)
+
+
+def test_an_object_from_a_backup_makes_no_second_guest(lab):
+    original = ProxmoxMachine(lab, deletionProtection=True).ready()
+    notes, guest = original.obj["metadata"]["annotations"], original.guest
+    original.delete().is_gone()
+    restored = ProxmoxMachine(lab, original.name, {"annotations": notes})
+    assert restored.uid in restored.reaches("Stalled", "OwnershipUnclear")["message"]
+    assert len(restored.guests()) == 1
+    description = guest["config"]["description"].replace(original.uid, restored.uid)
+    lab.proxmox.tamper(guest["vmid"], config={"description": description})
+    assert restored.ready().guest["vmid"] == guest["vmid"]
+    restored.delete().is_gone()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -124,3 +125,18 @@ def test_status_and_roster_stay_small_at_a_thousand_vms():
     assert (status["progress"], status["total"]["failed"]) == ("500/1000", 500)
     assert len(json.dumps(status)) < 10_000
     assert len(now.roster.model_dump_json()) < 200_000
+
+
+def test_a_plan_that_would_outgrow_its_roster_is_refused_before_anything_moves():
+    with pytest.raises(Permanent, match=r"room for about \d+ such VMs, and this has 10000"):
+        situation(["Ready"] * 10_000)
+
+
+@pytest.mark.parametrize(("bound", "begun"), [(False, 1), (True, 0)])
+def test_a_newcomer_waits_and_so_does_its_all_or_nothing_wave(bound, begun):
+    now = situation(["Ready"] * 2, bound=bound, gate={"requireApproval": True, "approved": True})
+    roster = now.roster.approving(0)
+    members = [replace(now.members[0], entry=roster.entries[0]), now.members[1]]
+    decision = decide(replace(now, roster=roster, members=members))
+    assert decision.members == members[:begun]
+    assert bound == ("approval of vm-0001" in decision.message)

@@ -1,12 +1,14 @@
 """Plans against the lab."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
 
 from tests.support.plans import Plan, wave
+from tests.support.runs import wherry
 from tests.support.waiting import eventually
-from wherry_lab.kinds import VM
+from wherry_lab.kinds import CONFIG_MAP, VM
 
 
 def test_a_blocker_stops_all_and_after_a_fix_and_approval_the_waves_run_in_order(site):
@@ -93,3 +95,31 @@ def test_pause_and_the_windows_end_stop_further_shutdowns_and_deletion_rolls_bac
 def test_a_selection_that_finds_nothing_says_so(site):
     plan = Plan(site, {"name": "db", "folders": ["nowhere"]})
     assert "folder 'nowhere' matches no VM" in plan.ends("BadSelection")["message"]
+
+
+@pytest.mark.slow
+def test_a_plan_that_has_lost_its_roster_still_rolls_back_when_cancelled(site):
+    copied, slow = site.vm(), site.vm(hold=[0])
+    plan = Plan(site, wave("db", copied, slow, allOrNothing=True))
+    plan.import_of(copied).says("the hold on")
+    site.lab.process("worker").kill()
+    site.api.call("DELETE", CONFIG_MAP.path(site.namespace))
+    plan.edit(cancelled=True)
+    site.lab.start("worker")
+    plan.ends("Cancelled")
+    for vm in (copied, slow):
+        plan.import_of(vm).assert_rolled_back()
+
+
+@pytest.mark.slow
+def test_a_paused_plan_tells_the_vms_that_are_off_from_those_that_wait(site):
+    site.connect(maxConcurrentExports=1)
+    vms = [site.vm(hold=[0]) for _ in range(2)]
+    plan = Plan(site, wave("all", *vms))
+    (off,) = eventually(lambda: [vm for vm in vms if site.lab.vsphere.vm(vm.name)["held"]])
+    total = plan.edit(paused=True).says("paused")["total"]
+    assert (total["waiting"], total["importing"]) == (1, 1)
+    done = wherry("plan", "report", plan.name, "-n", site.namespace, "-o", "json", env=site.lab.env)
+    states = {row["vm"] == off.name: row["state"] for row in json.loads(done.stdout)}
+    assert states == {True: "Importing", False: "Waiting"}
+    plan.edit(cancelled=True).ends("Cancelled")

@@ -139,3 +139,21 @@ async def test_bad_input_fails_the_run_at_once(play, args):
         cause = await failure_of(run)
     assert cause.type == "BadInput"
     assert "hunter2" not in cause.message
+
+
+@pytest.mark.parametrize("advances", [False, True])
+async def test_only_getting_further_ends_a_streak_of_failures(play, advances):
+    async def act(at, _):
+        if at.info.attempt > 3:
+            return
+        # Longer than the whole budget for retries, as a lease that never gets ready.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.Event().wait(), 0.3)
+        at.has_got_to(at.info.attempt if advances else 1)
+        raise Transient("Stuck", "no lease")
+
+    async with play(Converge, act, retry_seconds=0.1) as run:
+        if advances:
+            assert await run.result() is None
+        else:
+            assert (await failure_of(run)).type == "Stuck"

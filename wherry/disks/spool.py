@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -84,6 +85,8 @@ class Spool:
     def __init__(self, root: Path, limit: int | None = None) -> None:
         self.root = root
         self._limit = limit
+        # Each disk of an import renews its reservation.
+        self._reserving = threading.Lock()
 
     @contextmanager
     def owned(self) -> Iterator[str]:
@@ -128,7 +131,8 @@ class Spool:
         with writing_to(self.root):
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.root / key).mkdir(exist_ok=True)
-        _store(self.root / key / "reservation.json", Reservation(holder=holder, size=size))
+        with self._reserving:
+            _store(self.root / key / "reservation.json", Reservation(holder=holder, size=size))
 
     def has_finished_disks(self, key: str) -> bool:
         return any((self.root / key).glob("*/sealed.json"))

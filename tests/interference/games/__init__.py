@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from tests.interference.runs import Runs
+from tests.support.operator import Runs
 from wherry_lab.api import ApiError
 from wherry_lab.kinds import NAMESPACE
 from wherry_lab.parts.witness import WITNESSED

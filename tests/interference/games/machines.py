@@ -69,7 +69,7 @@ class MachineGame(Game):
 
     def judge(self, timeline):
         count, may_delete, in_use = 0, False, self.machine is not None
-        for _, what, by in timeline:
+        for _, what, by, _ in timeline:
             may_delete |= what == _ASKED_TO_DELETE
             in_use |= what == _HANDED_OVER and count > 0
             if what == "create":
