@@ -113,6 +113,9 @@ async def test_the_same_request_resumes_a_terminated_run(site, wherry, temporal)
 async def test_mistakes_are_named(wherry):
     with pytest.raises(WherryError, match=r"spec\.vmName: Field required"):
         await wherry.migrate({})
+    with pytest.raises(WherryError, match=r"template\.core: Extra inputs"):
+        spec = guest_spec("typo", template={"core": 4})
+        await wherry.create_machine({"provider": "proxmox", "name": "typo", "spec": spec})
     with pytest.raises(WherryError, match="there is no run nothing"):
         await wherry.attach("nothing")
 

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 from tests.support.imports import SourceVm
-from tests.support.objects import conditions, holds
+from tests.support.objects import conditions, events, holds
+from tests.support.runs import reconfigured
 from tests.support.waiting import eventually
 from wherry_lab.base import free_port
 from wherry_lab.kinds import IMAGE, VM

@@ -91,7 +91,7 @@ class Judge:
             )
             others = [one for one in self.copies.values() if one is not copy]
             self.require(not any(one.runs for one in others), "a second copy was started", "copies")
-        elif what.startswith("reported"):
+        elif what in ("reported Running", "reported Halted"):
             self.require(copy.exists, f"{what}, but there is no such VM", "copies")
             self.require(
                 copy.runs or what != "reported Running", f"{what}, but it is off", "copies"

@@ -148,3 +148,11 @@ def test_the_command_prints_a_plan_without_a_cluster():
     assert plan["spec"]["waves"] == [WAVES[0] | {"allOrNothing": True}, *WAVES[1:]]
     assert_one_line_error(wherry(*command, "3", env=env), "no wave wave-3")
     assert_one_line_error(wherry(*command, "1", "--not-after", "2027-01-09 22:00", env=env), "zone")
+
+
+def test_names_that_go_would_read_as_something_else_are_quoted_and_a_long_sheet_gets_a_note():
+    odd = ["y", "N", "1e3", "0o17", "-1E+3", "0b11", "1_0.5"]
+    rows = "\n".join(["VM", *odd, *(f"vm-{number}" for number in range(5000))])
+    done = wherry("plan", "from-csv", "-", "--source", "lab", input=rows)
+    assert all(f"name: '{name}'" in done.stdout for name in odd)
+    assert "room for about 5000 VMs, and this has 5007" in done.stderr
