@@ -11,6 +11,7 @@ from wherry.errors import Permanent, WherryError
 from wherry.hypervisors.source import Power, Source, VmGone
 from wherry.imports.copies import other_copy_state, target_state
 from wherry.imports.safety import (
+    MINDING_OTHER_COPIES,
     UNDOING,
     Action,
     Decision,
@@ -19,6 +20,7 @@ from wherry.imports.safety import (
     Refusal,
     SourceState,
     Verdict,
+    VmState,
     decide,
 )
 
@@ -63,7 +65,7 @@ class Guard:
             at.has_ended(),
             self._claim_lost(),
             target_state(at.kube, plan, journal.key),
-            other_copy_state(at.kube, plan, journal.key),
+            self._other_copy(action),
         )
         state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
         self.facts = Facts(
@@ -81,6 +83,11 @@ class Guard:
     async def _claim_lost(self) -> bool:
         claim = source_claim(self.at, self.plan.vm)
         return bool(claim and await claim.others(self.at.holder))
+
+    async def _other_copy(self, action: Action) -> VmState:
+        if action not in MINDING_OTHER_COPIES:
+            return VmState.ABSENT
+        return await other_copy_state(self.at.kube, self.plan, journal_of(self.at).key)
 
     async def _volumes_ready(self) -> bool:
         into, volumes = volumes_of(self.at, self.plan)

@@ -9,6 +9,7 @@ import pytest
 from temporalio.client import Client
 
 from tests.support.files import ROOT
+from tests.support.machines import guest_spec
 from tests.support.vino import node_pool
 from tests.support.waiting import soon
 from wherry.client import FLOWS, RunFailed, Wherry, WherryError

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from wherry.imports.safety import (
+    MINDING_OTHER_COPIES,
     UNDOING,
     Action,
     Facts,
@@ -54,6 +55,13 @@ def test_one_side_starts_only_when_the_other_is_seen_off_or_gone():
         if facts.target not in (VmState.STARTING, VmState.READY):
             assert facts.source in (SourceState.OFF, SourceState.GONE)
             assert not facts.other_copy.may_run
+
+
+@pytest.mark.parametrize("action", Action)
+def test_other_copies_are_sought_for_each_action_that_they_bear_on(action):
+    alone = {"other_copy": VmState.ABSENT}
+    matter = any(decide(action, one) != decide(action, replace(one, **alone)) for one in ALL)
+    assert matter == (action in MINDING_OTHER_COPIES)
 
 
 def test_a_source_is_shut_down_once_and_not_if_it_is_here_already():

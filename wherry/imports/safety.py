@@ -30,6 +30,11 @@ UNDOING = frozenset(
 )
 """A refusal of one of these leaves things as they are. Any other refusal fails the import."""
 
+MINDING_OTHER_COPIES = frozenset(
+    {Action.SHUT_DOWN_SOURCE, Action.START_TARGET, Action.POWER_ON_SOURCE}
+)
+"""Only these depend on `Facts.other_copy`, which takes a search of all the cluster's VMs."""
+
 
 class JournalState(Enum):
     OPEN = auto()

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from wherry_lab.api import Key
+from wherry_lab.api import Key, key_of
 from wherry_lab.base import Object, dig
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.guest import has_qemu, is_bootable
@@ -33,6 +33,7 @@ class KubeVirt(Part):
         super().__init__(host)
         self._running: dict[Key, subprocess.Popen[bytes] | None] = {}
         self._wanted: set[Key] = set()
+        self._mounters: dict[Key, set[Key]] = {}
         self._faults: dict[str, set[str]] = {}
         self._controller = Controller(self.api, self._reconcile)
         self.rules = KubeVirtRules()
@@ -45,7 +46,7 @@ class KubeVirt(Part):
             lambda new, _: _objection(new, self.rules),
         )
         self._controller.watch(VM).watch(VMI).watch(
-            PVC, lambda claim: self._in(claim["metadata"]["namespace"])
+            PVC, lambda claim: list(self._mounters.get(key_of(claim), ()))
         )
 
     @control
@@ -100,6 +101,8 @@ class KubeVirt(Part):
             for one in spec.get("volumes", [])
             if "persistentVolumeClaim" in one
         }
+        for claim in claims.values():
+            self._mounters.setdefault((key[0], claim), set()).add(key)
         files = {name: file for name in claims if (file := storage.volume(key[0], claims[name]))}
         if len(files) < len(claims):
             return self._show(key, "WaitingForVolumeBinding")
