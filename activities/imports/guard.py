@@ -65,7 +65,7 @@ class Guard:
             at.has_ended(),
             self._claim_lost(),
             target_state(at.kube, plan, journal.key),
-            self._other_copy(action),
+            self._other_copy(action, source),
         )
         state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
         self.facts = Facts(
@@ -84,8 +84,8 @@ class Guard:
         claim = source_claim(self.at, self.plan.vm)
         return bool(claim and await claim.others(self.at.holder))
 
-    async def _other_copy(self, action: Action) -> VmState:
-        if action not in MINDING_OTHER_COPIES:
+    async def _other_copy(self, action: Action, source: SourceState) -> VmState:
+        if action not in MINDING_OTHER_COPIES or source is SourceState.UNSEEN:
             return VmState.ABSENT
         return await other_copy_state(self.at.kube, self.plan, journal_of(self.at).key)
 

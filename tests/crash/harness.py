@@ -37,10 +37,6 @@ class Stage:
     def may_be_cancelled(self):
         return self.rule["kind"] == "cancel"
 
-    @property
-    def may_be_terminated(self):
-        return self.rule["kind"] in ("terminate", "chaos")
-
     def play(self):
         (self.directory / f"{self.tag}.json").write_text(json.dumps(self.rule))
         self.lab.api.create(NAMESPACE, {"metadata": {"name": self.tag, "labels": {WITNESSED: ""}}})

@@ -63,42 +63,54 @@ def patient_scenarios(monkeypatch):
     monkeypatch.setattr(Lab, "call", lambda *args: through_outages(lambda _: control(*args)))
 
 
-async def terminate_some(lab, tags, chance):
+async def open_runs(lab, stages):
     client = await connect(lab)
     runs = [run.id async for run in client.list_workflows("ExecutionStatus = 'Running'")]
-    ours = sorted(run for run in runs if any(tag in run for tag in tags))
-    for run in chance.sample(ours, min(3, len(ours))):
+    ours = sorted(run for run in runs if any(stage.tag in run for stage in stages))
+    return [client.get_workflow_handle(run) for run in ours]
+
+
+async def terminate_some(lab, stages, chance):
+    """Returns the runs that it has spared."""
+    runs = await open_runs(lab, stages)
+    chance.shuffle(runs)
+    for run in runs[:3]:
         with suppress(RPCError):
-            await client.get_workflow_handle(run).terminate()
+            await run.terminate()
+    return runs[3:]
 
 
-def wreak_havoc(lab, tags, chance, over):
-    for victim in chance.sample(VICTIMS, len(VICTIMS)):
+def wreak_havoc(lab, stages, victims, chance, over):
+    """Kills only while runs are open, and takes each victim off the list."""
+    # The pause only spreads the blows; nothing is asserted about it.
+    while victims and not over.wait(chance.uniform(0.5, 3)):
         lab.vsphere.lose_replies(chance.choice(["ShutdownGuest", "ExportVm", "PowerOnVM_Task"]))
         lab.proxmox.misbehave(lose_replies=chance.sample(PROXMOX_TASKS, 3))
         lab.nutanix.misbehave(lose_replies=[chance.choice(["create", "power-on", "delete"])])
-        # The pause only spreads the blows; nothing is asserted about it.
-        over.wait(chance.uniform(0.5, 3))
-        asyncio.run(terminate_some(lab, tags, chance))
-        lab.kill(victim)
+        if asyncio.run(terminate_some(lab, stages, chance)):
+            lab.kill(victims.pop())
 
 
-@pytest.mark.usefixtures("patient_scenarios")
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_promise_holds_whatever_is_killed(lab, tmp_path, seed):
-    stages = [Stage(lab, tmp_path, name, {"kind": "chaos"}) for name in SCENARIOS]
+def play_under_havoc(lab, directory, victims, chance):
+    stages = [Stage(lab, directory, name, {"kind": "chaos"}) for name in SCENARIOS]
     over = threading.Event()
-    with (
-        extra_service(lab, "worker-2"),
-        extra_service(lab, "starter-2"),
-        ThreadPoolExecutor(1) as pool,
-    ):
-        havoc = pool.submit(
-            wreak_havoc, lab, [one.tag for one in stages], random.Random(seed), over
-        )
+    with ThreadPoolExecutor(1) as pool:
+        havoc = pool.submit(wreak_havoc, lab, stages, victims, chance, over)
         try:
             play_all(stages, at_once=len(stages))
         finally:
             over.set()
         havoc.result()
+
+
+@pytest.mark.usefixtures("patient_scenarios")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_promise_holds_whatever_is_killed(lab, tmp_path, seed):
+    chance = random.Random(seed)
+    victims = chance.sample(VICTIMS, len(VICTIMS))
+    with extra_service(lab, "worker-2"), extra_service(lab, "starter-2"):
+        for _ in VICTIMS:
+            if victims:
+                play_under_havoc(lab, tmp_path, victims, chance)
+        assert not victims, "the scenarios ended before these could be killed"
         eventually(lambda: not any((lab.directory / "spools/worker-2").glob("*/*/data")))

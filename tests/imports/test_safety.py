@@ -62,6 +62,11 @@ def test_other_copies_are_sought_for_each_action_that_they_bear_on(action):
     alone = {"other_copy": VmState.ABSENT}
     matter = any(decide(action, one) != decide(action, replace(one, **alone)) for one in ALL)
     assert matter == (action in MINDING_OTHER_COPIES)
+    for one in (one for one in ALL if one.source is SourceState.UNSEEN):
+        assert decide(action, replace(one, **alone)) in (
+            Verdict.LOOK_AT_SOURCE,
+            decide(action, one),
+        )
 
 
 def test_a_source_is_shut_down_once_and_not_if_it_is_here_already():

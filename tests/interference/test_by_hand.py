@@ -97,6 +97,16 @@ def test_a_vm_is_imported_a_second_time_only_on_request(site):
     assert refused.edit(allowSecondCopy=True).ends()["status"]["message"] == "again is running"
 
 
+def test_an_import_whose_claim_was_deleted_is_not_robbed_of_a_source_that_it_has_shut_down(site):
+    one = site.start(site.vm(hold=[0]), networkMapping=[])
+    one.is_held(0)
+    site.delete_locks()
+    second = site.start(one.vm, networkMapping=[], targetName="again")
+    assert "another import has shut" in second.fails("AlreadyBeingImported")["message"]
+    one.edit(cancelled=True).fails("Cancelled")
+    one.assert_source_is("poweredOn")
+
+
 def test_a_new_password_is_enough_to_roll_back_when_the_namespace_is_deleted(bare_site):
     site = bare_site
 

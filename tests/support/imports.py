@@ -38,6 +38,11 @@ class Site:
         self.api.apply(VMWARE_SOURCE, self.source | {"spec": self.source["spec"] | spec})
         return self
 
+    def delete_locks(self):
+        for lease in self.api.list(LEASE, "wherry-system"):
+            if self.namespace in json.dumps(lease):
+                self.api.delete(LEASE, "wherry-system", lease["metadata"]["name"])
+
     def disk(self, size=8 * MIB, data=MIB, **options):
         raw = self.directory / f"{secrets.token_hex(4)}.raw"
         return raw, make_disk(raw, size, data, **options)

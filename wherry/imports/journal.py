@@ -19,6 +19,7 @@ from pydantic import Field, ValidationError
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import JOURNAL_CLOSED, Plan
 from wherry.errors import Permanent, Transient, explain
+from wherry.imports.manifest import source_mark
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.secrets import decode, encode
@@ -30,6 +31,7 @@ from wherry.resources.foreign import SECRET
 _FILE = "journal.json"
 _PREFIX = "wherry-import-"
 SHUT_DOWN_LABEL = "wherry.dev/source-shut-down"
+"""On the journal of an import that has asked for a shutdown. Its value names the VM."""
 
 
 def import_key(workflow_id: str) -> str:
@@ -112,7 +114,8 @@ class Journal:
             old = _entry(secret, strict=strict)
             new = old.model_copy(update=fields(old))
             if new.shutdown_asked_at:
-                secret["metadata"]["labels"] = labels(secret) | {SHUT_DOWN_LABEL: ""}
+                mark = source_mark(new.plan.vm.identity or "")
+                secret["metadata"]["labels"] = labels(secret) | {SHUT_DOWN_LABEL: mark}
             before, after = old.stored(), new.stored()
             changed = {name for name in before | after if before.get(name) != after.get(name)}
             written = json.loads(decode(secret)[_FILE])

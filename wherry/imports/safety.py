@@ -33,7 +33,8 @@ UNDOING = frozenset(
 MINDING_OTHER_COPIES = frozenset(
     {Action.SHUT_DOWN_SOURCE, Action.START_TARGET, Action.POWER_ON_SOURCE}
 )
-"""Only these depend on `Facts.other_copy`, which takes a search of all the cluster's VMs."""
+"""Only these depend on `Facts.other_copy`, which takes a search of all the cluster's VMs. Where it
+matters, they look at the source too, so the search can wait until then."""
 
 
 class JournalState(Enum):

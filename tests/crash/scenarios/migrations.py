@@ -76,9 +76,9 @@ def evacuate(stage, pool):
 
 
 def judge_evacuation(stage, pool, request, names):
-    # A move that is cancelled or terminated on its own leaves the evacuation incomplete.
-    may_stop = stage.may_be_cancelled or stage.may_be_terminated
-    emptied = succeeded(request, may_stop=may_stop, stopped=("Cancelled", "Incomplete"))
+    # A move that is cancelled on its own leaves the evacuation incomplete.
+    stopped = ("Cancelled", "Incomplete")
+    emptied = succeeded(request, may_stop=stage.may_be_cancelled, stopped=stopped)
     status = request.status
     assert pool.is_cordoned(pool.nodes[0]) == (status["phase"] != "Cancelled")
     states = {vm["id"].rpartition("/")[2]: vm["state"] for vm in status.get("vms") or []}

@@ -17,7 +17,6 @@ from wherry_lab.kinds import (
     CONFIG_MAP,
     IMAGE,
     IMPORT,
-    LEASE,
     NAMESPACE,
     PLAN,
     PVC,
@@ -104,9 +103,7 @@ class Migration(Game):
 
     @action()
     def delete_locks(self):
-        for lease in self.api.list(LEASE, _SYSTEM):
-            if self.tag in json.dumps(lease):
-                self.api.delete(LEASE, _SYSTEM, lease["metadata"]["name"])
+        self.site.delete_locks()
 
     @action()
     def delete_journal(self):
