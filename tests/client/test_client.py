@@ -147,7 +147,8 @@ async def test_vino_is_deployed_and_removed(lab, namespace, wherry):
 
 async def test_a_different_request_for_a_busy_machine_is_refused(lab, namespace):
     unserved = Wherry(await Client.connect(lab.env["TEMPORAL_ADDRESS"]), task_queue=namespace)
-    machine = {"provider": "proxmox", "name": namespace, "spec": {"name": namespace}}
+    spec = {"name": namespace, "nodeName": "pve1", "template": {"name": "debian"}}
+    machine = {"provider": "proxmox", "name": namespace, "spec": spec}
     run = await unserved.create_machine(machine)
     assert (await unserved.create_machine(machine)).id == run.id
     with pytest.raises(WherryError, match="busy with another CreateMachine"):

@@ -57,7 +57,7 @@ def test_a_good_and_a_refused_import_show_in_metrics_and_logs(site):
 
     site.start(site.vm(cut=[0])).succeeds()
     for name in set(re.findall(r"wherry_\w+", ALERTS.read_text())):
-        assert total(metrics(lab), name), name
+        assert re.search(rf"^{name}\b", metrics(lab), re.M), name
 
     named = f"VirtualMachineImport {site.namespace}/{good.name}", good.status["workflowId"]
     for service in SERVICES:

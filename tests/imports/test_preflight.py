@@ -159,7 +159,7 @@ def test_odd_specs_get_a_status_and_leave_the_source_ready(site):
     many = [
         {"sourceNetwork": f"{n}" + "x" * 2000, "destinationNetwork": "vlan"} for n in range(500)
     ]
-    long = site.start(vm, networkMapping=many, dryRun=True)
+    long = site.start(site.vm(), networkMapping=many, dryRun=True)
     control = site.start(vm, virtualMachineName="a\0b\x1b")
     absent = site.start(vm, virtualMachineName="absent")
     late = site.start(vm, gate={"notBefore": "9999-12-31T23:59:59-10:00"})

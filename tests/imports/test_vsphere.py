@@ -54,10 +54,13 @@ def test_a_vm_waits_for_its_hosts_streams_while_it_still_runs(bare_site):
     first.is_held(0, 1)
     large = site.start(site.vm(disks=[{}] * 5, host=site.namespace))
     large.says("4 VMs and 3 disks at once")
-    site.start(site.vm(host=site.namespace)).succeeds()
-    assert large.history() == ["on"]
+    # It would fit, but a stream of small VMs must not starve a large one.
+    small = site.start(site.vm(host=site.namespace))
+    small.says("4 VMs and 3 disks at once")
+    assert large.history() == small.history() == ["on"]
     site.lab.vsphere.behave(first.vm.name, hold=[])
     large.succeeds()
+    small.succeeds()
     assert large.source["mostLeasesOnHost"] == 3
 
 

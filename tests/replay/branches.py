@@ -1,9 +1,13 @@
 """Rare branches that the crash scenarios do not take, each played once for its history."""
 
+from contextlib import closing
+
+from tests.support.migrations import Pool
+from tests.support.operator import Runs
 from tests.support.plans import Plan, wave
 from tests.support.runs import extra_service, reconfigured
 from tests.support.waiting import eventually
-from wherry_lab.kinds import VMWARE_SOURCE
+from wherry_lab.kinds import VM, VMWARE_SOURCE
 
 
 def a_lost_worker(site):
@@ -58,6 +62,28 @@ def a_failed_preflight(site):
     site.start(site.vm(disks=[{"rdm": True}], tools=False)).is_refused("PreflightFailed")
 
 
+def a_source_that_is_off_too_long(site):
+    site.start(site.vm(hold=[0]), timeouts={"sourceOffSeconds": 3}).fails("SourceOffTooLong")
+
+
+def a_vm_that_is_deleted_during_a_hold(site):
+    one = site.start(site.vm(), hold="BeforeFinish")
+    one.says("the hold on")
+    site.api.delete(VM, site.namespace, one.vm.name)
+    one.edit(hold=None).fails("TargetDeleted")
+
+
+def a_terminated_move(site):
+    with closing(Pool(site.lab, site.namespace)) as pool, closing(Runs(site.lab)) as runs:
+        pool.add_vms("vm")
+        pool.hold("Running")
+        request = pool.evacuate()
+        eventually(lambda: (pool.lock("vm") or {}).get("phase") == "Running")
+        runs.terminate(f"{request.workflow_id}/Virtink/{pool.namespace}/vm")
+        pool.hold(None)
+        request.ends("Succeeded")
+
+
 def a_plan_of_two_waves(site):
     Plan(site, wave("first", site.vm()), wave("second", site.vm())).ends()
 
@@ -87,6 +113,9 @@ BRANCHES = {
         a_failed_export,
         a_gate_that_shuts_in_the_queue,
         a_failed_preflight,
+        a_source_that_is_off_too_long,
+        a_vm_that_is_deleted_during_a_hold,
+        a_terminated_move,
         a_plan_of_two_waves,
         a_source_that_is_edited_often,
     )

@@ -1,11 +1,12 @@
-"""Adds a history for each workflow and ending that has none: `python -m tests.replay.record`.
+"""Adds a history for each workflow, ending and set of patches that has none.
 
-Arguments name the scenarios and branches to play; by default it plays all.
+`python -m tests.replay.record` plays all scenarios and branches, or those that it is given.
 Existing files are never replaced. They stand for runs that users have open.
 """
 
 import asyncio
 import gzip
+import json
 import re
 import sys
 import tempfile
@@ -41,20 +42,28 @@ def scrub(message, directory):
                     scrub(child, directory)
 
 
+def patches(history):
+    markers = (event.marker_recorded_event_attributes for event in history.events)
+    data = (one.details["patch-data"] for one in markers if "patch-data" in one.details)
+    return sorted({json.loads(one.payloads[0].data)["id"] for one in data})
+
+
 async def save(lab, names):
     """`names` gives what was played, by the tag that its workflow ids hold."""
     client = await connect(lab)
     async for run in client.list_workflows():
         scenario = next((name for tag, name in names.items() if tag in run.id), "other")
         kind = re.sub(r"(?<!^)(?=[A-Z])", "-", run.workflow_type)
-        path = HISTORIES / f"{kind}.{scenario}.{run.status.name}.json.gz".lower().replace("_", "-")
+        history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        name = ".".join([kind, scenario, run.status.name, *patches(history), "json.gz"])
+        path = HISTORIES / name.lower().replace("_", "-")
         # One is enough of a workflow that has no branches of its own.
         plain = run.history_length < 20 and not (
             scenario in BRANCHES and run.status.name == "FAILED"
         )
-        if path.exists() or (plain and any(HISTORIES.glob(f"{kind.lower()}.*"))):
+        alike = ".".join([kind.lower(), "*", *patches(history), "json.gz"])
+        if path.exists() or (plain and any(HISTORIES.glob(alike))):
             continue
-        history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         for event in history.events:
             scrub(event, lab.directory)
         path.write_bytes(gzip.compress(f"{run.id}\n{history.to_json()}".encode(), mtime=0))

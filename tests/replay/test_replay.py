@@ -1,6 +1,7 @@
 """Runs that an earlier release began must go on under today's code."""
 
 import gzip
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+import workflows
+from tests.replay.record import patches
 from wherry.contracts.imports import IMPORT_VM, PREFLIGHT, ImportRequest
 from wherry.temporal import DATA_CONVERTER
 from worker.main import all_workflows
@@ -50,6 +53,8 @@ def test_every_workflow_has_a_history():
         "GateShut",
         "PreflightFailed",
         "ExportFailed",
+        "SourceOffTooLong",
+        "TargetDeleted",
         '"keep":true',
     ],
 )
@@ -57,6 +62,13 @@ def test_each_rare_branch_of_an_import_has_a_history(sign):
     imports = (load(path) for path in HISTORIES if path.name.startswith("import-"))
     stored = (event.SerializeToString() for history in imports for event in history.events)
     assert any(sign.encode() in event for event in stored)
+
+
+def test_every_patch_has_a_history():
+    code = "".join(path.read_text() for path in Path(workflows.__file__).parent.rglob("*.py"))
+    asked = set(re.findall(r'workflow\.patched\("(.+?)"\)', code))
+    assert len(asked) > 1
+    assert asked <= {patch for path in HISTORIES for patch in patches(load(path))}
 
 
 def test_both_ways_of_continuing_as_new_have_a_history():

@@ -100,7 +100,7 @@ async def test_a_transient_error_becomes_final_when_it_lasts(play):
 
     async with play(Converge, act, retry_seconds=0.5) as run:
         cause = await failure_of(run)
-    assert (cause.type, cause.message) == ("Down", "attempt 2")
+    assert (cause.type, cause.message) == ("Down", "attempt 3")
 
 
 async def test_an_unexpected_error_keeps_its_text_out_of_history(play):

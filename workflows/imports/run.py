@@ -32,7 +32,6 @@ from workflows.lifecycle import Lifecycle, describe
 from workflows.steps import before, failure, regardless, step, uninterrupted
 
 _STALE_COPIES = 2
-_CONFIRMS = "confirm-target"
 
 
 @workflow.defn(name=steps.IMPORT_VM.name)
@@ -172,7 +171,7 @@ class ImportVirtualMachine(Lifecycle):
 
     async def _confirm(self, plan: Plan) -> bool:
         """Returns whether the new VM runs."""
-        if not workflow.patched(_CONFIRMS):
+        if not workflow.patched("confirm-target"):
             return not plan.spec.leave_halted
         epoch = self.epoch if plan.spec.leave_halted else None
         confirming = Confirming(owner=self.owner, plan=plan, epoch=epoch)
@@ -228,7 +227,7 @@ class ImportVirtualMachine(Lifecycle):
 
     async def _succeed(self, result: ImportResult) -> None:
         # What is left at the source may take hours to remove, and the VM does not depend on it.
-        tidy_last = result.outcome in ("Running", "Halted") and workflow.patched(_CONFIRMS)
+        tidy_last = result.outcome in ("Running", "Halted") and workflow.patched("confirm-target")
         if not tidy_last:
             await self.rollback.let_go()
         if result.outcome == "Running":
