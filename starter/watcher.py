@@ -19,7 +19,7 @@ from wherry import temporal
 from wherry.contracts.base import StatusUpdate
 from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
-from wherry.kube.status import write_status
+from wherry.kube.status import record_event, write_status
 from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.resources.base import Object, ObjectRef
 from wherry.settings import Settings
@@ -167,7 +167,7 @@ class Watcher:
                 await self._cancel(obj)
             return
         if cause is _Cause.RESYNC:
-            if await temporal.is_open(self._client, route.workflow_id(obj)):
+            if await self._has_live_run(obj):
                 # A run that was reset or restored has forgotten its cancel.
                 if self._wants_cancel(obj):
                     await self._cancel(obj)
@@ -180,6 +180,20 @@ class Watcher:
             await self._start(obj)
             if self._wants_cancel(obj):
                 await self._cancel(obj)
+
+    async def _has_live_run(self, obj: Object) -> bool:
+        """Ends a run that can never go on. Its successor picks up from what is in the cluster."""
+        run = await temporal.describe(self._client, self._route.workflow_id(obj))
+        if run is None or run.close_time:
+            return False
+        if not await temporal.cannot_be_replayed(self._client, run):
+            return True
+        why = "its history cannot be replayed, so a new run takes over"
+        await self._client.get_workflow_handle(run.id, run_id=run.run_id).terminate(reason=why)
+        await record_event(
+            self._kube, ObjectRef.of(obj), "Warning", "RunReplaced", f"{run.id}: {why}"
+        )
+        return False
 
     async def _start(self, obj: Object) -> None:
         try:

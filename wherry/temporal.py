@@ -8,9 +8,14 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio.api.common.v1 import Payload
-from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.enums.v1 import IndexedValueType, WorkflowTaskFailedCause
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowHandle
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowHandle,
+)
 from temporalio.common import (
     SearchAttributeKey,
     SearchAttributePair,
@@ -27,6 +32,12 @@ from temporalio.service import RPCError, RPCStatusCode
 from wherry.contracts.base import Flow, Owned
 from wherry.errors import Permanent, Transient, explain
 from wherry.resources.base import Model
+
+# Enough for a newer worker to have had its turn, during an upgrade.
+_REPLAYS = 5
+_NONDETERMINISM = WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR
+# Temporal sets this after five failures of a workflow task.
+_PROBLEMS = SearchAttributeKey.for_keyword_list("TemporalReportedProblems")
 
 log = logging.getLogger(__name__)
 
@@ -152,23 +163,43 @@ async def is_open(client: Client, workflow_id: str) -> bool:
 
 
 async def status_of(client: Client, workflow_id: str) -> WorkflowExecutionStatus | None:
+    run = await describe(client, workflow_id)
+    return run.status if run else None
+
+
+async def describe(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
     """None if there was no such run, or Temporal has forgotten it."""
     try:
-        run = await client.get_workflow_handle(workflow_id).describe()
+        return await client.get_workflow_handle(workflow_id).describe()
     except RPCError as error:
         if error.status == RPCStatusCode.NOT_FOUND:
             return None
         raise Transient("TemporalUnreachable", f"Temporal: {error.message}") from None
-    return run.status
+
+
+async def cannot_be_replayed(client: Client, run: WorkflowExecutionDescription) -> bool:
+    """As when Temporal was restored under a worker, whose cached run then wrote into its past."""
+    if run.raw_description.pending_workflow_task.attempt < _REPLAYS:
+        return False
+    history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+    for event in reversed(history.events):
+        if event.HasField("workflow_task_completed_event_attributes"):
+            break
+        failed = event.workflow_task_failed_event_attributes
+        is_torn = "error in workflow machines" in failed.failure.message
+        if is_torn or failed.cause == _NONDETERMINISM:
+            return True
+    return False
 
 
 async def listed_as_open(client: Client, flow: Flow[Any, Any]) -> set[str]:
-    """The ids of a workflow's open runs, by one call for each thousand.
+    """The ids of a workflow's open and healthy runs, by one call for each thousand.
 
     Temporal's index lags, and is not restored with its histories. So this only saves questions.
     """
     query = f"WorkflowType = '{flow.name}' AND ExecutionStatus = 'Running'"
     try:
-        return {run.id async for run in client.list_workflows(query)}
+        runs = [run async for run in client.list_workflows(query)]
+        return {run.id for run in runs if not run.typed_search_attributes.get(_PROBLEMS)}
     except RPCError:
         return set()

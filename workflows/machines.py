@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from temporalio import workflow
@@ -109,14 +110,20 @@ class CreateMachine(_MachineRun):
                 self.undo.push(self._take_back)
                 await self._create()
             await self._configure()
-            describing = step(m.DESCRIBE_VM, self.request, "Describe the VM")
-            # That step hands the VM over, after which no cancel takes it back.
-            vm = await (regardless(describing) if workflow.patched("hand-over") else describing)
+            vm = await self._hand_over()
         except (ApplicationError, asyncio.CancelledError):
             await self.undo.run()
             raise
         await self.report("Ready", f"VM {vm.id} is {vm.state}", state="Ready")
         return vm
+
+    async def _hand_over(self) -> Vm:
+        """Once this has begun, no cancel takes the VM back."""
+        if not workflow.patched("hand-over"):
+            return await step(m.DESCRIBE_VM, self.request, "Describe the VM")
+        # Not local: a cancel would fail its workflow task, and the run would forget that it ran.
+        recorded = replace(m.DESCRIBE_VM, quick=False)
+        return await regardless(step(recorded, self.request, "Hand the VM over"))
 
     async def _take_back(self) -> None:
         """Like every undo, it does not give up: the VM would be left with nobody knowing."""

@@ -102,7 +102,10 @@ def test_an_import_whose_claim_was_deleted_is_not_robbed_of_a_source_that_it_has
     one.is_held(0)
     site.delete_locks()
     second = site.start(one.vm, networkMapping=[], targetName="again")
-    assert "another import has shut" in second.fails("AlreadyBeingImported")["message"]
+    assert (
+        "another import has shut"
+        in second.fails("AlreadyBeingImported", "virtualMachineImportInvalid")["message"]
+    )
     one.edit(cancelled=True).fails("Cancelled")
     one.assert_source_is("poweredOn")
 

@@ -4,6 +4,8 @@ import asyncio
 from contextlib import closing
 
 import pytest
+from temporalio import workflow
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from tests.interference.disasters import Disasters
 from tests.interference.search import lab_of_two_workers
@@ -11,8 +13,9 @@ from tests.support.imports import Site
 from tests.support.machines import guest_spec, nutanix_spec, unique
 from tests.support.operator import Runs
 from tests.support.runs import extra_service
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, soon
 from wherry.client import Wherry
+from wherry.contracts.imports import IMPORT_VM
 from wherry_lab.kinds import NAMESPACE
 
 pytestmark = pytest.mark.slow
@@ -60,6 +63,25 @@ def test_restoring_temporal_to_the_middle_of_finished_imports_changes_nothing(tm
         for one in imports:
             eventually(lambda one=one: runs.describe(one.workflow_id).status.name == "FAILED")
         assert [one.succeeds() for one in imports] == results
+
+
+@workflow.defn(name=IMPORT_VM.name)
+class Stranger:
+    @workflow.run
+    async def run(self, _: dict) -> None:
+        while True:
+            await workflow.sleep(5)
+
+
+async def test_a_run_whose_history_cannot_be_replayed_is_replaced(site, temporal, runs):
+    site.lab.process("worker").kill()
+    one = site.start(site.vm())
+    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
+    async with Worker(temporal, task_queue="wherry", **options):
+        await soon(lambda: runs.tasks(one.workflow_id))
+    site.lab.start("worker")
+    one.succeeds()
+    assert "RunReplaced" in one.reasons()
 
 
 def test_a_thawed_worker_does_not_start_the_source_beside_a_later_import(site):

@@ -61,7 +61,9 @@ def test_a_volume_booted_server_keeps_its_hardware(bare_site):
     assert one.target["metadata"]["name"] == vm.name
     assert one.target["metadata"]["annotations"]["field.cattle.io/description"] == "the shop"
     domain, macs = one.target["spec"]["template"]["spec"]["domain"], one.source["macs"]
-    assert (domain["cpu"]["sockets"], domain["cpu"]["cores"]) == (2, 2)
+    # The lab's Harvester takes one socket only.
+    assert (domain["cpu"]["sockets"], domain["cpu"]["cores"]) == (1, 4)
+    assert any("2 sockets" in message for message in one.warnings().values())
     assert domain["resources"]["limits"]["memory"] == "768Mi"
     assert domain["firmware"]["uuid"] == vm.id
     assert domain["firmware"]["bootloader"] == {"efi": {"secureBoot": True}}
