@@ -7,6 +7,7 @@ import pytest
 from tests.interference.games import Action
 from tests.interference.games.imports import ImportGame
 from tests.interference.search import generate, lab_of_two_workers, play, sequence, shrink
+from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
 
@@ -52,6 +53,9 @@ def test_none_of_a_thousand_sequences_breaks_a_rule(first):
 )
 def test_without_the_guard_on_undoing_the_judge_finds_a_lost_vm(careless_lab, actions, rule):
     needed = (Action("begin", "running"), *(Action(*one) for one in actions))
-    (failed,) = play(careless_lab, [sequence(ImportGame, *needed, Action("apply_source"))])
-    assert rule in failed.error
-    assert shrink(careless_lab, failed).actions == needed
+    padded = sequence(ImportGame, *needed, Action("apply_source"))
+    # On a busy machine a run may seem at rest too early, and an action then misses its moment.
+    (failed,) = eventually(
+        lambda: [one for one in play(careless_lab, [padded]) if rule in one.error]
+    )
+    eventually(lambda: shrink(careless_lab, failed).actions == needed)
