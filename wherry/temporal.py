@@ -181,6 +181,9 @@ async def cannot_be_replayed(client: Client, run: WorkflowExecutionDescription) 
     """As when Temporal was restored under a worker, whose cached run then wrote into its past."""
     if run.raw_description.pending_workflow_task.attempt < _REPLAYS:
         return False
+    if "NonDeterministic" in str(run.typed_search_attributes.get(_PROBLEMS)):
+        return True
+    # Without that attribute, the history has the cause of the first failure in a row.
     history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
     for event in reversed(history.events):
         if event.HasField("workflow_task_completed_event_attributes"):

@@ -107,9 +107,8 @@ async def unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> 
     return task.result() if finished else None
 
 
-async def before(deadline: datetime, work: Coroutine[Any, Any, object]) -> bool:
-    """Whether `work` finished in time. If not, it has been cancelled and has stopped."""
-    task = asyncio.create_task(work)
+async def before(deadline: datetime, task: asyncio.Task[T]) -> bool:
+    """Whether `task` ended in time. If not, it has been cancelled and has stopped."""
     try:
         with suppress(asyncio.TimeoutError):
             left = max(deadline - workflow.now(), timedelta(milliseconds=1))
@@ -119,8 +118,6 @@ async def before(deadline: datetime, work: Coroutine[Any, Any, object]) -> bool:
         cancelled = await stop([task])
     if cancelled:
         raise asyncio.CancelledError
-    if finished:
-        task.result()
     return finished
 
 

@@ -145,6 +145,33 @@ def test_a_source_that_is_off_is_counted_and_comes_back_when_its_time_is_up(site
     eventually(lambda: sources_off() <= before)
 
 
+def test_a_vm_that_came_up_while_no_worker_ran_is_not_rolled_back_as_too_late(site):
+    site.lab.kubevirt.misbehave(site.namespace, "never-ready")
+    one = site.start(site.vm(), timeouts={"sourceOffSeconds": 40})
+    eventually(lambda: [vm for vm in one.made(VM) if vm["spec"]["runStrategy"] != "Halted"])
+    site.lab.process("worker").kill()
+    site.lab.kubevirt.misbehave(site.namespace)
+
+    def time_is_up():
+        events = one.run(lambda run: run.fetch_history()).events
+        return any(event.HasField("timer_fired_event_attributes") for event in events)
+
+    eventually(lambda: one.target["status"].get("ready") and time_is_up(), pause=1)
+    site.lab.start("worker")
+    one.succeeds()
+
+
+def test_a_resumed_import_does_not_wait_for_a_slot_past_its_time(bare_site):
+    site = bare_site.connect(maxConcurrentExports=1)
+    one = held(site, "BeforeStart", timeouts={"sourceOffSeconds": 30})
+    other = site.start(site.vm(hold=[0]))
+    other.is_held(0)
+    one.terminate()
+    one.fails("SourceOffTooLong")
+    one.assert_source_is("poweredOn")
+    other.delete().is_gone()
+
+
 def test_power_is_never_cut_if_the_import_says_so(site):
     spec = {"onShutdownTimeout": "Fail", "gracefulShutdownTimeoutSeconds": 1}
     one = site.start(site.vm(shutdown="ignored"), **spec)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Coroutine
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
@@ -30,6 +30,8 @@ from workflows.imports.gates import Gates
 from workflows.imports.rollback import Rollback
 from workflows.lifecycle import Lifecycle, describe
 from workflows.steps import before, failure, regardless, step, uninterrupted
+
+T = TypeVar("T")
 
 _STALE_COPIES = 2
 
@@ -72,8 +74,14 @@ class ImportVirtualMachine(Lifecycle):
 
         copying = None
         if not earlier.target_started:
-            plan, copying = await self._take_turn(plan, stale=earlier.plan is not None)
-        await self._in_time(plan, self._cut_over(plan, copying), earlier)
+            turn = self._take_turn(plan, stale=earlier.plan is not None)
+            plan, copying = await self._in_time(plan, turn, earlier)
+        try:
+            await self._in_time(plan, self._cut_over(plan, copying), earlier)
+        except ApplicationError as error:
+            if error.type != steps.OFF_TOO_LONG or not await self._is_up(plan):
+                raise
+            await self.disks.release()
         downtime = earlier.downtime_seconds
         if not plan.spec.leave_halted:
             off = workflow.now() - (self.stopped_at or workflow.now())
@@ -148,18 +156,30 @@ class ImportVirtualMachine(Lifecycle):
         await step(steps.CLAIM_SOURCE, about, "Record the new plan")
         return about.plan
 
-    async def _in_time(
-        self, plan: Plan, work: Coroutine[Any, Any, None], earlier: Recovered
-    ) -> None:
+    async def _in_time(self, plan: Plan, work: Coroutine[Any, Any, T], earlier: Recovered) -> T:
         limit, was_up = plan.spec.timeouts.source_off_seconds, earlier.downtime_seconds is not None
         if not (limit and plan.vm.running and self.stopped_at) or was_up:
             return await work
-        if not await before(self.stopped_at + timedelta(seconds=limit), work):
+        task = asyncio.create_task(work)
+        if not await before(self.stopped_at + timedelta(seconds=limit), task):
             message = (
                 f"{plan.vm.name} has been off for {limit} s, which is timeouts.sourceOffSeconds"
             )
             raise failure(steps.OFF_TOO_LONG, message)
-        return None
+        return task.result()
+
+    async def _is_up(self, plan: Plan) -> bool:
+        """The VM may have booted, and be serving, while no worker was there to see it."""
+        if plan.spec.leave_halted:
+            return False
+        timeouts = plan.spec.timeouts.model_copy(update={"boot_seconds": 1})
+        spec = plan.spec.model_copy(update={"timeouts": timeouts})
+        try:
+            return await self._confirm(plan.model_copy(update={"spec": spec}))
+        except ApplicationError as error:
+            if error.type == steps.BOTH_RUNNING:
+                raise
+            return False
 
     async def _cut_over(self, plan: Plan, copying: Copying | None) -> None:
         """All that happens while the VM runs nowhere. Without `copying`, it has been started."""
