@@ -54,13 +54,13 @@ for release in HARVESTER_RELEASES:
 
 
 def pairs(*openstack_marks):
-    """An OpenStack import takes a minute, so it goes to the older Harvesters in the long form."""
+    """CI has time for the older Harvesters with one source. The long form has the others."""
 
     def marks(source, destination):
         older = destination.harvester != NEWEST_HARVESTER
         if source == "openstack":
             return [*ON_OPENSTACK, *openstack_marks, *[pytest.mark.long] * older]
-        return [pytest.mark.slow] * (older and source != "vsphere")
+        return [pytest.mark.slow, *[pytest.mark.long] * (source != "vsphere")] * older
 
     return pytest.mark.parametrize(
         ("origin", "destination"),

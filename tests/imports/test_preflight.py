@@ -139,7 +139,10 @@ def test_one_vm_cannot_be_imported_twice_at_once(site):
     next(one for one in pair if one is not loser).succeeds()
 
 
-@pytest.mark.parametrize("limit", ["maxConcurrentExports", "maxConcurrentExportsPerHost"])
+@pytest.mark.parametrize(
+    "limit",
+    ["maxConcurrentExports", pytest.param("maxConcurrentExportsPerHost", marks=pytest.mark.slow)],
+)
 def test_a_queued_import_waits_before_its_shutdown(bare_site, limit):
     site = bare_site.connect(**{limit: 1})
     first = site.start(site.vm(hold=[0], host=site.namespace))
@@ -159,7 +162,8 @@ def test_odd_specs_get_a_status_and_leave_the_source_ready(site):
     many = [
         {"sourceNetwork": f"{n}" + "x" * 2000, "destinationNetwork": "vlan"} for n in range(500)
     ]
-    long = site.start(site.vm(), networkMapping=many, dryRun=True)
+    crowded = site.vm(nics=[{"network": f"net-{n}"} for n in range(60)])
+    long = site.start(crowded, networkMapping=many, dryRun=True)
     control = site.start(vm, virtualMachineName="a\0b\x1b")
     absent = site.start(vm, virtualMachineName="absent")
     late = site.start(vm, gate={"notBefore": "9999-12-31T23:59:59-10:00"})

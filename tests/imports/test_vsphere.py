@@ -7,6 +7,7 @@ from tests.support.waiting import eventually
 ROUTES = pytest.mark.parametrize("faults_by", ["call", "lease"])
 
 
+@pytest.mark.slow
 @ROUTES
 def test_a_vm_that_grants_one_lease_is_exported_disk_by_disk(site, faults_by):
     # More disks are refused than a disk has attempts, so a refusal must count against none.
@@ -48,6 +49,7 @@ def test_the_leases_on_one_vm_are_bounded(bare_site, source, most):
     assert one.source["mostLeases"] == most
 
 
+@pytest.mark.slow
 def test_a_vm_waits_for_its_hosts_streams_while_it_still_runs(bare_site):
     site = bare_site.connect(maxStreamsPerHost=3)
     first = site.start(site.vm(disks=[{}] * 2, hold=[0, 1], host=site.namespace))
