@@ -52,13 +52,7 @@ async def preflight(at: Attempt, request: ImportRequest) -> Preflight:
     except Permanent as error:
         result = Preflight(findings=[Finding.of(error), *await checks(spec).of_spec()])
     else:
-        turns = partial(asyncio.Semaphore, _AT_ONCE_FOR_A_SOURCE)
-        at.is_idle = True
-        async with at.env.shared(turns, key=(PREFLIGHT, str(address))):
-            at.is_idle = False
-            result = await _check(
-                at, SourceContext(address, credentials, at.settings), checks(spec)
-            )
+        result = await _check(at, SourceContext(address, credentials, at.settings), checks(spec))
     return result.model_copy(update={"generation": generation, "findings": capped(result.findings)})
 
 
@@ -92,6 +86,13 @@ async def recheck(at: Attempt, about: Planned) -> Preflight:
 
 
 async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflight:
+    # A recheck takes its turn too, so a burst of new imports is over before more VMs are shut down.
+    turns = partial(asyncio.Semaphore, _AT_ONCE_FOR_A_SOURCE)
+    async with at.env.shared(turns, key=(PREFLIGHT, str(context.address))):
+        return await _check_now(at, context, checks)
+
+
+async def _check_now(at: Attempt, context: SourceContext, checks: Checks) -> Preflight:
     findings = await checks.of_spec()
     if any(finding.reason == BAD_NAME for finding in findings):
         return Preflight(findings=findings)
