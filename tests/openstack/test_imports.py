@@ -66,7 +66,7 @@ def test_a_volume_booted_server_keeps_its_hardware(bare_site):
     assert any("2 sockets" in message for message in one.warnings().values())
     assert domain["resources"]["limits"]["memory"] == "768Mi"
     assert domain["firmware"]["uuid"] == vm.id
-    assert domain["firmware"]["bootloader"] == {"efi": {"secureBoot": True}}
+    assert domain["firmware"]["bootloader"] == {"efi": {"secureBoot": True, "persistent": True}}
     assert [disk["disk"]["bus"] for disk in domain["devices"]["disks"]] == ["sata", "sata"]
     assert [(nic["macAddress"], nic["model"]) for nic in domain["devices"]["interfaces"]] == [
         (macs["storage"], "e1000e"),
