@@ -2,7 +2,9 @@
 
 from datetime import UTC, datetime
 
+from wherry_lab.api import Api
 from wherry_lab.base import Object, dig
+from wherry_lab.kinds import EVENT
 
 
 def timestamp() -> str:
@@ -31,3 +33,12 @@ def owned_by(owner: Object) -> list[Object]:
     kind = {key: owner[key] for key in ("apiVersion", "kind")}
     identity = {key: owner["metadata"][key] for key in ("name", "uid")}
     return [kind | identity | {"controller": True}]
+
+
+def warn(api: Api, obj: Object, reason: str, message: str) -> None:
+    """Record a Warning Event about `obj`."""
+    about = {field: obj["metadata"][field] for field in ("namespace", "name", "uid")}
+    meta = {"namespace": about["namespace"], "generateName": f"{about['name']}."}
+    about |= {field: obj[field] for field in ("apiVersion", "kind")}
+    news = {"type": "Warning", "reason": reason, "message": message, "lastTimestamp": timestamp()}
+    api.create(EVENT, {"metadata": meta, "involvedObject": about} | news)

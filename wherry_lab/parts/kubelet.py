@@ -3,11 +3,12 @@
 from wherry_lab.api import key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
-from wherry_lab.objects import timestamp
+from wherry_lab.objects import timestamp, warn
 from wherry_lab.part import Controller, Host, Part, control
 
 _WAITING = {
     "slow": {"reason": "ContainerCreating"},
+    "attach": {"reason": "ContainerCreating"},
     "pull": {"reason": "ImagePullBackOff", "message": 'Back-off pulling image "{image}"'},
     "crash": {"reason": "CrashLoopBackOff", "message": "back-off restarting container {name}"},
 }
@@ -41,7 +42,7 @@ class Kubelet(Part):
 
     @control
     def misbehave(self, node: str, fault: str | None) -> None:
-        """Until lifted with None: new pods are `slow` or fail to `pull`, or all pods `crash`."""
+        """Until None: new pods are `slow`, fail to `attach` or `pull`, or all `crash`."""
         if fault is None:
             self._faults.pop(node, None)
         elif fault in _WAITING:
@@ -70,6 +71,8 @@ class Kubelet(Part):
             status = _status(pod, fault)
             if _waits(status) != _waits(pod["status"]):
                 self.api.patch(POD, namespace, name, {"status": status}, "status")
+                if fault == "attach":
+                    warn(self.api, pod, "FailedAttachVolume", "Multi-Attach error for volume")
             (self._broken.add if fault else self._broken.discard)(uid)
 
 
@@ -93,7 +96,7 @@ def _status(pod: Object, fault: str | None) -> Object:
         }
 
     return {
-        "phase": "Pending" if fault in ("slow", "pull") else "Running",
+        "phase": "Pending" if fault in ("slow", "attach", "pull") else "Running",
         "conditions": [
             {"type": "Ready", "status": str(not fault), "lastTransitionTime": timestamp()}
         ],

@@ -25,7 +25,7 @@ def _gpu(slot: int, used: bool) -> Object:
         "deviceName": "Tesla T4",
         "vendorName": "NVIDIA",
         "isInUse": used,
-        "assignable": int(not used),
+        "assignable": 1,
         "mode": "USED_FOR_PASSTHROUGH" if used else "UNUSED",
     }
     return {"extId": ext_id(f"gpu{slot}"), "physicalGpuConfig": config}

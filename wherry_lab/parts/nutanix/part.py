@@ -100,6 +100,20 @@ class Nutanix(Simulator):
             prism.power(prism.vms[vm_id], on=on)
 
     @control
+    def attach_volume_groups(self, vm_id: str, *names: str) -> None:
+        """As the CSI driver does for a pod's volumes."""
+        with self.model.current() as prism:
+            prism.vms[vm_id].volume_groups += map(ext_id, names)
+
+    @control
+    def forget(self) -> None:
+        """What time does to logins, request ids and finished tasks."""
+        with self.model.current() as prism:
+            self._service.sessions.clear()
+            prism.requests.clear()
+            prism.tasks = {task.ext_id: task for task in prism.running}
+
+    @control
     def vms(self, name: str | None = None) -> list[Object]:
         """With their user data, which the API never gives back."""
         with self.model.current() as prism:

@@ -5,17 +5,13 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 from wherry_lab.base import Object, dig
-from wherry_lab.parts.nutanix import inventory
+from wherry_lab.parts.nutanix import inventory, schema
 from wherry_lab.simulator import Faults, Model
 from wherry_lab.timeline import Timeline
 
-_PROPERTIES = {
-    "name", "description", "cluster", "numSockets", "numCoresPerSocket", "memorySizeBytes",
-    "hardwareClockTimezone", "categories", "nics", "gpus", "cdRoms", "disks", "bootConfig",
-    "machineType", "guestCustomization", "$objectType",
-}  # fmt: skip
 _TASK_SECONDS = 0.05
 
 
@@ -36,7 +32,7 @@ def _invalid(message: str) -> Refusal:
 
 @dataclass
 class PrismFaults(Faults):
-    """Its tasks are create, power-on and delete."""
+    """Its tasks are create, power-on, detach and delete."""
 
     stale_etags: int = 0
     """How many tasks will find that their VM changed while they were queued."""
@@ -45,6 +41,10 @@ class PrismFaults(Faults):
     rate_factor: float = 1
     """Multiplies the rate limits, which are those of the smallest Prism Central."""
     versions: list[str] = field(default_factory=lambda: ["v4.0"])
+    replay: Literal["first task", "refused"] = "first task"
+    """The answer to a request id that was used before. Nutanix does not publish it."""
+    roles: list[str] = field(default_factory=lambda: ["Virtual Machine Admin", "Prism Viewer"])
+    """The user's. These are the fewest that docs/nutanix.md asks for."""
 
 
 @dataclass
@@ -55,6 +55,7 @@ class Vm:
     created: float = field(default_factory=time.time)
     started: float | None = None
     revision: int = 1
+    volume_groups: list[str] = field(default_factory=list)
 
     @property
     def etag(self) -> str:
@@ -126,6 +127,10 @@ class Prism(Model[PrismFaults]):
             shown["nics"] = [
                 {"networkInfo": n["networkInfo"] | info} for n in shown.get("nics", [])
             ]
+        reference = {"$objectType": "vmm.v4.ahv.config.ADSFVolumeGroupReference"}
+        for group in vm.volume_groups:
+            disk = {"backingInfo": reference | {"volumeGroupExtId": group}}
+            shown["disks"] = [*shown.get("disks", []), disk]
         power = "ON" if vm.started else "OFF"
         return shown | {
             "$objectType": "vmm.v4.ahv.config.Vm",
@@ -134,7 +139,7 @@ class Prism(Model[PrismFaults]):
         }
 
     def create(self, body: Object, version: str) -> Task:
-        _check(body, _PROPERTIES | ({"project"} if version >= "v4.2" else set()))
+        _check(body, schema.VM_FIELDS | (schema.SINCE_V4_2 if version >= "v4.2" else {}))
         vm = self.new_vm(body)
 
         def effect() -> None:
@@ -158,6 +163,8 @@ class Prism(Model[PrismFaults]):
                 vm.revision += 1
             if etag != vm.etag:
                 raise Refusal(412, "VMM-30303", "VM_ETAG_MISMATCH", "the VM has changed")
+            if operation == "delete" and vm.volume_groups:
+                raise _invalid("the VM has volume groups attached")
             if operation == "delete":
                 del self.vms[vm_id]
             else:
@@ -165,6 +172,17 @@ class Prism(Model[PrismFaults]):
             self._timeline.record(vm.body["name"], operation)
 
         return self._spawn(operation, vm, effect)
+
+    def detach(self, group: str, vm_id: str) -> Task:
+        vm = self.vm(vm_id)
+
+        def effect() -> None:
+            if group not in vm.volume_groups:
+                raise Refusal(400, "VOL-40101", "NOT_ATTACHED", "the VM is not attached")
+            vm.volume_groups.remove(group)
+            vm.revision += 1
+
+        return self._spawn("detach", vm, effect)
 
     def power(self, vm: Vm, *, on: bool) -> None:
         if on == bool(vm.started):
@@ -174,9 +192,9 @@ class Prism(Model[PrismFaults]):
             self._booted(vm)
 
 
-def _check(body: Object, properties: set[str]) -> None:
-    if unknown := body.keys() - properties:
-        raise Violation(f"properties which are not allowed by the schema: {sorted(unknown)}")
+def _check(body: Object, fields: Object) -> None:
+    if unknown := schema.unknown_fields(body, fields):
+        raise Violation(f"properties which are not allowed by the schema: {unknown}")
     disks, init = body.get("disks", []), dig(body, "guestCustomization", "config")
     sources = [dig(disk, "backingInfo", "dataSource", "reference") for disk in disks]
     backings = [disk["backingInfo"] for disk in disks]

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import time
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -14,9 +15,11 @@ NODES = ("pve1", "pve2", "pve3")
 STORAGES = ("local", "local-lvm", "nvme", "ceph")
 SHARED_STORAGE = "ceph"
 _STAGE_SECONDS = 0.02
+_KILL_SECONDS = 5
 
-Work = Generator[None, None, None]
-"""A task's body. It yields wherever a real one takes time."""
+Work = Generator[str | None, None, None]
+"""A task's body. It yields wherever a real one takes time, with a name for a stage that ignores
+SIGTERM. Faults go by that name."""
 
 
 def no_work() -> Work:
@@ -47,10 +50,25 @@ class Guest:
     ignores_shutdown: bool = False
     busy: bool = False
     """A task holds its lock file."""
+    run_state: str = "running"
+    """What QEMU says while it has a process, such as paused or io-error."""
+    switched: float = 0
+    pool: str | None = None
+    replicas: list[str] = field(default_factory=list)
+    """The nodes that its storage is replicated to."""
 
     @property
     def status(self) -> str:
         return "running" if self.started else "stopped"
+
+    @property
+    def qmpstatus(self) -> str:
+        return self.run_state if self.started else "stopped"
+
+    @property
+    def paths(self) -> list[str]:
+        """A privilege on any of these is one on the guest."""
+        return [f"/vms/{self.vmid}", *([f"/pool/{self.pool}"] if self.pool else [])]
 
     @property
     def effective(self) -> dict[str, str]:
@@ -84,8 +102,11 @@ class Task:
     upid: str
     work: Work
     due: float
+    log: list[str]
     started: int = field(default_factory=lambda: int(time.time()))
     outcome: str | None = None
+    stage: str | None = None
+    kill_at: float = math.inf
 
     def __post_init__(self) -> None:
         _, self.node, self.pid, _, _, self.type, self.id, self.user, _ = self.upid.split(":")
@@ -102,6 +123,11 @@ class ClusterFaults(Faults):
     """Give an error's text in the reason phrase alone, as before 2025."""
     warnings: bool = False
     """Tasks that succeed end in WARNINGS instead of OK."""
+    offline_storages: list[str] = field(default_factory=list)
+    clones_at_once: int = 3
+    """Any more to the shared storage time out on its lock."""
+    list_lag: float = 0.5
+    """For how long the cluster's listing misses a new guest's name, a start or a stop."""
 
 
 class Cluster(Model[ClusterFaults]):
@@ -109,6 +135,8 @@ class Cluster(Model[ClusterFaults]):
         super().__init__(ClusterFaults())
         self.guests: dict[int, Guest] = {}
         self.tasks: dict[str, Task] = {}
+        self.foreign_volumes: list[str] = []
+        """Named for a guest id, but in no guest's config."""
         self.serial = itertools.count(1)
         self._timeline = timeline
         self._active: list[Task] = []
@@ -128,12 +156,19 @@ class Cluster(Model[ClusterFaults]):
         """`event` is start, shutdown or stop. Each applies what was pending."""
         guest.config, guest.pending = guest.effective, {}
         guest.started = time.time() if event == "start" else None
+        guest.switched, guest.run_state = time.time(), "running"
         self.note(guest, event)
 
-    def spawn(self, guest: Guest, type_: str, user: str, work: Work) -> str:
+    def activate(self, *storages: str) -> None:
+        if offline := set(storages) & set(self.faults.offline_storages):
+            raise Refusal(f"storage '{min(offline)}' is not online")
+
+    def spawn(
+        self, guest: Guest, type_: str, user: str, work: Work, log: list[str] | None = None
+    ) -> str:
         pid, now = next(self.serial), int(time.time())
         upid = f"UPID:{guest.node}:{pid:08X}:00000001:{now:08X}:{type_}:{guest.vmid}:{user}:"
-        task = self.tasks[upid] = Task(upid, work, time.monotonic())
+        task = self.tasks[upid] = Task(upid, work, time.monotonic(), [] if log is None else log)
         self._active.append(task)
         self._step(task, None)
         return upid
@@ -145,22 +180,28 @@ class Cluster(Model[ClusterFaults]):
     def _advance(self) -> None:
         self._active = self.active
         for task in self._active:
-            while not (task.outcome or task.type in self.faults.hold) and (
+            while not (task.outcome or (name := task.stage or task.type) in self.faults.hold) and (
                 task.due <= time.monotonic()
             ):
-                self._step(task, self.faults.fail.get(task.type))
+                self._step(task, self.faults.fail.get(name))
+            if task.kill_at <= time.monotonic():
+                task.outcome = task.outcome or "unexpected status"
 
-    def abort(self, task: Task) -> None:
-        if task.outcome is None:
+    def stop(self, task: Task) -> None:
+        """SIGTERM now, and SIGKILL if it is still there in five seconds."""
+        task.kill_at = min(task.kill_at, time.monotonic() + _KILL_SECONDS)
+        if not (task.outcome or task.stage):
             self._step(task, "interrupted by signal")
 
     def _step(self, task: Task, error: str | None) -> None:
         task.due += _STAGE_SECONDS
         try:
-            if error:
-                task.work.throw(Refusal(error))
-            next(task.work)
+            task.stage = task.work.throw(Refusal(error)) if error else next(task.work)
         except StopIteration:
             task.outcome = "WARNINGS: 1" if self.faults.warnings else "OK"
         except Refusal as refusal:
             task.outcome = refusal.text
+            if task.type == "qmstart" and error:
+                task.log.append(f"kvm: {error}")
+                task.outcome = "start failed: QEMU exited with code 1"
+            task.log.append(f"TASK ERROR: {task.outcome}")

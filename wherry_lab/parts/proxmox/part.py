@@ -9,8 +9,9 @@ from wherry_lab.base import Object
 from wherry_lab.kinds import SECRET
 from wherry_lab.part import Host, control, set_fields
 from wherry_lab.parts.proxmox import settings
+from wherry_lab.parts.proxmox.access import ROOT, Account, Acl
 from wherry_lab.parts.proxmox.cluster import Cluster, Guest
-from wherry_lab.parts.proxmox.service import TOKEN_ID, USERNAME, Service
+from wherry_lab.parts.proxmox.service import TOKEN_ID, Service
 from wherry_lab.simulator import Simulator
 from wherry_lab.web import Server
 
@@ -44,7 +45,7 @@ class Proxmox(Simulator):
         self.add_guest("debian-13", vmid=9000, running=False, config=_TEMPLATE)
         login = self.login()
         secret = {"namespace": SYSTEM_NAMESPACE, "name": "lab-proxmox"}
-        values = {key: login[key] for key in ("username", "password", "caCert")}
+        values = {key: login[key] for key in ("tokenID", "secret", "caCert")}
         self.api.apply(SECRET, {"metadata": secret, "stringData": values})
         spec = {"endpoint": login["endpoint"], "secretRef": secret}
         self.api.apply(CONNECTION, {"metadata": {"name": "lab"}, "spec": spec})
@@ -53,12 +54,24 @@ class Proxmox(Simulator):
     def login(self) -> Object:
         return {
             "endpoint": f"{self._server.url}/api2/json",
-            "username": USERNAME,
-            "password": self._service.password,
+            "username": ROOT,
+            "password": self._service.accounts[ROOT].secret,
             "tokenID": TOKEN_ID,
-            "secret": self._service.token,
+            "secret": self._service.accounts[TOKEN_ID].secret,
             "caCert": self.host.ca.cert.read_text(),
         }
+
+    @control
+    def add_account(self, user: str, acl: Acl, second_factor: bool = False) -> str:
+        """Returns its secret, which replaces any that it had."""
+        self._service.accounts[user] = account = Account(user, acl, second_factor)
+        return account.secret
+
+    @control
+    def foreign_volumes(self, *added: str) -> list[str]:
+        with self.model.current() as cluster:
+            cluster.foreign_volumes += added
+            return list(cluster.foreign_volumes)
 
     @control
     def add_guest(
@@ -77,7 +90,7 @@ class Proxmox(Simulator):
             settings.write(cluster, guest, {"name": name, **(config or {})})
             if running:
                 cluster.power(guest, "start")
-            guest.history.clear()
+            guest.history, guest.switched = [], 0
             return vmid
 
     @control
@@ -102,7 +115,7 @@ class Proxmox(Simulator):
     def guests(self, name: str) -> list[Object]:
         with self.model.current() as cluster:
             return [
-                dataclasses.asdict(guest) | {"status": guest.status}
+                dataclasses.asdict(guest) | {"status": guest.qmpstatus}
                 for guest in cluster.guests.values()
                 if guest.config.get("name") == name
             ]

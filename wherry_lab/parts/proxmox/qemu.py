@@ -1,121 +1,15 @@
-"""The calls below /nodes/{node}/qemu."""
+"""The calls on a guest that stays where it is."""
 
 import re
-import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from wherry_lab.base import Object
 from wherry_lab.parts.proxmox import settings
-from wherry_lab.parts.proxmox.cluster import (
-    NODES,
-    SHARED_STORAGE,
-    Cluster,
-    Guest,
-    Refusal,
-    Work,
-    bad_parameter,
-    no_work,
-)
+from wherry_lab.parts.proxmox.access import ROOT
+from wherry_lab.parts.proxmox.call import Call, GuestCalls
+from wherry_lab.parts.proxmox.cluster import STORAGES, Guest, Refusal, Work, bad_parameter, no_work
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
-
-
-@dataclass(frozen=True)
-class Call:
-    cluster: Cluster
-    user: str
-    params: dict[str, str]
-
-    def allow(self, *names: str) -> None:
-        if extra := self.params.keys() - set(names):
-            raise bad_parameter(min(extra), settings.UNKNOWN_PROPERTY)
-
-    def flag(self, name: str) -> bool:
-        if self.params.get(name, "0") not in ("0", "1"):
-            raise bad_parameter(name, "type check ('boolean') failed")
-        return self.params.get(name) == "1"
-
-    def guest_id(self, name: str) -> int:
-        if not re.fullmatch(r"[1-9]\d{2,8}", self.params.get(name, "")):
-            raise bad_parameter(name, "invalid format - value does not look like a valid VM ID")
-        return int(self.params[name])
-
-    def task(self, guest: Guest, type_: str, effect: Callable[[], object]) -> str:
-        """A task that holds the guest's lock file for a while, and then has its effect."""
-
-        def work() -> Work:
-            guest.check_unlocked()
-            guest.busy = True
-            try:
-                yield
-                effect()
-            finally:
-                guest.busy = False
-
-        return self.cluster.spawn(guest, type_, self.user, work())
-
-
-def create(call: Call, node: str) -> str:
-    cluster, vmid = call.cluster, call.guest_id("vmid")
-    keys = {key: value for key, value in call.params.items() if key != "vmid"}
-    settings.verify(keys, call.user)
-    if other := cluster.guests.get(vmid):
-        text = f"unable to create VM {vmid} - VM {vmid} already exists on node '{other.node}'"
-        raise Refusal(text)
-    guest = Guest(vmid, node, {"lock": "create"})
-
-    def build() -> None:
-        settings.write(cluster, guest, {"smbios1": f"uuid={uuid.uuid4()}", **keys})
-
-    return cluster.spawn(guest, "qmcreate", call.user, _birth(cluster, guest, build, node))
-
-
-def clone(call: Call, source: Guest) -> str:
-    call.allow("newid", "name", "description", "full", "target", "storage", "format", "pool")
-    cluster, params, vmid = call.cluster, call.params, call.guest_id("newid")
-    labels = {key: value for key, value in params.items() if key in ("name", "description")}
-    settings.verify(labels, call.user)
-    source.check_unlocked()
-    target, storage = params.get("target", source.node), params.get("storage")
-    if storage and "template" in source.config and not call.flag("full"):
-        raise Refusal("parameter 'storage' not allowed for linked clones")
-    if storage:
-        settings.check_storage(storage)
-    if target not in NODES:
-        raise Refusal(f"no such cluster node '{target}'")
-    if target != source.node and (local_disks(source) or storage not in (None, SHARED_STORAGE)):
-        raise Refusal(f"can't clone VM to node '{target}' (VM uses local storage)")
-    if vmid in cluster.guests:
-        raise Refusal(f"unable to create VM {vmid}: config file already exists")
-    guest = Guest(vmid, source.node, {"lock": "clone"})
-
-    def copy() -> None:
-        for key, value in source.config.items():
-            copied = re.sub(r":(base|vm)-\d+-", f":vm-{vmid}-", value)
-            if storage and settings.is_disk(key, value):
-                copied = f"{storage}:{copied.partition(':')[2]}"
-            if key.startswith("net"):
-                copied = re.sub(r"=[0-9A-F:]{17}", f"={settings.new_mac(cluster)}", value)
-            guest.config[key] = copied
-        fresh = {"template": None, "smbios1": f"uuid={uuid.uuid4()}"}
-        settings.write(cluster, guest, {**fresh, **labels})
-
-    return cluster.spawn(source, "qmclone", call.user, _birth(cluster, guest, copy, target))
-
-
-def _birth(cluster: Cluster, guest: Guest, fill: Callable[[], None], node: str) -> Work:
-    cluster.guests[guest.vmid] = guest
-    try:
-        yield
-        fill()
-        yield
-    except Refusal:
-        del cluster.guests[guest.vmid]
-        raise
-    del guest.config["lock"]
-    guest.node = node
-    cluster.note(guest, "create")
 
 
 def config(call: Call, guest: Guest) -> Object:
@@ -130,12 +24,13 @@ def _update(call: Call, guest: Guest) -> Callable[[], None]:
     digest, removed = keys.pop("digest", None), keys.pop("delete", "")
     if not (keys or removed):
         raise Refusal("no options specified")
-    settings.verify(keys, call.user)
+    keys, gone = settings.verified(keys), list(filter(None, removed.split(",")))
+    call.account.require_to_write(dict.fromkeys(gone, "") | keys, *guest.paths)
 
     def effect() -> None:
         if digest not in (None, guest.digest):
             raise Refusal("checksum mismatch (file change by other user?)")
-        settings.write(call.cluster, guest, dict.fromkeys(filter(None, removed.split(","))) | keys)
+        settings.write(call.cluster, guest, dict.fromkeys(gone) | keys)
         call.cluster.note(guest, "configure")
 
     return effect
@@ -174,7 +69,8 @@ def resize(call: Call, guest: Guest) -> str:
 
 def current(call: Call, guest: Guest) -> Object:
     agent = {"agent": 1} if _has_agent(guest) else {}
-    return guest.summary() | agent | {"qmpstatus": guest.status, "ha": {"managed": int(guest.ha)}}
+    states = {"qmpstatus": guest.qmpstatus, "ha": {"managed": int(guest.ha)}}
+    return guest.summary() | agent | states
 
 
 def _switch(call: Call, guest: Guest, verb: str, effect: Callable[[], object]) -> str:
@@ -221,13 +117,13 @@ def reboot(call: Call, guest: Guest) -> str:
         raise Refusal(f"VM {guest.vmid} not running")
 
     def restart() -> Work:
-        yield
+        yield None
         if not guest.started:
             call.cluster.power(guest, "start")
 
     def effect() -> None:
         _power_down(call, guest)
-        call.cluster.spawn(guest, "qmstart", call.user, restart())
+        call.cluster.spawn(guest, "qmstart", ROOT, restart())
 
     return call.task(guest, "qmreboot", effect)
 
@@ -245,15 +141,15 @@ def destroy(call: Call, guest: Guest) -> str:
 
     def effect() -> None:
         check()
-        call.cluster.note(call.cluster.guests.pop(guest.vmid), "destroy")
+        cluster = call.cluster
+        if call.flag("destroy-unreferenced-disks"):
+            cluster.activate(*STORAGES)
+            named = f":vm-{guest.vmid}-"
+            cluster.foreign_volumes = [one for one in cluster.foreign_volumes if named not in one]
+        cluster.note(cluster.guests.pop(guest.vmid), "destroy")
 
     check()
     return call.task(guest, "qmdestroy", effect)
-
-
-def local_disks(guest: Guest) -> list[str]:
-    disks = [value for key, value in guest.config.items() if settings.is_disk(key, value)]
-    return [disk.partition(",")[0] for disk in disks if not disk.startswith(f"{SHARED_STORAGE}:")]
 
 
 def _has_agent(guest: Guest) -> bool:
@@ -285,20 +181,18 @@ def os_info(call: Call, guest: Guest) -> Object:
     return {"result": {"name": "Debian GNU/Linux", "pretty-name": "Debian GNU/Linux 13 (trixie)"}}
 
 
-CALLS: dict[tuple[str, str], Callable[[Call, Guest], object]] = {
-    ("DELETE", ""): destroy,
-    ("POST", "clone"): clone,
-    ("GET", "config"): config,
-    ("PUT", "config"): put_config,
-    ("POST", "config"): post_config,
-    ("GET", "pending"): lambda _, guest: settings.pending_rows(guest),
-    ("PUT", "resize"): resize,
-    ("GET", "status/current"): current,
-    ("POST", "status/start"): start,
-    ("POST", "status/shutdown"): shutdown,
-    ("POST", "status/stop"): stop,
-    ("POST", "status/reboot"): reboot,
-    ("GET", "agent/network-get-interfaces"): interfaces,
-    ("GET", "agent/get-osinfo"): os_info,
+CALLS: GuestCalls = {
+    ("DELETE", ""): ("VM.Allocate", destroy),
+    ("GET", "config"): ("VM.Audit", config),
+    ("PUT", "config"): (None, put_config),
+    ("POST", "config"): (None, post_config),
+    ("GET", "pending"): ("VM.Audit", lambda _, guest: settings.pending_rows(guest)),
+    ("PUT", "resize"): ("VM.Config.Disk", resize),
+    ("GET", "status/current"): ("VM.Audit", current),
+    ("POST", "status/start"): ("VM.PowerMgmt", start),
+    ("POST", "status/shutdown"): ("VM.PowerMgmt", shutdown),
+    ("POST", "status/stop"): ("VM.PowerMgmt", stop),
+    ("POST", "status/reboot"): ("VM.PowerMgmt", reboot),
+    ("GET", "agent/network-get-interfaces"): ("VM.GuestAgent.Audit", interfaces),
+    ("GET", "agent/get-osinfo"): ("VM.GuestAgent.Audit", os_info),
 }
-"""By method, and by the path below a guest."""

@@ -8,26 +8,26 @@ import time
 from urllib.parse import parse_qsl, unquote
 
 from wherry_lab.base import Object
-from wherry_lab.parts.proxmox import migration, qemu
+from wherry_lab.parts.proxmox import creation, migration, qemu, tasks
+from wherry_lab.parts.proxmox.access import DOCUMENTED, EVERYTHING, ROOT, Account
+from wherry_lab.parts.proxmox.call import Call
 from wherry_lab.parts.proxmox.cluster import NODES, Cluster, Guest, Refusal, bad_parameter
-from wherry_lab.parts.proxmox.qemu import Call
 from wherry_lab.web import HangUp, Reply, Request
 
-USERNAME = "root@pam"
 TOKEN_ID = "wherry@pve!lab"
 VERSION = {"version": "9.1.5", "release": "9.1", "repoid": "0123456789abcdef"}
-_GUEST_CALLS = qemu.CALLS | migration.CALLS
+_GUEST_CALLS = creation.CALLS | qemu.CALLS | migration.CALLS
+_TOP_PATHS = ("/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms")
 _TICKET_SECONDS = 7200
-_LIST_LAG = 0.5
-"""For how long a new guest is listed as unknown, with no name."""
+_NODE_MEMORY = 64 << 30
 _REFUSAL_DELAY = 0.3  # A tenth of the real one.
 
 
 class Service:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.password, self.token = secrets.token_hex(12), secrets.token_hex(12)
-        self.tickets: dict[str, tuple[str, float]] = {}
+        self.accounts = {ROOT: Account(ROOT, EVERYTHING), TOKEN_ID: Account(TOKEN_ID, DOCUMENTED)}
+        self.tickets: dict[str, tuple[Account, str, float]] = {}
 
     def handle(self, request: Request) -> Reply:
         cluster = self._cluster
@@ -56,18 +56,31 @@ class Service:
             raise Refusal("Service Unavailable", status)
         if (request.method, path) == ("POST", "access/ticket"):
             return self._log_in(params)
-        call = Call(self._cluster, self._user(request), params)
+        call = Call(self._cluster, self._account(request), params)
         match request.method, *path.split("/"):
             case "GET", "version":
                 return VERSION
             case "GET", "nodes":
-                down = self._cluster.faults.down_nodes
-                return [{"node": n, "status": "offline" if n in down else "online"} for n in NODES]
+                return [self._node(call, node) for node in NODES]
+            case "GET", "access", "permissions":
+                held = {path: call.account.at(path) for path in (*_TOP_PATHS, *call.account.acl)}
+                return {path: dict.fromkeys(names, 1) for path, names in held.items() if names}
+            case "GET", "cluster", "replication":
+                return [
+                    {
+                        "id": f"{guest.vmid}-{n}",
+                        "guest": guest.vmid,
+                        "target": node,
+                        "type": "local",
+                    }
+                    for guest in self._visible(call)
+                    for n, node in enumerate(guest.replicas)
+                ]
             case "GET", "cluster", "nextid":
                 return self._next_id(call)
             case "GET", "cluster", "resources":
                 call.allow("type")
-                return [self._resource(guest) for guest in self._cluster.guests.values()]
+                return [self._resource(guest) for guest in self._visible(call)]
             case method, "nodes", node, *rest:
                 return self._on_node(call, method, node, rest)
         raise Refusal(f"Method '{request.method} /{path}' not implemented", 501)
@@ -80,39 +93,35 @@ class Service:
             raise Refusal("No route to host", 595)
         match method, *path:
             case "POST", "qemu":
-                return qemu.create(call, node)
+                return creation.create(call, node)
             case "GET", "qemu":
-                return [guest.summary() for guest in cluster.guests.values() if guest.node == node]
+                return [guest.summary() for guest in self._visible(call) if guest.node == node]
             case _, "qemu", vmid, *rest if vmid.isdecimal():
-                if handler := _GUEST_CALLS.get((method, "/".join(rest))):
+                if found := _GUEST_CALLS.get((method, "/".join(rest))):
+                    (privilege, handler), guest = found, cluster.guests.get(int(vmid))
+                    if privilege:
+                        call.account.require(privilege, *guest.paths if guest else [f"/vms/{vmid}"])
                     return handler(call, cluster.guest_on(node, int(vmid)))
             case "GET", "tasks":
-                return self._tasks(call, node)
+                return tasks.listing(call, node)
             case _, "tasks", upid, *rest:
                 if (task := cluster.tasks.get(upid)) is None or task.node != node:
                     raise bad_parameter("upid", "no such task")
-                if (method, rest) == ("DELETE", []):
-                    cluster.abort(task)
-                    return None
-                if (method, rest) == ("GET", ["status"]):
-                    ended = {"status": "stopped", "exitstatus": task.outcome}
-                    return task.summary() | (ended if task.outcome else {"status": "running"})
+                if answer := tasks.CALLS.get((method, "/".join(rest))):
+                    return answer(call, task)
         raise Refusal(f"Method '{method} /nodes/{node}/{'/'.join(path)}' not implemented", 501)
 
-    def _tasks(self, call: Call, node: str) -> list[Object]:
-        call.allow("source", "vmid", "typefilter", "since", "limit")
-        asked, source = call.params, call.params.get("source", "archive")
-        tasks = self._cluster.active if source == "active" else self._cluster.tasks.values()
-        rows = [
-            task.summary()
-            | ({"status": task.outcome, "endtime": task.started} if task.outcome else {})
-            for task in tasks
-            if (task.node, task.id, task.type)
-            == (node, asked.get("vmid", task.id), asked.get("typefilter", task.type))
-            and task.started >= int(asked.get("since", 0))
-            and (task.outcome or source != "archive")
-        ]
-        return rows[::-1][: int(asked.get("limit", 50))]
+    def _visible(self, call: Call) -> list[Guest]:
+        guests = self._cluster.guests.values()
+        return [guest for guest in guests if call.account.may("VM.Audit", *guest.paths)]
+
+    def _node(self, call: Call, node: str) -> Object:
+        if node in self._cluster.faults.down_nodes:
+            return {"node": node, "status": "offline"}
+        here = [one for one in self._cluster.guests.values() if one.node == node and one.started]
+        memory = {"mem": sum(one.summary()["maxmem"] for one in here), "maxmem": _NODE_MEMORY}
+        auditor = call.account.may("Sys.Audit", f"/nodes/{node}")
+        return {"node": node, "status": "online"} | (memory if auditor else {})
 
     def _next_id(self, call: Call) -> str:
         call.allow("vmid")
@@ -124,32 +133,41 @@ class Service:
 
     def _resource(self, guest: Guest) -> Object:
         row = {"id": f"qemu/{guest.vmid}", "type": "qemu", "node": guest.node}
-        if guest.node in self._cluster.faults.down_nodes or time.time() - guest.created < _LIST_LAG:
+        faults, now = self._cluster.faults, time.time()
+        if guest.node in faults.down_nodes or now - guest.created < faults.list_lag:
             return row | {"vmid": guest.vmid, "status": "unknown"}
-        live = guest.summary()
+        live = guest.summary() | {"status": guest.qmpstatus}
+        if now - guest.switched < faults.list_lag:
+            live["status"] = "stopped" if guest.started else "running"
         live["maxcpu"] = live.pop("cpus")
         return row | live | {"template": int("template" in guest.config)}
 
     def _log_in(self, params: dict[str, str]) -> Object:
-        given = params.get("username"), params.get("password")
-        if self._cluster.faults.refuse_logins or given != (USERNAME, self.password):
-            raise Refusal("authentication failure", 401)
-        ticket, csrf = f"PVE:{USERNAME}:{secrets.token_hex(16)}", secrets.token_hex(8)
-        self.tickets[ticket] = csrf, time.time() + _TICKET_SECONDS
-        return {"username": USERNAME, "ticket": ticket, "CSRFPreventionToken": csrf}
+        account = self._known(params.get("username", ""), params.get("password", ""))
+        ticket, csrf = f"PVE:{account.user}:{secrets.token_hex(16)}", secrets.token_hex(8)
+        granted: Object = {"username": account.user, "ticket": ticket, "CSRFPreventionToken": csrf}
+        if account.second_factor:
+            return granted | {"NeedTFA": 1}
+        self.tickets[ticket] = account, csrf, time.time() + _TICKET_SECONDS
+        return granted
 
-    def _user(self, request: Request) -> str:
-        if self._cluster.faults.refuse_logins:
+    def _known(self, user: str, secret: str) -> Account:
+        account = self.accounts.get(user)
+        if self._cluster.faults.refuse_logins or not account or account.secret != secret:
             raise Refusal("authentication failure", 401)
-        if request.headers["Authorization"] == f"PVEAPIToken={TOKEN_ID}={self.token}":
-            return TOKEN_ID
+        return account
+
+    def _account(self, request: Request) -> Account:
+        if token := request.headers["Authorization"]:
+            user, _, secret = token.removeprefix("PVEAPIToken=").partition("=")
+            return self._known(user, secret)
         ticket = unquote(request.headers.get("Cookie", "")).removeprefix("PVEAuthCookie=")
-        csrf, expiry = self.tickets.get(ticket, ("", 0))
-        if expiry < time.time():
+        account, csrf, expiry = self.tickets.get(ticket, (None, "", 0))
+        if not account or expiry < time.time() or self._cluster.faults.refuse_logins:
             raise Refusal("permission denied - invalid PVE ticket", 401)
         if request.method != "GET" and request.headers["CSRFPreventionToken"] != csrf:
             raise Refusal("Permission denied - invalid csrf token", 401)
-        return USERNAME
+        return account
 
 
 def _parameters(request: Request) -> dict[str, str]:

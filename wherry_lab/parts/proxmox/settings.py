@@ -1,9 +1,17 @@
 """A guest's config: which keys there are, and what writing one does."""
 
 import re
+import uuid
 
 from wherry_lab.base import Object
-from wherry_lab.parts.proxmox.cluster import STORAGES, Cluster, Guest, Refusal, bad_parameter
+from wherry_lab.parts.proxmox.cluster import (
+    SHARED_STORAGE,
+    STORAGES,
+    Cluster,
+    Guest,
+    Refusal,
+    bad_parameter,
+)
 
 VOLUME = re.compile(r"scsi([12]?\d|30)|virtio(\d|1[0-5])|sata[0-5]|ide[0-3]|efidisk0|tpmstate0")
 UNKNOWN_PROPERTY = (
@@ -19,7 +27,8 @@ _AT_ONCE = {
 }  # fmt: skip
 _TEXTS = {
     "affinity", "agent", "args", "bios", "boot", "bootdisk", "cpu", "cpulimit", "hookscript",
-    "hotplug", "machine", "memory", "ostype", "rng0", "scsihw", "smbios1", "vga", "watchdog",
+    "hotplug", "machine", "memory", "ostype", "rng0", "scsihw", "smbios1", "vga", "vmgenid",
+    "watchdog",
 }  # fmt: skip
 _NUMBERED = re.compile(r"(net|hostpci|ipconfig|serial|usb|unused)\d+")
 _HOTPLUG = re.compile(r"(net|scsi|virtio|usb|ipconfig|unused)\d+")
@@ -33,7 +42,10 @@ _FORMATS = {
 }  # fmt: skip
 
 
-def verify(keys: dict[str, str], user: str) -> None:
+def verified(keys: dict[str, str]) -> dict[str, str]:
+    """Under the names that they are stored by."""
+    if "cdrom" in (keys := dict(keys)):
+        keys["ide2"] = f"{keys.pop('cdrom')},media=cdrom"
     for key, value in keys.items():
         known = key in _INTEGERS or key in _AT_ONCE or key in _TEXTS
         if not (known or _NUMBERED.fullmatch(key) or VOLUME.fullmatch(key)):
@@ -46,8 +58,7 @@ def verify(keys: dict[str, str], user: str) -> None:
             raise bad_parameter(key, "invalid format - format error")
         if VOLUME.fullmatch(key) and ":" in value:
             check_storage(value.partition(":")[0])
-        if key.startswith("hostpci") and "mapping=" not in value and user != "root@pam":
-            raise Refusal(f"only root can set '{key}' config for non-mapped devices")
+    return keys
 
 
 def check_storage(name: str) -> None:
@@ -57,6 +68,22 @@ def check_storage(name: str) -> None:
 
 def is_disk(key: str, value: str) -> bool:
     return bool(VOLUME.fullmatch(key)) and "media=cdrom" not in value
+
+
+def local_volumes(guest: Guest) -> dict[str, bool]:
+    """Each with whether it is in a CD-ROM drive."""
+    return {
+        value.partition(",")[0]: "media=cdrom" in value
+        for key, value in guest.config.items()
+        if VOLUME.fullmatch(key) and ":" in value and not value.startswith(f"{SHARED_STORAGE}:")
+    }
+
+
+def pin_machine(guest: Guest) -> None:
+    """Windows takes a new machine version for new hardware, so a new guest keeps today's."""
+    if guest.config.get("ostype", "").startswith("w"):
+        machine = re.sub(r"^q35\b", "pc-q35-10.1", guest.config.get("machine", "pc"))
+        guest.config["machine"] = re.sub(r"^pc(?=,|$)", "pc-i440fx-10.1", machine)
 
 
 def new_mac(cluster: Cluster) -> str:
@@ -97,6 +124,8 @@ def _stored(cluster: Cluster, guest: Guest, key: str, value: str) -> str:
         return ",".join(
             [first if "=" in first else f"{first}={new_mac(cluster)}", *sorted(options)]
         )
+    if (key, value) == ("vmgenid", "1"):
+        return str(uuid.uuid4())
     if key == "tags":
         return ";".join(sorted(set(re.split("[;, ]", value))))
     return value.rstrip("\n") + "\n" if key == "description" else value

@@ -6,8 +6,8 @@ from typing import Any
 
 from wherry_lab.api import Api
 from wherry_lab.base import Object, dig
-from wherry_lab.kinds import EVENT, POD
-from wherry_lab.objects import conditions, owned_by, timestamp
+from wherry_lab.kinds import POD
+from wherry_lab.objects import conditions, owned_by, timestamp, warn
 from wherry_lab.parts.virtink.kinds import FIRST_NODE, VIRTINK_VM
 
 VM_LABEL = "virtink.io/vm.name"
@@ -58,17 +58,7 @@ class Look:
         self._delete_pods(self.status.get("vmPodName"), self.lock.get("targetVMPodName"))
 
     def warn(self, reason: str, message: str) -> None:
-        about = {"apiVersion": VIRTINK_VM.api_version, "kind": VIRTINK_VM.kind} | {
-            field: self.vm["metadata"][field] for field in ("namespace", "name", "uid")
-        }
-        meta = {"namespace": self.namespace, "generateName": f"{self.name}."}
-        news = {
-            "type": "Warning",
-            "reason": reason,
-            "message": message,
-            "lastTimestamp": timestamp(),
-        }
-        self.api.create(EVENT, {"metadata": meta, "involvedObject": about} | news)
+        warn(self.api, self.vm, reason, message)
 
     def _rest(self, phase: str | None) -> None:
         self._delete_pods()

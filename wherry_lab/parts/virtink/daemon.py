@@ -10,6 +10,9 @@ from wherry_lab.part import background
 from wherry_lab.parts.virtink.controller import ENDED, Look
 from wherry_lab.parts.virtink.hypervisor import Held, Hypervisor
 
+EXITING = "Exiting"
+"""A hold in Running, after the guest has arrived and before its source pod is Succeeded."""
+
 
 @dataclass
 class _Send:
@@ -35,7 +38,11 @@ class Daemon:
         return {uid: one for uid, one in self.hypervisors.copy().items() if one.runs_guest}
 
     def restart(self) -> None:
+        """The stream is relayed inside the daemon, so a transfer that has not finished ends."""
+        target = self.hypervisors.get(self._send.target) if self._send else None
         self._send = None
+        if target and target.state == "receiving":
+            target.destroy()
 
     def reap(self, pods: list[Object]) -> None:
         """A hypervisor dies with its pod."""
@@ -55,7 +62,7 @@ class Daemon:
             status["phase"] = "Running"
         elif status.get("phase") == "Running":
             source = self.hypervisors.get(status["vmPodUID"])
-            if source and source.state == "sent":
+            if source and source.state == "sent" and look.held != EXITING:
                 _end_pod(look)
             if look.lock:
                 self._migrate(look, look.lock, source, transfer_held)

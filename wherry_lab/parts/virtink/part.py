@@ -82,7 +82,7 @@ class Virtink(Part):
 
     @control
     def restart_daemon(self, namespace: str, name: str) -> None:
-        """The source daemon forgets its transfer, which goes on."""
+        """The source daemon forgets its transfer, and breaks it off if it is still under way."""
         self._daemon(namespace, name).restart()
         self._controller.poke((namespace, name))
 
