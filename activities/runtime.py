@@ -90,10 +90,8 @@ class Attempt:
                 include={"failing_since", "failures", "furthest", "excused_seconds"}
             )
         )
-        self.is_idle = False
-        """It waits behind other steps, so a cancel may reach it late."""
         self.shown: StatusUpdate | None = None
-        self._began = time.monotonic()
+        self._began = self._changed = time.monotonic()
 
     @property
     def elapsed(self) -> float:
@@ -113,7 +111,18 @@ class Attempt:
             raise Permanent("AlreadyFinished", f"{self.owner} has already ended")
 
     def beat(self, **news: Any) -> None:
-        self.heartbeat = self.heartbeat.model_copy(update=news)
+        """Does nothing unless it is news: Temporal Cloud counts each heartbeat as an action."""
+        if (changed := self.heartbeat.model_copy(update=news)) != self.heartbeat:
+            self.heartbeat, self._changed = changed, time.monotonic()
+            self._send_heartbeat()
+
+    async def keep_beating(self) -> None:
+        # A cancel reaches an activity only in the answer to a heartbeat.
+        while True:
+            await asyncio.sleep(heartbeat_pause(self.settings, time.monotonic() - self._changed))
+            self._send_heartbeat()
+
+    def _send_heartbeat(self) -> None:
         if not self.info.is_local:
             activity.heartbeat(self.heartbeat)
 
@@ -205,7 +214,7 @@ class Implementation(Generic[In, Out]):
         return activity.defn(name=self.step.name)(run)
 
     async def _attempt(self, at: Attempt, given: In) -> Out:
-        beating = asyncio.create_task(_keep_beating(at))
+        beating = asyncio.create_task(at.keep_beating())
         try:
             return await self.function(at, given)
         except asyncio.CancelledError:
@@ -254,11 +263,7 @@ def was_asked_to_stop() -> bool:
     return details is not None and details.cancel_requested
 
 
-async def _keep_beating(at: Attempt) -> None:
-    # A cancel reaches an activity only in the answer to a heartbeat.
-    longest, last = at.settings.heartbeat_seconds / 3, time.monotonic()
-    while True:
-        await asyncio.sleep(min(at.settings.poll_seconds, longest))
-        if not at.is_idle or time.monotonic() - last >= longest:
-            at.beat()
-            last = time.monotonic()
+def heartbeat_pause(settings: Settings, quiet_seconds: float) -> float:
+    """The longer a step has had no news, the rarer its heartbeats."""
+    longest = min(settings.waiting_heartbeat_seconds, settings.heartbeat_seconds * 3 / 4)
+    return min(max(settings.poll_seconds, quiet_seconds), longest)

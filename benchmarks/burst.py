@@ -1,15 +1,13 @@
 """What each import costs when 200 are applied at once, against when 20 are."""
 
-import re
 import statistics
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from benchmarks.meters import api_server_calls, metered, temporal_calls
 from benchmarks.scale import PRODUCTION
-from wherry_lab.base import LOOPBACK, free_port
-from wherry_lab.connections import direct_session
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import IMPORT, NAMESPACE, SECRET, VMWARE_SOURCE
 from wherry_lab.lab import Lab
@@ -23,22 +21,8 @@ class Cost(NamedTuple):
     p95_downtime: float
 
 
-def _calls(text: str, metric: str, label: str, having: str = "") -> Counter[str]:
-    calls: Counter[str] = Counter()
-    for labels, count in re.findall(rf"^{metric}\{{(.*)\}} (\S+)$", text, re.MULTILINE):
-        if having in labels and (found := re.search(rf'\b{label}="([^"]*)"', labels)):
-            calls[found[1]] += int(float(count))
-    return calls
-
-
 def _counters(lab: Lab, port: int) -> tuple[Counter[str], Counter[str]]:
-    """As the two servers count them, so the stand-ins' calls are among them."""
-    with direct_session() as session:
-        temporal = session.get(f"http://{LOOPBACK}:{port}/metrics", timeout=30).text
-    return (
-        _calls(temporal, "service_requests", "operation", 'service_name="frontend"'),
-        _calls(lab.api.call("GET", "/metrics"), "apiserver_request_total", "resource"),
-    )
+    return temporal_calls(port), api_server_calls(lab)
 
 
 def _burst(lab: Lab, port: int, tag: str, count: int) -> Cost:
@@ -82,9 +66,7 @@ def _burst(lab: Lab, port: int, tag: str, count: int) -> Cost:
 
 def main() -> None:
     with Lab.temporary("import", settings=PRODUCTION) as lab:
-        temporal, port = lab.process("temporal"), free_port()
-        temporal.define([*temporal.recipe[0], f"--metrics-port={port}"], temporal.recipe[1])
-        lab.kill("temporal")
+        port = metered(lab)
         _burst(lab, port, "warm-up", 4)
         few, many = _burst(lab, port, "few", 20), _burst(lab, port, "many", 200)
     ratios = (f"{name} {b / a:.2f}" for name, a, b in zip(Cost._fields, few, many, strict=True))

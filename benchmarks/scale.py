@@ -23,6 +23,8 @@ _IDLE_SECONDS = 60
 # Production's, in place of the lab's shorter ones.
 PRODUCTION = {
     "WHERRY_HEARTBEAT_SECONDS": "30",
+    "WHERRY_LISTING_LAG_SECONDS": "15",
+    "WHERRY_WAITING_HEARTBEAT_SECONDS": "22",
     "WHERRY_POLL_SECONDS": "2",
     "WHERRY_RESYNC_SECONDS": "30",
     "WHERRY_SWEEP_SECONDS": "300",
@@ -31,7 +33,7 @@ PRODUCTION = {
 _RUNS = "WorkflowType = 'ReconcileMachine'"
 
 
-def _machine(lab: Lab, name: str) -> str:
+def new_machine(lab: Lab, name: str) -> str:
     spec = {
         "name": name,
         "nodeName": "pve1",
@@ -67,7 +69,7 @@ async def _start_latency(lab: Lab, client: Client) -> list[bool]:
     samples = []
     for index in range(_SAMPLES):
         before = time.time()
-        run = client.get_workflow_handle(_machine(lab, f"single-{index}"))
+        run = client.get_workflow_handle(new_machine(lab, f"single-{index}"))
         await _until_closed(client, [run.id])
         samples.append((await run.describe()).start_time.timestamp() - before)
     print(f"object created to workflow started: {_p95(samples)}")
@@ -107,7 +109,7 @@ async def _wake_latency(lab: Lab, client: Client) -> None:
 async def _batch(lab: Lab, client: Client, count: int, shape: list[bool]) -> float:
     started = time.perf_counter()
     with ThreadPoolExecutor(4) as pool:
-        runs = list(pool.map(lambda index: _machine(lab, f"of-{count}-{index}"), range(count)))
+        runs = list(pool.map(lambda index: new_machine(lab, f"of-{count}-{index}"), range(count)))
     await _until_closed(client, runs)
     each = (time.perf_counter() - started) / count
     floor = await noop.seconds_for(client, count, shape) / count
@@ -149,7 +151,7 @@ async def _measure(lab: Lab) -> None:
     before = await _count(client, lifecycles)
     lab.kill("starter")
     # The watcher's queue is first in, first out, so it has been through all the others by then.
-    await _until_closed(client, [_machine(lab, "last")])
+    await _until_closed(client, [new_machine(lab, "last")])
     await asyncio.sleep(float(PRODUCTION["WHERRY_RESYNC_SECONDS"]))
     again = await _count(client, lifecycles) - before - 1
     print(f"a restarted starter began {again} of {before} finished lifecycles again")

@@ -94,7 +94,7 @@ class Route:
     """Watched only when WHERRY_KINDS names it."""
 
     def workflow_id(self, obj: Object) -> str:
-        return workflow_id(self.verb, ObjectRef.of(obj))
+        return workflow_id(self.verb, obj)
 
     def launch(self, obj: Object) -> Launch:
         ref = ObjectRef.of(obj)

@@ -30,6 +30,7 @@ class Settings(EnvSettings):
 
     resync_seconds: PositiveFloat = 30
     heartbeat_seconds: PositiveFloat = 30
+    waiting_heartbeat_seconds: PositiveFloat = 22
     worker_lost_seconds: PositiveFloat = 300
     retry_seconds: PositiveFloat = 1800
     poll_seconds: PositiveFloat = 2

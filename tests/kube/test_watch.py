@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import threading
 from contextlib import aclosing, asynccontextmanager
 
@@ -9,13 +10,16 @@ import pytest
 
 from wherry.errors import Permanent, Transient
 from wherry.kube import client as kube_client
+from wherry.kube.client import REQUESTS_AT_ONCE
 from wherry.kube.errors import NotServed
 from wherry.kube.wakeups import On, Wakeups
 from wherry.kube.watch import Changed, Listed, Selection, list_and_watch
 from wherry.resources.base import Kind
 from wherry.resources.foreign import CONFIG_MAP
+from wherry_lab import kinds
 from wherry_lab.api import Resource
 from wherry_lab.crds import ForeignCrd, install_crds
+from wherry_lab.lab import Lab
 from wherry_lab.recipes import write_kubeconfig
 from wherry_lab.web import HangUp, Reply, Server
 
@@ -86,15 +90,81 @@ async def test_a_silent_or_broken_connection_is_replaced_and_misses_nothing(scri
 
     replies = [
         Reply(body=silent()),
+        listing("2", "a"),
         Reply(body=broken()),
         Reply(503),
-        Reply(body=[event("DELETED", "3")]),
+        listing("3", "a"),
+        Reply(429, headers={"Retry-After": "0"}),
+        Reply(body=[event("DELETED", "4")]),
     ]
     async with scripted(listing("1"), *replies) as (_, events, asked):
-        seen = [await anext(events) for _ in range(3)]
+        seen = [await anext(events) for _ in range(5)]
         over.set()
-    assert [one.deleted for one in seen[1:]] == [False, True]
-    assert [query["resourceVersion"] for query in asked[1:]] == ["1", "2", "2", "2"]
+    assert [type(one) for one in seen] == [Listed, Changed, Listed, Listed, Changed]
+    assert [query["resourceVersion"] for query in asked if "watch" in query] == ["1", "2", "3", "3"]
+
+
+@pytest.mark.slow
+async def test_a_watch_finds_its_way_back_after_a_restore_of_etcd(tmp_path, monkeypatch):
+    def put(name):
+        lab.api.create(kinds.CONFIG_MAP, {"metadata": {"namespace": "default", "name": name}})
+
+    def replace_etcds_data(source, target):
+        for name in ("apiserver", "etcd"):
+            lab.process(name).kill()
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target)
+        lab.process("etcd").start()
+        lab.start("apiserver")
+
+    with Lab.temporary("vino") as lab:
+        monkeypatch.setenv("KUBECONFIG", lab.env["KUBECONFIG"])
+        replace_etcds_data(lab.directory / "etcd", tmp_path / "snapshot")
+        # More writes than the restored cluster will make by itself for a long time.
+        for number in range(1000):
+            put(f"lost-{number}")
+        async with kube_client.connect() as kube:
+            events = list_and_watch(kube, Selection(CONFIG_MAP, "default"))
+            async with aclosing(events):
+                await anext(events)
+                news = asyncio.ensure_future(anext(events))
+                await asyncio.to_thread(
+                    replace_etcds_data, tmp_path / "snapshot", lab.directory / "etcd"
+                )
+                put("new")
+                assert "lost-" not in str((await news).objects)
+
+
+async def test_a_busy_server_is_waited_for_as_long_as_it_asks(scripted, monkeypatch):
+    pauses = []
+
+    async def sleep(seconds):
+        pauses.append(seconds)
+
+    replies = [Reply(code, headers={"Retry-After": "8"}) for code in (429, 503)]
+    async with scripted(*replies, Reply.json({"kind": "it"})) as (kube, _, _):
+        with monkeypatch.context() as patch:
+            patch.setattr(asyncio, "sleep", sleep)
+            assert await kube.get(CONFIG_MAP, "default", "a") == {"kind": "it"}
+    assert len(pauses) == 2 and all(8 <= pause <= 12 for pause in pauses)
+
+
+async def test_requests_in_flight_are_bounded(scripted):
+    full, answered = threading.Barrier(REQUESTS_AT_ONCE), []
+
+    def body():
+        if full.wait() == 0:
+            answered.append(len(asked))
+        full.wait()
+        yield b"{}"
+
+    async with scripted(*(Reply(body=body()) for _ in range(2 * REQUESTS_AT_ONCE))) as (
+        kube,
+        _,
+        asked,
+    ):
+        await asyncio.gather(*(kube.get(CONFIG_MAP, "a", "b") for _ in range(2 * REQUESTS_AT_ONCE)))
+    assert answered == [REQUESTS_AT_ONCE, 2 * REQUESTS_AT_ONCE]
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import pytest
+from temporalio import activity
 from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from activities.runtime import Env, Waiting, implements
+from activities.runtime import Env, Waiting, heartbeat_pause, implements
 from tests.runtime.sample import ACT, UNDO, Converge, Saga
 from wherry.contracts.base import Owned
 from wherry.errors import Permanent, Transient
@@ -157,3 +158,25 @@ async def test_only_getting_further_ends_a_streak_of_failures(play, advances):
             assert await run.result() is None
         else:
             assert (await failure_of(run)).type == "Stuck"
+
+
+async def test_a_step_with_no_news_sends_fewer_heartbeats_than_it_looks(play, monkeypatch):
+    sent, looks = [], iter(range(20))
+    monkeypatch.setattr(activity, "heartbeat", sent.append)
+
+    async def act(at, _):
+        async def check():
+            return Waiting("it") if next(looks, None) is not None else None
+
+        await at.until(check, seconds=None, quiet=True)
+
+    async with play(Converge, act) as run:
+        await run.result()
+    assert 0 < len(sent) < 10
+
+
+def test_a_thousand_long_waits_take_under_a_tenth_of_temporal_clouds_500_actions_a_second():
+    settings = Settings()
+    assert 1000 / heartbeat_pause(settings, 60) < 50
+    assert heartbeat_pause(settings, 86400) < settings.heartbeat_seconds * 0.8
+    assert heartbeat_pause(settings, 0) == settings.poll_seconds

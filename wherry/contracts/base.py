@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from wherry.resources.base import Answer, Model, Object, ObjectRef
+from wherry.names import digest
+from wherry.resources.base import Answer, Model, Object, ObjectRef, dig
 
 PROGRESS_QUERY = "progress"
 CHANGED_SIGNAL = "changed"
@@ -17,6 +18,9 @@ class Owned(Model):
     owner: ObjectRef | None = None
     """The custom resource that shows this run's status, if it has one."""
 
+
+# What Temporal's MySQL and PostgreSQL schemas keep.
+_LONGEST_ID = 255
 
 In = TypeVar("In", bound=Owned)
 Out = TypeVar("Out")
@@ -96,5 +100,13 @@ WRITE_STATUS = Step("WriteStatus", StatusUpdate, type(None), quick=True, persist
 CHANGE_FINALIZERS = Step("ChangeFinalizers", FinalizerChange, bool, quick=True, persistent=True)
 
 
-def workflow_id(verb: str, owner: ObjectRef) -> str:
-    return f"{verb}/{owner.path}/{owner.uid}"
+def workflow_id(verb: str, obj: Object) -> str:
+    owner = ObjectRef.of(obj)
+    whole = f"{verb}/{owner.path}/{owner.uid}"
+    # The first release shortened no id, and an import's journal is known by its run's.
+    return whole if dig(obj, "status", "workflowId") == whole else shortened(whole)
+
+
+def shortened(id: str) -> str:
+    tail = digest(id, length=32)
+    return id if len(id) <= _LONGEST_ID else f"{id[: _LONGEST_ID - len(tail) - 1]}~{tail}"

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import aiohttp
 
 from wherry.errors import Permanent, Transient
-from wherry.kube.errors import Conflict, NotFound, NotServed, translate
+from wherry.kube.errors import Conflict, NotFound, NotServed, Throttled, translate
 from wherry.resources.base import Kind, Object, ObjectRef
 from wherry.resources.registry import kind_of
 
@@ -21,6 +21,8 @@ FIELD_MANAGER = "wherry"
 _REQUEST_SECONDS = 30
 _PAGE = 500
 _CONFLICT_TRIES = 20
+_THROTTLED_TRIES = 10  # As client-go.
+REQUESTS_AT_ONCE = 50
 
 
 def path_of(kind: Kind, namespace: str | None = None, name: str | None = None) -> str:
@@ -43,6 +45,7 @@ class Kube:
     def __init__(self, session: aiohttp.ClientSession, configuration: Any) -> None:
         self._session = session
         self._configuration = configuration
+        self._in_flight = asyncio.Semaphore(REQUESTS_AT_ONCE)
 
     @asynccontextmanager
     async def open(
@@ -72,16 +75,27 @@ class Kube:
                 timeout=timeout or aiohttp.ClientTimeout(total=_REQUEST_SECONDS),
             ) as response:
                 if response.status >= 400:
-                    raise translate(response.status, await response.text(), path)
+                    retry_after = response.headers.get("Retry-After", "")
+                    raise translate(response.status, await response.text(), path, retry_after)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "no answer in time"
             raise Transient("KubernetesUnreachable", f"Kubernetes API: {cause}") from None
 
-    async def request(self, method: str, path: str, **options: Any) -> Object:
-        async with self.open(method, path, **options) as response:
-            answer: Object = json.loads(await response.read())
-            return answer
+    async def request(
+        self, method: str, path: str, *, tries: int = _THROTTLED_TRIES, **options: Any
+    ) -> Object:
+        """A request that is told to wait keeps its place, so that the whole process slows down."""
+        async with self._in_flight:
+            while True:
+                try:
+                    async with self.open(method, path, **options) as response:
+                        answer: Object = json.loads(await response.read())
+                        return answer
+                except Throttled as busy:
+                    if not (tries := tries - 1):
+                        raise
+                    await asyncio.sleep(busy.seconds)
 
     async def serves(self, kind: Kind) -> bool:
         try:
@@ -229,7 +243,7 @@ async def connect(context: str | None = None) -> AsyncIterator[Kube]:
             raise Permanent("NoKubeconfig", f"cannot load the kubeconfig {path}: {error}") from None
         rest = RESTClientObject(configuration)
         stack.push_async_callback(rest.close)
-        # No limit: each watch holds a connection.
+        # No limit here, since each watch holds a connection. `request` bounds the rest.
         connector = aiohttp.TCPConnector(ssl=rest.ssl_context, limit=0)
         session = await stack.enter_async_context(aiohttp.ClientSession(connector=connector))
         yield Kube(session, configuration)

@@ -10,7 +10,7 @@ import aiohttp
 
 from wherry.errors import WherryError
 from wherry.kube.client import Kube, path_of
-from wherry.kube.errors import Expired, NotServed, translate
+from wherry.kube.errors import Expired, Throttled, translate
 from wherry.resources.base import Kind, Object
 
 log = logging.getLogger(__name__)
@@ -61,9 +61,12 @@ async def list_and_watch(
                 pause, complaint = 0.1, ""
                 if event["type"] != "BOOKMARK":
                     yield Changed(event["object"], deleted=event["type"] == "DELETED")
+        except Throttled as busy:
+            await asyncio.sleep(busy.seconds)
         except WherryError as error:
-            if isinstance(error, Expired | NotServed):
-                version = None
+            # The server may be back from a restore of etcd. Our version is then in its future,
+            # and a watch from there is accepted and shows nothing.
+            version = None
             if error.reason != complaint and not isinstance(error, Expired):
                 log.warning("watching %s: %s", selection.kind.resource, error.message)
             complaint = error.reason
