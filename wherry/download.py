@@ -38,6 +38,9 @@ def tls_context(ca_pem: str | None, *, insecure: bool = False) -> ssl.SSLContext
         raise Transient("BadSecret", "the Secret's CA certificate is not valid PEM") from None
     # People paste the server's own certificate as often as its authority's.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if ca_pem:
+        # Python 3.13 turns this on. A Proxmox CA from before 2026 has no keyUsage, and fails it.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE

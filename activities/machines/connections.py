@@ -4,6 +4,8 @@ from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import CHECK_CONNECTION, ConnectionRequest
 from wherry.errors import WherryError
+from wherry.hypervisors.proxmox.connections import Connections
+from wherry.hypervisors.proxmox.privileges import access_of
 from wherry.kube.status import change_finalizers, write_status
 from wherry.kube.wakeups import On
 from wherry.resources.base import FINALIZER, Object, ObjectRef, dig, finalizers, is_deleting
@@ -24,28 +26,31 @@ async def check_connection(at: Attempt, request: ConnectionRequest) -> None:
 
 
 async def _probe(at: Attempt, obj: Object) -> Waiting | None:
-    from wherry.hypervisors.proxmox.connections import Connections
-
     owner, connections = ObjectRef.of(obj), at.env.shared(Connections)
     await change_finalizers(at.kube, owner, add=[FINALIZER])
     connections.reread(owner.name)
     try:
-        session = await connections.open(at.kube, at.settings, owner.name)
-        version = (await session.get("version"))["version"]
-        message = f"Proxmox VE {version} answers"
+        access = await access_of(await connections.open(at.kube, at.settings, owner.name))
+        ready, message = access.suffices, str(access)
     except WherryError as error:
-        version, message = None, error.message
+        access, ready, message = None, False, error.message
+    missing = [f"{one.name} on {one.path}" for one in access.missing] if access else []
+    is_news = dig(obj, "status", "message") != message
     update = StatusUpdate(
         owner=owner,
-        state="Ready" if version else "Stalled",
-        reason="ProxmoxConnectionReady" if version else "ProxmoxConnectionError",
+        state="Ready" if ready else "Stalled",
+        reason="ProxmoxConnectionReady" if ready else "ProxmoxConnectionError",
         message=message,
         generation=obj["metadata"]["generation"],
-        fields={"version": version, "connectionStatus": "Connected" if version else "Failed"},
-        event="Warning" if not version and dig(obj, "status", "message") != message else None,
+        fields={
+            "version": access.version if access else None,
+            "connectionStatus": "Connected" if access else "Failed",
+            "missingPrivileges": missing or None,
+        },
+        event="Warning" if is_news and (missing or not ready) else None,
     )
     await write_status(at.kube, update, at.holder.workflow_id)
-    return None if version else Waiting(f"a fix: {message}")
+    return None if ready else Waiting(f"a fix: {message}")
 
 
 async def _let_go(at: Attempt, obj: Object) -> Waiting | None:
@@ -57,6 +62,7 @@ async def _let_go(at: Attempt, obj: Object) -> Waiting | None:
         if connection_of(vm["spec"]) == owner.name and VM_FINALIZER in finalizers(vm)
     ]
     if not users:
+        await at.env.shared(Connections).end(owner.name)
         await change_finalizers(at.kube, owner, remove=[FINALIZER])
         return None
     waiting = Waiting(f"the VirtualMachines that use it to go, such as {users[0]}")

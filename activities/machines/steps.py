@@ -120,5 +120,5 @@ async def release(at: Attempt, request: MachineRequest) -> None:
 
 
 def _record(at: Attempt, request: MachineRequest) -> Record | None:
-    namespace = at.settings.system_namespace
-    return Record(at.kube, namespace, request.machine) if request.machine else None
+    namespace, given = at.settings.system_namespace, request.machine
+    return Record(at.kube, namespace, given.provider, given.identity) if given else None

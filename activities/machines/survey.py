@@ -33,7 +33,7 @@ async def survey(at: Attempt, request: SurveyRequest) -> SurveyResult:
         launch = temporal.Launch(
             RECONCILE_MACHINE,
             MachineRequest(owner=owner),
-            workflow_id(MACHINE_VERB, owner),
+            workflow_id(MACHINE_VERB, machine.obj),
             f"Reconcile {owner}: {warning or 'its VM changed'}",
             (owner.kind, owner.namespace, owner.name),
             CHANGED_SIGNAL,

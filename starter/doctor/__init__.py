@@ -5,8 +5,9 @@ from functools import partial
 
 from temporalio.service import RPCError
 
-from starter.doctor import cluster, services
+from starter.doctor import cluster, proxmox, services
 from starter.doctor.verdict import Verdict
+from starter.main import enabled_lifecycles
 from wherry import temporal
 from wherry.errors import WherryError
 from wherry.kube import client as kube_client
@@ -26,7 +27,8 @@ async def examine(settings: Settings, context: str | None) -> AsyncIterator[tupl
             version = await kube.request("GET", "/version")
             yield "Kubernetes", Verdict.ok(version["gitVersion"])
             installed = await cluster.installed_settings(kube, settings)
-            for name, check in cluster.CHECKS.items():
+            has_proxmox = any(one.name == "proxmox" for one in enabled_lifecycles(installed))
+            for name, check in (cluster.CHECKS | (proxmox.CHECKS if has_proxmox else {})).items():
                 yield name, await _attempt(partial(check, kube, installed))
     except WherryError as error:
         yield "Kubernetes", Verdict.failed(error.message, "check KUBECONFIG and --context")

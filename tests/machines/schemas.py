@@ -71,6 +71,18 @@ class NutanixApi:
     def check(self, name, value):
         return violations(self._schema({"$ref": name}), value)
 
+    def fields(self, name):
+        """Each with its own, of whichever type it may have."""
+
+        def of(schema):
+            found = {name: of(one) for name, one in schema.get("properties", {}).items()}
+            inner = [*schema.get("anyOf", []), *schema.get("allOf", [])[:1], schema.get("items")]
+            for part in filter(None, inner):
+                found |= of(part)
+            return found
+
+        return of(self._schema({"$ref": name}))
+
     def _schema(self, node):
         """Its allOf means inheritance, which with additionalProperties JSON Schema cannot say."""
         if "$ref" in node:

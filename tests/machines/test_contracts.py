@@ -1,6 +1,7 @@
 """Our requests, the simulators' replies and the adapters, against what the vendors publish."""
 
 import json
+import re
 
 import pytest
 
@@ -17,6 +18,7 @@ from wherry.resources.base import parse
 from wherry.resources.crds import all_crds
 from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec
 from wherry.resources.proxmox import GuestSpec
+from wherry_lab.parts.nutanix import schema
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
 
 
@@ -49,7 +51,9 @@ def test_proxmox_traffic_fits_the_schemas_of_both_releases(lab):
     exchanges = lab.proxmox.exchanges()
     ends = {exchange["path"].rpartition("/")[2] for exchange in exchanges}
     assert {"qemu", "clone", "resize", "pending", "reboot", "shutdown", "tasks"} <= ends
-    samples = {(e["method"], e["path"], *e["params"]): e for e in exchanges[-600:]}
+    # The copy of the schemas leaves replication out.
+    covered = (e for e in exchanges[-1500:] if e["path"] != "cluster/replication")
+    samples = {(e["method"], e["path"], *e["params"]): e for e in covered}
     for api in apis:
         assert [(e["path"], bad) for e in samples.values() if (bad := api.check(**e))] == []
         # The check can fail: a clone takes no tags.
@@ -84,6 +88,8 @@ def test_nutanix_traffic_fits_its_schemas(lab):
         offered = {one["name"] for one in api.operation(method, path).get("parameters", [])}
         assert exchange["query"].keys() <= offered
         data = exchange["reply"].get("data", []) if method == "GET" else exchange["sent"] or []
+        if "images/" in path:
+            path = path.rpartition("/")[0]
         for value in data if isinstance(data, list) else [data]:
             entity = entities.get(path.rpartition("/")[2], vm)
             assert api.check(entity, value) == []
@@ -92,6 +98,22 @@ def test_nutanix_traffic_fits_its_schemas(lab):
     # The check can fail.
     assert api.check(vm, {"project": {}})
     assert api.check(vm, {"bootConfig": {"$objectType": "vmm.v4.ahv.config.Uefi"}})
+
+
+@pytest.mark.slow
+def test_the_nutanix_simulator_allows_nothing_that_the_schemas_do_not():
+    api = NutanixApi()
+    for parameter, table in (("$filter", schema.FILTERS), ("$select", schema.SELECTS)):
+        for path in table.keys() & {schema.VMS, schema.IMAGES, schema.CLUSTERS}:
+            (described,) = (
+                p for p in api.operation("GET", path)["parameters"] if p["name"] == parameter
+            )
+            assert table[path] <= set(re.findall(r"^- (\S+)$", described["description"], re.M))
+    roles = set().union(*schema.ROLES.values())
+    for call, allowed in schema.ROLES.items():
+        assert allowed == roles & set(api.operation(*call.split())["x-permissions"]["roleList"])
+    assert schema.unknown_fields(schema.VM_FIELDS, api.fields("vmm.v4.0.ahv.config.Vm")) == []
+    assert schema.unknown_fields(schema.SINCE_V4_2, api.fields("vmm.v4.0.ahv.config.Vm"))
 
 
 async def test_the_proxmox_adapter_reads_recorded_replies():

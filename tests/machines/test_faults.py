@@ -1,6 +1,8 @@
 """One VM for each object, whatever is lost on the way."""
 
 import asyncio
+import re
+from collections import Counter
 
 import pytest
 from temporalio.client import WorkflowFailureError
@@ -10,6 +12,7 @@ from tests.support.machines import (
     ProxmoxMachine,
     guest_spec,
     nutanix_spec,
+    remove,
     unique,
 )
 from tests.support.runs import metrics
@@ -25,14 +28,6 @@ from wherry.contracts.machines import (
 
 def pair(lab):
     return ProxmoxMachine(lab), NutanixMachine(lab)
-
-
-def remove(*machines):
-    """Delete them all at once, and wait until they are gone."""
-    for machine in machines:
-        machine.delete()
-    for machine in machines:
-        machine.is_gone()
 
 
 def test_lost_replies_repeat_nothing(lab):
@@ -119,7 +114,9 @@ async def test_fifty_at_once_through_a_kill_and_then_idle(lab, temporal):
     lab.proxmox.misbehave(hold=["qmclone"])
     lab.nutanix.misbehave(hold=["create"], rate_factor=3)
     guests, machines = zip(*(pair(lab) for _ in range(50)), strict=True)
-    await soon(lambda: min(len(lab.proxmox.active_tasks()), len(lab.nutanix.active_tasks())) >= 10)
+    await soon(
+        lambda: len(lab.proxmox.active_tasks()) >= 3 and len(lab.nutanix.active_tasks()) >= 10
+    )
     lab.kill("worker")
     lab.proxmox.misbehave(hold=[])
     lab.nutanix.misbehave(hold=[])
@@ -145,8 +142,10 @@ async def test_fifty_at_once_through_a_kill_and_then_idle(lab, temporal):
     lab.kill("starter")
     await surveys(2)
     assert await latest_runs() == runs
-    grown = {call for call, count in lab.proxmox.calls().items() if count != calls.get(call)}
-    assert grown == {"GET cluster/resources"}
+    grown = Counter(lab.proxmox.calls()) - Counter(calls)
+    listings = grown.pop("GET cluster/resources")
+    assert all(re.fullmatch("GET nodes/.*/config", call) for call in grown), grown
+    assert grown.total() <= 20 * (listings + 1)
     running = [line for line in metrics(lab).splitlines() if 'state="running"' in line]
     assert [int(line.split()[-1]) >= 50 for line in running] == [True, True]
 

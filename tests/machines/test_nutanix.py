@@ -69,6 +69,7 @@ def test_every_field_reaches_the_vm(lab, home):
         lab,
         home,
         bootType="SecureBoot",
+        image={"type": "uuid", "uuid": ext_id("rhcos")},
         project=named("ops"),
         gpus=[T4],
         subnets=[named("machines"), named("overlay")],
@@ -104,6 +105,7 @@ def test_what_cannot_be_made_fails_with_its_cause_and_others_are_left_alone(lab,
         "memorySize: must be at least 2Gi": {"memorySize": "1Gi"},
         "no image nope": {"image": named("nope")},
         "named twin": {"image": named("twin")},
+        f"no image {ext_id('nope')}": {"image": {"type": "uuid", "uuid": ext_id("nope")}},
         "no cluster Unnamed": {"cluster": named("Unnamed")},
         "no failure domain": {"failureDomain": {"name": "nope"}},
         "no category app=nope": {"categories": [{"key": "app", "value": "nope"}]},
@@ -162,6 +164,20 @@ def test_deletion_waits_for_hooks_budgets_and_volumes_in_turn(lab, home):
     lab.api.patch(NODE, None, machine.name, {"status": {"volumesAttached": None}}, "status")
     machine.is_gone()
     assert (machine.vms(), node()) == ([], None)
+
+
+def test_a_pod_that_a_webhook_keeps_does_not_shield_the_others(lab, home):
+    machine = NutanixMachine(lab, home, joins=True).ready("Running")
+    pod = {"nodeName": machine.name, "containers": [{"name": "app", "image": "app"}]}
+    for name in ("a-vm", "b-app"):
+        meta = {"namespace": home, "name": name}
+        eventually(lambda meta=meta: lab.api.create(POD, {"metadata": meta, "spec": pod}))
+    lab.kubelet.refuse_eviction(home, "a-vm")
+    machine.delete()
+    eventually(lambda: "migrated first" in machine.condition("Drained").get("message", ""))
+    eventually(lambda: lab.api.get(POD, home, "b-app") is None)
+    lab.api.delete(POD, home, "a-vm")
+    machine.is_gone()
 
 
 def test_vms_are_known_by_id_and_a_missing_one_is_never_made_again(lab, home):

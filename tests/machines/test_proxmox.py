@@ -5,7 +5,7 @@ from urllib.parse import unquote
 import pytest
 
 from tests.support.files import EXAMPLES, example
-from tests.support.machines import ProxmoxMachine, unique
+from tests.support.machines import Connection, ProxmoxMachine, remove, unique
 from tests.support.objects import conditions, events, holds
 from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
@@ -100,7 +100,8 @@ def test_updates_change_only_what_differs(lab):
     nics = [{"model": "virtio", "bridge": "vmbr0"}, {"model": "e1000", "bridge": "vmbr1"}]
     pci = [{"type": "raw", "deviceID": "0000:03:00.2", "pcie": True}]
     disks = [disk("scsi0", 8), disk("scsi1", 4)]
-    vm = ProxmoxMachine(lab, template={"network": nics, "disk": disks, "pciDevices": pci}).ready()
+    root, hardware = Connection(lab), {"network": nics, "disk": disks, "pciDevices": pci}
+    vm = ProxmoxMachine(lab, connectionRef=root.ref, template=hardware).ready()
     before = vm.guest
 
     live = {"network": [{"model": "virtio", "bridge": "vmbr9"}], "disk": [disk("scsi2", 2)]}
@@ -123,7 +124,7 @@ def test_updates_change_only_what_differs(lab):
     assert "scsi2 has 2.0 GiB" in vm.reaches("Stalled", "ShrinkRefused")["message"]
     assert vm.guest == after
     assert holds(vm.obj, "Available")
-    vm.delete().is_gone()
+    remove(vm, root)
 
 
 def test_a_moved_guest_is_followed_and_drift_is_undone(lab):

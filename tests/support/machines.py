@@ -1,14 +1,16 @@
 """Making machines in the lab, and reading what became of them."""
 
+import re
 import secrets
 
-from tests.support.files import example
+from tests.support.files import ROOT, example
 from tests.support.objects import assert_holds_now
 from tests.support.tracked import Tracked
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
+from wherry_lab.kinds import SECRET
 from wherry_lab.parts.nutanix.part import MACHINE
-from wherry_lab.parts.proxmox.part import PROXMOX_VM
+from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
 
 
 def unique(stem):
@@ -63,6 +65,52 @@ class ProxmoxMachine(Machine):
         found = self.guests()
         assert len(found) == 1, found
         return found[0]
+
+
+class Connection(Tracked):
+    """A ProxmoxConnection with an account of its own, or with root's password."""
+
+    def __init__(self, lab, acl=None, user=None, second_factor=False, **spec):
+        name, self._login = unique("pve"), lab.proxmox.login()
+        self.lab, self.user = lab, user or f"{name}@pve!token"
+        self._secret = {"namespace": "wherry-system", "name": name}
+        if acl is None:
+            self._store(self._login["username"], self._login["password"])
+        else:
+            self.grant(acl, second_factor)
+        spec |= {"endpoint": self._login["endpoint"], "secretRef": self._secret}
+        made = lab.api.create(CONNECTION, {"metadata": {"name": name}, "spec": spec})
+        super().__init__(lab, CONNECTION, "connection", made)
+        self.ref = {"name": name}
+
+    def grant(self, acl, second_factor=False):
+        """It gets a new secret with that."""
+        self._store(self.user, self.lab.proxmox.add_account(self.user, acl, second_factor))
+
+    def _store(self, user, secret):
+        keys = ("tokenID", "secret") if "!" in user else ("username", "password")
+        values = dict(zip(keys, (user, secret), strict=True)) | {"caCert": self._login["caCert"]}
+        self.lab.api.apply(SECRET, {"metadata": self._secret, "stringData": values})
+
+    def close(self):
+        self.delete()
+
+
+def documented_privileges(*without):
+    """By path, from the table in the manual."""
+    table = re.findall(r"^\| `(/[\w/]+)` \| (.*?) \|", (ROOT / "docs/proxmox.md").read_text(), re.M)
+    acl = {}
+    for path, cell in table:
+        acl.setdefault(path, []).extend(set(re.findall(r"`([\w.]+)`", cell)) - set(without))
+    return acl
+
+
+def remove(*machines):
+    """Delete them all at once, and wait until they are gone."""
+    for machine in machines:
+        machine.delete()
+    for machine in machines:
+        machine.is_gone()
 
 
 def nutanix_spec(**changes):

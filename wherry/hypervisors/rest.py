@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -30,6 +30,8 @@ class Reply:
     headers: Mapping[str, str]
     body: dict[str, Any]
     """Empty for an error that is not a JSON object."""
+    cookie: str
+    """What it has set, as a Cookie header."""
 
 
 class Rest:
@@ -50,16 +52,28 @@ class Rest:
             ssl=tls, socket_factory=guarded_socket, happy_eyeballs_delay=None
         )
         self._http = aiohttp.ClientSession(
-            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=_TIMEOUT
+            connector=connector,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=_TIMEOUT,
+            middlewares=[_only_once],
         )
+        self._writes: set[asyncio.Task[Reply]] = set()
+        self._is_closing = False
 
     async def aclose(self) -> None:
+        self._is_closing = True
+        await asyncio.gather(*self._writes, return_exceptions=True)
         await self._http.close()
 
     async def send(self, method: str, path: str, **options: Any) -> Reply:
         """`options` are aiohttp's. A cancel waits for the answer to anything but a GET."""
-        sending = self._send(method, path, options)
-        return await (sending if method == "GET" else outlast(asyncio.create_task(sending)))
+        if self._is_closing:
+            raise Transient("LoginReplaced", f"the credentials for {self.url} have been replaced")
+        if method == "GET":
+            return await self._send(method, path, options)
+        self._writes.add(write := asyncio.create_task(self._send(method, path, options)))
+        write.add_done_callback(self._writes.discard)
+        return await outlast(write)
 
     async def _send(self, method: str, path: str, options: dict[str, Any]) -> Reply:
         url = f"{self.url}/{quote(path, safe='/:@!$=')}"
@@ -79,7 +93,20 @@ class Rest:
             if answer.status < 300:
                 raise Transient("Unreachable", f"{self.url} does not answer in JSON")
             body = {}
-        return Reply(answer.status, answer.reason or "", answer.headers, body)
+        cookie = "; ".join(f"{name}={one.coded_value}" for name, one in answer.cookies.items())
+        return Reply(answer.status, answer.reason or "", answer.headers, body, cookie)
+
+
+async def _only_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """After these two errors aiohttp repeats a PUT or a DELETE. By then the id may be another's."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if request.method == "GET":
+            raise
+        raise aiohttp.ClientConnectionError from error
 
 
 class _Closable(Protocol):
@@ -96,15 +123,29 @@ class Sessions(Generic[L, S]):
     def __init__(self, make: Callable[..., S]) -> None:
         self._make = make
         self._open: dict[L, S] = {}
+        self._logins_in_use: dict[Hashable, L] = {}
 
-    def session_for(self, login: L, settings: Settings) -> S:
+    async def session_for(self, origin: Hashable, login: L, settings: Settings) -> S:
+        """`origin` is where the login was read. The session that it gave before is ended."""
+        self._logins_in_use[origin] = login
         if login not in self._open:
             self._open[login] = self._make(
                 login,
                 allow_loopback=settings.allow_loopback_urls,
                 refusal_seconds=settings.resync_seconds,
             )
-        return self._open[login]
+        session = self._open[login]
+        await self._close_unused()
+        return session
+
+    async def end(self, origin: Hashable) -> None:
+        self._logins_in_use.pop(origin, None)
+        await self._close_unused()
+
+    async def _close_unused(self) -> None:
+        unused = self._open.keys() - set(self._logins_in_use.values())
+        for session in [self._open.pop(login) for login in unused]:
+            await session.aclose()
 
     async def aclose(self) -> None:
         for session in self._open.values():

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from wherry.errors import Transient
+from wherry.errors import WherryError
 from wherry.kube.client import Kube, path_of
 from wherry.kube.errors import Conflict, NotFound
 from wherry.machines.nodes import linked_node
@@ -92,14 +92,15 @@ async def _evict_all(kube: Kube, node: Object) -> str | None:
         if "DaemonSet" in owners or "kubernetes.io/config.mirror" in annotations(pod):
             continue
         name = f"pod {meta['namespace']}/{meta['name']}"
-        if not (is_deleting(pod) or await _evict(kube, pod, dead=dead)):
-            refused.append(f"the disruption budget of {name}")
+        if not is_deleting(pod) and (refusal := await _evict(kube, pod, dead=dead)):
+            refused.append(f"{name}: {refusal}")
         elif not dead:  # No kubelet will ever confirm that a dead Node's pods have stopped.
             leaving.append(f"{name} to stop")
     return next(iter(refused + leaving), None)
 
 
-async def _evict(kube: Kube, pod: Object, *, dead: bool) -> bool:
+async def _evict(kube: Kube, pod: Object, *, dead: bool) -> str | None:
+    """Returns the refusal of a disruption budget, a webhook or anything else."""
     meta = pod["metadata"]
     options = {"preconditions": {"uid": meta["uid"]}} | ({"gracePeriodSeconds": 1} if dead else {})
     eviction = {
@@ -111,12 +112,10 @@ async def _evict(kube: Kube, pod: Object, *, dead: bool) -> bool:
     path = f"{path_of(POD, meta['namespace'], meta['name'])}/eviction"
     try:
         with suppress(NotFound, Conflict):
-            await kube.request("POST", path, body=eviction)
-    except Transient as error:
-        if "disruption budget" not in error.message:
-            raise
-        return False
-    return True
+            await kube.request("POST", path, body=eviction, tries=1)
+    except WherryError as refusal:
+        return refusal.message
+    return None
 
 
 async def _outwait_volumes(context: Context, reporter: Reporter, machine: Machine) -> None:

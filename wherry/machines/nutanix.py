@@ -10,17 +10,18 @@ from wherry.contracts.machines import Action, News, Situation, Vm
 from wherry.errors import Permanent, Transient
 from wherry.hypervisors.nutanix import vms
 from wherry.hypervisors.nutanix.body import customization, vm_body
-from wherry.hypervisors.nutanix.catalog import VMS_WITH_PROJECTS, Catalog, invalid
+from wherry.hypervisors.nutanix.catalog import Catalog, invalid
 from wherry.hypervisors.nutanix.connections import Connections
-from wherry.hypervisors.nutanix.session import Session, failure_of, odata
-from wherry.kube.secrets import SecretMissing, read_credentials
+from wherry.hypervisors.nutanix.session import Session
+from wherry.kube.secrets import read_credentials
 from wherry.kube.status import change_finalizers
 from wherry.machines import nodes
 from wherry.machines.drain import vacate
 from wherry.machines.marker import read_notes, with_notes
+from wherry.machines.nutanix_creation import Creation, search
 from wherry.machines.nutanix_status import Reporter, is_provisioned
 from wherry.machines.nutanix_survey import survey
-from wherry.machines.provider import Context, Machine, Survey, swap_reservation
+from wherry.machines.provider import Context, Machine, Survey
 from wherry.resources import openshift
 from wherry.resources.base import Kind, Object, SecretRef, dig, finalizers, is_deleting, parse
 from wherry.resources.openshift import CLUSTER_LABEL, PREFIX, PROVIDER_ID, NutanixConfig
@@ -74,44 +75,18 @@ class Nutanix:
         await Reporter(self._kube, machine).provisioning()
 
     async def create(self, machine: Machine) -> str:
-        session = await self._session(machine)
-        # Listing VMs is the scarcest call. It is needed only if the request id may be forgotten.
-        fresh = machine.reservation in session.unsent
-        session.unsent.discard(machine.reservation or "")
-        found = None if fresh else await self._search(session, machine)
-        vm_id = found["extId"] if found else await self._submit(session, machine)
+        creation = Creation(self._context, await self._session(machine), machine)
+        vm_id = await creation.complete(lambda: self._body(machine))
         await Reporter(self._kube, machine).created(vm_id)
-        return str(vm_id)
+        return vm_id
 
-    async def _submit(self, session: Session, machine: Machine, *, last: bool = False) -> str:
-        body = await self._body(machine, last=last)
-        path = VMS_WITH_PROJECTS if "project" in body else vms.VMS
-        # Bound to the owner: a copied annotation must not replay another Machine's create.
-        request_id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{machine.key}/{machine.reservation}"))
-        try:
-            task_id = await session.submit("POST", path, body=body, request_id=request_id)
-        except Permanent as refusal:
-            await swap_reservation(self._kube, machine, machine.reservation, None)
-            raise Permanent("CreateFailed", refusal.message) from None
-        task = await session.outcome(task_id, self._pause, "the VM to be created")
-        vm_id, failure = vms.created_by(task), failure_of(task)
-        if vm_id and not failure:
-            return vm_id
-        if not failure:
-            raise Transient("Busy", f"task {task_id} does not name its VM yet")
-        if vm_id:
-            await vms.delete(session, vm_id, self._pause)
-        # The same request id would only bring back this task.
-        await swap_reservation(self._kube, machine, machine.reservation, None)
-        raise Permanent("CreateFailed", failure.message)
-
-    async def _body(self, machine: Machine, *, last: bool = False) -> Object:
+    async def _body(self, machine: Machine) -> Object:
         context = self._context
         try:
             config = parse(NutanixConfig, machine.spec, "providerSpec")
         except Permanent as error:
             raise invalid(error.message) from None
-        catalog = Catalog(await self._session(machine, last=last))
+        catalog = Catalog(await self._session(machine))
         platform = await context.shared(Connections).platform(self._kube, context.settings)
         label = machine.labels.get(CLUSTER_LABEL)
         body = await vm_body(catalog, config, platform, machine.name, label)
@@ -119,14 +94,8 @@ class Nutanix:
         if config.user_data_secret:
             ref = SecretRef(name=config.user_data_secret.name)
             hostname = None if machine.labels.get(f"{PREFIX}os-id") == "Windows" else machine.name
-            try:
-                secret = await read_credentials(
-                    self._kube, context.settings, ref, machine.namespace
-                )
-                body["guestCustomization"] = customization(secret.require("userData"), hostname)
-            except SecretMissing:
-                if not last:
-                    raise
+            secret = await read_credentials(self._kube, context.settings, ref, machine.namespace)
+            body["guestCustomization"] = customization(secret.require("userData"), hostname)
         return body
 
     async def configure(self, machine: Machine) -> None:
@@ -165,16 +134,7 @@ class Nutanix:
             found = await self._find(machine, last=True)
         vm_id = found["extId"] if found else None
         if not (found or machine.vm_id) and machine.reservation:
-            # A create may have been accepted that no list shows yet. Replaying it names the VM.
-            try:
-                vm_id = await self._submit(session, machine, last=True)
-            except Permanent as error:
-                if error.reason == "TimedOut":
-                    raise
-                if error.reason != "CreateFailed":
-                    # It cannot be replayed, as when its image is gone. The list will catch up.
-                    await asyncio.sleep(self._context.settings.resync_seconds)
-                    vm_id = dig(await self._search(session, machine), "extId")
+            vm_id = await Creation(self._context, session, machine).trace()
         if vm_id:
             await vms.delete(session, vm_id, self._pause)
 
@@ -196,17 +156,10 @@ class Nutanix:
         session = await self._session(machine, last=last)
         if not machine.vm_id:
             # Until its create task has ended, an owner's VM is left to `create`.
-            return None if machine.owner and not last else await self._search(session, machine)
+            return None if machine.owner and not last else await search(session, machine)
         with suppress(ValueError):
             found = await vms.get(session, str(uuid.UUID(machine.vm_id)))
             return found.data if found and _owns(machine, found.data) else None
-        return None
-
-    async def _search(self, session: Session, machine: Machine) -> Object | None:
-        for row in await session.all(vms.VMS, f"name eq {odata(machine.name)}"):
-            marked = read_notes(row.get("description")).get("owner") == machine.key
-            if marked and (found := await vms.get(session, row["extId"])):  # Lists lag.
-                return dict(found.data)
         return None
 
 

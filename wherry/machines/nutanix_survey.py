@@ -33,13 +33,13 @@ async def survey(
     index = await nodes.index(context) if groups else nodes.NodeIndex([])
     for session, group in groups.items():
         try:
-            listed = {row["extId"]: vms.as_vm(row) for row in await session.all(vms.VMS)}
+            listed = await vms.listed(session, [one.vm_id for one in group if one.vm_id])
         except WherryError as error:
             log.warning("cannot survey Prism Central: %s", error.message)
             continue
         result.listings += 1
         for machine in group:
-            vm = listed.get(machine.vm_id)
+            vm = listed.get(machine.vm_id or "")
             result.states.append(vm.state if vm else "unknown")
             if not is_unsettled(machine.obj) and (news := _news(machine, vm, index)) is not None:
                 result.drifted.append((machine, news))

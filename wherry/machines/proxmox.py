@@ -1,13 +1,20 @@
 """Machines that are QEMU guests on Proxmox VE."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import ClassVar
 
 from wherry.contracts.machines import Action, News, Situation, Vm
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.hypervisors.proxmox import guests
-from wherry.hypervisors.proxmox.config import Changes, needs_reboot, plan
+from wherry.hypervisors.proxmox import creation, guests
+from wherry.hypervisors.proxmox.config import (
+    Changes,
+    inherits_protection,
+    is_protected,
+    needs_reboot,
+    plan,
+)
 from wherry.hypervisors.proxmox.connections import Connections
 from wherry.hypervisors.proxmox.guests import Guest
 from wherry.hypervisors.proxmox.session import IdTaken, Session
@@ -87,28 +94,15 @@ class Proxmox:
         return str(vmid) if marked_owner(guest.config.get("description")) == machine.key else None
 
     async def _build(self, session: Session, machine: Machine, vmid: int) -> None:
-        spec, what = _spec(machine), f"guest {vmid} to be created"
+        spec, limit = _spec(machine), self._context.options.clones_per_storage
         if not spec.template:
             keys = (await self._plan(machine, {})).write
-            path = f"nodes/{spec.node_name}/qemu"
-            return await session.run(self._pause, what, "post", path, vmid=vmid, **keys)
-        async with session.clones:
-            source = await guests.find_template(session, spec.template.name, spec.node_name)
+            return await creation.create(session, self._pause, spec, vmid, keys)
+        storage = await creation.storage_of_clone(session, spec)
+        async with session.clones.setdefault(storage, asyncio.Semaphore(limit)):
+            source = await creation.find_template(session, spec)
             await self._plan(machine, source.config)  # Refuses a shrink before anything is made.
-            copied = [disk for disk in spec.template.disk or [] if disk.device in source.config]
-            await session.run(
-                self._pause,
-                what,
-                "post",
-                f"{source.path}/clone",
-                newid=vmid,
-                name=spec.name,
-                description=with_notes(source.config.get("description"), owner=machine.key),
-                full=1,
-                storage=copied[0].storage if copied else None,
-                target=spec.node_name if spec.node_name != source.node else None,
-            )
-        return None
+            return await creation.clone(session, self._pause, spec, vmid, source, machine.key)
 
     async def configure(self, machine: Machine) -> None:
         session, spec = await self._session(machine), _spec(machine)
@@ -162,8 +156,16 @@ class Proxmox:
         spec = _spec(machine)
         if not (guest and vm):
             return f"dry run: would create {spec.name} on {spec.node_name}"
-        start = "start it" if spec.auto_start and vm.state == "stopped" else ""
-        steps = filter(None, [str(await self._plan(machine, guest.config)), start])
+        changes, stopped = await self._plan(machine, guest.config), vm.state == "stopped"
+        # A change that is pending already is in the config, and so not among the changes.
+        pending = await (await self._session(machine)).get(f"{guest.path}/pending")
+        effects = {
+            str(changes): bool(changes),
+            "start it": stopped and spec.auto_start,
+            "reboot it": not stopped and (changes.reboots or needs_reboot(spec, pending)),
+            "make cloud-init run anew at its next boot": changes.renews_cloud_init,
+        }
+        steps = [effect for effect, happens in effects.items() if happens]
         return f"dry run: would {'; '.join(steps) or 'change nothing'}"
 
     async def vacate(self, machine: Machine) -> None:
@@ -174,7 +176,10 @@ class Proxmox:
             # Found anew before each act, so each is preceded by a check of the marker.
             while guest := await self._find(machine, idle=True):
                 session = await self._session(machine)
-                if str(guest.config.get("protection", 0)) == "1":
+                if is_protected(guest.config) and inherits_protection(guest.config):
+                    unprotected = {"protection": 0, "digest": guest.config["digest"]}
+                    await session.call("put", f"{guest.path}/config", **unprotected)
+                elif is_protected(guest.config):
                     raise Permanent(
                         "Protected",
                         f"guest {guest.vmid} has protection set in Proxmox; clear it, or set "
@@ -185,8 +190,8 @@ class Proxmox:
                     await guests.switch(session, guest, self._pause, "shutdown", **limit)
                 else:
                     what = f"guest {guest.vmid} to be destroyed"
-                    sweep = {"purge": 1, "destroy-unreferenced-disks": 1}
-                    await session.run(self._pause, what, "delete", guest.path, **sweep)
+                    # Not destroy-unreferenced-disks: a volume that bears the id may be another's.
+                    await session.run(self._pause, what, "delete", guest.path, purge=1)
 
     async def release(self, machine: Machine) -> None:
         """A guest leaves nothing behind in Kubernetes."""

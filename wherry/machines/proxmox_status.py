@@ -29,9 +29,8 @@ def observed(vm: Vm) -> Object:
         "memory": vm.memory_mib or 0,
     }
     running = vm.state == "running"
-    available = condition(
-        "Available", running, "Ready" if running else vm.state.title(), f"the guest is {vm.state}"
-    )
+    reason = "Ready" if running else vm.state.title().replace("-", "")
+    available = condition("Available", running, reason, f"the guest is {vm.state}")
     if vm.state == "unknown":
         available["status"] = "Unknown"
     return {"status": qemu, "lastObserved": timestamp(), "conditions": [available]}
@@ -116,4 +115,4 @@ def _seen(machine: Machine, version: str | None, done: bool) -> Object:
 async def _write(kube: Kube, machine: Machine, update: StatusUpdate) -> None:
     if owner := machine.owner:
         update = update.model_copy(update={"owner": owner})
-        await write_status(kube, update, workflow_id(MACHINE_VERB, owner), seen=machine.obj)
+        await write_status(kube, update, workflow_id(MACHINE_VERB, machine.obj), seen=machine.obj)

@@ -1,21 +1,24 @@
 """Drift and status of all Proxmox machines, from one listing of each connection."""
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import Vm
 from wherry.errors import WherryError
 from wherry.hypervisors.proxmox import guests
+from wherry.hypervisors.proxmox.config import drifted_devices
 from wherry.hypervisors.proxmox.connections import Connections
 from wherry.hypervisors.proxmox.session import Session
 from wherry.kube.status import write_status
 from wherry.machines.provider import Context, Machine, Survey
 from wherry.machines.proxmox_status import UNKNOWN, observed
-from wherry.resources.base import Object, dig, find_condition
-from wherry.resources.proxmox import connection_of, is_unsettled, mode_of
+from wherry.resources.base import Object, dig, find_condition, parse
+from wherry.resources.proxmox import GuestSpec, connection_of, is_unsettled, mode_of
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,10 @@ log = logging.getLogger(__name__)
 _REFRESHES = 20
 _FRESH_SECONDS = 60
 _AGENT_START_SECONDS = 900
-_LISTING_LAG_SECONDS = 15
+# The listing shows no NICs or disks, so each survey reads the configs of so many guests, in turn.
+_INSPECTIONS = 20
+
+_Seen = list[tuple[Machine, Vm]]
 
 
 async def survey(context: Context, machines: Sequence[Machine]) -> Survey:
@@ -41,35 +47,63 @@ async def survey(context: Context, machines: Sequence[Machine]) -> Survey:
             result.states += ["unknown"] * len(group)
             continue
         result.listings += 1
-        stale = _compare(group, rows, result)
+        stale, steady = _compare(group, rows, result, context.options.listing_lag_seconds)
+        result.drifted += await _inspect(session, steady)
         for machine, vm in sorted(stale, key=lambda pair: -_age(pair[0]))[:_REFRESHES]:
             await _refresh(context, session, machine, vm)
     return result
 
 
 def _compare(
-    group: list[Machine], rows: dict[int, Object], result: Survey
-) -> list[tuple[Machine, Vm]]:
-    """Adds to `result`, and returns the machines whose status only needs refreshing."""
-    stale = []
+    group: list[Machine], rows: dict[int, Object], result: Survey, lag: float
+) -> tuple[_Seen, _Seen]:
+    """Adds to `result`. Returns those whose status needs refreshing, and all that show no drift."""
+    stale, steady = [], []
     for machine in group:
         row, known = rows.get(int(machine.vm_id or 0)), machine.obj["status"]["status"]
         vm = guests.as_vm(row, row["node"]) if row else None
         result.states.append(vm.state if vm else "unknown")
         if is_unsettled(machine.obj) or known["state"] == UNKNOWN or dig(row, "lock"):
             continue
+        if _age(machine) < lag:
+            continue  # What a run has just seen is newer than the listing.
         if vm is None:
             result.drifted.append((machine, f"guest {machine.vm_id} is no longer listed"))
         elif vm.state == "unknown":
-            if known["state"] != "unknown" and _age(machine) > _LISTING_LAG_SECONDS:
+            if known["state"] != "unknown":
                 stale.append((machine, vm))
         elif drift := _drift(machine, known, vm):
             result.drifted.append((machine, f"guest {vm.id} {drift}"))
         elif vm.location != known["node"]:
             result.drifted.append((machine, ""))
-        elif vm.state == "running" and (_age(machine) > _FRESH_SECONDS or _awaits_agent(known, vm)):
-            stale.append((machine, vm))
-    return stale
+        else:
+            steady.append((machine, vm))
+            due = _age(machine) > _FRESH_SECONDS or _awaits_agent(known, vm)
+            stale += [(machine, vm)] if due and vm.state == "running" else []
+    return stale, steady
+
+
+async def _inspect(session: Session, steady: _Seen) -> list[tuple[Machine, str]]:
+    enforced = [pair for pair in steady if _is_enforced(pair[0])]
+    enforced.sort(key=lambda pair: session.inspected.get(int(pair[1].id), 0))
+    drifted = []
+    for machine, vm in enforced[:_INSPECTIONS]:
+        session.inspected[vmid := int(vm.id)] = time.monotonic()
+        with suppress(WherryError):  # It has just moved or gone, which the next listing shows.
+            config = (await guests.read(session, vmid, vm.location)).config
+            devices = drifted_devices(parse(GuestSpec, machine.spec, "spec"), config)
+            # What a run has left as it was is Proxmox's own spelling, and would wake it for ever.
+            if not devices:
+                session.reported.pop(vmid, None)
+            elif session.reported.get(vmid) != config["digest"]:
+                session.reported[vmid] = config["digest"]
+                drifted.append((machine, f"guest {vm.id} differs: {', '.join(devices)}"))
+    return drifted
+
+
+def _is_enforced(machine: Machine) -> bool:
+    ready = find_condition(machine.obj, "Ready").get("status") == "True"
+    return ready and mode_of(machine.obj) == "Reconcile"
 
 
 def _drift(machine: Machine, known: Object, vm: Vm) -> str | None:
@@ -77,9 +111,7 @@ def _drift(machine: Machine, known: Object, vm: Vm) -> str | None:
         return f"is {vm.state}"
     # The CRDs of older releases have no room for what was observed; the spec then serves.
     asked = machine.spec.get("template") or machine.spec.get("vmSpec") or {}
-    enforced = mode_of(machine.obj) == "Reconcile" and (
-        find_condition(machine.obj, "Ready").get("status") == "True"
-    )
+    enforced = _is_enforced(machine)
     # A guest that stopped just before its status was written has always been known as stopped.
     autostart = machine.spec.get("enableAutoStart", True) and asked.get("enableAutostart", True)
     if enforced and autostart and vm.state == "stopped":

@@ -7,7 +7,7 @@ that was reset, that the VM has been made.
 from contextlib import suppress
 from typing import Any
 
-from wherry.contracts.machines import MachineDefinition
+from wherry.contracts.machines import ProviderName
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.names import digest
@@ -19,15 +19,16 @@ _RECORD = "wherry.dev/machine"
 
 class Entry(Model):
     reservation: str | None = None
+    create_task: str | None = None
     vm_id: str | None = None
     handed_over: bool = False
     """A run has returned the VM to its program, so no undo may destroy it."""
 
 
 class Record:
-    def __init__(self, kube: Kube, namespace: str, machine: MachineDefinition) -> None:
+    def __init__(self, kube: Kube, namespace: str, provider: ProviderName, key: str) -> None:
         self._kube, self._namespace = kube, namespace
-        self._name = f"wherry-machine-{digest(machine.provider, machine.identity, length=20)}"
+        self._name = f"wherry-machine-{digest(provider, key, length=20)}"
 
     async def read(self) -> Entry:
         lease = await self._kube.get(LEASE, self._namespace, self._name)

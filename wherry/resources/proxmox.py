@@ -224,11 +224,14 @@ class ConnectionSpec(Spec):
     secret: str | None = Field(default=None, repr=False)
     secret_ref: SecretRef | None = None
     """A Secret with username and password, or tokenID and secret, and optionally caCert."""
+    pool: str | None = Field(default=None, pattern=_TOKEN)
+    """The resource pool that new guests join."""
 
 
 class ConnectionStatus(Status):
     version: str | None = None
     connection_status: str | None = None
+    missing_privileges: list[str] | None = None
 
 
 _COLUMNS = (

@@ -1,11 +1,12 @@
 """The kubelet of every node: pods that the real scheduler places start, and deleted ones go."""
 
-from wherry_lab.api import key_of
+from wherry_lab.api import Resource, key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
 from wherry_lab.objects import timestamp, warn
 from wherry_lab.part import Controller, Host, Part, control
 
+_EVICTION = Resource("v1", "Eviction", "pods/eviction")
 _WAITING = {
     "slow": {"reason": "ContainerCreating"},
     "attach": {"reason": "ContainerCreating"},
@@ -22,11 +23,21 @@ class Kubelet(Part):
         super().__init__(host)
         self._controller = Controller(self.api, self._reconcile)
         self._faults: dict[str, str] = {}
+        self._kept: set[tuple[str, str]] = set()
         self._broken: set[str] = set()
         """The UIDs of the pods that a fault keeps from being ready."""
 
     def start(self) -> None:
         self._controller.watch(POD)
+        self.host.admit("evictions.lab.wherry.dev", _EVICTION, ["CREATE"], self._objection)
+
+    def _objection(self, eviction: Object, _: None) -> str | None:
+        return "its VM must be migrated first" if key_of(eviction) in self._kept else None
+
+    @control
+    def refuse_eviction(self, namespace: str, name: str) -> None:
+        """As KubeVirt's webhook does for the pod of a VM."""
+        self._kept.add((namespace, name))
 
     @control
     def add_node(self, name: str, labels: dict[str, str] | None = None, **status: object) -> None:

@@ -1201,6 +1201,10 @@ spec:
                       to the Secret.
                 description: A Secret with username and password, or tokenID and secret,
                   and optionally caCert.
+              pool:
+                pattern: ^[^,=\s]+$
+                type: string
+                description: The resource pool that new guests join.
           status:
             type: object
             properties:
@@ -1240,6 +1244,10 @@ spec:
                 type: string
               connectionStatus:
                 type: string
+              missingPrivileges:
+                type: array
+                items:
+                  type: string
         required:
         - spec
 ---

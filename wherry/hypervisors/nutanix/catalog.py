@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from wherry.errors import Permanent
-from wherry.hypervisors.nutanix.session import NoSuchPath, Session, odata
+from wherry.hypervisors.nutanix.session import ImageNotFound, NoSuchPath, Session, odata
 from wherry.resources.base import Object, dig
 from wherry.resources.openshift import Category, Gpu, Identifier
 
 CLUSTERS = "clustermgmt/v4.0/config/clusters"
 VMS_WITH_PROJECTS = "vmm/v4.2/ahv/config/vms"
+_IMAGES = "vmm/v4.0/content/images"
 _MEMO_SECONDS = 30
 
 
@@ -54,7 +56,15 @@ class Catalog:
         return await self._find("cluster", CLUSTERS, wanted, lambda c: not _is_prism_central(c))
 
     async def image(self, wanted: Identifier) -> str:
-        return await self._find("image", "vmm/v4.0/content/images", wanted)
+        if wanted.type != "uuid":
+            return await self._find("image", _IMAGES, wanted)
+        # Unlike clusters and subnets, images cannot be filtered by their id.
+        fetch = partial(self._session.call, "GET", f"{_IMAGES}/{wanted}")
+        try:
+            await self._session.memo.get(("image", wanted), _MEMO_SECONDS, fetch)
+        except ImageNotFound:
+            raise invalid(f"Prism Central has no image {wanted}") from None
+        return str(wanted)
 
     async def subnet(self, wanted: Identifier, cluster: str) -> str:
         def fits(subnet: Object) -> bool:
@@ -129,4 +139,4 @@ class Catalog:
 
 
 def _room(device: Object) -> int:
-    return int(device.get("assignable", 0 if device.get("isInUse") else 1))
+    return 0 if device.get("isInUse") else int(device.get("assignable", 1))

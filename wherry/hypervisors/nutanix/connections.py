@@ -56,7 +56,7 @@ class Connections(Sessions[Login, Session]):
                 login = self._last.get(key) or await read(DEFAULT_SECRET)
             except SecretMissing:
                 raise missing from None
-        return self.session_for(login, settings)
+        return await self.session_for(key, login, settings)
 
 
 def _address(platform: Object) -> tuple[str, int]:

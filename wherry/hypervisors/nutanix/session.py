@@ -21,11 +21,16 @@ from wherry.resources.base import Object, dig
 
 _PAGE = 100
 _THROTTLED_TRIES = 10
+_Headers = dict[str, str]
 _IDS = re.compile(r"[^/]*[0-9a-f]{8}-[-0-9a-f]{27}")
 
 
 class VmNotFound(Permanent):
     """Prism Central said so by its error code. A bare 404 may come from any proxy."""
+
+
+class ImageNotFound(Permanent):
+    """Likewise."""
 
 
 class NoSuchPath(Transient):
@@ -37,6 +42,10 @@ class Stale(Transient):
 
 
 class Throttled(Transient):
+    pass
+
+
+class LoginFailed(Transient):
     pass
 
 
@@ -67,11 +76,13 @@ def translate(status: int, problems: list[Object]) -> WherryError:
     if status == 429 or "RATE_LIMIT_EXCEEDED" in codes:
         return Throttled("Throttled", message)
     if status == 401:
-        return Transient("LoginFailed", "Prism Central refused the credentials; check the Secret")
+        return LoginFailed("LoginFailed", "Prism Central refused the credentials; check the Secret")
     if status == 403:
         return Transient("Forbidden", f"{message}; give the Secret's user that permission")
     if "VMM-30100" in codes:
         return VmNotFound("VmNotFound", message)
+    if "VMM-20005" in codes:
+        return ImageNotFound("ImageNotFound", message)
     if status == 412 or codes & {"VMM-30303", "VM_ETAG_MISMATCH"}:
         return Stale("Busy", message)
     if status == 404:
@@ -124,9 +135,11 @@ class Session:
             to_trust="put its CA in the credentials Secret under caCert",
         )
         pair = base64.b64encode(f"{login.username}:{login.password}".encode()).decode()
-        self._authorization = {"Authorization": f"Basic {pair}"}
+        self._password = {"Authorization": f"Basic {pair}"}
+        self._cookie: _Headers = {}
+        self._is_password_good = False
         self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
-        self._trial, self._trusted, self._refused_until = asyncio.Lock(), False, 0.0
+        self._trial, self._refused_until = asyncio.Lock(), 0.0
         self.memo = Memo()
         self.unsent: set[str] = set()
         """Reservations that this worker has just made, and has sent no create for."""
@@ -144,10 +157,11 @@ class Session:
             await asyncio.sleep(0.3 * (attempt + 1))
         raise Throttled("Throttled", "Prism Central keeps limiting the rate of requests")
 
-    async def all(self, path: str, where: str | None = None) -> list[Object]:
+    async def all(self, path: str, where: str = "", select: str = "") -> list[Object]:
         rows: list[Object] = []
+        query = {name: text for name, text in (("$filter", where), ("$select", select)) if text}
         for page in itertools.count():
-            params = {"$page": page, "$limit": _PAGE} | ({"$filter": where} if where else {})
+            params = {"$page": page, "$limit": _PAGE} | query
             found = (await self.call("GET", path, params=params)).data or []
             rows += found
             if len(found) < _PAGE:
@@ -166,7 +180,9 @@ class Session:
         """Start a task, and return its id."""
         headers = {"NTNX-Request-Id": request_id or str(uuid.uuid4())}
         headers |= {"If-Match": etag} if etag else {}
-        return str((await self.call(method, path, json=body, headers=headers)).data["extId"])
+        # Left to itself, aiohttp calls an empty body application/octet-stream.
+        content: Object = {"json": body} if body else {"skip_auto_headers": ["Content-Type"]}
+        return str((await self.call(method, path, headers=headers, **content)).data["extId"])
 
     async def outcome(self, task_id: str, pause: Pause, what: str) -> Object:
         """The task once it has ended, well or not."""
@@ -176,24 +192,35 @@ class Session:
             if task["status"] in ("SUCCEEDED", "FAILED", "CANCELED"):
                 return task
 
-    async def _guarded(self, send: Callable[[], Awaitable[Answer]]) -> Answer:
-        """One call at a time until the password is known to be good: bad ones lock the account."""
-        if not self._trusted:
+    async def _guarded(self, send: Callable[[_Headers], Awaitable[Answer]]) -> Answer:
+        """The password is tried by one call at a time: a bad one locks the account."""
+        if cookie := self._cookie:
+            try:
+                return await send(cookie)
+            except LoginFailed:
+                # The session has expired. A 401 comes before any effect, so repeating is safe.
+                if cookie == self._cookie:
+                    self._cookie, self._is_password_good = {}, False
+        if not self._is_password_good:
             async with self._trial:
                 if time.monotonic() < self._refused_until:
                     raise translate(401, [])
-                if not self._trusted:
-                    return await send()
-        return await send()
+                if not self._is_password_good:
+                    return await send(self._password)
+        return await send(self._cookie or self._password)
 
-    async def _send(self, pace: _Pace, method: str, path: str, options: Object) -> Answer:
-        sent = options | {"headers": options.get("headers", {}) | self._authorization}
+    async def _send(
+        self, pace: _Pace, method: str, path: str, options: Object, login: _Headers
+    ) -> Answer:
+        sent = options | {"headers": options.get("headers", {}) | login}
         reply = await self._rest.send(method, path, **sent)
         pace.learn(reply.headers)
-        if reply.status < 500:
-            self._trusted = reply.status != 401
-        if reply.status == 401:
-            self._refused_until = time.monotonic() + self._refusal_seconds
+        if login == self._password and reply.status < 500:
+            self._is_password_good = reply.status != 401
+            if reply.status == 401:
+                self._refused_until = time.monotonic() + self._refusal_seconds
+            elif reply.cookie:
+                self._cookie = {"Cookie": reply.cookie}
         if reply.status >= 300:
             raise translate(reply.status, problems_in(reply.body))
         return Answer(reply.body, reply.headers.get("ETag"))

@@ -10,6 +10,7 @@ from wherry.hypervisors.nutanix.session import (
     Stale,
     VmNotFound,
     failure_of,
+    odata,
 )
 from wherry.hypervisors.rest import Pause
 from wherry.resources.base import Object, dig
@@ -17,12 +18,24 @@ from wherry.units import MIB
 
 VMS = "vmm/v4.0/ahv/config/vms"
 STATES = {"ON": "running", "OFF": "stopped", "PAUSED": "paused"}
+_VOLUME_GROUPS = "volumes/v4.0/config/volume-groups"
+_DESCRIBED = "extId,name,cluster/extId,powerState,numSockets,numCoresPerSocket,memorySizeBytes,nics"
+# Keeps a URL under 4 KB.
+_IDS_IN_A_FILTER = 50
 
 
 async def get(session: Session, vm_id: str) -> Answer | None:
     with suppress(VmNotFound):
         return await session.call("GET", f"{VMS}/{vm_id}")
     return None
+
+
+async def listed(session: Session, ids: list[str]) -> dict[str, Vm]:
+    rows = []
+    for first in range(0, len(ids), _IDS_IN_A_FILTER):
+        where = " or ".join(f"extId eq {odata(one)}" for one in ids[first:][:_IDS_IN_A_FILTER])
+        rows += await session.all(VMS, where, _DESCRIBED)
+    return {row["extId"]: as_vm(row) for row in rows}
 
 
 def created_by(task: Object) -> str | None:
@@ -40,7 +53,21 @@ async def power_on(session: Session, vm_id: str, pause: Pause) -> None:
 async def delete(session: Session, vm_id: str, pause: Pause) -> None:
     """Returns once Prism Central says that there is no such VM."""
     while found := await get(session, vm_id):
-        await _act(session, "DELETE", f"{VMS}/{vm_id}", found, pause, f"VM {vm_id} to be deleted")
+        disks, what = found.data.get("disks") or [], f"VM {vm_id} to be deleted"
+        groups = filter(None, (dig(disk, "backingInfo", "volumeGroupExtId") for disk in disks))
+        if group := next(groups, None):
+            await _detach(session, group, vm_id, pause)
+        else:
+            await _act(session, "DELETE", f"{VMS}/{vm_id}", found, pause, what)
+
+
+async def _detach(session: Session, group: str, vm_id: str, pause: Pause) -> None:
+    """A volume group holds a pod's data and outlives the VM, but blocks its deletion."""
+    path = f"{_VOLUME_GROUPS}/{group}/$actions/detach-vm"
+    task_id = await session.submit("POST", path, body={"extId": vm_id})
+    task = await session.outcome(task_id, pause, f"volume group {group} to be detached")
+    if failure := failure_of(task):
+        raise failure
 
 
 async def _act(

@@ -19,6 +19,10 @@ _MAC = re.compile(r"([0-9A-Fa-f]{2}:){5}[0-9A-Fa-f]{2}")
 _REMOVABLE = re.compile(r"(scsi|virtio|sata|ide|hostpci|net|ipconfig)\d+")
 _CLOUD_INIT = {"ciuser", "cipassword", "cicustom", "searchdomain", "nameserver", "sshkeys"}
 _UNSET_MEANS = {"cores": "1", "sockets": "1", "ciupgrade": "1"}
+# Proxmox applies these to a running guest, unless its hotplug setting says otherwise.
+_LIVE = re.compile(r"name|description|tags|onboot|protection|startup|(net|scsi|virtio)\d+")
+_VERSIONED = {"q35": "pc-q35-", "pc": "pc-i440fx-"}
+CREATE_ONLY = ("pool", "storage", "bwlimit")
 _UNITS = {"": 1, "K": KIB, "M": MIB, "G": GIB, "T": TIB}
 
 
@@ -32,9 +36,25 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.write or self.delete or self.grow)
 
+    @property
+    def keys(self) -> list[str]:
+        return sorted({*self.write, *self.delete, *self.grow})
+
+    @property
+    def reboots(self) -> bool:
+        return any(not (_LIVE.fullmatch(key) or _is_cloud_init(key)) for key in self.keys)
+
+    @property
+    def renews_cloud_init(self) -> bool:
+        return any(map(_is_cloud_init, self.keys))
+
     def __str__(self) -> str:
         verbs = {"set": self.write, "remove": self.delete, "grow": self.grow}
         return "; ".join(f"{verb} {', '.join(sorted(ks))}" for verb, ks in verbs.items() if ks)
+
+
+def _is_cloud_init(key: str) -> bool:
+    return key in _CLOUD_INIT or key.startswith(("ipconfig", "ci"))
 
 
 def wanted_config(spec: GuestSpec, password: str | None) -> dict[str, str]:
@@ -56,7 +76,10 @@ def wanted_config(spec: GuestSpec, password: str | None) -> dict[str, str]:
         keys[hardware.os_image.name] = f"{hardware.os_image.value},media=cdrom"
     if hardware.cloud_init_config:
         keys |= _cloud_init(hardware.cloud_init_config, password)
-    return keys | spec.additional_config
+    keys |= {key: text for key, text in spec.additional_config.items() if key not in CREATE_ONLY}
+    if image := keys.pop("cdrom", None):
+        keys["ide2"] = image if "media=cdrom" in image else f"{image},media=cdrom"
+    return keys
 
 
 def _cloud_init(init: CloudInit, password: str | None) -> dict[str, str]:
@@ -88,10 +111,11 @@ def _cloud_init(init: CloudInit, password: str | None) -> dict[str, str]:
 
 
 def plan(spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str | None) -> Changes:
-    """`config` is empty for a guest that does not exist yet. Raises if a disk would shrink."""
+    """`config` is empty for a guest that does not exist yet. Raises if a disk cannot be had."""
     have = {key: str(value) for key, value in config.items()}
     wanted, changes = wanted_config(spec, password), Changes()
     notes = read_notes(have.get("description"))
+    listed = set(notes.get("keys", "").split())
     text = wanted.pop("description", have.get("description"))
     tags = split_tags(have.get("tags", ""))
     if missing := split_tags(f"{wanted.pop('tags', '')};{tag}") - tags:
@@ -102,6 +126,9 @@ def plan(spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str
 
     for key, value in wanted.items():
         old = have.get(key, _UNSET_MEANS.get(key))
+        if old is None and key in listed and _is_disk(key, value):
+            remedy = "attach it again, or take it off the spec"
+            raise Permanent("DiskMissing", f"someone has detached disk {key}; {remedy}")
         if old is None:
             changes.write[key] = value
         elif key == "cipassword":
@@ -110,13 +137,14 @@ def plan(spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str
             _plan_volume(changes, key, old, value)
         elif _NIC.fullmatch(key):
             changes.write |= {key: nic} if (nic := _merged_nic(old, value)) else {}
-        elif _options(old) != _options(value):
-            changes.write[key] = value
+        elif _options(old) != _options(stored := _as_stored(key, old, value)):
+            changes.write[key] = stored
+    if inherits_protection(have):
+        changes.write.setdefault("protection", wanted.get("protection", "0"))
     if spec.hardware.cloud_init_config:
         changes.write |= _cloud_init_drive(have | wanted)
 
     # Only what an earlier spec listed is taken away, so a template's own devices stay.
-    listed = set(notes.get("keys", "").split())
     kept = {key for key in listed if _is_left_alone(spec, key, have)}
     changes.delete = sorted((listed - kept - wanted.keys()) & have.keys())
     ours = kept | {key for key in wanted if _REMOVABLE.fullmatch(key) or key in _CLOUD_INIT}
@@ -124,6 +152,45 @@ def plan(spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str
     if description != have.get("description", "").strip():
         changes.write["description"] = description
     return changes
+
+
+def _as_stored(key: str, old: str, new: str) -> str:
+    """`new`, with what Proxmox has made of an earlier request for the same."""
+    if (key, new) == ("vmgenid", "1") and old != "0":
+        return old
+    if key == "machine":
+        family, pinned = _options(new).get("", ""), _options(old).get("", "")
+        if family in _VERSIONED and pinned.startswith(_VERSIONED[family]):
+            return re.sub(rf"\b{family}\b", pinned, new, count=1)
+    return new
+
+
+def notes_for_clone(template: Object, owner: str) -> str:
+    inherited = "protection" if is_protected(template) else ""
+    return with_notes(template.get("description"), owner=owner, inherited=inherited)
+
+
+def is_protected(config: Object) -> bool:
+    return str(config.get("protection", 0)) == "1"
+
+
+def inherits_protection(config: Object) -> bool:
+    """It was meant for the template. The note goes with the clone's first configuration."""
+    return read_notes(config.get("description")).get("inherited") == "protection"
+
+
+def drifted_devices(spec: GuestSpec, config: Object) -> list[str]:
+    """The NICs and disks that are not as specified."""
+    try:
+        changes = plan(spec, config, owner="", tag="", password=None)
+    except Permanent as refusal:
+        return [refusal.message]
+    return [key for key in changes.keys if _NIC.fullmatch(key) or _is_disk(key, config.get(key))]
+
+
+def first_storage(config: Object) -> str | None:
+    disks = (str(value) for key, value in sorted(config.items()) if _is_disk(key, str(value)))
+    return next((disk.partition(":")[0] for disk in disks), None)
 
 
 def needs_reboot(spec: GuestSpec, pending: list[Object]) -> bool:
@@ -200,7 +267,6 @@ def _cloud_init_drive(keys: dict[str, str]) -> dict[str, str]:
     if any("cloudinit" in value for key, value in keys.items() if _VOLUME.fullmatch(key)):
         return {}
     slot = next((key for key in ("ide2", "ide0", "ide3", "ide1") if key not in keys), None)
-    disk = next((value for key, value in sorted(keys.items()) if _is_disk(key, value)), None)
-    if not (slot and disk):
+    if not (slot and (storage := first_storage(keys))):
         raise Permanent("InvalidSpec", "cloudInitConfig needs a disk, and a free IDE slot")
-    return {slot: f"{disk.partition(':')[0]}:cloudinit"}
+    return {slot: f"{storage}:cloudinit"}

@@ -19,6 +19,7 @@ _VARIABLES = {
     "tokenID": "PROXMOX_TOKEN_ID",
     "secret": "PROXMOX_SECRET",
     "insecureSkipVerify": "PROXMOX_INSECURE_SKIP_TLS_VERIFY",
+    "pool": "PROXMOX_POOL",
 }
 
 
@@ -34,7 +35,7 @@ class Connections(Sessions[Login, Session]):
         login = await self._logins.get(
             name, settings.poll_seconds, lambda: _login(kube, settings, name)
         )
-        return self.session_for(login, settings)
+        return await self.session_for(name, login, settings)
 
     def reread(self, name: str) -> None:
         self._logins.forget(name)
@@ -59,7 +60,7 @@ async def _login(kube: Kube, settings: Settings, name: str) -> Login:
     if len(pairs) != 1:
         message = f"{what}: give either username and password, or tokenID and secret"
         raise Transient("BadConnection", message)
-    return Login(url, *pairs[0], values.get("caCert"), spec.insecure_skip_verify)
+    return Login(url, *pairs[0], values.get("caCert"), spec.insecure_skip_verify, spec.pool)
 
 
 async def _spec(kube: Kube, name: str) -> Object:

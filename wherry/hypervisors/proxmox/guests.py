@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from wherry.contracts.machines import Vm
-from wherry.errors import Permanent, Transient, WherryError
+from wherry.errors import WherryError
 from wherry.hypervisors.proxmox.session import IdTaken, NotHere, Session
 from wherry.hypervisors.rest import Pause
 from wherry.resources.base import Object
@@ -93,7 +93,17 @@ async def is_changing(session: Session, guest: Guest) -> bool:
 
 
 async def is_running(session: Session, guest: Guest) -> bool:
+    """Whether it has a process, which may be paused."""
     return bool((await session.get(f"{guest.path}/status/current"))["status"] == "running")
+
+
+async def run_state(session: Session, guest: Guest) -> str:
+    return _run_state(await session.get(f"{guest.path}/status/current"))
+
+
+def _run_state(row: Object) -> str:
+    """QEMU's, such as paused or io-error. The listing has that in `status`."""
+    return str(row.get("qmpstatus") or row.get("status", "unknown"))
 
 
 async def switch(session: Session, guest: Guest, pause: Pause, verb: str, **params: int) -> None:
@@ -105,38 +115,13 @@ async def switch(session: Session, guest: Guest, pause: Pause, verb: str, **para
         await pause(what)
 
 
-async def find_template(session: Session, name: str, node: str) -> Guest:
-    """The guest to clone: one on `node` before one elsewhere, and a template before a VM."""
-
-    async def search() -> tuple[int, str]:
-        ranked: dict[tuple[bool, bool], list[Object]] = {}
-        for row in (await listing(session)).values():
-            if row["type"] == "qemu" and row.get("name", "").lower() == name.lower():
-                ranked.setdefault((row["node"] == node, bool(row.get("template"))), []).append(row)
-        if not ranked:
-            raise Permanent("TemplateNotFound", f"Proxmox has no template named {name}")
-        best, *rivals = ranked[max(ranked)]
-        if rivals:
-            message = f"guests {best['vmid']} and {rivals[0]['vmid']} are both named {name}"
-            raise Permanent("TemplateAmbiguous", message)
-        return best["vmid"], best["node"]
-
-    key = "template", name, node
-    with suppress(NotHere):
-        found = await read(session, *await session.memo.get(key, 60, search))
-        if found.config.get("name", "").lower() == name.lower():
-            return found
-    session.memo.forget(key)
-    raise Transient("TemplateChanged", f"template {name} has just been moved or replaced")
-
-
 def as_vm(row: Object, node: str) -> Vm:
     """From a row of the listing, or from a guest's current status."""
     return Vm(
         id=str(row["vmid"]),
         name=row.get("name", ""),
         location=node,
-        state=row.get("status", "unknown"),
+        state=_run_state(row),
         cpus=row.get("cpus") or row.get("maxcpu"),
         memory_mib=row.get("maxmem", 0) // MIB or None,
         uptime_seconds=row.get("uptime"),

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +14,13 @@ from wherry.hypervisors.rest import Pause, Reply, Rest
 from wherry.memo import Memo
 
 _CALLS_AT_ONCE = 16
-_CLONES_AT_ONCE = 10
 _TICKET_SECONDS = 3600  # Half of its life.
 _BUSY = re.compile(
     r"is locked|can't lock file|got timeout|checksum mismatch|no quorum|unexpected status"
     r"|already running|not running|is running - destroy|interrupted by signal"
+    r"|got lock request timeout|locked command timed out|is not online"
 )
+_QUOTED_LINES = 3
 
 
 class NotHere(Transient):
@@ -37,6 +39,7 @@ class Login:
     secret: str = field(repr=False)
     ca: str | None = field(default=None, repr=False)
     insecure: bool = False
+    pool: str | None = None
 
 
 def api_url(endpoint: str) -> str:
@@ -49,9 +52,13 @@ def api_url(endpoint: str) -> str:
     return f"https://{parts.netloc}{'' if parts.port else ':8006'}{parts.path}/api2/json"
 
 
-def translate(status: int, text: str) -> WherryError:
+def task_path(upid: str) -> str:
+    return f"nodes/{upid.split(':')[1]}/tasks/{upid}"
+
+
+def translate(status: int, text: str, cause: str = "") -> WherryError:
     """`status` is 0 for the text with which a task ended."""
-    message = f"Proxmox: {text}"
+    message = ": ".join(filter(None, ["Proxmox", text, cause]))
     if status == 401:
         return Transient("LoginFailed", "Proxmox refused the credentials; check the connection")
     if status == 403:
@@ -79,7 +86,12 @@ class Session:
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
         self.login = login
         self.memo = Memo()
-        self.clones = asyncio.Semaphore(_CLONES_AT_ONCE)
+        self.clones: dict[str, asyncio.Semaphore] = {}
+        """By the storage that they go to."""
+        self.inspected: dict[int, float] = {}
+        """When a survey last read each guest's config."""
+        self.reported: dict[int, str] = {}
+        """The digest of the config in which it last found drift."""
         self.spoken_for: dict[int, float] = {}
         """Ids not to hand out, each with the time at which that was learnt."""
         self._rest = Rest(
@@ -93,6 +105,7 @@ class Session:
         self._calls, self._logging_in = asyncio.Semaphore(_CALLS_AT_ONCE), asyncio.Lock()
         self._refusal_seconds = refusal_seconds
         self._valid_until = self._refused_until = 0.0
+        self._refusal = ""
 
     async def aclose(self) -> None:
         await self._rest.aclose()
@@ -116,13 +129,25 @@ class Session:
             await self.finish(upid, pause, what)
 
     async def finish(self, upid: str, pause: Pause, what: str) -> None:
-        path = f"nodes/{upid.split(':')[1]}/tasks/{upid}/status"
+        path = f"{task_path(upid)}/status"
         await pause(what)
         while (task := await self.get(path))["status"] != "stopped":
             await pause(what)
         outcome = task.get("exitstatus", "unexpected status")
         if outcome != "OK" and not outcome.startswith("WARNINGS"):
-            raise translate(0, outcome)
+            raise translate(0, outcome, await self.cause_of(upid))
+
+    async def log_of(self, upid: str) -> list[str]:
+        # A limit of 0 means all lines.
+        return [row["t"] for row in await self.get(f"{task_path(upid)}/log", limit=0)]
+
+    async def cause_of(self, upid: str) -> str:
+        """A failed task's status often says only that it failed."""
+        with suppress(WherryError):
+            lines = [line for line in await self.log_of(upid) if not line.startswith("TASK ")]
+            errors = [line.partition("ERROR: ")[2] for line in lines if "ERROR: " in line]
+            return "; ".join(errors[:_QUOTED_LINES] or lines[-_QUOTED_LINES:])
+        return ""
 
     async def _call(self, method: str, path: str, params: dict[str, Any]) -> Any:
         async with self._calls:
@@ -140,12 +165,13 @@ class Session:
     async def _log_in(self) -> None:
         # A thousand machines must not each try a wrong password: realms lock accounts.
         if time.monotonic() < self._refused_until:
-            raise translate(401, "")
+            raise Transient("LoginFailed", self._refusal)
         try:
             await self._authenticate()
         except Transient as error:
             if error.reason == "LoginFailed":
                 self._refused_until = time.monotonic() + self._refusal_seconds
+                self._refusal = error.message
             raise
         self._valid_until = time.monotonic() + _TICKET_SECONDS
 
@@ -157,6 +183,9 @@ class Session:
             return
         form = {"username": login.user, "password": login.secret}
         granted = await self._send("post", "access/ticket", form)
+        if granted.get("NeedTFA"):
+            message = f"Proxmox asks {login.user} for a second factor; use an API token"
+            raise Transient("LoginFailed", message)
         self._credentials = {
             "Cookie": f"PVEAuthCookie={granted['ticket']}",
             "CSRFPreventionToken": granted["CSRFPreventionToken"],

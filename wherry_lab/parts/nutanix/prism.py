@@ -41,7 +41,7 @@ class PrismFaults(Faults):
     rate_factor: float = 1
     """Multiplies the rate limits, which are those of the smallest Prism Central."""
     versions: list[str] = field(default_factory=lambda: ["v4.0"])
-    replay: Literal["first task", "refused"] = "first task"
+    replay: Literal["first task", "refused", "failed task"] = "first task"
     """The answer to a request id that was used before. Nutanix does not publish it."""
     roles: list[str] = field(default_factory=lambda: ["Virtual Machine Admin", "Prism Viewer"])
     """The user's. These are the fewest that docs/nutanix.md asks for."""
@@ -74,7 +74,7 @@ class Task:
 
     def shown(self) -> Object:
         affected = [{"extId": inventory.ext_id("pe1"), "rel": "clustermgmt:config:cluster"}]
-        if self.status != "RUNNING":
+        if self.status != "RUNNING" and self.vm_id:
             affected.append({"extId": self.vm_id, "rel": "vmm:ahv:config:vm"})
         shown = {"extId": self.ext_id, "status": self.status, "entitiesAffected": affected}
         return shown | ({"errorMessages": self.errors} if self.errors else {})
@@ -173,6 +173,12 @@ class Prism(Model[PrismFaults]):
 
         return self._spawn(operation, vm, effect)
 
+    def duplicate(self) -> Task:
+        task = Task("duplicate", "", lambda: None, 0, status="FAILED")
+        task.errors = [_invalid("the request id was used before").problem]
+        self.tasks[task.ext_id] = task
+        return task
+
     def detach(self, group: str, vm_id: str) -> Task:
         vm = self.vm(vm_id)
 
@@ -208,8 +214,8 @@ def _check(body: Object, fields: Object) -> None:
         (inventory.SUBNETS, [n["networkInfo"]["subnet"]["extId"] for n in body.get("nics", [])]),
     ]
     for known, used in references:
-        if unknown := set(used) - {row["extId"] for row in known}:
-            raise _invalid(f"there is no entity {unknown.pop()}")
+        if absent := set(used) - {row["extId"] for row in known}:
+            raise _invalid(f"there is no entity {absent.pop()}")
     slots = [tuple(one["diskAddress"].values()) for one in (*disks, *body.get("cdRoms", []))]
     if len(set(slots)) < len(slots):
         raise _invalid("two drives have one address")

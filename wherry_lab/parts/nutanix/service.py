@@ -131,6 +131,8 @@ class Service:
             prism.requests[request_id] = start()
         elif prism.faults.replay == "refused":
             raise Refusal(400, "VMM-30402", "REQUEST_ID_USED", "the request id was used before")
+        elif prism.faults.replay == "failed task":
+            return 202, {"data": {"extId": prism.duplicate().ext_id}}
         task = prism.requests[request_id]
         if prism.faults.take_lost_reply(task.operation):
             raise HangUp
