@@ -46,6 +46,7 @@ _MOVES = {
     f"virtualmachines.{_VIRTINK}": _READ,
     f"virtualmachines.{_VIRTINK}/status": "update",
     "pods": "get",
+    "persistentvolumeclaims": "get",
     "events": "list",
 }
 

@@ -137,11 +137,5 @@ def test_a_finished_evacuation_does_not_cordon_its_node_again(pool, runs):
 
 
 def test_a_terminated_move_of_an_evacuation_is_taken_up_again(pool, runs):
-    pool.add_vms("vm")
-    pool.hold("Running")
-    request = pool.evacuate()
-    eventually(lambda: (pool.lock("vm") or {}).get("phase") == "Running")
-    runs.terminate(f"{request.workflow_id}/Virtink/{pool.namespace}/vm")
-    pool.hold(None)
-    request.ends("Succeeded")
+    pool.evacuate_and_terminate_the_move("vm", runs).ends("Succeeded")
     assert pool.has_moved("vm") and pool.guest("vm")["sends"] == 1

@@ -4,7 +4,9 @@ import pytest
 
 from tests.support.migrations import UNMIGRATABLE
 from tests.support.objects import holds
+from tests.support.runs import on_run
 from tests.support.waiting import eventually
+from wherry.contracts.base import workflow_id
 from wherry.contracts.migrations import EVACUATE_NODE, EvacuationResult
 from wherry_lab.base import dig
 
@@ -127,3 +129,22 @@ def test_a_cancel_reaches_the_moves_of_a_terminated_run(pool):
     assert set(states(request.ends("Cancelled")).values()) == {"Cancelled"}
     assert not pool.is_cordoned(pool.nodes[0])
     assert not any(pool.has_moved(name) for name in "abc")
+
+
+def test_long_names_give_ids_that_a_sql_database_can_keep(pool):
+    pool.add_vms("vm")
+    status = pool.evacuate(name=pool.namespace + "x" * 240).ends("Succeeded")
+    assert pool.has_moved("vm")
+    history = on_run(pool.lab, status["workflowId"], lambda run: run.fetch_history())
+    started = [
+        one.start_child_workflow_execution_initiated_event_attributes for one in history.events
+    ]
+    (child,) = filter(None, (one.workflow_id for one in started))
+    assert len(child) == len(status["workflowId"]) == 255
+
+
+def test_a_long_id_that_the_first_release_gave_a_run_is_kept():
+    metadata = {"name": "x" * 250, "uid": "1"}
+    obj = {"apiVersion": "wherry.dev/v1alpha1", "kind": "NodeEvacuation", "metadata": metadata}
+    released = f"evacuate/{'x' * 250}/1"
+    assert workflow_id("evacuate", obj | {"status": {"workflowId": released}}) == released

@@ -10,6 +10,8 @@ from tests.support.migrations import PHASES, TOO_LATE
 from tests.support.objects import events
 from tests.support.waiting import eventually, soon
 from wherry.contracts.migrations import MIGRATE_VM
+from wherry_lab.kinds import POD
+from wherry_lab.parts.virtink.daemon import EXITING
 from wherry_lab.parts.virtink.kinds import VIRTINK_VM
 
 
@@ -53,6 +55,22 @@ def stopped(lab, name):
         yield
     finally:
         os.kill(pid, signal.SIGCONT)
+
+
+def arrived_unnoticed(pool, ask):
+    """The guest runs on the target, and its source pod is not Succeeded yet."""
+    pool.hold(EXITING)
+    (request := ask("vm")).reaches("Running")
+    eventually(lambda: pool.guest("vm")["nodes"] == [pool.lock("vm")["targetNodeName"]])
+    return request
+
+
+def fail_and_exit(pool):
+    pool.lab.virtink.restart_daemon(pool.namespace, "vm")
+    eventually(lambda: pool.lock("vm")["phase"] == "Failed")
+    pool.hold(None)
+    source = POD, pool.namespace, pool.vm("vm")["status"]["vmPodName"]
+    eventually(lambda: pool.api.get(*source)["status"]["phase"] == "Succeeded")
 
 
 def test_a_cancel_stops_a_move_only_while_that_is_safe(pool):
@@ -118,16 +136,26 @@ def test_a_vm_that_crashes_is_not_migrated_again(pool):
         assert pool.at_rest(name, restarted=True) == pool.nodes[0]
 
 
-def test_a_guest_that_arrives_after_the_daemon_reported_failure_is_kept(pool):
-    [(name, _, request)] = started = parked(pool, pool.vmm, phases=["Running"])
-    # No worker, so the guest arrives before the wait for it can end, whatever the load.
+def test_a_guest_that_arrived_just_before_the_daemon_reported_failure_is_kept(pool):
+    pool.add_claim("data", "ReadWriteMany")
+    data = {"name": "data", "persistentVolumeClaim": {"claimName": "data", "hotpluggable": True}}
+    pool.add_vms("vm", volumes=[data])
+    request = arrived_unnoticed(pool, pool.vmm)
+    # No worker, so the source pod ends before the wait for that can, whatever the load.
     with stopped(pool.lab, "worker"):
-        pool.lab.virtink.restart_daemon(pool.namespace, name)
-        eventually(lambda: pool.lock(name)["phase"] == "Failed")
-        let_go(pool, started)
-        eventually(lambda: pool.guest(name)["nodes"] == [pool.lock(name)["targetNodeName"]])
+        fail_and_exit(pool)
 
     request.ends("Succeeded")
+    assert pool.has_moved("vm")
+    assert "LeftMounted" in reasons(pool, "vm")
+
+
+def test_a_transfer_that_a_daemons_restart_breaks_off_is_made_again(pool):
+    [(name, _, request)] = started = parked(pool, pool.migrate, phases=["Running"])
+    pool.lab.virtink.restart_daemon(pool.namespace, name)
+    let_go(pool, started)
+
+    assert request.ends("Succeeded")["attempts"] == 2
     assert pool.has_moved(name)
 
 
@@ -219,21 +247,19 @@ async def test_the_lock_of_a_programs_terminated_run_is_swept(pool, temporal):
 
 
 def test_a_guest_that_arrives_after_a_terminated_run_wrote_failed_is_kept(pool):
-    [(name, _, request)] = started = parked(pool, pool.migrate, phases=["Running"])
+    pool.add_vms("vm")
+    request = arrived_unnoticed(pool, pool.migrate)
     # Killed, not stopped: the old run's step would otherwise complete the move.
     pool.lab.process("worker").kill()
     try:
-        pool.lab.virtink.restart_daemon(pool.namespace, name)
-        eventually(lambda: pool.lock(name)["phase"] == "Failed")
+        fail_and_exit(pool)
         # What the run writes just before it releases the lock.
         request.patch("status", status={"phase": "Failed"})
         request.terminate()
-        let_go(pool, started)
-        eventually(lambda: pool.guest(name)["nodes"] == [pool.lock(name)["targetNodeName"]])
     finally:
         pool.lab.start("worker")
 
     eventually(lambda: not request.obj["metadata"].get("finalizers"))
-    assert pool.lock(name) is None
+    assert pool.lock("vm") is None
     request.ends("Succeeded")
-    assert pool.has_moved(name)
+    assert pool.has_moved("vm")

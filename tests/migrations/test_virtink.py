@@ -118,6 +118,23 @@ def test_each_refusal_has_a_reason_and_touches_nothing(pool):
         pool.vmm("pinned")
 
 
+def test_a_claim_that_only_one_node_can_mount_is_named(pool):
+    pool.add_claim("root", "ReadWriteOnce")
+    pool.add_vms("vm", volumes=[{"name": "root", "dataVolume": {"volumeName": "root"}}])
+    assert "claim root is not ReadWriteMany" in pool.migrate("vm").ends("Failed")["message"]
+    assert not pool.has_moved("vm")
+
+
+def test_a_target_that_is_placed_but_cannot_start_is_explained(pool):
+    pool.add_vms("vm")
+    for node in pool.nodes[1:]:
+        pool.lab.kubelet.misbehave(node, "attach")
+    (request := pool.migrate("vm")).says("Multi-Attach error")
+    request.cancel()
+    request.ends("Cancelled")
+    assert not pool.has_moved("vm")
+
+
 def test_an_unschedulable_target_is_explained_and_given_up(pool):
     pool.add_vms("ours", "theirs")
     pool.cordon(*pool.nodes[1:])

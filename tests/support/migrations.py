@@ -5,7 +5,7 @@ import secrets
 from tests.support.tracked import Tracked
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
-from wherry_lab.kinds import NODE, POD, VM, VMI
+from wherry_lab.kinds import NODE, POD, PVC, VM, VMI
 from wherry_lab.parts.virtink.kinds import EVACUATION, LIVE_MIGRATION, POOL_LABEL, VIRTINK_VM, VMM
 from wherry_lab.parts.virtink.part import vm_manifest
 
@@ -85,6 +85,12 @@ class Pool(Requests):
             eventually(lambda name=name: dig(self.vm(name), "status", "conditions"))
             self.boots[name] = self.guest(name)["boot"]
 
+    def add_claim(self, name, mode):
+        spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Mi"}}}
+        self.api.create(
+            PVC, {"metadata": {"namespace": self.namespace, "name": name}, "spec": spec}
+        )
+
     def add_kubevirt_vms(self, *names, **devices):
         """They start on the first node that is not cordoned."""
         domain = {"resources": {"limits": {"memory": "64Mi"}}, "devices": devices}
@@ -122,6 +128,15 @@ class Pool(Requests):
     def evacuate(self, node=None, name=None, **spec):
         spec = {"nodeName": node or self.nodes[0], **spec}
         return self.request(EVACUATION, spec, **({"name": name} if name else {}))
+
+    def evacuate_and_terminate_the_move(self, name, runs):
+        self.add_vms(name)
+        self.hold("Running")
+        request = self.evacuate()
+        eventually(lambda: (self.lock(name) or {}).get("phase") == "Running")
+        runs.terminate(f"{request.workflow_id}/Virtink/{self.namespace}/{name}")
+        self.hold(None)
+        return request
 
     def at_rest(self, name, *, restarted=False):
         """Waits until one copy of the guest runs, in the VM's one pod, with no lock.

@@ -4,15 +4,16 @@ A task bears no mark of its caller, and its id may be lost with a worker. So a g
 notes its newest migration task at inspection, and attempt n is the nth task after that one.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import Guest, Move, Sighting
-from wherry.errors import Permanent
+from wherry.errors import Permanent, Transient
 from wherry.hypervisors.proxmox import guests
 from wherry.hypervisors.proxmox.connections import Connections
-from wherry.hypervisors.proxmox.session import Session
+from wherry.hypervisors.proxmox.session import Session, task_path
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import On
@@ -23,6 +24,7 @@ from wherry.resources.migrations import BackendName, Phase
 from wherry.resources.proxmox import PROXMOX_VM, connection_of
 
 _QUEUED, _TRANSFER = "hamigrate", "qmigrate"
+_SWITCHING = "migration status: completed"
 
 
 @dataclass(frozen=True, order=True)
@@ -39,7 +41,7 @@ class _Task:
 
     @property
     def path(self) -> str:
-        return f"nodes/{self.upid.split(':')[1]}/tasks/{self.upid}"
+        return task_path(self.upid)
 
 
 class Proxmox:
@@ -97,7 +99,9 @@ class Proxmox:
         path = f"nodes/{guest.node}/qemu/{_vmid(move)}/migrate"
         checks = await session.get(path)
         disks = {"with-local-disks": 1} if checks.get("local_disks") else {}
-        target = _target(move, checks, await session.get("nodes"))
+        jobs = await session.get("cluster/replication")
+        replicas = {job["target"] for job in jobs if int(job["guest"]) == _vmid(move)}
+        target = _target(move, checks, await session.get("nodes"), replicas)
         await session.call("post", path, target=target, online=1, **disks)
 
     async def look(self, move: Move, *, abort: bool) -> Sighting:
@@ -109,14 +113,12 @@ class Proxmox:
         status = await session.get(f"{task.path}/status")
         outcome = status.get("exitstatus", "unexpected status")
         if task.type == _QUEUED and (status["status"] != "stopped" or outcome == "OK"):
-            if abort and datetime.now(UTC) >= move.deadline:
-                return Sighting.failed("TimedOut", "the HA manager has not acted on the request")
-            return Sighting(phase=Phase.SCHEDULING, note="the HA manager has the request")
+            return await _queued(session, move, abort=abort)
         if status["status"] != "stopped":
-            if abort:
-                await session.call("delete", task.path)
-            return Sighting(phase=Phase.RUNNING, target_node=move.target_node)
-        return await _result(session, move, outcome)
+            note = await _stop(session, task) if abort else ""
+            return Sighting(phase=Phase.RUNNING, target_node=move.target_node, note=note)
+        cause = "" if outcome == "OK" else await session.cause_of(task.upid)
+        return await _result(session, move, ": ".join(filter(None, [outcome, cause])))
 
     async def release(self, move: Move) -> bool:
         await self._claim(move).release(self._context.holder)
@@ -183,18 +185,25 @@ async def _obstacle(session: Session, name: str, guest: guests.Guest) -> Failure
     if lock := guest.config.get("lock"):
         message = f"{name} is locked in Proxmox ({lock}); migrate it when that task has ended"
         return Failure(reason="VMBusy", message=message)
+    if (state := await guests.run_state(session, guest)) != "running":
+        return base.not_running(name, state)
     checks = await session.get(f"{guest.path}/migrate")
-    if not checks.get("running"):
-        return base.not_running(name, None)
+    for disk in checks.get("local_disks") or []:
+        if int(disk.get("cdrom", 0)) and not re.search(r"vm-\d+-cloudinit", disk["volid"]):
+            remedy = "move it to shared storage, or eject it by setting its value to none"
+            message = f"{name} cannot be migrated: {disk['volid']} is a local CD image; {remedy}"
+            return Failure(reason="NotMigratable", message=message)
     if devices := checks.get("local_resources"):
         message = f"{name} cannot be migrated: it uses its node's {', '.join(devices)}"
         return Failure(reason="NotMigratable", message=message)
     return None
 
 
-def _target(move: Move, checks: Object, nodes: list[Object]) -> str:
+def _target(move: Move, checks: Object, nodes: list[Object], replicas: set[str]) -> str:
     """The named node, or the one with most free memory; a retry takes the next."""
     barred = {name for name, why in (checks.get("not_allowed_nodes") or {}).items() if why}
+    if replicas:  # The preconditions do not say that a replicated guest may go nowhere else.
+        barred |= {node["node"] for node in nodes} - replicas
     able = [
         node["node"]
         for node in sorted(nodes, key=lambda n: (n.get("mem", 0) - n.get("maxmem", 0), n["node"]))
@@ -208,17 +217,53 @@ def _target(move: Move, checks: Object, nodes: list[Object]) -> str:
     return move.target_node or str(able[(move.attempt - 1) % len(able)])
 
 
+async def _queued(session: Session, move: Move, *, abort: bool) -> Sighting:
+    """The transfer is root's task, which only Sys.Audit shows. So look at the guest too."""
+    found = await guests.locate(session, _vmid(move), move.guest.node)
+    gives_up = abort and datetime.now(UTC) >= move.deadline
+    if found and found.config.get("lock") == "migrate":
+        if gives_up:
+            advice = f"if Proxmox shows no task for it, `qm unlock {found.vmid}`"
+            message = (
+                f"the guest is still locked, and its task is hidden without Sys.Audit; {advice}"
+            )
+            return Sighting.failed("LeftLocked", message)
+        return Sighting(phase=Phase.RUNNING, target_node=move.target_node)
+    if not found or found.node != move.guest.node:
+        return await _result(session, move, "the HA manager has moved it")
+    if gives_up:
+        return Sighting.failed("TimedOut", "the HA manager has not acted on the request")
+    return Sighting(phase=Phase.SCHEDULING, note="the HA manager has the request")
+
+
+async def _stop(session: Session, task: _Task) -> str:
+    """Returns why not. Proxmox kills a task five seconds after a stop, even in the switch."""
+    if any(_SWITCHING in line for line in await session.log_of(task.upid)):
+        return "the guest is switching over"
+    try:
+        await session.call("delete", task.path)
+    except Transient as error:
+        if error.reason != "Forbidden":
+            raise
+        return "stopping the HA manager's task takes Sys.Modify on the node"
+    return ""
+
+
 async def _result(session: Session, move: Move, outcome: str) -> Sighting:
-    """Where the guest is decides: a task may fail, or be aborted, after the switch."""
+    """Where and how the guest is decides: a task may fail, or be killed, after the switch."""
     guest = move.guest
     found = await guests.locate(session, _vmid(move), guest.node)
     if not found or marked_owner(found.config.get("description")) != guest.uid:
         return base.deleted(guest.name)
-    if not await guests.is_running(session, found):
+    if (state := await guests.run_state(session, found)) == "stopped":
         return base.stopped(guest.name)
-    if found.node != guest.node:
-        return Sighting(phase=Phase.SUCCEEDED, target_node=found.node)
+    left = f"Proxmox: {outcome}; the guest is {state} on {found.node}"
     if found.config.get("lock") == "migrate":
         advice = f"check that no other node runs it, then `qm unlock {found.vmid}`"
-        return Sighting.failed("LeftLocked", f"Proxmox: {outcome}; the guest is locked: {advice}")
+        return Sighting.failed("LeftLocked", f"{left}, and locked: {advice}")
+    if state != "running":
+        advice = f"check that no other node runs it, then `qm resume {found.vmid}`"
+        return Sighting.failed("LeftPaused", f"{left}: {advice}")
+    if found.node != guest.node:
+        return Sighting(phase=Phase.SUCCEEDED, target_node=found.node)
     return Sighting.failed("TransferFailed", f"Proxmox: {outcome}", retryable=True)

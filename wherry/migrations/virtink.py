@@ -12,16 +12,18 @@ from pydantic import PositiveFloat
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import Guest, Move, Sighting
 from wherry.errors import Permanent
-from wherry.kube.errors import Conflict, NotFound
+from wherry.kube.errors import Conflict, Forbidden, NotFound
+from wherry.kube.status import record_event
 from wherry.kube.wakeups import On
 from wherry.migrations import base
-from wherry.resources.base import Object, dig, find_condition, is_deleting
-from wherry.resources.foreign import EVENT, POD
+from wherry.resources.base import Object, ObjectRef, dig, find_condition, is_deleting
+from wherry.resources.foreign import EVENT, POD, PVC
 from wherry.resources.migrations import FINAL_PHASES, VIRTINK_VM, BackendName, Phase
 from wherry.settings import EnvSettings
 
 # Not TargetReady: the source starts sending before it writes the next phase.
 _STOPPABLE = (Phase.PENDING, Phase.SCHEDULING, Phase.SCHEDULED)
+_SHARED_MODES = {"ReadWriteMany", "ReadOnlyMany"}
 
 
 class VirtinkSettings(EnvSettings):
@@ -44,7 +46,23 @@ class Virtink:
 
     async def find(self, namespace: str, name: str) -> Guest | None:
         vm = await self._kube.get(VIRTINK_VM, namespace, name)
-        return _guest(vm) if vm else None
+        if vm is None:
+            return None
+        guest = _guest(vm)
+        return guest.model_copy(update={"obstacle": guest.obstacle or await self._tied_claim(vm)})
+
+    async def _tied_claim(self, vm: Object) -> Failure | None:
+        """Virtink's own condition ignores access modes, and its target pod would wait for ever."""
+        meta = vm["metadata"]
+        with suppress(Forbidden):  # The role of an older chart may not read claims.
+            for name in _claims(vm):
+                claim = await self._kube.get(PVC, meta["namespace"], name)
+                if claim and not _SHARED_MODES & set(claim["spec"]["accessModes"]):
+                    message = (
+                        f"{meta['name']} cannot be migrated: claim {name} is not ReadWriteMany"
+                    )
+                    return Failure(reason="NotMigratable", message=message)
+        return None
 
     async def residents(self, node: str) -> list[Guest]:
         return [
@@ -86,8 +104,9 @@ class Virtink:
             elif not _failed_in_transfer(lock):
                 return await self._sighting(vm, phase)
             elif (source := await self._source_phase(vm)) == "Succeeded":
-                # A restarted daemon reports failure while the transfer goes on. A source that
+                # A daemon that restarts just after a transfer reports failure. A source that
                 # has exited cleanly is what it would have called Sent.
+                await self._warn_of_mounts(vm)
                 await self._write(vm, lock | {"phase": Phase.SENT})
             elif source != "Running":
                 return Sighting(phase=Phase.RUNNING, note=f"the source pod is {source}")
@@ -107,6 +126,14 @@ class Virtink:
             if await self._write(vm, None):
                 break
         return True
+
+    async def _warn_of_mounts(self, vm: Object) -> None:
+        if names := [name for name, hot_plugged in _claims(vm).items() if hot_plugged]:
+            node = vm["status"]["nodeName"]
+            message = (
+                f"Virtink's daemon restarted, and has left {', '.join(names)} mounted on {node}"
+            )
+            await record_event(self._kube, ObjectRef.of(vm), "Warning", "LeftMounted", message)
 
     async def _read(self, move: Move) -> Object | None:
         vm = await self._kube.get(VIRTINK_VM, move.guest.namespace, move.guest.name)
@@ -140,21 +167,28 @@ class Virtink:
             seen = Sighting.failed("TargetFailed", why, retryable=True)
         elif vm["status"].get("phase") != "Running":
             seen = Sighting(phase=phase, note=f"the VM is {vm['status'].get('phase')}")
-        elif phase == Phase.SCHEDULING and not lock.get("targetNodeName"):
-            pod = await self._pod(vm, lock.get("targetVMPodName"))
-            seen = Sighting(
-                phase=phase, note=find_condition(pod, "PodScheduled").get("message", "")
-            )
+        elif phase == Phase.SCHEDULING and (
+            pod := await self._pod(vm, lock.get("targetVMPodName"))
+        ):
+            note = find_condition(pod, "PodScheduled").get("message", "")
+            if pod["spec"].get("nodeName"):
+                _, note = await self._latest_event(pod, "type=Warning,reason!=FailedScheduling")
+            seen = Sighting(phase=phase, note=note)
         return seen.model_copy(update={"target_node": lock.get("targetNodeName") or None})
 
     async def _complaint(self, vm: Object) -> str | None:
         """The lock carries no reason; the daemon's Event since the target pod was made may."""
-        meta, target = vm["metadata"], await self._pod(vm, _lock(vm).get("targetVMPodName"))
-        wanted = f"involvedObject.uid={meta['uid']},reason=FailedMigrate"
+        target = await self._pod(vm, _lock(vm).get("targetVMPodName"))
+        when, message = await self._latest_event(vm, "reason=FailedMigrate")
+        return message if when >= dig(target, "metadata", "creationTimestamp", default="") else None
+
+    async def _latest_event(self, obj: Object, fields: str) -> tuple[str, str]:
+        """Its time and its message."""
+        meta = obj["metadata"]
+        wanted = f"involvedObject.uid={meta['uid']},{fields}"
         events = await self._kube.list(EVENT, meta["namespace"], fields=wanted)
         dated = [(event.get("lastTimestamp") or "", event["message"]) for event in events]
-        when, message = max(dated, default=("", None))
-        return message if when >= dig(target, "metadata", "creationTimestamp", default="") else None
+        return max(dated, default=("", ""))
 
     async def _without_lock(self, move: Move, vm: Object | None) -> Sighting:
         """A lock that has vanished is never taken again; the VM tells what became of the move."""
@@ -193,6 +227,15 @@ def _guest(vm: Object) -> Guest:
         obstacle=obstacle,
         settling=settling,
     )
+
+
+def _claims(vm: Object) -> dict[str, bool]:
+    """Each with whether it is hot-plugged."""
+    return {
+        source.get("claimName") or source["volumeName"]: bool(source.get("hotpluggable"))
+        for volume in vm["spec"].get("volumes") or []
+        if (source := volume.get("persistentVolumeClaim") or volume.get("dataVolume"))
+    }
 
 
 def _holds(move: Move, vm: Object) -> bool:

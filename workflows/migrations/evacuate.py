@@ -14,7 +14,7 @@ from temporalio.exceptions import (
 )
 
 from wherry.contracts import migrations as steps
-from wherry.contracts.base import Failure, Owned
+from wherry.contracts.base import Failure, Owned, shortened
 from wherry.contracts.migrations import (
     Departure,
     EvacuationRequest,
@@ -225,7 +225,8 @@ def _row(vm: Evacuee) -> Object:
 
 
 def _child_id(vm: Evacuee) -> str:
-    return f"{workflow.info().workflow_id}/{vm.id}"
+    short = shortened(whole := f"{workflow.info().workflow_id}/{vm.id}")
+    return short if short == whole or workflow.patched("short-ids") else whole
 
 
 async def _cancel(vm: Evacuee) -> None:

@@ -27,7 +27,7 @@ from workflows.steps import failure, regardless, step, uninterrupted
 
 _LONGEST_BACKOFF = 60
 # Worse news than the cancel or the deadline that came before them.
-_WORSE = ("VMStopped", "VMDeleted", "LeftLocked")
+_WORSE = ("VMStopped", "VMDeleted", "LeftLocked", "LeftPaused")
 _DOING = {
     Phase.PENDING: "waiting for the migration to be taken up",
     Phase.SCHEDULING: "finding a target",
@@ -174,7 +174,10 @@ class MigrateVirtualMachine(Lifecycle):
                 await self._tell(reason, message, _place(seen), warning=True)
             elif seen.overdue:
                 allowed = (move.deadline - move.started_at).total_seconds()
-                raise failure("TimedOut", f"gave up after {allowed:.0f} s, while {doing}")
+                if not (_is_risky_to_stop(move, seen) and workflow.patched("outlast-deadline")):
+                    raise failure("TimedOut", f"gave up after {allowed:.0f} s, while {doing}")
+                message = f"still {doing} after {allowed:.0f} s; only a cancel stops that"
+                await self._tell("Overdue", message, _place(seen), warning=True)
             else:
                 await self._tell(seen.phase, doing, _place(seen))
 
@@ -257,6 +260,11 @@ def _is_in_place(request: MigrationRequest, move: Move) -> bool:
         return False
     has_left = request.departure is not None and guest.node != request.departure.node
     return has_left or (guest.node == move.target_node and not guest.obstacle)
+
+
+def _is_risky_to_stop(move: Move, seen: Sighting) -> bool:
+    """Proxmox kills a stopped task that needs more than five seconds to clean up."""
+    return move.guest.backend == "Proxmox" and seen.phase == Phase.RUNNING
 
 
 def _place(seen: Sighting) -> Object:
