@@ -32,6 +32,10 @@ _RETRY_SECONDS = 300
 # Bounds the history of a rollout over many nodes.
 _PACE_SECONDS = 1
 _MEMO = "rollout"
+_NO_HOSTS = (
+    "nodes and bmcCredentials ask for BareMetalHosts, which wherry does not make; "
+    "remove bmcCredentials if libvirt alone will do"
+)
 
 
 @workflow.defn(name=steps.DEPLOY_VINO.name)
@@ -86,7 +90,7 @@ class DeployVino(Converging):
         # Without a Vino nothing is repaired: that would fight a later deploy or remove.
         if self.owner or self.applied is None:
             self.applied = await self._apply(wanted.spec)
-        return await self._follow(self.applied, wanted.spec.ready_timeout_seconds)
+        return await self._follow(self.applied, wanted.spec)
 
     async def _apply(self, spec: VinoSpec) -> Applied:
         desired, part = Desired(**dict(self.target), spec=spec), "ConfigMap"
@@ -102,7 +106,8 @@ class DeployVino(Converging):
         self.fields["ignoredFields"] = applied.ignored_fields or None
         return applied
 
-    async def _follow(self, applied: Applied, timeout: float) -> VinoResult | None:
+    async def _follow(self, applied: Applied, spec: VinoSpec) -> VinoResult | None:
+        timeout = spec.ready_timeout_seconds
         rollout = await step(steps.INSPECT, self.target, "Look at the pods")
         if rollout.revision != applied.revision:
             if self.owner:
@@ -111,6 +116,8 @@ class DeployVino(Converging):
         self.fields |= {"desiredNodes": rollout.desired, "readyNodes": rollout.ready}
         if rollout.complete:
             self.first_seen = {}
+            if spec.bmc_credentials and spec.nodes and workflow.patched("no-hosts"):
+                raise failure("HostsNotServed", f"{rollout.message}, but {_NO_HOSTS}")
             await self._show("Ready", rollout.message)
             named = {"namespace": self.target.namespace, "name": self.target.name}
             facts = applied.model_dump(exclude={"revision"})

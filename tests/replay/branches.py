@@ -2,12 +2,15 @@
 
 from contextlib import closing
 
-from tests.support.migrations import Pool
+from tests.support.machines import ProxmoxMachine
+from tests.support.migrations import Pool, Requests
 from tests.support.operator import Runs
 from tests.support.plans import Plan, wave
 from tests.support.runs import extra_service, reconfigured
+from tests.support.vino import node_pool
 from tests.support.waiting import eventually
 from wherry_lab.kinds import VM, VMWARE_SOURCE
+from wherry_lab.parts.virtink.kinds import LIVE_MIGRATION
 
 
 def a_lost_worker(site):
@@ -75,13 +78,30 @@ def a_vm_that_is_deleted_during_a_hold(site):
 
 def a_terminated_move(site):
     with closing(Pool(site.lab, site.namespace)) as pool, closing(Runs(site.lab)) as runs:
+        pool.evacuate_and_terminate_the_move("vm", runs).ends("Succeeded")
+
+
+def an_evacuation_with_a_long_name(site):
+    with closing(Pool(site.lab, site.namespace)) as pool:
         pool.add_vms("vm")
-        pool.hold("Running")
-        request = pool.evacuate()
-        eventually(lambda: (pool.lock("vm") or {}).get("phase") == "Running")
-        runs.terminate(f"{request.workflow_id}/Virtink/{pool.namespace}/vm")
-        pool.hold(None)
-        request.ends("Succeeded")
+        pool.evacuate(name=site.namespace + "x" * 240).ends("Succeeded")
+
+
+def an_overdue_transfer(site):
+    machine = ProxmoxMachine(site.lab).ready()
+    site.lab.proxmox.misbehave(hold=["qmigrate"])
+    spec = {"vmName": machine.name, "timeoutSeconds": 1}
+    request = Requests(site.lab, "wherry-system").request(LIVE_MIGRATION, spec, name=site.namespace)
+    request.reports("Overdue")
+    site.lab.proxmox.misbehave(hold=[])
+    request.ends("Succeeded")
+
+
+def a_vino_that_asks_for_hosts(site):
+    with node_pool(site.lab, site.namespace) as pool:
+        pool.apply(bmcCredentials={"username": "admin"}, nodes=[{"name": "worker"}])
+        pool.reaches("Stalled", "BareMetalHosts")
+        pool.delete()
 
 
 def a_plan_of_two_waves(site):
@@ -116,6 +136,9 @@ BRANCHES = {
         a_source_that_is_off_too_long,
         a_vm_that_is_deleted_during_a_hold,
         a_terminated_move,
+        an_evacuation_with_a_long_name,
+        an_overdue_transfer,
+        a_vino_that_asks_for_hosts,
         a_plan_of_two_waves,
         a_source_that_is_edited_often,
     )

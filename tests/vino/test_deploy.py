@@ -116,17 +116,20 @@ def test_no_selector_means_every_node(pool):
         ["2021-07/vino_cr_4_workers_1_cp.yaml"],
     ],
 )
-def test_upstreams_samples_become_ready_and_keep_their_password(pool, files):
+def test_upstreams_samples_get_libvirt_and_keep_their_password(pool, files):
     texts = [need_upstream(f"migration/vino/{file}").read_text() for file in files]
     text = "\n---\n".join(texts).replace("namespace: default", f"namespace: {pool.namespace}")
     pool.lab.kubectl("apply", "-n", pool.namespace, "-f", "-", stdin=text)
     sample = yaml.safe_load(texts[0])
     name = sample["metadata"]["name"]
-    status = pool.ready(name=name)["status"]
+    has_hosts = "bmcCredentials" in sample["spec"]
+    state = ("Stalled", "BareMetalHosts") if has_hosts else ("Ready",)
+    status = pool.reaches(*state, name=name)["status"]
+    assert status["readyNodes"] == status["desiredNodes"] > 0
 
     passed_on = pool.config_map(name)["data"]["vino-spec"]
     assert yaml.safe_load(passed_on).get("networks") == sample["spec"].get("networks")
-    if "bmcCredentials" in sample["spec"]:
+    if has_hosts:
         expected = ["bmcCredentials", "networks", "nodeLabelKeysToCopy", "nodes"]
     else:
         expected = ["configuration.redfishCredentialSecret"]

@@ -65,5 +65,6 @@ async def refuse_rival(kube: Kube, target: VinoTarget) -> None:
             raise Permanent(
                 "AlreadyDeployed",
                 f"DaemonSet {other['metadata']['namespace']}/{name} already runs libvirt for "
-                "this Vino; delete it to let wherry take over",
+                "this Vino, and the BMCs of its BareMetalHosts, which wherry does not; "
+                "keep upstream's controller for it",
             )
