@@ -35,6 +35,7 @@ def run_in(lab, command, **options):
     return subprocess.run(command, env=env, capture_output=True, text=True, check=False, **options)
 
 
+@pytest.mark.slow
 def test_the_examples_run_beside_a_programs_own_modules_and_load_no_vendor_sdk(site, tmp_path):
     for name in ("workflows", "activities", "worker", "starter"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the program\\'s own module')")

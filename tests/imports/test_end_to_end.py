@@ -129,6 +129,7 @@ def test_the_new_vm_is_faithful_and_status_is_upstreams(site):
     assert one.history() == ["on", "asked to shut down", "shut down"]
 
 
+@pytest.mark.slow
 def test_any_source_name_works(site):
     names = ["SLES 16", "Büro/Ärzte 100%", "数据库", "x" * 80]
     imports = [site.start(site.vm(name)) for name in names]

@@ -111,6 +111,7 @@ def test_an_undo_that_fails_is_reported_and_retried(site):
     one.assert_rolled_back()
 
 
+@pytest.mark.slow
 def test_keep_leaves_everything_until_the_import_is_deleted(site):
     site.lab.harvester.flip(site.namespace, 1000)
     one = site.start(site.vm(), onFailure="Keep")
@@ -140,6 +141,7 @@ def test_a_vm_that_someone_else_made_meanwhile_is_left_alone(site):
     )
 
 
+@pytest.mark.slow
 def test_a_stream_that_is_always_damaged_fails_the_import(site):
     one = site.start(site.vm(flip=[0] * 10))
     one.fails("ChecksumMismatch")

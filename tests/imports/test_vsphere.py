@@ -40,6 +40,7 @@ def test_a_dead_workers_lease_does_not_keep_the_other_disks_out(site):
 
 
 @pytest.mark.parametrize(("source", "most"), [({}, 4), ({"maxLeasesPerVM": 1}, 1)])
+@pytest.mark.slow
 def test_the_leases_on_one_vm_are_bounded(bare_site, source, most):
     site = bare_site.connect(**source)
     one = site.start(site.vm(disks=[{}] * 6, hold=list(range(6))))

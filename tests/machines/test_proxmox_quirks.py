@@ -23,6 +23,7 @@ def test_deleting_spares_other_volumes_of_its_id_and_needs_no_other_storage(lab)
     assert kept in lab.proxmox.foreign_volumes()
 
 
+@pytest.mark.slow
 def test_a_guest_that_is_blocked_on_io_is_not_available_and_is_left_as_it_is(lab):
     machine = ProxmoxMachine(lab).ready()
     before = machine.guest
@@ -84,6 +85,7 @@ def test_why_a_start_failed_is_taken_from_its_log(lab):
     remove(machine)
 
 
+@pytest.mark.slow
 def test_a_changed_nic_is_put_right_and_a_detached_disk_is_not_replaced(lab):
     disk = {"device": "scsi1", "storage": "ceph", "size": 2}
     nic = {"model": "virtio", "bridge": "vmbr0"}

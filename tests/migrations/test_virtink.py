@@ -29,6 +29,7 @@ def test_the_example_moves_the_labs_vm(lab):
     assert lab.virtink.guest("default", "counter")["nodes"] == [status["targetNodeName"]]
 
 
+@pytest.mark.slow
 def test_a_real_guest_counts_on_through_a_broken_transfer_and_two_moves(lab, namespace):
     need_program("qemu-system-x86_64")
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -24,6 +25,7 @@ def test_an_input_holds_only_what_differs_from_the_defaults_and_a_result_holds_a
     assert written(ImportResult(outcome="Halted", namespace="a"))["warnings"] == []
 
 
+@pytest.mark.slow
 async def test_a_result_that_a_worker_cannot_read_is_left_for_a_newer_one(temporal, namespace):
     @activity.defn(name=READ.name)
     async def read(_: Owned) -> dict:
