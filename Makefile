@@ -31,7 +31,7 @@ test-long: install
 	$(BIN)/pytest -m long
 	WHERRY_CRASH=long $(BIN)/pytest -n $(JOBS) -m 'not long' tests/crash
 
-# After a change to a resource model or to wherry/lifecycles.py. A test fails until this is run.
+# After a change to a resource model or to wherry/features.py. A test fails until this is run.
 chart: install
 	$(BIN)/wherry crds > deploy/wherry/crds/crds.yaml
 	WHERRY_SYSTEM_NAMESPACE= $(BIN)/wherry rbac > deploy/wherry/rbac.yaml

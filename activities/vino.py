@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from activities.runtime import Attempt, Waiting, implements
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from wherry.contracts import vino as steps
 from wherry.contracts.base import Failure
 from wherry.contracts.vino import (
@@ -16,10 +17,12 @@ from wherry.contracts.vino import (
     Wanted,
 )
 from wherry.errors import Permanent
-from wherry.kube.status import record_event
+from wherry.kube.events import record_event
 from wherry.kube.wakeups import On
-from wherry.resources.base import Kind, Object, annotations, finalizers, is_deleting, labels, parse
-from wherry.resources.foreign import CONFIG_MAP, POD
+from wherry.resources.external import CONFIG_MAP, POD
+from wherry.resources.kind import Kind
+from wherry.resources.models import parse
+from wherry.resources.objects import Object, annotations, finalizers, is_deleting, labels
 from wherry.resources.vino import DAEMON_SET, VINO_FINALIZER, VinoSpec
 from wherry.vino import manifests, ownership, rollout, template
 

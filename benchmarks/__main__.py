@@ -3,7 +3,7 @@
 import sys
 
 import benchmarks
-from wherry.discovery import modules
+from wherry.util.discovery import modules
 
 runnable = {m.__name__.rpartition(".")[2]: m for m in modules(benchmarks) if hasattr(m, "main")}
 if unknown := set(sys.argv[1:]) - runnable.keys():

@@ -15,21 +15,21 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.destinations.cdi import Cdi
-from wherry.destinations.harvester import Harvester
-from wherry.disks.spool import Spool
-from wherry.disks.transfer import Transfer
-from wherry.download import fetch
-from wherry.hypervisors.source import SourceContext
-from wherry.hypervisors.vsphere import inventory, lease
-from wherry.hypervisors.vsphere.session import Session
-from wherry.hypervisors.vsphere.source import VsphereSource
+from wherry.disks.writer import Transfer
+from wherry.imports.source import SourceContext
+from wherry.imports.spool import Spool
 from wherry.kube.locks import Holder
 from wherry.kube.secrets import Credentials
+from wherry.net.download import fetch
 from wherry.resources.imports import ImportSpec
 from wherry.settings import Settings
-from wherry.threads import in_thread
-from wherry.units import MIB
+from wherry.util.threads import in_thread
+from wherry.util.units import MIB
+from wherry.vendors.harvester.images import Harvester
+from wherry.vendors.kubevirt.cdi import Cdi
+from wherry.vendors.vsphere import inventory, lease
+from wherry.vendors.vsphere.session import Session
+from wherry.vendors.vsphere.source import VsphereSource
 from worker.disk_server import serving_disks
 
 _KEY = "0" * 16

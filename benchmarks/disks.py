@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from wherry.units import GIB, MIB
+from wherry.util.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
 from wherry_lab.lab import Lab
 

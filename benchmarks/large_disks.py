@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.disks import compare, filesystem
-from wherry.units import GIB
+from wherry.util.units import GIB
 from wherry_lab.lab import Lab
 
 

@@ -8,12 +8,12 @@ from temporalio import activity, workflow
 from temporalio.client import Client, WorkflowHandle
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from starter.watcher import AT_ONCE
+from starter.watcher.watcher import AT_ONCE
 from wherry.contracts.base import Owned, Step
 from wherry.settings import Settings
 from worker.interceptor import Defaults
 from worker.main import CONCURRENT_WORKFLOW_TASKS
-from workflows.steps import step
+from workflows.common.activity import step
 
 
 @activity.defn(name="Nothing")

@@ -11,7 +11,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from benchmarks import noop
-from wherry.temporal import DATA_CONVERTER
+from wherry.temporal.converter import DATA_CONVERTER
 from wherry_lab.base import wait_for
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import IMPORT

@@ -49,7 +49,7 @@ def lab(shared_lab, request):
         refused.update(re.findall(r"serviceaccount:wherry-system:\S+ cannot [^;]*", text))
     # Watches and Events fail quietly. An API server that is starting refuses everyone.
     if refused and shared_lab.process("apiserver").pid == api_server:
-        pytest.fail(f"wherry/lifecycles.py lacks a right: {sorted(refused)}")
+        pytest.fail(f"wherry/features.py lacks a right: {sorted(refused)}")
 
 
 @pytest.fixture

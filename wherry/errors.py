@@ -27,3 +27,7 @@ def explain(error: ValidationError) -> str:
         + problem["msg"].removeprefix("Value error, ")
         for problem in error.errors(include_input=False)
     )
+
+
+class BadTransfer(Transient):
+    """A download was cut or damaged on the way. Tried again, but only a few times."""

@@ -1,5 +1,5 @@
-from wherry.exits import one_line_errors
-from wherry.service import run_service
+from wherry.runtime.exits import one_line_errors
+from wherry.runtime.process import run_service
 from worker.main import serve
 
 with one_line_errors():

@@ -16,12 +16,12 @@ from temporalio.common import MetricCounter, MetricMeter
 
 from wherry.disks.image import Extent, Image, Segment, window
 from wherry.disks.sparse import SparseDisk
-from wherry.disks.spool import Spool
-from wherry.disks.transfer import IMAGE_FORMATS
-from wherry.listening import listening
+from wherry.disks.writer import IMAGE_FORMATS
+from wherry.imports.spool import Spool
+from wherry.runtime.http_server import listening
 from wherry.settings import Settings
-from wherry.threads import in_thread, on_own_loop
-from wherry.units import MIB
+from wherry.util.threads import in_thread, on_own_loop
+from wherry.util.units import MIB
 
 _BATCH, _BATCHES_AHEAD = 8 * MIB, 8
 

@@ -12,15 +12,16 @@ from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
 import activities
 import workflows
-from activities.runtime import Env, Implementation
-from wherry import temporal
-from wherry.discovery import members
-from wherry.disks.spool import Spool
+from activities.common.environment import Env
+from activities.common.implementation import Implementation
+from wherry.imports.spool import Spool
 from wherry.kube import client as kube_client
 from wherry.kube.wakeups import Wakeups
-from wherry.probes import serving_probes
-from wherry.service import connect_patiently
+from wherry.runtime.probes import serving_probes
+from wherry.runtime.process import connect_patiently
 from wherry.settings import Settings
+from wherry.temporal.start import register_search_attributes
+from wherry.util.discovery import members
 from worker import telemetry
 from worker.disk_server import serving_disks
 from worker.interceptor import Defaults
@@ -50,7 +51,7 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
         kube = await stack.enter_async_context(kube_client.connect())
         runtime = telemetry.runtime(settings) or Runtime.default()
         meter, client = runtime.metric_meter, await connect_patiently(runtime)
-        await temporal.register_search_attributes(client)
+        await register_search_attributes(client)
         disk_url = await stack.enter_async_context(serving_disks(spool, settings, meter))
         env = Env(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
         stack.push_async_callback(env.aclose)

@@ -13,15 +13,15 @@ from typing import NoReturn
 
 from temporalio.common import MetricMeter
 
+from activities.common.environment import Env
 from activities.imports.common import current_source
-from activities.runtime import Env
-from activities.sources import REFUSED_LOGIN_PAUSE
+from activities.imports.probe_source import REFUSED_LOGIN_PAUSE
 from wherry.errors import WherryError
-from wherry.hypervisors.source import SourceContext, open_source
 from wherry.imports.journal import SHUT_DOWN_LABEL, Entry, Journal, read_journals
+from wherry.imports.source import SourceContext, open_source
 from wherry.kube.errors import Forbidden
 from wherry.kube.wakeups import On
-from wherry.resources.foreign import SECRET
+from wherry.resources.external import SECRET
 
 log = logging.getLogger(__name__)
 

@@ -8,15 +8,15 @@ from typing import NoReturn
 
 from temporalio.common import MetricMeter
 
-from activities.runtime import Env
+from activities.common.environment import Env
 from wherry.contracts.imports import IMPORT_VM
-from wherry.disks.spool import Reservation
 from wherry.errors import WherryError
 from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, import_key, journal_keys, read_journals
+from wherry.imports.spool import Reservation
 from wherry.kube.errors import Forbidden
-from wherry.resources.base import OWNER_LABEL
-from wherry.temporal import listed_as_open, status_of
-from wherry.threads import in_thread
+from wherry.resources.objects import OWNER_LABEL
+from wherry.temporal.status import listed_as_open, status_of
+from wherry.util.threads import in_thread
 
 log = logging.getLogger(__name__)
 

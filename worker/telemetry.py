@@ -9,7 +9,7 @@ from temporalio.runtime import PrometheusConfig, Runtime, TelemetryConfig
 
 from wherry.contracts.base import StatusUpdate
 from wherry.errors import Permanent
-from wherry.service import logged_object
+from wherry.runtime.process import logged_object
 from wherry.settings import Settings
 
 _RUN_SECONDS = "wherry_run_duration_seconds"

@@ -20,10 +20,12 @@ from wherry.contracts.plans import (
     Watching,
 )
 from wherry.contracts.signals import AMEND_SPEC, APPROVAL, APPROVE_SIGNAL, CANCELLATION, Amendment
-from wherry.resources.base import FINALIZER, Object
-from wherry.units import human_size
-from workflows.lifecycle import Lifecycle, describe
-from workflows.steps import failure, regardless, step, unless
+from wherry.resources.objects import FINALIZER, Object
+from wherry.util.units import human_size
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import regardless, unless
+from workflows.common.failures import describe, failure
 
 _PAUSE_AFTER_SETBACK = 2
 

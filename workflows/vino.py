@@ -17,10 +17,13 @@ from wherry.contracts.vino import (
     VinoResult,
     VinoTarget,
 )
-from wherry.resources.base import Object, condition
+from wherry.resources.conditions import condition
+from wherry.resources.objects import Object
 from wherry.resources.vino import VINO_FINALIZER, VinoSpec
-from workflows.lifecycle import Converging, Lifecycle
-from workflows.steps import failure, step
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.converging import Converging
+from workflows.common.failures import failure
 
 _REASONS = {
     "Ready": "ReconciliationSucceeded",

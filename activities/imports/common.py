@@ -3,21 +3,20 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from activities.runtime import Attempt
-from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import DiskJob, Plan
+from activities.common.context import Attempt
+from wherry.contracts.imports import Plan
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.destinations import destination
-from wherry.destinations.base import Destination, Volume, volume_of
-from wherry.hypervisors.source import Source, SourceContext, credentials_of, open_source
+from wherry.imports.destination import Destination, Volume, volume_of
 from wherry.imports.journal import Journal
+from wherry.imports.source import Source, SourceContext, credentials_of, open_source
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import Credentials, SecretMissing
-from wherry.resources.base import Object, dig
+from wherry.resources.objects import dig
 from wherry.resources.sources import SOURCE_KINDS
 from wherry.settings import Settings
+from wherry.vendors.destinations import destination
 
 _PLACE = ("endpoint", "region", "url")
 
@@ -67,26 +66,3 @@ def source_claim(at: Attempt, vm: SourceVm) -> Lock | None:
 def volumes_of(at: Attempt, plan: Plan) -> tuple[Destination, list[Volume]]:
     volumes = [volume_of(plan, index, journal_of(at).key) for index in range(len(plan.disks))]
     return destination(plan.destination, at.kube), volumes
-
-
-async def show_percent(at: Attempt, job: DiskJob, leg: str, percent: int) -> None:
-    """Report one disk's progress on the leg `exported` or `delivered`."""
-    message = f"disk {job.index}: {percent}% {leg}"
-    if message == at.heartbeat.message:
-        return
-    at.beat(message=message, item=job.disk.name, done=job.disk.capacity * percent // 100)
-    at.beat(total=job.disk.capacity)
-    fields = {"diskImportStatus": [{"diskName": job.disk.name, f"{leg}Percent": percent}]}
-    await at.show(StatusUpdate(owner=job.owner, fields=fields), _total_progress)
-
-
-def _total_progress(status: Object) -> None:
-    # The export counts for four fifths: a lease is much slower than the cluster's own network.
-    disks = status["diskImportStatus"]
-    done = sum(
-        (4 * disk.get("exportedPercent", 0) + disk.get("deliveredPercent", 0))
-        * disk.get("diskSize", 0)
-        for disk in disks
-    )
-    total = 5 * sum(disk.get("diskSize", 0) for disk in disks)
-    status["progress"] = f"{min(99, done // max(total, 1))}%"

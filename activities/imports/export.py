@@ -1,71 +1,28 @@
 """Exporting disks into this worker's spool."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 from temporalio import activity
 from temporalio.service import RPCError
 
-from activities.imports.common import journal_of, show_percent, source_of
+from activities.common.context import Attempt
+from activities.common.implementation import implements, was_asked_to_stop
+from activities.imports.common import journal_of, source_of
 from activities.imports.guard import Guard
-from activities.runtime import Attempt, implements, was_asked_to_stop
+from activities.imports.progress import show_percent
+from activities.imports.running_exports import RunningExports
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import DiskJob, DiskProgress, Exported
-from wherry.destinations import destination
-from wherry.disks.errors import BadTransfer
-from wherry.disks.spool import Sealed, Slot
-from wherry.disks.transfer import Transfer
-from wherry.errors import Permanent, Transient
+from wherry.disks.writer import Transfer
+from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.safety import Action
-from wherry.threads import in_thread
+from wherry.imports.spool import Sealed, Slot
+from wherry.util.threads import in_thread
+from wherry.vendors.destinations import destination
 
 # Each signal adds four events to the history, so an import sends only about this many.
 _SIGNALS = 12
-
-
-@dataclass
-class _Running:
-    transfer: Transfer
-    task: asyncio.Task[Sealed]
-    followers: int = 0
-
-
-class Exports:
-    """The copies under way on this worker.
-
-    A copy outlives the attempt that began it. When Temporal restarts or a heartbeat is late, the
-    next attempt joins the copy instead of racing it or throwing hours of it away.
-    """
-
-    def __init__(self) -> None:
-        self._running: dict[Path, _Running] = {}
-
-    def join(self, slot: Slot, copy: Callable[[Transfer], Coroutine[Any, Any, Sealed]]) -> _Running:
-        if slot.directory not in self._running:
-            transfer = Transfer(slot.directory)
-            task = asyncio.create_task(copy(transfer))
-            task.add_done_callback(lambda _: self._running.pop(slot.directory))
-            self._running[slot.directory] = _Running(transfer, task)
-        running = self._running[slot.directory]
-        running.followers += 1
-        return running
-
-    def leave(self, running: _Running, patience: float) -> None:
-        running.followers -= 1
-        if not running.task.done():
-            asyncio.get_running_loop().call_later(
-                patience, lambda: running.followers or running.task.cancel()
-            )
-
-    async def stop(self, below: Path) -> None:
-        tasks = [one.task for path, one in self._running.items() if path.is_relative_to(below)]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 @implements(steps.EXPORT_DISK)
@@ -85,7 +42,7 @@ async def export_disk(at: Attempt, job: DiskJob) -> Exported:
 
 
 async def _follow(at: Attempt, job: DiskJob, slot: Slot) -> Sealed:
-    exports = at.env.shared(Exports)
+    exports = at.env.shared(RunningExports)
     running = exports.join(slot, lambda transfer: _copy(at, job, slot, transfer))
     stride = max(10, 100 * len(job.plan.disks) // _SIGNALS)
     signalled = 0

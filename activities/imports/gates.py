@@ -2,15 +2,17 @@
 
 from datetime import UTC, datetime
 
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from activities.imports.common import journal_of
-from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Holding, Plan, Planned
 from wherry.errors import Permanent
 from wherry.kube.wakeups import On
-from wherry.resources.base import is_cancelled, parse
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import ImportControls
+from wherry.resources.models import parse
+from wherry.resources.objects import is_cancelled
 
 # A step that began this late, as after a worker's outage, has in effect waited.
 _PROMPT_SECONDS = 60

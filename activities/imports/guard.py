@@ -4,11 +4,10 @@ import asyncio
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
+from activities.common.context import Attempt
 from activities.imports.common import journal_of, source_claim, source_of, volumes_of
-from activities.runtime import Attempt
 from wherry.contracts.imports import Plan
 from wherry.errors import Permanent, WherryError
-from wherry.hypervisors.source import Power, Source, VmGone
 from wherry.imports.copies import other_copy_state, target_state
 from wherry.imports.safety import (
     MINDING_OTHER_COPIES,
@@ -23,6 +22,7 @@ from wherry.imports.safety import (
     VmState,
     decide,
 )
+from wherry.imports.source import Power, Source, VmGone
 
 
 @dataclass

@@ -3,20 +3,21 @@
 import asyncio
 from datetime import UTC, datetime
 
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
 from activities.imports.guard import Guard
-from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import Plan, Planned, Stopped
 from wherry.errors import Permanent
-from wherry.hypervisors.source import Power, Source, VmGone
 from wherry.imports.copies import find_target
 from wherry.imports.journal import Entry, Journal
 from wherry.imports.safety import Action, Decision, Refusal, Verdict
-from wherry.resources.base import condition
-from wherry.threads import outlast
+from wherry.imports.source import Power, Source, VmGone
+from wherry.resources.conditions import condition
+from wherry.util.threads import outlast
 
 # Cutting or restoring power takes seconds; this only bounds a hypervisor that never reports.
 _POWER_SECONDS = 900

@@ -3,22 +3,25 @@
 import asyncio
 from functools import partial
 
-from activities.imports.claims import claim_conflicts
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_context
-from activities.runtime import Attempt, Waiting, implements
-from activities.sources import mark_if_broken
+from activities.imports.locks import claim_conflicts
+from activities.imports.probe_source import mark_if_broken
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import PREFLIGHT, RECHECK, ImportRequest, Planned, Preflight
 from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent, Transient
-from wherry.hypervisors.source import SourceContext, credentials_of, open_source
 from wherry.imports.preflight import BAD_NAME, Checks, capped
+from wherry.imports.source import SourceContext, credentials_of, open_source
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import On
-from wherry.resources.base import Kind, dig, parse
 from wherry.resources.imports import Finding, ImportPhase, ImportSpec, SourceRef
+from wherry.resources.kind import Kind
+from wherry.resources.models import parse
+from wherry.resources.objects import dig
 from wherry.resources.sources import API_VERSION, SOURCE_KINDS
-from wherry.threads import in_thread
+from wherry.util.threads import in_thread
 
 # Each is a login and several searches. More at once would slow the imports whose VMs are off.
 _AT_ONCE_FOR_A_SOURCE = 2

@@ -10,15 +10,17 @@ from functools import partial
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from activities.common.context import Attempt
+from activities.common.environment import Env
+from activities.common.implementation import ComeBack, implements
 from activities.imports.common import journal_of
-from activities.runtime import Attempt, ComeBack, Env, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Plan, Planned
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.locks import Holder, Slot
 from wherry.kube.queue import Queue, Waiter
-from wherry.resources.base import parse
+from wherry.resources.models import parse
 from wherry.resources.sources import SOURCE_KINDS, SourceSpec, VmwareSourceSpec
 
 # The retries find the slots of runs that were terminated, or freed by an older worker.

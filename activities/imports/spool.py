@@ -2,17 +2,18 @@
 
 import asyncio
 
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from activities.imports.common import journal_of
-from activities.imports.export import Exports
 from activities.imports.guard import Guard
-from activities.runtime import Attempt, Waiting, implements
+from activities.imports.running_exports import RunningExports
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Planned, SpoolRelease
 from wherry.errors import Permanent, Transient
 from wherry.imports.preflight import no_room
 from wherry.imports.safety import Action, Refusal, Verdict
-from wherry.threads import in_thread
-from wherry.units import human_size
+from wherry.util.threads import in_thread
+from wherry.util.units import human_size
 
 # A retry may land on a worker with more room.
 _RESERVE_ATTEMPTS = 3
@@ -53,7 +54,7 @@ async def reserve_spool(at: Attempt, about: Planned) -> str:
 async def release_spool(at: Attempt, release: SpoolRelease) -> None:
     spool, journal = at.env.spool, journal_of(at)
     key = journal.key
-    await at.env.shared(Exports).stop(spool.root / key)
+    await at.env.shared(RunningExports).stop(spool.root / key)
     if (entry := await journal.read()) is None:
         return  # The sweeper knows whether it is still wanted.
     guard = Guard(at, entry.plan)

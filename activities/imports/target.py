@@ -3,9 +3,10 @@
 import asyncio
 from contextlib import suppress
 
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
-from activities.runtime import Attempt, Waiting, implements
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Confirming, Copying, Plan, Planned
 from wherry.errors import Permanent
@@ -13,9 +14,10 @@ from wherry.imports.copies import find_target
 from wherry.imports.safety import Action, Refusal, Verdict, VmState
 from wherry.kube.errors import Conflict
 from wherry.kube.wakeups import On
-from wherry.resources.base import OWNER_LABEL, Object, dig, find_condition, is_deleting, labels
-from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI
-from wherry.threads import outlast
+from wherry.resources.conditions import find_condition
+from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
+from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
+from wherry.util.threads import outlast
 
 
 @implements(steps.CREATE_TARGET)

@@ -1,16 +1,18 @@
 """Turning spooled disks into volumes."""
 
-from activities.imports.common import journal_of, show_percent, volumes_of
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
+from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
-from activities.runtime import Attempt, Waiting, implements
+from activities.imports.progress import show_percent
 from wherry.contracts import imports as steps
 from wherry.contracts.base import WORKER_LOST
 from wherry.contracts.imports import Copying, DiskJob, Planned
-from wherry.destinations.base import Offer
 from wherry.errors import Permanent
+from wherry.imports.destination import Offer
 from wherry.imports.safety import Action, Refusal
-from wherry.resources.foreign import PVC
-from wherry.threads import in_thread
+from wherry.resources.external import PVC
+from wherry.util.threads import in_thread
 
 
 @implements(steps.FIND_VOLUMES)

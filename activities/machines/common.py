@@ -8,17 +8,11 @@ from contextlib import asynccontextmanager
 
 from temporalio import activity
 
-from activities.runtime import Attempt
+from activities.common.context import Attempt
 from wherry.contracts.machines import MachineRequest, ProviderName
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.machines.provider import (
-    Context,
-    Machine,
-    MachineSettings,
-    Provider,
-    provider_name,
-    provider_named,
-)
+from wherry.machines.provider import Context, Machine, Provider, provider_name, provider_named
+from wherry.machines.settings import MachineSettings
 
 # Most tasks end within this, and saying so would cost each machine a write.
 _SILENT_SECONDS = 3

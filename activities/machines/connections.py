@@ -1,15 +1,18 @@
 """A ProxmoxConnection's status, and its finalizer."""
 
-from activities.runtime import Attempt, Waiting, implements
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import CHECK_CONNECTION, ConnectionRequest
 from wherry.errors import WherryError
-from wherry.hypervisors.proxmox.connections import Connections
-from wherry.hypervisors.proxmox.privileges import access_of
-from wherry.kube.status import change_finalizers, write_status
+from wherry.kube.finalizers import change_finalizers
+from wherry.kube.status import write_status
 from wherry.kube.wakeups import On
-from wherry.resources.base import FINALIZER, Object, ObjectRef, dig, finalizers, is_deleting
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_deleting
 from wherry.resources.proxmox import PROXMOX_VM, VM_FINALIZER, connection_of
+from wherry.vendors.proxmox.api.connections import Connections
+from wherry.vendors.proxmox.api.privileges import access_of
 
 
 @implements(CHECK_CONNECTION)

@@ -4,9 +4,9 @@ from collections import Counter
 
 from temporalio import activity
 
+from activities.common.context import Attempt
+from activities.common.implementation import implements
 from activities.machines.common import context_of
-from activities.runtime import Attempt, implements
-from wherry import temporal
 from wherry.contracts.base import CHANGED_SIGNAL, workflow_id
 from wherry.contracts.machines import (
     MACHINE_VERB,
@@ -16,9 +16,10 @@ from wherry.contracts.machines import (
     SurveyRequest,
     SurveyResult,
 )
-from wherry.kube.status import record_event
+from wherry.kube.events import record_event
 from wherry.machines.provider import provider_named
-from wherry.resources.base import ObjectRef
+from wherry.resources.kind import ObjectRef
+from wherry.temporal.start import Launch, start_workflow
 
 
 @implements(SURVEY)
@@ -30,7 +31,7 @@ async def survey(at: Attempt, request: SurveyRequest) -> SurveyResult:
         owner = ObjectRef.of(machine.obj)
         if warning:
             await record_event(at.kube, owner, "Warning", "ExternalDrift", warning)
-        launch = temporal.Launch(
+        launch = Launch(
             RECONCILE_MACHINE,
             MachineRequest(owner=owner),
             workflow_id(MACHINE_VERB, machine.obj),
@@ -38,7 +39,7 @@ async def survey(at: Attempt, request: SurveyRequest) -> SurveyResult:
             (owner.kind, owner.namespace, owner.name),
             CHANGED_SIGNAL,
         )
-        await temporal.start(at.env.temporal, launch, at.settings.task_queue)
+        await start_workflow(at.env.temporal, launch, at.settings.task_queue)
 
     counts = Counter(found.states)
     gauge = activity.metric_meter().create_gauge("wherry_machines", "Machines by their VM's state")

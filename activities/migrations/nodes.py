@@ -3,8 +3,9 @@
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from activities.migrations.moves import backends
-from activities.runtime import Attempt, Waiting, implements
+from activities.common.context import Attempt, Waiting
+from activities.common.implementation import implements
+from activities.migrations.migrate import backends
 from wherry.contracts import migrations as steps
 from wherry.contracts.base import Owned
 from wherry.contracts.migrations import (
@@ -20,10 +21,10 @@ from wherry.contracts.migrations import (
 )
 from wherry.errors import Permanent
 from wherry.kube.locks import Lock
-from wherry.resources.base import Object, annotations, dig
-from wherry.resources.foreign import NODE
+from wherry.resources.external import NODE
 from wherry.resources.migrations import is_over
-from wherry.temporal import is_open
+from wherry.resources.objects import Object, annotations, dig
+from wherry.temporal.status import is_open
 
 # Written together with the cordon, so a cordon without it is somebody else's.
 _CORDONED_BY = "wherry.dev/cordoned-by"

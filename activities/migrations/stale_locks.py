@@ -2,12 +2,13 @@
 
 from datetime import UTC, datetime
 
-from activities.migrations.moves import backends
-from activities.runtime import Attempt, implements
+from activities.common.context import Attempt
+from activities.common.implementation import implements
+from activities.migrations.migrate import backends
 from wherry.contracts.migrations import FIND_STALE_LOCK, RUN_TICKET, Move, Orphan, StaleLock
-from wherry.resources.base import FINALIZER, finalizers
 from wherry.resources.migrations import LIVE_MIGRATION, VIRTINK_MIGRATION, is_over
-from wherry.temporal import is_open
+from wherry.resources.objects import FINALIZER, finalizers
+from wherry.temporal.status import is_open
 
 
 @implements(FIND_STALE_LOCK)

@@ -3,7 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from activities.runtime import Attempt, implements
+from activities.common.context import Attempt
+from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.plans import WATCH_PLAN, Standing, Watching
 from wherry.kube.status import write_status
@@ -13,8 +14,8 @@ from wherry.plans.decide import Decision, Situation, decide, names_of
 from wherry.plans.members import State
 from wherry.plans.store import Store
 from wherry.plans.summary import status_fields, tally
-from wherry.resources.base import Object
 from wherry.resources.imports import AT_GATE_REASON
+from wherry.resources.objects import Object
 
 # Imports write their progress many times a second between them.
 _CALM_SECONDS = 0.25

@@ -1,29 +1,19 @@
-"""The `wherry` command. Each module here adds its commands to `app`.
-
-They import what they need inside the command, so that `wherry --help` is instant.
-"""
+"""The `wherry` command."""
 
 import io
 import sys
 
 import typer
 
-from wherry.discovery import modules
-
-app = typer.Typer(
-    name="wherry",
-    help="Import, migrate and run virtual machines on Kubernetes with durable workflows.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+from starter.cli import commands
+from starter.cli.app import app
+from wherry.util.discovery import modules
 
 
 def main() -> None:
-    from wherry.exits import fail, one_line_errors
+    from wherry.runtime.exits import fail, one_line_errors
 
-    list(modules(sys.modules[__name__]))
+    list(modules(commands))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # What kubectl reads, whatever the locale.
     with one_line_errors():

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wherry.kubeconfig import context_names
+from wherry.kube.kubeconfig import context_names
 
 
 class Format(StrEnum):

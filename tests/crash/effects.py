@@ -3,9 +3,9 @@
 from contextvars import ContextVar
 from functools import wraps
 
-from wherry.hypervisors.rest import Rest
-from wherry.hypervisors.vsphere.source import VsphereSource
 from wherry.kube.client import Kube
+from wherry.net.rest import Rest
+from wherry.vendors.vsphere.source import VsphereSource
 
 AFTER_EACH = ContextVar("after_each", default=lambda effect: None)
 """Called with the name of each effect that the current attempt has had."""

@@ -16,7 +16,7 @@ from temporalio import activity, worker
 from temporalio.exceptions import ApplicationError
 
 from tests.crash import effects, sabotage
-from wherry.service import run_service
+from wherry.runtime.process import run_service
 from worker.main import serve
 
 # Progress is written to one path again and again. Without a limit the step would never end.

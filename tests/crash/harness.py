@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.crash import scenarios
 from tests.support.runs import reconfigured
-from wherry.discovery import members
+from wherry.util.discovery import members
 from wherry_lab.kinds import NAMESPACE
 from wherry_lab.lab import Lab
 from wherry_lab.parts.witness import WITNESSED

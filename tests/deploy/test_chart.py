@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from starter.main import enabled_lifecycles, enabled_routes
+from starter.watcher.enabled import enabled_lifecycles, enabled_routes
 from tests.support.files import ROOT
 from tests.support.runs import wherry
-from wherry.lifecycles import LIFECYCLES, rbac
+from wherry.features import LIFECYCLES, rbac
 from wherry.settings import Settings
 from wherry_lab.base import wait_for
 from wherry_lab.kinds import NAMESPACE, POD

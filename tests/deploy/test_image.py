@@ -13,7 +13,7 @@ from tests.support.files import ROOT
 LOAD_ALL = """
 import importlib.util, sys
 sys.modules["rattler"] = None
-import starter.doctor, starter.main, worker.main, wherry.settings
+import starter.cli.doctor, starter.main, worker.main, wherry.settings
 assert not importlib.util.find_spec("wherry_lab")
 assert worker.main.all_steps() and worker.main.all_workflows()
 assert starter.main.enabled_routes(wherry.settings.Settings())

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from starter.doctor import proxmox as doctor
+from starter.cli.doctor import proxmox as doctor
 from tests.support.machines import NutanixMachine, ProxmoxMachine, remove, unique
 from tests.support.waiting import eventually
 from wherry.settings import Settings

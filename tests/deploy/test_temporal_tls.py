@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
-from wherry import temporal
 from wherry.errors import WherryError
+from wherry.temporal.connection import connect_to_temporal
 from wherry_lab.base import LOOPBACK
 from wherry_lab.pki import Identity
 
@@ -61,7 +61,7 @@ CLIENT = {"TLS_CLIENT_CERT_PATH": "client.crt", "TLS_CLIENT_KEY_PATH": "client.k
 )
 async def test_a_call_gets_through(front, how):
     async with front(**how):
-        client = await temporal.connect()
+        client = await connect_to_temporal()
         assert (await client.count_workflows("WorkflowId = 'none'")).count == 0
         assert client.api_key == how.get("API_KEY")
 
@@ -81,5 +81,5 @@ async def test_a_call_gets_through(front, how):
 async def test_a_mistake_is_named(front, how, words):
     async with front(**how):
         with pytest.raises(WherryError, match=words) as refused:
-            await temporal.connect()
+            await connect_to_temporal()
     assert "sesame" not in refused.value.message

@@ -11,8 +11,8 @@ from tests.support.disks import SUFFIXES, compress, converted, raw_disk, zipped
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk, unpacked
-from wherry.disks.transfer import Transfer
-from wherry.units import MIB, TIB
+from wherry.disks.writer import Transfer
+from wherry.util.units import MIB, TIB
 from wherry_lab.images import same_disk, write_vmdk
 from wherry_lab.packages import pack
 

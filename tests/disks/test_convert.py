@@ -22,10 +22,10 @@ from wherry.disks.errors import BadDisk
 from wherry.disks.image import Extent, chunks, window
 from wherry.disks.qcow2 import Qcow2Image
 from wherry.disks.sparse import SparseDisk
-from wherry.disks.transfer import Transfer
 from wherry.disks.vmdk import decode_vmdk
+from wherry.disks.writer import Transfer
 from wherry.errors import Permanent
-from wherry.units import GIB, MIB, TIB
+from wherry.util.units import GIB, MIB, TIB
 from wherry_lab.guest import make_disk
 from wherry_lab.images import same_disk, write_vmdk
 from wherry_lab.web import HangUp, Reply, Server

@@ -10,8 +10,8 @@ from tests.support.disks import compress, converted, qemu_img, raw_disk
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.transfer import Transfer
-from wherry.units import MIB
+from wherry.disks.writer import Transfer
+from wherry.util.units import MIB
 from wherry_lab.images import image_to_raw, same_disk
 
 OURS = {

@@ -10,8 +10,8 @@ import pytest
 from tests.support.disks import converted, qemu_img, raw_disk
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.transfer import Transfer
-from wherry.units import GIB, MIB
+from wherry.disks.writer import Transfer
+from wherry.util.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
 
 _EDGES = [b"\0", b"\1", b"\x80", b"\xff", b"\xff" * 4, b"\xff" * 8, bytes(8), b"\x7f\xff\xff\xff"]

@@ -4,11 +4,11 @@ import pytest
 
 from tests.support.disks import raw_disk
 from wherry.disks.formats import decode_disk
-from wherry.disks.spool import Spool
-from wherry.disks.transfer import Transfer
+from wherry.disks.writer import Transfer
+from wherry.imports.spool import Spool
 from wherry.kube.locks import Holder
 from wherry.settings import Settings
-from wherry.units import MIB
+from wherry.util.units import MIB
 from wherry_lab.downloads import Downloads
 from wherry_lab.releases import HARVESTER_RELEASES
 from worker.disk_server import serving_disks

@@ -19,14 +19,14 @@ from tests.fuzz.mutate import mangled, mangled_xml, with_tar_checksums
 from tests.support.disks import as_xen_orchestra, compress, converted, qemu_img, raw_disk, zipped
 from tests.support.files import SAMPLES
 from wherry.disks.formats import decode_disk
-from wherry.disks.transfer import Transfer
 from wherry.disks.vmdk import capacity
+from wherry.disks.writer import Transfer
 from wherry.errors import WherryError
-from wherry.hypervisors.ova.descriptor import Descriptor
-from wherry.hypervisors.ova.files import LocalFile
-from wherry.hypervisors.ova.inspect import preview
-from wherry.hypervisors.ova.package import Package
-from wherry.units import GIB, MIB
+from wherry.util.units import GIB, MIB
+from wherry.vendors.ova.descriptor import Descriptor
+from wherry.vendors.ova.files import LocalFile
+from wherry.vendors.ova.inspect import preview
+from wherry.vendors.ova.package import Package
 from wherry_lab.images import blocks, same_disk, write_vmdk
 from wherry_lab.packages import members, pack
 

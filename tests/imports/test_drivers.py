@@ -3,8 +3,8 @@
 import pytest
 
 from wherry.contracts.sources import SourceDisk, SourceNic, SourceVm
-from wherry.hypervisors import devices
-from wherry.hypervisors.ova.inspect import preview
+from wherry.imports import devices
+from wherry.vendors.ova.inspect import preview
 
 RHEL, DEBIAN = "Red Hat Enterprise Linux 9 (64-bit)", "Debian GNU/Linux 12 (64-bit)"
 WINDOWS = "Microsoft Windows Server 2022 (64-bit)"

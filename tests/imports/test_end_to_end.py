@@ -2,13 +2,13 @@
 
 import re
 import textwrap
-from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
 import yaml
 from temporalio.api.sdk.v1 import WorkflowMetadata
 
+from tests.support.files import ROOT
 from tests.support.imports import Import, SourceVm
 from tests.support.needs import need_program, need_upstream
 from tests.support.objects import conditions, events
@@ -18,7 +18,7 @@ from wherry_lab.kinds import IMAGE, IMPORT, PVC, SECRET, VM, VMI, VMWARE_SOURCE
 
 def test_the_example_imports_a_guest_that_boots(lab):
     need_program("qemu-system-x86_64")
-    lab.kubectl("apply", "-f", str(Path(__file__).parents[2] / "examples/vmware-import.yaml"))
+    lab.kubectl("apply", "-f", str(ROOT / "examples/vmware-import.yaml"))
     lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "virtualmachineimport/web-01")
 
     header, row = lab.kubectl("get", "virtualmachineimport/web-01").splitlines()

@@ -1,7 +1,7 @@
 """A source's inventory."""
 
 from wherry.contracts.sources import SourceAddress
-from wherry.hypervisors.source import SourceContext, open_source
+from wherry.imports.source import SourceContext, open_source
 from wherry.kube.secrets import Credentials
 from wherry.settings import Settings
 from wherry_lab.guest import MIB

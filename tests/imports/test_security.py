@@ -8,8 +8,8 @@ import requests
 from tests.support.objects import events
 from tests.support.runs import reconfigured
 from tests.support.waiting import eventually
-from wherry.addresses import check_address, parse_url
 from wherry.errors import Permanent
+from wherry.net.addresses import check_address, parse_url
 from wherry_lab.kinds import IMAGE, VMWARE_SOURCE
 
 LAB_SOURCE = {"kind": "VmwareSource", "name": "lab", "namespace": "default"}

@@ -2,7 +2,7 @@
 
 from activities.imports import guard
 from wherry.imports import safety
-from wherry.service import run_service
+from wherry.runtime.process import run_service
 from worker.main import serve
 
 

@@ -6,11 +6,14 @@ import pytest
 
 from tests.support.objects import conditions, events
 from wherry.contracts.base import StatusUpdate
+from wherry.kube.finalizers import change_finalizers
 from wherry.kube.locks import Holder, Lock
-from wherry.kube.status import change_finalizers, write_status
-from wherry.resources.base import FINALIZER, ObjectRef, condition
-from wherry.resources.foreign import CONFIG_MAP, LEASE
+from wherry.kube.status import write_status
+from wherry.resources.conditions import condition
+from wherry.resources.external import CONFIG_MAP, LEASE
 from wherry.resources.imports import IMPORT
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import FINALIZER
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from wherry.kube.client import REQUESTS_AT_ONCE
 from wherry.kube.errors import NotServed
 from wherry.kube.wakeups import On, Wakeups
 from wherry.kube.watch import Changed, Listed, Selection, list_and_watch
-from wherry.resources.base import Kind
-from wherry.resources.foreign import CONFIG_MAP
+from wherry.resources.external import CONFIG_MAP
+from wherry.resources.kind import Kind
 from wherry_lab import kinds
 from wherry_lab.api import Resource
 from wherry_lab.crds import ForeignCrd, install_crds

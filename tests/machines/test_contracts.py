@@ -9,15 +9,15 @@ from tests.machines.schemas import NutanixApi, ProxmoxApi
 from tests.support.machines import NutanixMachine, ProxmoxMachine, guest_spec, nutanix_spec
 from tests.support.needs import need_upstream, upstream_documents
 from wherry.errors import Permanent
-from wherry.hypervisors.nutanix import vms
-from wherry.hypervisors.nutanix.catalog import Catalog
-from wherry.hypervisors.proxmox import guests
-from wherry.hypervisors.proxmox.config import plan
-from wherry.memo import Memo
-from wherry.resources.base import parse
 from wherry.resources.crds import all_crds
+from wherry.resources.models import parse
 from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec
 from wherry.resources.proxmox import GuestSpec
+from wherry.util.cache import Memo
+from wherry.vendors.nutanix.api import vms
+from wherry.vendors.nutanix.api.catalog import Catalog
+from wherry.vendors.proxmox.api import guests
+from wherry.vendors.proxmox.api.config import plan
 from wherry_lab.parts.nutanix import schema
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
 

@@ -5,7 +5,7 @@ import pytest
 from tests.support.needs import upstream_documents
 from tests.support.objects import holds
 from tests.support.waiting import eventually
-from wherry.resources.base import parse
+from wherry.resources.models import parse
 from wherry.resources.openshift import NutanixConfig
 from wherry_lab.api import Resource
 from wherry_lab.crds import install_crds

@@ -14,10 +14,10 @@ from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
 from wherry.plans.decide import Situation, decide
 from wherry.plans.members import Member, State
-from wherry.plans.roster import Roster, select
+from wherry.plans.selection import Roster, select
 from wherry.plans.summary import status_fields
-from wherry.resources.base import parse
 from wherry.resources.imports import Finding
+from wherry.resources.models import parse
 from wherry.resources.plans import PlanSpec
 
 PAST = {"notAfter": "2020-01-01T00:00:00Z"}

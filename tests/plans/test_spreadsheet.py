@@ -13,7 +13,7 @@ from tests.support.files import EXAMPLES, SAMPLES
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.errors import Permanent
 from wherry.plans.spreadsheet import Choices, read_sheet
-from wherry.tables import MOST_ROWS, write_table
+from wherry.plans.tables import MOST_ROWS, write_table
 
 ESTATE = EXAMPLES / "estate.csv"
 TEXT = ESTATE.read_text()

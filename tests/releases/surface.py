@@ -15,15 +15,16 @@ from pydantic import BaseModel
 
 import starter.cli
 import wherry
+from starter.cli.app import app
 from wherry import client, contracts
 from wherry.contracts.base import Flow, Step
-from wherry.discovery import members, modules
-from wherry.disks.spool import Reservation, Sealed
 from wherry.imports.journal import Entry
+from wherry.imports.spool import Reservation, Sealed
 from wherry.kube.locks import Holder
-from wherry.plans.roster import Roster
+from wherry.plans.selection import Roster
 from wherry.resources.registry import all_kinds
 from wherry.settings import EnvSettings
+from wherry.util.discovery import members, modules
 from wherry_lab import parts
 from wherry_lab.part import Part
 from worker.main import all_workflows
@@ -118,7 +119,7 @@ def chart_values(path, values):
 def operation():
     for package in (starter.cli, wherry, parts):
         list(modules(package))
-    yield from commands("wherry", typer.main.get_command(starter.cli.app))
+    yield from commands("wherry", typer.main.get_command(app))
     for settings in EnvSettings.__subclasses__():
         prefix = settings.model_config["env_prefix"]
         yield from (f"setting {prefix}{name.upper()}" for name in settings.model_fields)

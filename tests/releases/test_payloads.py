@@ -7,10 +7,10 @@ import pytest
 from temporalio import activity
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from tests.runtime.sample import READ, NewerReader, Reader
+from tests.workflows.sample import READ, NewerReader, Reader
 from wherry.contracts.base import Owned
 from wherry.contracts.imports import ImportRequest, ImportResult
-from wherry.temporal import DATA_CONVERTER
+from wherry.temporal.converter import DATA_CONVERTER
 
 
 def written(value):

@@ -5,8 +5,8 @@ from pathlib import Path
 from tests.releases.surface import surface
 from wherry import contracts
 from wherry.contracts.base import Flow, Owned, Step
-from wherry.discovery import members
-from wherry.resources.base import Answer, Model
+from wherry.resources.models import Answer, Model
+from wherry.util.discovery import members
 
 
 def test_all_that_was_released_is_still_there():

@@ -13,9 +13,9 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 import workflows
 from tests.replay.record import patches
 from wherry.contracts.imports import IMPORT_VM, PREFLIGHT, ImportRequest
-from wherry.temporal import DATA_CONVERTER
+from wherry.temporal.converter import DATA_CONVERTER
 from worker.main import all_workflows
-from workflows.steps import step
+from workflows.common.activity import step
 
 HISTORIES = sorted((Path(__file__).parent / "histories").glob("*.json.gz"))
 # It refuses clocks, random numbers and files. The worker runs without it.

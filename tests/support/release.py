@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from tests.support.files import ROOT
 from tests.support.needs import need_commit
 from tests.support.runs import reconfigured
-from wherry.names import digest
+from wherry.util.names import digest
 from wherry_lab.base import cache_dir
 from wherry_lab.programs import made_once
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from temporalio.client import Client
 
-from wherry.temporal import DATA_CONVERTER
+from wherry.temporal.converter import DATA_CONVERTER
 from wherry_lab.base import LOOPBACK
 from wherry_lab.connections import direct_session
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from wherry.names import digest
-from wherry.resources.base import Answer, Model, Object, ObjectRef, dig
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import Answer, Model
+from wherry.resources.objects import Object, dig
+from wherry.util.names import digest
 
 PROGRESS_QUERY = "progress"
 CHANGED_SIGNAL = "changed"

@@ -7,9 +7,10 @@ from pydantic import ConfigDict, Field, field_serializer
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.names import DNS_LABEL
-from wherry.resources.base import Answer, Model, Object
 from wherry.resources.imports import Finding, Hold, ImportSpec
+from wherry.resources.models import Answer, Model
+from wherry.resources.objects import Object
+from wherry.util.names import DNS_LABEL
 
 DISK_PROGRESS_SIGNAL = "disk-progress"
 

@@ -5,7 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from wherry.contracts.base import Flow, Owned, State, Step
-from wherry.resources.base import Answer, Model, Object, Spec, dig
+from wherry.resources.models import Answer, Model, Spec
+from wherry.resources.objects import Object, dig
 
 MACHINE_VERB = "machine"
 

@@ -6,8 +6,7 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
-from wherry.names import DNS_LABEL
-from wherry.resources.base import Answer, Model, ObjectRef
+from wherry.resources.kind import ObjectRef
 from wherry.resources.migrations import (
     FINAL_PHASES,
     BackendName,
@@ -16,6 +15,8 @@ from wherry.resources.migrations import (
     NodeEvacuationSpec,
     Phase,
 )
+from wherry.resources.models import Answer, Model
+from wherry.util.names import DNS_LABEL
 
 RUN_TICKET = "wherry/"
 """Begins the ticket of a run without an owner; its workflow id follows."""

@@ -3,7 +3,8 @@
 from enum import StrEnum
 
 from wherry.contracts.base import Failure, Flow, Owned, Progress, Step
-from wherry.resources.base import Answer, ObjectRef
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import Answer
 from wherry.resources.plans import Tally
 
 

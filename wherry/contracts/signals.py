@@ -1,7 +1,8 @@
 """Signals that people send, and what each stands for in a spec."""
 
 from wherry.contracts.base import Owned, Step
-from wherry.resources.base import Object, ObjectRef
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import Object
 
 APPROVE_SIGNAL = "approve"
 RELEASE_SIGNAL = "release"

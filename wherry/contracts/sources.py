@@ -8,8 +8,10 @@ from typing import Literal
 from pydantic import Field
 
 from wherry.contracts.base import Flow, Owned, Step
-from wherry.resources.base import Model, Object, ObjectRef
 from wherry.resources.imports import Bus, Finding, NicModel
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import Model
+from wherry.resources.objects import Object
 
 
 class SourceAddress(Model):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from wherry.contracts.base import Progress
-from wherry.resources.base import Model
+from wherry.resources.models import Model
 
 
 class Transfer(Model):

@@ -6,9 +6,9 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from wherry.contracts.base import Failure, Flow, Owned, Step
-from wherry.names import DNS_LABEL, DNS_NAME
-from wherry.resources.base import Answer, Model
+from wherry.resources.models import Answer, Model
 from wherry.resources.vino import VinoSpec
+from wherry.util.names import DNS_LABEL, DNS_NAME
 
 
 class VinoTarget(Owned):

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from wherry.disks.errors import BadDisk
-from wherry.disks.transfer import Read, read_up_to
-from wherry.units import MIB
+from wherry.disks.writer import Read, read_up_to
+from wherry.util.units import MIB
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -11,9 +11,10 @@ from wherry.disks.errors import BadDisk, writing_to
 from wherry.disks.formats import HEAD, PROBABLY_RAW, decode_disk, detect, unpacked
 from wherry.disks.image import chunks
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.transfer import IMAGE_FORMATS, Read, Transfer, peek
-from wherry.download import Dialer, fetch
+from wherry.disks.writer import IMAGE_FORMATS, Read, Transfer, peek
 from wherry.errors import Permanent
+from wherry.net.dialer import Dialer
+from wherry.net.download import fetch
 
 
 def convert(source: str, target: Path, declared: str | None = None) -> int:

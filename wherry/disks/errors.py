@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wherry.errors import Permanent, Transient
+from wherry.errors import Permanent
 
 
 class BadDisk(Permanent):
@@ -13,10 +13,6 @@ class BadDisk(Permanent):
 
     def __init__(self, message: str, reason: str = "CorruptDisk") -> None:
         super().__init__(reason, message)
-
-
-class BadTransfer(Transient):
-    """A download was cut or damaged on the way. Tried again, but only a few times."""
 
 
 class NoSpace(Permanent):

@@ -9,8 +9,8 @@ from wherry.disks import qcow2, qcow2_reader, qemu_img, vhd, vmdk
 from wherry.disks.compression import ZIP_MAGIC, compression_of, decompressed
 from wherry.disks.errors import BadDisk, writing_to
 from wherry.disks.sparse import SECTOR
-from wherry.disks.transfer import Read, Transfer, peek, read_up_to
-from wherry.units import KIB, MIB, human_size, round_up
+from wherry.disks.writer import Read, Transfer, peek, read_up_to
+from wherry.util.units import KIB, MIB, human_size, round_up
 
 FORMATS = ("raw", "qcow2", "vmdk", "vdi", "vhd", "vhdx", "qed")
 HEAD = 68 * KIB

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from wherry.disks.errors import BadDisk
 from wherry.disks.sparse import SparseDisk
-from wherry.units import MIB
+from wherry.util.units import MIB
 
 
 class Extent(NamedTuple):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from wherry.disks.image import Extent, Segment
 from wherry.disks.sparse import CLUSTER, SparseDisk
-from wherry.units import ceil_div, round_up
+from wherry.util.units import ceil_div, round_up
 
 MAGIC = b"QFI\xfb"
 

@@ -11,8 +11,8 @@ from typing import BinaryIO
 from wherry.disks.errors import BadDisk
 from wherry.disks.qcow2 import MAGIC
 from wherry.disks.sparse import SECTOR
-from wherry.disks.transfer import Transfer
-from wherry.units import MIB, ceil_div
+from wherry.disks.writer import Transfer
+from wherry.util.units import MIB, ceil_div
 
 _HEADER = struct.Struct(">4sIQIIQIIQ24xQ")
 _DIRTY, _CORRUPT, _DATA_FILE, _ZSTD, _EXTENDED_L2 = (1 << bit for bit in range(5))

@@ -14,7 +14,7 @@ from typing import IO
 
 from wherry.disks import vhd, vmdk
 from wherry.disks.errors import BadDisk, NoSpace
-from wherry.disks.transfer import Transfer
+from wherry.disks.writer import Transfer
 
 _DRIVERS = {"vhd": "vpc"}
 _DESCRIPTIONS = {

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from wherry.disks.errors import BadDisk, writing_to
-from wherry.units import KIB, TIB, ceil_div, human_size, round_up
+from wherry.util.units import KIB, TIB, ceil_div, human_size, round_up
 
 SECTOR = 512
 CLUSTER = 64 * KIB

@@ -19,8 +19,8 @@ import deflate
 
 from wherry.disks.errors import BadDisk
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.transfer import Read, Transfer
-from wherry.units import MIB, ceil_div, round_up
+from wherry.disks.writer import Read, Transfer
+from wherry.util.units import MIB, ceil_div, round_up
 
 MAGIC = b"KDMV"
 

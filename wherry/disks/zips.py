@@ -7,7 +7,7 @@ from typing import IO
 
 from wherry.disks import compression
 from wherry.disks.errors import BadDisk
-from wherry.disks.transfer import Read
+from wherry.disks.writer import Read
 
 # zipfile bounds what it takes from one read for these alone.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)

@@ -7,8 +7,8 @@ from wherry.contracts.sources import SourceVm
 from wherry.imports.manifest import IMPORTED_LABEL, SOURCE_LABEL, source_mark
 from wherry.imports.safety import VmState
 from wherry.kube.client import Kube
-from wherry.resources.base import OWNER_LABEL, Object, dig, is_deleting, labels
-from wherry.resources.foreign import KUBEVIRT_VM, KUBEVIRT_VMI
+from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
+from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 
 
 def is_copy_of(vm: Object, source: SourceVm) -> bool:

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from wherry.errors import Permanent
-from wherry.resources.base import Object, dig
 from wherry.resources.imports import Finding
+from wherry.resources.objects import Object, dig
 
 Fallback = Callable[[Object], Finding | None]
 """Edits a VM's `domain`, and returns a warning if there was anything to edit."""

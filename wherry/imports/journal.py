@@ -24,9 +24,10 @@ from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.secrets import decode, encode
 from wherry.kube.watch import ONLY_METADATA
-from wherry.names import digest
-from wherry.resources.base import OWNER_LABEL, Model, Object, labels
-from wherry.resources.foreign import SECRET
+from wherry.resources.external import SECRET
+from wherry.resources.models import Model
+from wherry.resources.objects import OWNER_LABEL, Object, labels
+from wherry.util.names import digest
 
 _FILE = "journal.json"
 _PREFIX = "wherry-import-"

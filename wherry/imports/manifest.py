@@ -8,10 +8,10 @@ from wherry.contracts.sources import SourceVm
 from wherry.imports import drivers
 from wherry.imports.networks import networking
 from wherry.imports.quota import VCPUS_PER_CORE
-from wherry.names import digest, dns_label, suffixed
-from wherry.resources.base import OWNER_LABEL, Object
-from wherry.resources.foreign import KUBEVIRT_VM
+from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.objects import OWNER_LABEL, Object
+from wherry.util.names import digest, dns_label, suffixed
 
 IMPORTED_LABEL = "migration.harvesterhci.io/imported"
 SOURCE_LABEL = "wherry.dev/source-vm"

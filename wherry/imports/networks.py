@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from wherry.contracts.sources import SourceNic, SourceVm
 from wherry.imports import drivers
-from wherry.resources.base import Object
 from wherry.resources.imports import Finding, ImportSpec, NetworkMapping
+from wherry.resources.objects import Object
 
 
 def used_mappings(vm: SourceVm, spec: ImportSpec) -> list[NetworkMapping]:

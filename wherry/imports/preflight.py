@@ -8,21 +8,21 @@ from typing import get_args
 
 from wherry.contracts.imports import Plan, Preflight
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.destinations import choose_destination, destination
-from wherry.destinations.base import volume_of
 from wherry.errors import Permanent
 from wherry.imports.copies import is_copy_of
+from wherry.imports.destination import volume_of
 from wherry.imports.fallbacks import negotiate
 from wherry.imports.manifest import Resources, build_manifest, plan_disks
 from wherry.imports.networks import used_mappings
 from wherry.imports.quota import caps_limits, quota_findings
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
-from wherry.resources.base import Object, dig
-from wherry.resources.foreign import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
+from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
 from wherry.resources.imports import Bus, Finding, ImportSpec
+from wherry.resources.objects import Object, dig
 from wherry.settings import Settings
-from wherry.units import human_size
+from wherry.util.units import human_size
+from wherry.vendors.destinations import choose_destination, destination
 
 BAD_NAME = "BadVmName"
 # Status must stay far below the size of an object in etcd.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from wherry.contracts.imports import Plan
-from wherry.resources.base import Object, dig
 from wherry.resources.imports import Finding
-from wherry.units import MIB, human_size, quantity
+from wherry.resources.objects import Object, dig
+from wherry.util.units import MIB, human_size, quantity
 
 # KubeVirt's pod asks for at least this much beside the guest's memory.
 _OVERHEAD = 200 * MIB

@@ -14,7 +14,8 @@ import aiohttp
 
 from wherry.errors import Permanent, Transient
 from wherry.kube.errors import Conflict, NotFound, NotServed, Throttled, translate
-from wherry.resources.base import Kind, Object, ObjectRef
+from wherry.resources.kind import Kind, ObjectRef
+from wherry.resources.objects import Object
 from wherry.resources.registry import kind_of
 
 FIELD_MANAGER = "wherry"

@@ -4,7 +4,7 @@ import json
 import random
 
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.resources.base import dig
+from wherry.resources.objects import dig
 
 
 class NotFound(Permanent):

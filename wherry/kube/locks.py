@@ -12,10 +12,12 @@ from temporalio.client import Client
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, NotFound
 from wherry.kube.wakeups import On
-from wherry.names import digest
-from wherry.resources.base import FINALIZER, Model, Object, ObjectRef, annotations, finalizers
-from wherry.resources.foreign import LEASE
-from wherry.temporal import is_open
+from wherry.resources.external import LEASE
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import Model
+from wherry.resources.objects import FINALIZER, Object, annotations, finalizers
+from wherry.temporal.status import is_open
+from wherry.util.names import digest
 
 _HOLDERS = "wherry.dev/holders"
 _SUBJECT = "wherry.dev/subject"

@@ -13,9 +13,10 @@ from temporalio.client import Client
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.locks import Holder, Lock, Slot
-from wherry.names import digest
-from wherry.resources.base import Model, Object, annotations
-from wherry.resources.foreign import LEASE
+from wherry.resources.external import LEASE
+from wherry.resources.models import Model
+from wherry.resources.objects import Object, annotations
+from wherry.util.names import digest
 
 _WAITER = "wherry.dev/waiter"
 """The label of such a Lease, and the annotation that holds the waiter."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from wherry.errors import Permanent, Transient
 from wherry.kube.client import Kube
-from wherry.resources.base import Object, SecretRef
-from wherry.resources.foreign import SECRET
+from wherry.resources.external import SECRET
+from wherry.resources.models import SecretRef
+from wherry.resources.objects import Object
 from wherry.settings import Settings
 
 

@@ -2,7 +2,8 @@
 
 from wherry.contracts.signals import APPROVAL
 from wherry.kube.client import Kube
-from wherry.resources.base import Object, ObjectRef, dig
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import Object, dig
 from wherry.resources.registry import kind_of
 
 

@@ -1,26 +1,15 @@
-"""The one writer of status, Events and finalizers."""
+"""The one writer of status."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
 
 from wherry.contracts.base import StatusUpdate
-from wherry.errors import WherryError
 from wherry.kube.client import Kube
-from wherry.kube.errors import Conflict
-from wherry.names import digest
-from wherry.resources.base import Object, ObjectRef, condition, dig, finalizers, is_deleting
-from wherry.resources.foreign import EVENT
+from wherry.kube.events import LONGEST_MESSAGE, record_event, timestamp
+from wherry.resources.conditions import condition
+from wherry.resources.objects import Object, dig
 from wherry.resources.registry import kind_of
 
-log = logging.getLogger(__name__)
-
 _STATES = ("Ready", "Reconciling", "Stalled")
-_LONGEST_MESSAGE = 4096
-
-
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 async def write_status(
@@ -59,7 +48,7 @@ async def write_status(
 
 def _standard_fields(update: StatusUpdate, obj: Object, workflow_id: str | None) -> Object:
     fields: Object = {"workflowId": workflow_id} if workflow_id else {}
-    message = (update.message or "")[:_LONGEST_MESSAGE]
+    message = (update.message or "")[:LONGEST_MESSAGE]
     if update.message is not None:
         fields["message"] = message
     if update.state:
@@ -97,53 +86,3 @@ def _dated(new: Object, old: Object) -> Object:
     if old.get("status") != new["status"]:
         times["lastTransitionTime"] = timestamp()
     return times | new
-
-
-async def record_event(kube: Kube, about: ObjectRef, type_: str, reason: str, message: str) -> None:
-    """Best effort. The same news twice, as from a retried step, is one Event with a count."""
-    namespace, now = about.namespace or "default", timestamp()
-    name = f"{about.name[:200].rstrip('-.')}.{digest(about.uid, reason, message)}"
-    event = {
-        "metadata": {"namespace": namespace, "name": name},
-        "involvedObject": about.wire(),
-        "type": type_,
-        "reason": reason,
-        "message": message[:_LONGEST_MESSAGE],
-        "source": {"component": "wherry"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
-
-    def repeat(old: Object) -> None:
-        old.update(count=old["count"] + 1, lastTimestamp=now)
-
-    try:
-        try:
-            await kube.create(EVENT, event)
-        except Conflict:
-            await kube.change(EVENT, namespace, name, repeat)
-    except WherryError as error:
-        log.warning("cannot record Event %s on %s: %s", reason, about, error.message)
-
-
-async def change_finalizers(
-    kube: Kube,
-    ref: ObjectRef,
-    *,
-    add: Sequence[str] = (),
-    remove: Sequence[str] = (),
-    seen: Object | None = None,
-) -> bool:
-    """Returns whether the object is alive: there, and not being deleted."""
-
-    def edit(obj: Object) -> None:
-        old = finalizers(obj)
-        new = [name for name in old if name not in remove]
-        if not is_deleting(obj):
-            new += [name for name in add if name not in new]
-        if new != old:
-            obj["metadata"]["finalizers"] = new
-
-    found = await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid, seen=seen)
-    return found is not None and not is_deleting(found)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from wherry.kube.client import Kube
 from wherry.kube.watch import Listed, Selection, list_and_watch
-from wherry.resources.base import Kind, ObjectRef
+from wherry.resources.kind import Kind, ObjectRef
 from wherry.resources.registry import kind_of
 
 

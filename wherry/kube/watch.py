@@ -11,7 +11,8 @@ import aiohttp
 from wherry.errors import WherryError
 from wherry.kube.client import Kube, path_of
 from wherry.kube.errors import Expired, Throttled, translate
-from wherry.resources.base import Kind, Object
+from wherry.resources.kind import Kind
+from wherry.resources.objects import Object
 
 log = logging.getLogger(__name__)
 

@@ -2,41 +2,25 @@
 
 import importlib
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, TypeVar
-
-from pydantic import Field, PositiveFloat, PositiveInt
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
 
 from wherry.contracts.machines import News, ProviderName, Situation, Vm
 from wherry.kube.client import Kube
 from wherry.kube.locks import Holder, Lock
-from wherry.resources.base import Kind, Object, ObjectRef, annotations, finalizers, is_deleting
+from wherry.machines.settings import MachineSettings
+from wherry.resources.kind import Kind, ObjectRef
+from wherry.resources.objects import Object, annotations
 from wherry.resources.registry import kind_of
-from wherry.settings import EnvSettings, Settings
-
-T = TypeVar("T")
+from wherry.settings import Settings
+from wherry.util.cache import Shared
 
 RESERVATION = "wherry.dev/reservation"
 
 PROVIDERS: dict[ProviderName, tuple[str, str]] = {
-    "proxmox": ("VirtualMachine", "wherry.machines.proxmox:Proxmox"),
-    "nutanix": ("Machine", "wherry.machines.nutanix:Nutanix"),
+    "proxmox": ("VirtualMachine", "wherry.vendors.proxmox.machine:Proxmox"),
+    "nutanix": ("Machine", "wherry.vendors.nutanix.machine:Nutanix"),
 }
-
-
-class MachineSettings(EnvSettings):
-    survey_seconds: PositiveFloat | None = None
-    machine_wait_seconds: PositiveFloat = 3600
-    shutdown_seconds: PositiveInt = 120
-    clones_per_storage: PositiveInt = 3
-    listing_lag_seconds: PositiveFloat = 15
-    nutanix_settle_seconds: PositiveFloat = 300
-    detach_seconds: PositiveFloat = 600
-    guest_tag: str = Field(default="kubemox", validation_alias="VIRTUAL_MACHINE_TAG")
-
-
-class Shared(Protocol):
-    def __call__(self, factory: Callable[[], T]) -> T: ...
 
 
 class Pause(Protocol):
@@ -155,26 +139,3 @@ async def edit_object(kube: Kube, machine: Machine, edit: Callable[[Object], Any
     return await kube.change(
         kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid, seen=machine.obj
     )
-
-
-async def swap_reservation(
-    kube: Kube, machine: Machine, spent: str | None, new: str | None, *, guard: str | None = None
-) -> Machine:
-    """Record `new` in place of `spent`. The result has the record, perhaps an earlier try's.
-
-    `guard` is a finalizer to add with it. An object that is being deleted then gets neither.
-    """
-
-    def edit(obj: Object) -> None:
-        if guard and is_deleting(obj):
-            return
-        if guard and guard not in finalizers(obj):
-            obj["metadata"]["finalizers"] = [*finalizers(obj), guard]
-        notes = obj["metadata"].setdefault("annotations", {})
-        if notes.get(RESERVATION) in (None, spent):
-            notes.pop(RESERVATION, None)
-            notes.update({RESERVATION: new} if new else {})
-
-    if found := await edit_object(kube, machine, edit):
-        return replace(machine, obj=found, reservation=annotations(found).get(RESERVATION))
-    return replace(machine, reservation=new)

@@ -10,9 +10,10 @@ from typing import Any
 from wherry.contracts.machines import ProviderName
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
-from wherry.names import digest
-from wherry.resources.base import Model, Object, annotations
-from wherry.resources.foreign import LEASE
+from wherry.resources.external import LEASE
+from wherry.resources.models import Model
+from wherry.resources.objects import Object, annotations
+from wherry.util.names import digest
 
 _RECORD = "wherry.dev/machine"
 

@@ -8,10 +8,10 @@ from wherry.contracts.base import State as Condition
 from wherry.contracts.plans import Action
 from wherry.contracts.sources import ListedVm
 from wherry.plans.members import ACTIVE, LOST, Member, State, is_committed
-from wherry.plans.roster import Place, Roster, select, selection_of
-from wherry.resources.base import Object
+from wherry.plans.selection import Place, Roster, select, selection_of
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON
+from wherry.resources.objects import Object
 from wherry.resources.plans import PlanSpec
 
 # Each preflight logs in at the source.

@@ -4,21 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from wherry.names import digest, dns_label, suffixed
-from wherry.plans.roster import Entry, Roster
-from wherry.resources.base import (
-    FINALIZER,
-    OWNER_LABEL,
-    Object,
-    ObjectRef,
-    annotations,
-    dig,
-    finalizers,
-    find_condition,
-    is_cancelled,
-    is_deleting,
-    labels,
-)
+from wherry.plans.selection import Entry, Roster
+from wherry.resources.conditions import find_condition
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import (
     ROLLING_BACK_REASON,
@@ -27,7 +14,20 @@ from wherry.resources.imports import (
     held_reason,
     is_finished,
 )
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import (
+    FINALIZER,
+    OWNER_LABEL,
+    Object,
+    annotations,
+    dig,
+    finalizers,
+    is_cancelled,
+    is_deleting,
+    labels,
+)
 from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
+from wherry.util.names import digest, dns_label, suffixed
 
 _REVISION = "wherry.dev/revision"
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from wherry.errors import Permanent
-from wherry.names import DNS_LABEL, dns_label
-from wherry.plans.roster import is_cluster_agent
-from wherry.resources.base import Object
-from wherry.tables import Row, key, read_table
+from wherry.plans.selection import is_cluster_agent
+from wherry.plans.tables import Row, key, read_table
+from wherry.resources.objects import Object
+from wherry.util.names import DNS_LABEL, dns_label
 
 # RVTools writes the vInfo... forms when it is told to use database column names.
 _HEADINGS = {

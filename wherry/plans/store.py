@@ -8,14 +8,16 @@ from wherry.contracts.plans import Setback
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.watch import Selection
-from wherry.names import digest, dns_label, suffixed
 from wherry.plans.decide import Situation
 from wherry.plans.members import members_of, metadata_for, roster_of
-from wherry.plans.roster import Roster
-from wherry.resources.base import OWNER_LABEL, Object, ObjectRef, is_cancelled, parse
-from wherry.resources.foreign import CONFIG_MAP
+from wherry.plans.selection import Roster
+from wherry.resources.external import CONFIG_MAP
 from wherry.resources.imports import IMPORT
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import parse
+from wherry.resources.objects import OWNER_LABEL, Object, is_cancelled
 from wherry.resources.plans import PlanSpec
+from wherry.util.names import digest, dns_label, suffixed
 
 _FILE = "roster.json"
 

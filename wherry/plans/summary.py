@@ -5,7 +5,7 @@ from textwrap import shorten
 
 from wherry.plans.decide import Decision, Situation
 from wherry.plans.members import ACTIVE, LOST, Member, State
-from wherry.resources.base import Object
+from wherry.resources.objects import Object
 from wherry.resources.plans import Downtime, Problem, Tally
 
 _PROBLEMS = 20

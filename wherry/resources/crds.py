@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from wherry.resources.base import Column, Kind, Object, Schema
+from wherry.resources.kind import Column, Kind, Schema
+from wherry.resources.objects import Object
 from wherry.resources.registry import all_kinds
 
 _AGE = Column("Age", ".metadata.creationTimestamp", "date")

@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import AwareDatetime, model_validator
 
-from wherry.resources.base import Spec
+from wherry.resources.models import Spec
 
 WINDOW_CLOSED = "WindowClosed"
 

@@ -6,22 +6,13 @@ from typing import Literal
 from pydantic import Field, PositiveInt
 
 from wherry.errors import WherryError
-from wherry.names import DNS_LABEL
-from wherry.resources.base import (
-    MESSAGE_COLUMN,
-    Column,
-    Condition,
-    Kind,
-    Model,
-    Object,
-    Schema,
-    Spec,
-    Status,
-    dig,
-    find_condition,
-)
+from wherry.resources.conditions import Condition, Status, find_condition
 from wherry.resources.gates import Gate
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import Model, Spec
+from wherry.resources.objects import Object, dig
 from wherry.resources.sources import API_VERSION
+from wherry.util.names import DNS_LABEL
 
 NicModel = Literal["e1000", "e1000e", "ne2k_pci", "pcnet", "rtl8139", "virtio"]
 Bus = Literal["virtio", "sata", "scsi", "usb"]

@@ -5,18 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from wherry.names import DNS_NAME
-from wherry.resources.base import (
-    MESSAGE_COLUMN,
-    Column,
-    Kind,
-    Model,
-    Object,
-    Schema,
-    Spec,
-    Status,
-    dig,
-)
+from wherry.resources.conditions import Status
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import Model, Spec
+from wherry.resources.objects import Object, dig
+from wherry.util.names import DNS_NAME
 
 _API_VERSION = "wherry.dev/v1alpha1"
 _VIRTINK = "virt.virtink.smartx.com/v1alpha1"

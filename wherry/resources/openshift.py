@@ -6,18 +6,11 @@ from uuid import UUID
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
-from wherry.names import digest
-from wherry.resources.base import (
-    Kind,
-    Object,
-    Spec,
-    annotations,
-    dig,
-    finalizers,
-    is_deleting,
-    labels,
-)
-from wherry.units import GIB, MIB, quantity
+from wherry.resources.kind import Kind
+from wherry.resources.models import Spec
+from wherry.resources.objects import Object, annotations, dig, finalizers, is_deleting, labels
+from wherry.util.names import digest
+from wherry.util.units import GIB, MIB, quantity
 
 MACHINE = Kind("machine.openshift.io/v1beta1", "Machine", "machines")
 INFRASTRUCTURE = Kind(

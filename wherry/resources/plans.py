@@ -5,10 +5,12 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from wherry.names import DNS_LABEL
-from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Model, Schema, Spec, Status
+from wherry.resources.conditions import Status
 from wherry.resources.gates import Gate, Window
 from wherry.resources.imports import ImportOptions, SourceRef
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import Model, Spec
+from wherry.util.names import DNS_LABEL
 
 PLAN_LABEL = "wherry.dev/plan"
 WAVE_LABEL = "wherry.dev/wave"

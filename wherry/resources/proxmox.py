@@ -4,22 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from wherry.resources.base import (
-    MESSAGE_COLUMN,
-    Column,
-    Kind,
-    Model,
-    Object,
-    Schema,
-    SecretRef,
-    Spec,
-    Status,
-    annotations,
-    dig,
-    finalizers,
-    find_condition,
-    is_deleting,
-)
+from wherry.resources.conditions import Status, find_condition
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import Model, SecretRef, Spec
+from wherry.resources.objects import Object, annotations, dig, finalizers, is_deleting
 
 API_VERSION = "proxmox.alperen.cloud/v1alpha1"
 VM_FINALIZER = "virtualmachine.proxmox.alperen.cloud/finalizer"

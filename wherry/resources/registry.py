@@ -3,9 +3,9 @@
 from functools import cache
 
 import wherry.resources
-from wherry.discovery import members
 from wherry.errors import Permanent
-from wherry.resources.base import Kind, ObjectRef
+from wherry.resources.kind import Kind, ObjectRef
+from wherry.util.discovery import members
 
 
 @cache

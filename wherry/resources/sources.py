@@ -5,7 +5,9 @@ from typing import Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wherry.errors import Permanent
-from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Schema, SecretRef, Spec, Status
+from wherry.resources.conditions import Status
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import SecretRef, Spec
 
 API_VERSION = "migration.harvesterhci.io/v1beta1"
 

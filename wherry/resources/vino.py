@@ -4,7 +4,10 @@ from typing import Any
 
 from pydantic import Field, PositiveInt, field_validator
 
-from wherry.resources.base import MESSAGE_COLUMN, Column, Kind, Model, Object, Schema, Spec, Status
+from wherry.resources.conditions import Status
+from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
+from wherry.resources.models import Model, Spec
+from wherry.resources.objects import Object
 
 VINO_FINALIZER = "vino.airshipit.org"
 

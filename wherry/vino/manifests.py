@@ -4,9 +4,9 @@ import copy
 
 import yaml
 
-from wherry.names import digest, dns_label
-from wherry.resources.base import Object, dig
+from wherry.resources.objects import Object, dig
 from wherry.resources.vino import VinoSpec
+from wherry.util.names import digest, dns_label
 from wherry.vino.template import UPSTREAM_IMAGE
 
 SPEC_KEY = "vino-spec"

@@ -3,7 +3,7 @@
 from wherry.contracts.vino import VinoTarget
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.resources.base import OWNER_LABEL, Object, dig, labels
+from wherry.resources.objects import OWNER_LABEL, Object, dig, labels
 from wherry.resources.vino import DAEMON_SET
 from wherry.vino.manifests import SPEC_KEY
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from wherry.contracts.vino import Rollout
 from wherry.kube.client import Kube
-from wherry.resources.base import Object, annotations, dig, find_condition, is_deleting, labels
-from wherry.resources.foreign import EVENT, NODE, POD
+from wherry.resources.conditions import find_condition
+from wherry.resources.external import EVENT, NODE, POD
+from wherry.resources.objects import Object, annotations, dig, is_deleting, labels
 
 _NAMED = 5
 _LONGEST_CAUSE = 300

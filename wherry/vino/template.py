@@ -8,8 +8,9 @@ from pydantic import Field, ValidationError
 from wherry.errors import Permanent, explain
 from wherry.kube.client import Kube
 from wherry.kube.secrets import check_reference
-from wherry.resources.base import Model, Object, dig
-from wherry.resources.foreign import CONFIG_MAP
+from wherry.resources.external import CONFIG_MAP
+from wherry.resources.models import Model
+from wherry.resources.objects import Object, dig
 from wherry.resources.vino import NamespacedName
 from wherry.settings import EnvSettings, Settings
 

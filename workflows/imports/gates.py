@@ -3,10 +3,11 @@
 from wherry.contracts import imports as steps
 from wherry.contracts.imports import Holding, Plan, Planned
 from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, Amendment
-from wherry.resources.base import Object
 from wherry.resources.imports import AT_GATE_REASON, Hold, ImportPhase, held_reason
-from workflows.lifecycle import Lifecycle
-from workflows.steps import step, unless
+from wherry.resources.objects import Object
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import unless
 
 
 class Gates:

@@ -4,9 +4,10 @@ from wherry.contracts import imports as steps
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import Abandoning, Planned
 from wherry.resources.imports import ROLLING_BACK_REASON, ImportSpec
-from workflows.imports.disks import DiskCopy
-from workflows.lifecycle import Lifecycle, Undo
-from workflows.steps import step
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.undo import Undo
+from workflows.imports.image_transfer import DiskCopy
 
 
 class Rollback:

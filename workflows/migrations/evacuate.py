@@ -25,10 +25,12 @@ from wherry.contracts.migrations import (
     NodeOrder,
     OtherRun,
 )
-from wherry.resources.base import FINALIZER, Object
 from wherry.resources.migrations import Evacuee, EvacueeState, LiveMigrationSpec, NodeEvacuationSpec
-from workflows.lifecycle import Lifecycle, describe
-from workflows.steps import regardless, step, uninterrupted
+from wherry.resources.objects import FINALIZER, Object
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import regardless, uninterrupted
+from workflows.common.failures import describe
 
 _UNFINISHED = ("Waiting", "Moving")
 

@@ -20,10 +20,12 @@ from wherry.contracts.migrations import (
     Turn,
     ticket_of,
 )
-from wherry.resources.base import FINALIZER, Object
 from wherry.resources.migrations import VIRTINK_MIGRATION, Phase
-from workflows.lifecycle import Lifecycle, describe
-from workflows.steps import failure, regardless, step, uninterrupted
+from wherry.resources.objects import FINALIZER, Object
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import regardless, uninterrupted
+from workflows.common.failures import describe, failure
 
 _LONGEST_BACKOFF = 60
 # Worse news than the cancel or the deadline that came before them.

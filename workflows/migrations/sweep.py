@@ -4,8 +4,9 @@ from temporalio import workflow
 
 from wherry.contracts import migrations as steps
 from wherry.contracts.migrations import Following, Move, StaleLock
-from workflows.lifecycle import Lifecycle
-from workflows.steps import regardless, step
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import regardless
 
 
 @workflow.defn(name=steps.SWEEP_LOCK.name)

@@ -1,0 +1,1 @@
+"""What the activities of every workflow share."""

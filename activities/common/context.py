@@ -1,0 +1,167 @@
+"""What every activity is given: connections, heartbeats, progress reports and waits."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from temporalio import activity
+
+from activities.common.environment import Env
+from wherry.contracts.base import Heartbeat, StatusUpdate
+from wherry.errors import Permanent, WherryError
+from wherry.kube.locks import Holder, Lock
+from wherry.kube.status import write_status
+from wherry.kube.wakeups import On
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import Object
+from wherry.resources.registry import kind_of
+from wherry.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# A wait that has worked for this long ends a streak of failures.
+_HEALTHY_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A check's answer while it is not satisfied."""
+
+    what: str
+    """Completes the sentence "waiting for ..."."""
+
+
+class Attempt:
+    """One attempt at one step."""
+
+    def __init__(self, env: Env, owner: ObjectRef | None) -> None:
+        self.env, self.owner = env, owner
+        self.kube, self.settings = env.kube, env.settings
+        self.info = activity.info()
+        self.holder = Holder(workflow_id=self.info.workflow_id or "", owner=owner)
+        earlier = Heartbeat.model_validate(next(iter(self.info.heartbeat_details), {}))
+        self.heartbeat = Heartbeat(
+            **earlier.model_dump(
+                include={"failing_since", "failures", "furthest", "excused_seconds"}
+            )
+        )
+        self.shown: StatusUpdate | None = None
+        self._began = self._changed = time.monotonic()
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the step's first attempt was scheduled."""
+        return (datetime.now(UTC) - self.info.scheduled_time).total_seconds()
+
+    def lock(self, subject: str) -> Lock:
+        return Lock(self.kube, self.env.temporal, self.settings.system_namespace, subject)
+
+    async def has_ended(self) -> bool:
+        """Whether the owner shows a result, which no run that was reset or restored takes back."""
+        obj = await self.kube.resolve(self.owner) if self.owner else None
+        return obj is not None and kind_of(ObjectRef.of(obj)).is_final(obj)
+
+    async def require_unfinished(self) -> None:
+        if await self.has_ended():
+            raise Permanent("AlreadyFinished", f"{self.owner} has already ended")
+
+    def beat(self, **news: Any) -> None:
+        """Does nothing unless it is news: Temporal Cloud counts each heartbeat as an action."""
+        if (changed := self.heartbeat.model_copy(update=news)) != self.heartbeat:
+            self.heartbeat, self._changed = changed, time.monotonic()
+            self._send_heartbeat()
+
+    async def keep_beating(self) -> None:
+        # A cancel reaches an activity only in the answer to a heartbeat.
+        while True:
+            await asyncio.sleep(heartbeat_pause(self.settings, time.monotonic() - self._changed))
+            self._send_heartbeat()
+
+    def _send_heartbeat(self) -> None:
+        if not self.info.is_local:
+            activity.heartbeat(self.heartbeat)
+
+    def has_got_to(self, done: int) -> None:
+        """Getting further than any earlier attempt ends a streak of failures."""
+        if done > self.heartbeat.furthest:
+            self.beat(furthest=done, failing_since=None, failures=0)
+
+    def has_looked(self) -> None:
+        """So does a wait that goes on looking without an error."""
+        healthy = min(_HEALTHY_SECONDS, self.settings.retry_seconds)
+        if self.heartbeat.failing_since and time.monotonic() - self._began > healthy:
+            self.beat(failing_since=None, failures=0)
+
+    async def say(self, message: str, *, reason: str = "Waiting", warning: bool = False) -> None:
+        """Show what the step is doing, in the Temporal UI and on the owner."""
+        if message == self.heartbeat.message:
+            return
+        self.beat(message=message)
+        if self.owner:
+            update = StatusUpdate(owner=self.owner, reason=reason, message=message)
+            if warning or not kind_of(self.owner).schema:
+                update = update.model_copy(update={"event": "Warning" if warning else "Normal"})
+            await self.show(update)
+
+    async def show(
+        self, update: StatusUpdate, derive: Callable[[Object], None] | None = None
+    ) -> None:
+        """Write progress to status. Work goes on if that fails."""
+        try:
+            await write_status(self.kube, update, derive=derive)
+            self.shown = update
+        except WherryError as error:
+            log.warning("cannot show progress on %s: %s", update.owner, error.message)
+
+    async def until(
+        self,
+        check: Callable[[], Awaitable[T | Waiting]],
+        *,
+        seconds: float | None,
+        on: Sequence[On] = (),
+        poll: float | None = None,
+        quiet: bool = False,
+        from_now: bool = False,
+    ) -> T:
+        """Repeat `check` on each change to `on` until it gives a result.
+
+        Without `on` it polls. The deadline counts from the step's first attempt, unless it is
+        `from_now`. `quiet` is for a check that writes the owner's status itself.
+        """
+        start = self.elapsed if from_now else 0
+        pause = poll or (self.settings.resync_seconds if on else self.settings.poll_seconds)
+        result = await check()
+        if not isinstance(result, Waiting):
+            return result
+        with self.env.wakeups.subscribe(on) as woken:
+            if on:
+                woken.set()  # A change may have come before the subscription.
+            while isinstance(result, Waiting):
+                spent = self.elapsed - start - self.heartbeat.excused_seconds
+                left = pause if seconds is None else seconds - spent
+                if left <= 0:
+                    message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
+                    raise Permanent("TimedOut", message)
+                if quiet:
+                    self.beat(message=f"waiting for {result.what}")
+                await self.say(f"waiting for {result.what}")
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(pause, left)):
+                        await woken.wait()
+                woken.clear()
+                result = await check()
+                self.has_looked()
+        return result
+
+
+def heartbeat_pause(settings: Settings, quiet_seconds: float) -> float:
+    """The longer a step has had no news, the rarer its heartbeats."""
+    longest = min(settings.waiting_heartbeat_seconds, settings.heartbeat_seconds * 3 / 4)
+    return min(max(settings.poll_seconds, quiet_seconds), longest)

@@ -1,0 +1,1 @@
+"""What the commands do. Unlike `commands`, this is not imported for `wherry --help`."""

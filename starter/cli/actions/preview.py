@@ -1,0 +1,64 @@
+"""What a migration or an evacuation would do."""
+
+from typing import NoReturn
+
+from starter.cli.actions.display import note, print_document, print_table
+from starter.cli.actions.session import Session
+from starter.cli.options import Format
+from wherry.contracts.migrations import Guest
+from wherry.errors import Permanent
+from wherry.kube.client import Kube
+from wherry.kube.locks import Holder
+from wherry.migrations.backend import Context
+from wherry.migrations.backends import Backends
+from wherry.resources.external import NODE
+from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
+from wherry.resources.models import parse
+from wherry.resources.objects import Object
+from wherry.settings import Settings
+
+
+async def rehearse_migration(session: Session, fields: Object, output: Format) -> None:
+    spec = parse(LiveMigrationSpec, fields, "LiveMigration")
+    backends = _onlookers(await session.kube())
+    guest = await backends.find(session.namespace, spec.vm_name, spec.backend)
+    if guest.obstacle:
+        raise Permanent(guest.obstacle.reason, guest.obstacle.message)
+    _print_moves([guest], spec.target_node, output)
+
+
+async def rehearse_evacuation(session: Session, fields: Object, output: Format) -> None:
+    node, kube = parse(NodeEvacuationSpec, fields, "NodeEvacuation").node_name, await session.kube()
+    if await kube.get(NODE, None, node) is None:
+        raise Permanent("NodeNotFound", f"there is no node {node}")
+    backends = await _onlookers(kube).installed()
+    guests = [guest for backend in backends for guest in await backend.residents(node)]
+    note(f"{node} would be cordoned. It has {len(guests)} VMs.")
+    _print_moves(guests, None, output)
+
+
+def _onlookers(kube: Kube) -> Backends:
+    """Backends to look with. They belong to no run, so they cannot claim a VM."""
+
+    def no_lock(subject: str) -> NoReturn:
+        raise AssertionError(f"a dry run must not lock the {subject}")
+
+    nobody = Holder(workflow_id="")
+    return Backends(Context(kube, Settings(), lambda make: make(), nobody, no_lock))
+
+
+def _print_moves(guests: list[Guest], target: str | None, output: Format) -> None:
+    moves = [
+        {
+            "vm": guest.path,
+            "backend": guest.backend,
+            "from": guest.node,
+            "to": None if guest.obstacle else target or "any",
+            "obstacle": guest.obstacle and guest.obstacle.message,
+        }
+        for guest in guests
+    ]
+    if output is not Format.TABLE:
+        print_document(moves, output)
+    elif moves:
+        print_table([[name.upper() for name in moves[0]], *(list(one.values()) for one in moves)])

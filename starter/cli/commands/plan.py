@@ -1,0 +1,137 @@
+"""`wherry plan`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from starter.cli import options as o
+from starter.cli.app import app
+
+plan = typer.Typer(help="Make and steer plans that import many VMs.", no_args_is_help=True)
+app.add_typer(plan, name="plan")
+
+# The plan itself checks exactly, once it is applied.
+_ABOUT_THE_MOST_VMS = 5000
+
+
+class _ReportFormat(StrEnum):
+    TABLE = "table"
+    CSV = "csv"
+    JSON = "json"
+    YAML = "yaml"
+
+
+@plan.command()
+def from_csv(
+    file: Annotated[Path, typer.Argument(help="A CSV or .xlsx file, or - for standard input.")],
+    source: Annotated[str, typer.Option(help="A VmwareSource's name, or KIND/NAME.")],
+    name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
+    network: o.Networks = None,
+    storage_class: o.StorageClass = None,
+    wave: Annotated[
+        list[str] | None, typer.Option(help="Take only these waves, in this order. Repeatable.")
+    ] = None,
+    all_or_nothing: Annotated[
+        list[str] | None, typer.Option(metavar="WAVE", help="Repeatable.")
+    ] = None,
+    concurrency: Annotated[int | None, typer.Option(min=1, help="VMs copied at once.")] = None,
+    failure_budget: Annotated[int, typer.Option(min=0, help="VMs that may fail.")] = 0,
+    never_cut_power: o.NeverCutPower = False,
+    shutdown_timeout: o.ShutdownTimeout = None,
+    source_off_timeout: o.SourceOffTimeout = None,
+    require_approval: o.RequireApproval = False,
+    not_before: o.NotBefore = None,
+    not_after: o.NotAfter = None,
+    name_column: Annotated[str | None, typer.Option(help="The heading of the names.")] = None,
+    wave_column: Annotated[str | None, typer.Option(help="The heading of the waves.")] = None,
+    datacenter: Annotated[str | None, typer.Option(help="Take only its VMs.")] = None,
+    vcenter: Annotated[str | None, typer.Option(help="Take only this VI SDK Server's.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="If not UTF-8 or UTF-16.")] = None,
+    namespace: o.Namespace = None,
+    output: o.Output = o.Format.YAML,
+) -> None:
+    """Print the ImportPlan for a spreadsheet's VMs, such as RVTools' vInfo."""
+    from starter.cli.actions.display import note, print_document
+    from wherry.errors import Permanent
+    from wherry.plans.spreadsheet import Choices, read_sheet, wave_name
+    from wherry.plans.tables import LARGEST_FILE
+    from wherry.resources.models import parse
+    from wherry.resources.plans import PLAN, PlanSpec
+    from wherry.resources.sources import source_kind_named
+    from wherry.util.names import dns_label
+
+    piped = str(file) == "-"
+    choices = Choices(name_column, wave_column, datacenter, wave or (), vcenter, encoding)
+    try:
+        with sys.stdin.buffer if piped else file.open("rb") as stream:
+            sheet = read_sheet(stream.read(LARGEST_FILE + 1), choices)
+    except Permanent as error:
+        raise Permanent(error.reason, f"{file}: {error.message}") from None
+    waves = {one["name"]: one for one in sheet.waves}
+    for bound in map(wave_name, all_or_nothing or []):
+        if bound not in waves:
+            raise typer.BadParameter(f"there is no wave {bound}, only {', '.join(waves)}")
+        waves[bound]["allOrNothing"] = True
+    kind, _, source_name = source.rpartition("/")
+    spec = o.given(
+        sourceCluster={"kind": source_kind_named(kind or "vmware").kind, "name": source_name},
+        defaults=o.given(
+            networkMapping=o.network_mapping(network),
+            storageClass=storage_class,
+            **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
+        ),
+        concurrency=concurrency,
+        failureBudget=failure_budget,
+        gate=o.gate(require_approval, not_before, not_after),
+        waves=sheet.waves,
+    )
+    parse(PlanSpec, spec, PLAN.kind)
+    metadata = o.given(name=name or dns_label("plan" if piped else file.stem), namespace=namespace)
+    if (count := sum(len(one["vms"]) for one in sheet.waves)) > _ABOUT_THE_MOST_VMS:
+        room = f"a plan has room for about {_ABOUT_THE_MOST_VMS} VMs, and this has {count}"
+        note(f"Note: {room}; take a few waves at a time with --wave")
+    for line in sheet.notes:
+        note(f"Note: {line}")
+    typed = {"apiVersion": PLAN.api_version, "kind": PLAN.kind}
+    print_document(typed | {"metadata": metadata, "spec": spec}, output)
+
+
+@plan.command()
+def report(
+    name: str,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+    output: Annotated[_ReportFormat, typer.Option("--output", "-o")] = _ReportFormat.TABLE,
+) -> None:
+    """Print each VM's state, size, downtime and blockers."""
+    from starter.cli.actions.report import report
+    from starter.cli.actions.session import Session
+
+    Session(namespace, context).run(lambda session: report(session, name, output))
+
+
+@plan.command()
+def pause(name: str, namespace: o.Namespace = None, context: o.Context = None) -> None:
+    """Shut no further VM down. Those that are off go on."""
+    _set_paused(name, namespace, context, paused=True)
+
+
+@plan.command()
+def resume(name: str, namespace: o.Namespace = None, context: o.Context = None) -> None:
+    """Go on after a pause."""
+    _set_paused(name, namespace, context, paused=False)
+
+
+def _set_paused(name: str, namespace: str | None, context: str | None, *, paused: bool) -> None:
+    from starter.cli.actions.find import find_plan
+    from starter.cli.actions.session import Session
+
+    async def command(session: Session) -> None:
+        job = await find_plan(session, name)
+        await job.amend({"paused": paused or None})
+        print(f"{job.name} {'paused' if paused else 'resumed'}")
+
+    Session(namespace, context).run(command)

@@ -1,1 +1,0 @@
-"""What the commands do. Kept apart from `starter.cli`, all of which `wherry --help` imports."""

@@ -1,0 +1,1 @@
+"""Watches custom resources, and starts, signals or cancels their workflows."""

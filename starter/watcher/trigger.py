@@ -1,0 +1,109 @@
+"""How a kind tells the watcher what its objects call for."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import (
+    Client,
+    Schedule,
+    ScheduleActionStartWorkflow,
+    ScheduleAlreadyRunningError,
+    ScheduleIntervalSpec,
+    SchedulePolicy,
+    ScheduleSpec,
+    ScheduleUpdate,
+)
+
+from wherry.contracts.base import Flow, Owned, workflow_id
+from wherry.kube.watch import Selection
+from wherry.resources.kind import Kind, ObjectRef
+from wherry.resources.objects import Object, is_deleting
+from wherry.settings import Settings
+from wherry.temporal.start import Launch
+
+
+def spec_version(obj: Object) -> Hashable:
+    return obj["metadata"].get("generation"), is_deleting(obj)
+
+
+@dataclass(frozen=True)
+class Related:
+    """Other objects whose changes call for a new run, such as a DaemonSet that the run made."""
+
+    selection: Selection
+    concerns: Callable[[Object, Object], bool]
+    """Given the related object and one of the route's own."""
+
+
+@dataclass(frozen=True)
+class Periodic:
+    """One workflow on a Temporal Schedule, for all objects of a kind together."""
+
+    id: str
+    flow: Flow[Any, Any]
+    input: Owned
+    seconds: Callable[[Settings], float]
+
+    async def schedule(self, client: Client, settings: Settings) -> None:
+        """Create the Schedule, or bring it up to date. One that an operator paused stays paused."""
+        name = f"{self.id}@{settings.task_queue}"
+        action = ScheduleActionStartWorkflow(
+            self.flow.name, self.input, id=name, task_queue=settings.task_queue
+        )
+        spec = ScheduleSpec(
+            intervals=[
+                ScheduleIntervalSpec(timedelta(seconds=max(1, round(self.seconds(settings)))))
+            ]
+        )
+        # After an outage one run makes up for all that were missed.
+        policy = SchedulePolicy(catchup_window=timedelta(seconds=10))
+        try:
+            await client.create_schedule(name, Schedule(action, spec, policy))
+        except ScheduleAlreadyRunningError:
+            await client.get_schedule_handle(name).update(
+                lambda old: ScheduleUpdate(
+                    Schedule(action, spec, policy, old.description.schedule.state)
+                )
+            )
+
+
+@dataclass(frozen=True)
+class Route:
+    kind: Kind
+    verb: str
+    """The first part of each workflow id."""
+    flow: Flow[Any, Any]
+    request: Callable[[Object], Owned]
+    """The workflow's input. May raise Permanent, which is then shown on the object."""
+    summary: Callable[[Object], str]
+    unsettled: Callable[[Object], bool]
+    """Whether the object should have an open run."""
+    signal: str | None = None
+    """For converging workflows: sent with each change."""
+    cancel_on_delete: bool = False
+    """For finite workflows: deleting the object cancels its run."""
+    cancelled: Callable[[Object], bool] = is_deleting
+    """With `cancel_on_delete`: whether an object that still exists wants its run cancelled."""
+    version: Callable[[Object], Hashable] = spec_version
+    """Changes that leave this the same, such as our own status writes, are ignored."""
+    related: tuple[Related, ...] = ()
+    periodic: Periodic | None = None
+    """Scheduled once the kind has an object."""
+    opt_in: bool = False
+    """Watched only when WHERRY_KINDS names it."""
+
+    def workflow_id(self, obj: Object) -> str:
+        return workflow_id(self.verb, obj)
+
+    def launch(self, obj: Object) -> Launch:
+        ref = ObjectRef.of(obj)
+        return Launch(
+            self.flow,
+            self.request(obj),
+            self.workflow_id(obj),
+            self.summary(obj),
+            (ref.kind, ref.namespace, ref.name),
+            self.signal,
+        )

@@ -1,0 +1,224 @@
+"""Watches one kind, and starts, signals or cancels its objects' workflows.
+
+It remembers nothing that a listing would not tell it again, and every action is safe to repeat,
+so it may die at any time or run twice.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from starter.watcher.trigger import Periodic, Related, Route
+from wherry.contracts.base import StatusUpdate
+from wherry.errors import Permanent, WherryError
+from wherry.kube.client import Kube
+from wherry.kube.events import record_event
+from wherry.kube.status import write_status
+from wherry.kube.watch import Listed, Selection, list_and_watch
+from wherry.resources.kind import ObjectRef
+from wherry.resources.objects import Object
+from wherry.settings import Settings
+from wherry.temporal.start import start_workflow
+from wherry.temporal.status import cannot_be_replayed, describe_run, listed_as_open
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 16
+_LONGEST_PAUSE = 15
+# Temporal's index may be wrong for good, so each run is asked about once in so many.
+_RESYNCS_ON_TRUST = 40
+
+
+class _Cause(IntEnum):
+    """Why an object is looked at. When causes meet in the queue, the higher one stands."""
+
+    RESYNC = 0
+    CHANGED = 1
+    RELATED = 2
+    GONE = 3
+
+
+@contextmanager
+def _contained(obj: Object) -> Iterator[None]:
+    """Whatever is wrong with one object must not stop the others."""
+    try:
+        yield
+    except (WherryError, RPCError) as error:
+        log.warning("will try again: %s", error, extra={"object": ObjectRef.of(obj)})
+    except Exception:
+        log.exception("cannot handle this object", extra={"object": ObjectRef.of(obj)})
+
+
+class Watcher:
+    def __init__(self, route: Route, kube: Kube, client: Client, settings: Settings) -> None:
+        self._route, self._kube, self._client, self._settings = route, kube, client, settings
+        self._known: dict[str, Object] = {}
+        self._pending: dict[str, tuple[_Cause, Object]] = {}
+        self._pauses: dict[str, float] = {}
+        self._retries: dict[str, _Cause] = {}
+        self._queue: asyncio.Queue[str] = asyncio.Queue()
+        self._listed = asyncio.Event()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(self._watch())
+            group.create_task(self._resync())
+            for related in self._route.related:
+                group.create_task(self._watch_related(related))
+            if self._route.periodic:
+                group.create_task(self._schedule(self._route.periodic))
+            for _ in range(AT_ONCE):
+                group.create_task(self._work())
+
+    async def _watch(self) -> None:
+        async for event in list_and_watch(self._kube, Selection(self._route.kind)):
+            if isinstance(event, Listed):
+                present = {obj["metadata"]["uid"] for obj in event.objects}
+                for uid in self._known.keys() - present:
+                    self._enqueue(_Cause.GONE, self._known.pop(uid))
+                for obj in event.objects:
+                    self._note(obj)
+                self._listed.set()
+            elif event.deleted:
+                self._known.pop(event.obj["metadata"]["uid"], None)
+                self._enqueue(_Cause.GONE, event.obj)
+            else:
+                self._note(event.obj)
+
+    def _note(self, obj: Object) -> None:
+        obj["metadata"].pop("managedFields", None)
+        uid, version = obj["metadata"]["uid"], self._route.version
+        old, self._known[uid] = self._known.get(uid), obj
+        with _contained(obj):
+            if old is not None and version(old) == version(obj):
+                return
+        self._enqueue(_Cause.CHANGED, obj)
+
+    async def _watch_related(self, related: Related) -> None:
+        await self._listed.wait()
+        async for event in list_and_watch(self._kube, related.selection):
+            for obj in self._known.values():
+                # After a listing, what was deleted unseen can no longer be told.
+                with _contained(obj):
+                    if isinstance(event, Listed) or related.concerns(event.obj, obj):
+                        self._enqueue(_Cause.RELATED, obj)
+
+    async def _schedule(self, periodic: Periodic) -> None:
+        while True:
+            try:
+                if self._known:
+                    return await periodic.schedule(self._client, self._settings)
+            except RPCError as error:
+                log.warning("cannot schedule %s yet: %s", periodic.id, error.message)
+            await asyncio.sleep(self._settings.resync_seconds)
+
+    async def _resync(self) -> None:
+        route = self._route
+        for turn in itertools.count():
+            await asyncio.sleep(self._settings.resync_seconds)
+            unsettled = {uid: obj for uid, obj in self._known.items() if self._is_unsettled(obj)}
+            listed = await listed_as_open(self._client, route.flow) if unsettled else set()
+            for uid, obj in unsettled.items():
+                trusted = (turn + hash(uid)) % _RESYNCS_ON_TRUST and not self._wants_cancel(obj)
+                if not (trusted and route.workflow_id(obj) in listed):
+                    self._enqueue(_Cause.RESYNC, obj)
+
+    def _is_unsettled(self, obj: Object) -> bool:
+        with _contained(obj):
+            return self._route.unsettled(obj)
+        return False
+
+    def _wants_cancel(self, obj: Object) -> bool:
+        return self._route.cancel_on_delete and self._route.cancelled(obj)
+
+    def _enqueue(self, cause: _Cause, obj: Object) -> None:
+        uid = obj["metadata"]["uid"]
+        if uid in self._pending:
+            cause = max(cause, self._pending[uid][0])
+        else:
+            self._queue.put_nowait(uid)
+        self._pending[uid] = cause, obj
+
+    async def _work(self) -> None:
+        while True:
+            uid = await self._queue.get()
+            cause, obj = self._pending.pop(uid)
+            with _contained(obj):
+                await self._act(cause, self._known.get(uid, obj))
+                self._pauses.pop(uid, None)
+                continue
+            pause = self._pauses[uid] = min(2 * self._pauses.get(uid, 0.5), _LONGEST_PAUSE)
+            if uid not in self._retries:
+                self._retries[uid] = cause
+                asyncio.get_running_loop().call_later(pause, self._retry, obj)
+            self._retries[uid] = max(cause, self._retries[uid])
+
+    def _retry(self, obj: Object) -> None:
+        uid = obj["metadata"]["uid"]
+        self._enqueue(self._retries.pop(uid), obj)
+
+    async def _act(self, cause: _Cause, obj: Object) -> None:
+        route = self._route
+        if cause is _Cause.GONE:
+            if route.cancel_on_delete and route.unsettled(obj):
+                await self._cancel(obj)
+            return
+        if cause is _Cause.RESYNC:
+            if await self._has_live_run(obj):
+                # A run that was reset or restored has forgotten its cancel.
+                if self._wants_cancel(obj):
+                    await self._cancel(obj)
+                return
+            # Our copy may be older than the last status of the run that has just closed.
+            if (fresh := await self._kube.resolve(ObjectRef.of(obj))) is None:
+                return
+            obj = fresh
+        if cause is _Cause.RELATED or route.unsettled(obj):
+            await self._start(obj)
+            if self._wants_cancel(obj):
+                await self._cancel(obj)
+
+    async def _has_live_run(self, obj: Object) -> bool:
+        """Ends a run that can never go on. Its successor picks up from what is in the cluster."""
+        run = await describe_run(self._client, self._route.workflow_id(obj))
+        if run is None or run.close_time:
+            return False
+        if not await cannot_be_replayed(self._client, run):
+            return True
+        why = "its history cannot be replayed, so a new run takes over"
+        await self._client.get_workflow_handle(run.id, run_id=run.run_id).terminate(reason=why)
+        await record_event(
+            self._kube, ObjectRef.of(obj), "Warning", "RunReplaced", f"{run.id}: {why}"
+        )
+        return False
+
+    async def _start(self, obj: Object) -> None:
+        try:
+            launch = self._route.launch(obj)
+        except Permanent as error:
+            update = StatusUpdate(
+                owner=ObjectRef.of(obj),
+                state="Stalled",
+                reason=error.reason,
+                message=error.message,
+                event="Warning",
+            )
+            await write_status(self._kube, update)
+        else:
+            await start_workflow(self._client, launch, self._settings.task_queue)
+            named = {"object": ObjectRef.of(obj), "workflowId": launch.id}
+            log.info("started or joined %s", launch.flow.name, extra=named)
+
+    async def _cancel(self, obj: Object) -> None:
+        run = self._client.get_workflow_handle(self._route.workflow_id(obj))
+        try:
+            await run.cancel()
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise

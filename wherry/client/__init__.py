@@ -1,0 +1,237 @@
+"""Start and follow wherry's lifecycles from a program, with no custom resource.
+
+It needs Temporal alone: the workers reach Kubernetes and the hypervisors.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Self, TypeVar, overload
+
+from temporalio.client import Client
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from wherry.client.run import Run, RunFailed, RunInfo, translated
+from wherry.contracts.base import Flow, In, Owned
+from wherry.contracts.imports import IMPORT_VM, ImportResult
+from wherry.contracts.machines import (
+    CREATE_MACHINE,
+    DELETE_MACHINE,
+    RECONCILE_MACHINE,
+    MachineDefinition,
+    Vm,
+)
+from wherry.contracts.migrations import EVACUATE_NODE, MIGRATE_VM, EvacuationResult, MigrationResult
+from wherry.contracts.plans import RUN_PLAN
+from wherry.contracts.updates import Transfer, Update
+from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
+from wherry.errors import Permanent, WherryError
+from wherry.resources.imports import ImportSpec
+from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
+from wherry.resources.models import parse
+from wherry.resources.openshift import NutanixConfig
+from wherry.resources.proxmox import GuestSpec
+from wherry.resources.vino import VinoSpec
+from wherry.temporal.connection import connect_to_temporal
+from wherry.temporal.converter import DATA_CONVERTER
+from wherry.temporal.start import Launch, start_workflow
+from wherry.util.names import digest
+
+__all__ = [
+    "EvacuationResult",
+    "ImportResult",
+    "ImportSpec",
+    "LiveMigrationSpec",
+    "MachineDefinition",
+    "MigrationResult",
+    "NodeEvacuationSpec",
+    "Run",
+    "RunFailed",
+    "RunInfo",
+    "Transfer",
+    "Update",
+    "VinoResult",
+    "VinoSpec",
+    "Vm",
+    "Wherry",
+    "WherryError",
+]
+
+T = TypeVar("T")
+Fields = Mapping[str, Any]
+"""A spec as it is written in a manifest."""
+
+_ALL: tuple[Flow[Any, Any], ...] = (
+    IMPORT_VM,
+    RUN_PLAN,
+    MIGRATE_VM,
+    EVACUATE_NODE,
+    CREATE_MACHINE,
+    DELETE_MACHINE,
+    RECONCILE_MACHINE,
+    DEPLOY_VINO,
+    REMOVE_VINO,
+)
+FLOWS = {flow.name: flow for flow in _ALL}
+
+_Subject = tuple[str, str | None, str]
+
+
+class Wherry:
+    """Each method checks its request, starts a run, and returns at once.
+
+    The same request gives the same run. A move that has ended is repeated only with `again`.
+    """
+
+    def __init__(self, client: Client, task_queue: str | None = None) -> None:
+        """`client` may be the program's own. Its connection is shared, and it is not changed."""
+        config = client.config()
+        config["data_converter"] = DATA_CONVERTER
+        self._client = Client(**config)
+        self._task_queue = task_queue or os.environ.get("WHERRY_TASK_QUEUE") or "wherry"
+
+    @classmethod
+    async def connect(cls, task_queue: str | None = None) -> Self:
+        """Connect as TEMPORAL_ADDRESS and Temporal's other standard settings say."""
+        return cls(await connect_to_temporal(), task_queue)
+
+    async def import_vm(
+        self, spec: ImportSpec | Fields, *, namespace: str = "default", again: bool = False
+    ) -> Run[ImportResult]:
+        request = _request(IMPORT_VM, namespace=namespace, spec=spec)
+        subject = "import", namespace, request.spec.virtual_machine_name
+        return await self._once(IMPORT_VM, request, subject, again or request.spec.dry_run)
+
+    async def migrate(
+        self, spec: LiveMigrationSpec | Fields, *, namespace: str = "default", again: bool = False
+    ) -> Run[MigrationResult]:
+        request = _request(MIGRATE_VM, namespace=namespace, spec=spec)
+        subject = "migrate", namespace, request.spec.vm_name
+        return await self._once(MIGRATE_VM, request, subject, again)
+
+    async def evacuate(
+        self, spec: NodeEvacuationSpec | Fields, *, again: bool = False
+    ) -> Run[EvacuationResult]:
+        request = _request(EVACUATE_NODE, spec=spec)
+        subject = "evacuate", None, request.spec.node_name
+        return await self._once(EVACUATE_NODE, request, subject, again)
+
+    async def create_machine(self, machine: MachineDefinition | Fields) -> Run[Vm]:
+        given = parse(MachineDefinition, machine, "machine")
+        parse(
+            GuestSpec if given.provider == "proxmox" else NutanixConfig, given.spec, "machine.spec"
+        )
+        return await self._on_machine(CREATE_MACHINE, machine)
+
+    async def delete_machine(self, machine: MachineDefinition | Fields) -> Run[None]:
+        return await self._on_machine(DELETE_MACHINE, machine)
+
+    async def deploy_vino(
+        self, name: str, spec: VinoSpec | Fields, *, namespace: str = "default"
+    ) -> Run[VinoResult]:
+        request = _request(DEPLOY_VINO, namespace=namespace, name=name, spec=spec)
+        return await self._alone(DEPLOY_VINO, request, ("vino", namespace, name))
+
+    async def remove_vino(self, name: str, *, namespace: str = "default") -> Run[VinoResult]:
+        request = _request(REMOVE_VINO, namespace=namespace, name=name)
+        return await self._alone(REMOVE_VINO, request, ("vino", namespace, name))
+
+    @overload
+    async def attach(self, id: str) -> Run[Any]: ...
+
+    @overload
+    async def attach(self, id: str, result_type: type[T]) -> Run[T]: ...
+
+    async def attach(self, id: str, result_type: type[T] | None = None) -> Run[Any]:
+        """Any run of wherry's, also one that belongs to a custom resource."""
+        found = await Run(self._client, id, object).describe()
+        flow = FLOWS.get(found.workflow)
+        if flow is None or result_type not in (None, flow.result):
+            raise Permanent("WrongWorkflow", f"{id} is a run of {found.workflow}")
+        return Run(self._client, id, flow.result)
+
+    async def retry(self, id: str) -> Run[Any]:
+        """Start a run that has ended again, with the same request."""
+        run = await self.attach(id)
+        found = await run.describe()
+        flow = FLOWS[found.workflow]
+        request = parse(flow.input, await run.request(), id)
+        subject = flow.name, found.namespace, found.name or id
+        await self._start(Launch(flow, request, id, f"Retry {id}", subject), again=True)
+        return run
+
+    async def list(
+        self, *, namespace: str | None = None, running: bool = False, limit: int = 1000
+    ) -> list[RunInfo]:
+        """The latest run of each id, newest first. Temporal's index may lag by a moment."""
+        status = "= 'Running'" if running else "!= 'ContinuedAsNew'"
+        query = f"WorkflowType IN ({', '.join(map(repr, FLOWS))}) AND ExecutionStatus {status}"
+        latest: dict[str, RunInfo] = {}
+
+        async def read() -> None:
+            async for run in self._client.list_workflows(query):
+                info = RunInfo.of(run)
+                if namespace is None or info.namespace in (None, namespace):
+                    latest.setdefault(info.id, info)
+                if len(latest) >= limit:
+                    return
+
+        await translated(read())
+        return sorted(latest.values(), key=lambda info: info.started, reverse=True)
+
+    async def _on_machine(self, flow: Flow[Any, T], given: MachineDefinition | Fields) -> Run[T]:
+        request = _request(flow, machine=given)
+        machine = request.machine
+        subject = "machine", machine.namespace, machine.name
+        id = f"machine/{machine.provider}/{machine.identity.removeprefix('/')}"
+        return await self._alone(flow, request, subject, id)
+
+    async def _once(
+        self, flow: Flow[Any, T], request: Owned, subject: _Subject, again: bool
+    ) -> Run[T]:
+        """A move: its id holds a digest of the request."""
+        # Without defaults, so that a release which adds a field gives the same id.
+        id = f"{_path(subject)}/{digest(json.dumps(request.stored(), sort_keys=True))}"
+        launch = _launch(flow, request, subject, id)
+        run = Run(self._client, id, flow.result)
+        # Nothing else resumes a terminated run that has no custom resource.
+        if not await self._start(launch, again) and (await run.describe()).status == "Terminated":
+            await self._start(launch, again=True)
+        return run
+
+    async def _alone(
+        self, flow: Flow[Any, T], request: Owned, subject: _Subject, id: str | None = None
+    ) -> Run[T]:
+        """A run that makes something so. One id for each thing keeps two from acting at once."""
+        run = Run(self._client, id or _path(subject), flow.result)
+        await self._start(_launch(flow, request, subject, run.id), again=True)
+        joined = (await run.describe()).workflow
+        if joined != flow.name or parse(flow.input, await run.request(), run.id) != request:
+            message = f"{run.id} is busy with another {joined}; await or cancel that first"
+            raise Permanent("Busy", message)
+        return run
+
+    async def _start(self, launch: Launch, again: bool) -> bool:
+        """False if a run with that id has ended, and stands."""
+        policy = WorkflowIDReusePolicy
+        reuse = policy.ALLOW_DUPLICATE if again else policy.REJECT_DUPLICATE
+        with suppress(WorkflowAlreadyStartedError):
+            await translated(start_workflow(self._client, launch, self._task_queue, reuse))
+            return True
+        return False
+
+
+def _request(flow: Flow[In, Any], **fields: object) -> In:
+    return parse(flow.input, fields, flow.name)
+
+
+def _path(subject: _Subject) -> str:
+    return "/".join(filter(None, subject))
+
+
+def _launch(flow: Flow[Any, Any], request: Owned, subject: _Subject, id: str) -> Launch:
+    _, namespace, name = subject
+    summary = f"{flow.name} {name}"[:200]
+    return Launch(flow, request, id, summary, (flow.name, namespace, name))

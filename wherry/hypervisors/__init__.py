@@ -1,1 +1,0 @@
-"""Adapters for the systems that VMs come from or run on."""

@@ -1,1 +1,0 @@
-"""Proxmox VE, through proxmoxer."""

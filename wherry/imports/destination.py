@@ -1,0 +1,115 @@
+"""What an import needs from the system that turns a disk's URL into a volume."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from wherry.contracts.imports import Plan
+from wherry.errors import Permanent
+from wherry.imports.manifest import marks
+from wherry.kube.client import Kube
+from wherry.kube.wakeups import On
+from wherry.resources.kind import Kind
+from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
+
+EPOCH_ANNOTATION = "wherry.dev/source-epoch"
+
+
+@dataclass(frozen=True)
+class Volume:
+    """One disk's place in the cluster. Whatever fills it has this name."""
+
+    namespace: str
+    name: str
+    capacity: int
+    storage_class: str
+    key: str
+    claim_name: str
+
+    def metadata(self, annotations: dict[str, str]) -> Object:
+        return {
+            "namespace": self.namespace,
+            "name": self.name,
+            "labels": marks(self.key),
+            "annotations": annotations,
+        }
+
+    async def find(self, kube: Kube, kind: Kind) -> Object | None:
+        """Our object of this kind. Someone else's under the same name does not count."""
+        found = await kube.get(kind, self.namespace, self.name)
+        return found if found and labels(found).get(OWNER_LABEL) == self.key else None
+
+    async def dependent(self, kube: Kube, kind: Kind, owner: Kind) -> Object | None:
+        """What a controller has made for our `owner`. It is collected when that is deleted."""
+        found = await kube.get(kind, self.namespace, self.name)
+        owners = dig(found, "metadata", "ownerReferences", default=[])
+        ours = any((one["kind"], one["name"]) == (owner.kind, self.name) for one in owners)
+        return found if ours else None
+
+    async def create(self, kube: Kube, kind: Kind, obj: Object) -> None:
+        found = await kube.get(kind, self.namespace, self.name)
+        if found is None:
+            await kube.create(kind, obj)
+        elif labels(found).get(OWNER_LABEL) != self.key:
+            raise Permanent("NameTaken", f"{kind.kind} {self.name} exists and is not this import's")
+
+    async def delete(self, kube: Kube, kind: Kind) -> bool:
+        """True if our object of this kind was gone already."""
+        found = await self.find(kube, kind)
+        if found and not is_deleting(found):
+            await kube.delete(kind, found)
+        return found is None
+
+
+def volume_of(plan: Plan, index: int, key: str) -> Volume:
+    disk = plan.disks[index]
+    return Volume(
+        plan.namespace, disk.volume, disk.capacity, plan.storage_class, key, plan.claims[index]
+    )
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A disk that a worker serves."""
+
+    url: str
+    checksum: str
+    """`algorithm:hex`"""
+    epoch: str
+
+
+# Never fetched: a dry run needs some URL.
+DRY_RUN = Offer("http://wherry.invalid/disk.qcow2", "sha512:" + "0" * 128, "")
+
+
+@dataclass(frozen=True)
+class VolumeState:
+    epoch: str
+    url: str
+    percent: int = 0
+    ready: bool = False
+    failure: str | None = None
+    obstacle: str = ""
+    """What holds the volume up for now, in the destination's words."""
+
+
+class Destination(Protocol):
+    checksum_algorithm: str
+
+    def changes(self, volume: Volume) -> list[On]:
+        """What to watch while the volume fills or goes."""
+
+    async def check(self, volume: Volume) -> None:
+        """Raise Permanent if the cluster would refuse the volume. Changes nothing."""
+
+    async def create(self, volume: Volume, offer: Offer) -> None: ...
+
+    async def state(self, volume: Volume) -> VolumeState | None: ...
+
+    async def claim(self, volume: Volume) -> None:
+        """See to it that a ready volume has its PersistentVolumeClaim."""
+
+    async def is_attaching(self, volume: Volume) -> bool:
+        """Whether a VM that was started still waits for the storage to copy this volume about."""
+
+    async def remove(self, volume: Volume) -> bool:
+        """Take the next step in deleting the volume. True once nothing is left."""

@@ -1,0 +1,56 @@
+"""The systems that move a running VM, and finding a VM among them."""
+
+from collections.abc import Callable
+
+from wherry.contracts.migrations import Guest
+from wherry.errors import Permanent
+from wherry.migrations.backend import Backend, Context
+from wherry.resources.migrations import BackendName
+from wherry.vendors.kubevirt.migration import KubeVirt
+from wherry.vendors.proxmox.migration import Proxmox
+from wherry.vendors.virtink.migration import Virtink
+
+_BACKENDS: dict[BackendName, Callable[[Context], Backend]] = {
+    "Virtink": Virtink,
+    "KubeVirt": KubeVirt,
+    "Proxmox": Proxmox,
+}
+
+
+class Backends:
+    def __init__(self, context: Context) -> None:
+        self._kube = context.kube
+        self._all = {name: make(context) for name, make in _BACKENDS.items()}
+
+    def __getitem__(self, name: BackendName) -> Backend:
+        return self._all[name]
+
+    async def installed(self) -> list[Backend]:
+        found = [one for one in self._all.values() if await self._kube.serves(one.kind)]
+        # A starting API server does not serve custom kinds yet, which must not read as "no VMs".
+        if len(found) < len(self._all):
+            async with self._kube.open("GET", "/readyz"):
+                return [one for one in self._all.values() if await self._kube.serves(one.kind)]
+        return found
+
+    async def find(self, namespace: str, name: str, backend: BackendName | None) -> Guest:
+        if backend and await self._kube.serves(self[backend].kind):
+            asked = [self[backend]]
+        else:
+            asked = [one for one in await self.installed() if backend in (None, one.name)]
+        if not asked:
+            raise Permanent("NoBackend", f"the cluster serves no VMs of {backend or 'any backend'}")
+        found = [guest for one in asked if (guest := await one.find(namespace, name))]
+        if not found:
+            among = " or ".join(one.name for one in asked)
+            raise Permanent("VMNotFound", f"there is no {among} VM {namespace}/{name}")
+        # A namesake that the request may not touch makes nothing ambiguous.
+        found = [guest for guest in found if not _is_forbidden(guest)] or found
+        if len(found) > 1:
+            both = " and ".join(guest.backend for guest in found)
+            raise Permanent("AmbiguousVM", f"{both} each have a VM {name}; set spec.backend")
+        return found[0]
+
+
+def _is_forbidden(guest: Guest) -> bool:
+    return guest.obstacle is not None and guest.obstacle.reason == "CrossNamespaceReference"

@@ -1,0 +1,1 @@
+"""Temporal as the worker, the starter and the client use it."""

@@ -1,0 +1,1 @@
+"""Harvester as a destination of imports."""

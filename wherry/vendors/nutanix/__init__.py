@@ -1,0 +1,1 @@
+"""Nutanix as a provider of OpenShift's Machines."""

@@ -1,0 +1,1 @@
+"""Proxmox VE as a provider of machines and a backend of migrations."""

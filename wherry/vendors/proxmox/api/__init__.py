@@ -1,0 +1,1 @@
+"""The client of Proxmox VE's API."""

@@ -1,0 +1,120 @@
+"""A VirtualMachine's status, conditions and Events, in kubemox's words."""
+
+from wherry.contracts.base import StatusUpdate, workflow_id
+from wherry.contracts.machines import MACHINE_VERB, NEEDS_EDIT, News, Vm
+from wherry.kube.client import Kube
+from wherry.kube.events import timestamp
+from wherry.kube.status import write_status
+from wherry.machines.provider import Machine
+from wherry.resources.conditions import condition, find_condition
+from wherry.resources.objects import Object, dig
+from wherry.resources.proxmox import MODE_CONDITION, version_of
+
+UNKNOWN = "nil"
+
+
+def format_uptime(seconds: int) -> str:
+    minutes, hours = seconds // 60, seconds // 3600
+    return f"{hours // 24}d{hours % 24}h{minutes % 60}m{seconds % 60}s"
+
+
+def observed(vm: Vm) -> Object:
+    """The fields of status that describe the guest."""
+    qemu = {
+        "id": int(vm.id),
+        "node": vm.location,
+        "state": vm.state,
+        "uptime": format_uptime(vm.uptime_seconds or 0),
+        "IPAddress": vm.addresses[0] if vm.addresses else UNKNOWN,
+        "OSInfo": vm.os or UNKNOWN,
+        "cpus": vm.cpus or 0,
+        "memory": vm.memory_mib or 0,
+    }
+    running = vm.state == "running"
+    reason = "Ready" if running else vm.state.title().replace("-", "")
+    available = condition("Available", running, reason, f"the guest is {vm.state}")
+    if vm.state == "unknown":
+        available["status"] = "Unknown"
+    return {"status": qemu, "lastObserved": timestamp(), "conditions": [available]}
+
+
+async def creating(kube: Kube, machine: Machine) -> None:
+    message = f"creating guest {machine.reservation} on {machine.spec['nodeName']}"
+    conditions = [condition("Available", False, "Creating", message), _seen(machine, None, False)]
+    update = StatusUpdate(
+        state="Reconciling",
+        reason="Creating",
+        message=message,
+        fields={"status": None, "conditions": conditions},
+        event="Normal",
+    )
+    await _write(kube, machine, update)
+
+
+async def deleting(kube: Kube, machine: Machine) -> None:
+    message = "deleting the guest"
+    conditions = [
+        condition("Deleting", message=message) | {"status": "Unknown"},
+        condition("Available", False, "Deleting", message),
+    ]
+    update = StatusUpdate(
+        state="Reconciling",
+        reason="Deleting",
+        message=message,
+        fields={"conditions": conditions},
+        event="Normal",
+    )
+    await _write(kube, machine, update)
+
+
+async def settled(
+    kube: Kube, machine: Machine, news: News, vm: Vm | None, note: str | None = None
+) -> None:
+    seen = _seen(machine, news.version, True)
+    fields = observed(vm) if vm else {"conditions": []}
+    if not vm and seen["message"] != "Disable":
+        fields["conditions"] = [condition("Available", False, "NotFound", "there is no guest")]
+        if old := dig(machine.obj, "status", "status"):
+            fields["status"] = old | {"state": UNKNOWN, "IPAddress": UNKNOWN}
+    fields["conditions"].append(seen)
+    created = vm and find_condition(machine.obj, "Available").get("reason") == "Creating"
+    plain = f"guest {vm.id} is {vm.state} on {vm.location}" if vm else "there is no guest"
+    update = StatusUpdate(
+        state="Ready",
+        reason="Created" if created else seen["message"] if note or not vm else "Ready",
+        message=note or plain,
+        generation=seen["observedGeneration"],
+        fields=fields,
+        event="Normal" if created or note else None,
+    )
+    await _write(kube, machine, update)
+
+
+async def stalled(kube: Kube, machine: Machine, news: News, vm: Vm | None) -> None:
+    seen = _seen(machine, news.version, news.reason in NEEDS_EDIT)
+    fields = observed(vm) if vm else {"conditions": []}
+    if not vm and find_condition(machine.obj, "Available").get("reason") != "Creating":
+        fields["conditions"] = [condition("Available", False, news.reason, news.message)]
+    fields["conditions"].append(seen)
+    update = StatusUpdate(
+        state="Stalled",
+        reason=news.reason,
+        message=news.message,
+        generation=seen["observedGeneration"],
+        fields=fields,
+        event="Warning",
+    )
+    await _write(kube, machine, update)
+
+
+def _seen(machine: Machine, version: str | None, done: bool) -> Object:
+    """Tells the watcher which generation and mode need no further run."""
+    generation, _, mode = (version or version_of(machine.obj)).partition("/")
+    seen = condition(MODE_CONDITION, done, "Observed" if done else "InProgress", mode)
+    return seen | {"observedGeneration": int(generation)}
+
+
+async def _write(kube: Kube, machine: Machine, update: StatusUpdate) -> None:
+    if owner := machine.owner:
+        update = update.model_copy(update={"owner": owner})
+        await write_status(kube, update, workflow_id(MACHINE_VERB, machine.obj), seen=machine.obj)

@@ -1,0 +1,1 @@
+"""Virtink as a backend of migrations."""

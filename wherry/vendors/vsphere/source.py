@@ -1,0 +1,243 @@
+"""The Source protocol for vSphere."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Container
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+from pyVmomi import vim
+
+from wherry.contracts.sources import ListedVm, SourceVm
+from wherry.disks.writer import Transfer
+from wherry.errors import Permanent, Transient, WherryError
+from wherry.imports.source import Notes, Power, SourceContext, VmGone
+from wherry.net.addresses import parse_url
+from wherry.net.dialer import Dialer
+from wherry.net.tls import tls_context
+from wherry.resources.imports import ImportSpec
+from wherry.resources.models import parse
+from wherry.resources.sources import VmwareSourceSpec
+from wherry.util.threads import in_thread
+from wherry.vendors.vsphere import findings, hardware, inventory
+from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
+from wherry.vendors.vsphere.lease_pool import Turns
+from wherry.vendors.vsphere.power import power_of, switch
+from wherry.vendors.vsphere.session import Session, translated
+
+T = TypeVar("T")
+
+# For so many polls after a lease of ours has ended, it may still be why the next is refused.
+_GRACE_POLLS = 5
+
+
+class VsphereSource:
+    def __init__(self, context: SourceContext) -> None:
+        self._spec = parse(VmwareSourceSpec, context.address.spec, context.address)
+        self._credentials = context.credentials
+        self._allow_loopback = context.settings.allow_loopback_urls
+        self._poll_seconds = context.settings.poll_seconds
+        self._session: Session | None = None
+
+    async def probe(self) -> None:
+        await self._call(lambda session: inventory.datacenter(session, self._spec.dc))
+
+    async def list_vms(self) -> list[ListedVm]:
+        def read(session: Session) -> list[ListedVm]:
+            found = inventory.vms(session, self._spec.dc, "config", "runtime", "guest")
+            return [_listed(folder, vm) for folder, vm in found]
+
+        return await self._call(read)
+
+    async def describe(self, spec: ImportSpec) -> SourceVm:
+        return await self._call(lambda session: self._describe(session, spec))
+
+    async def power(self, vm: SourceVm) -> Power:
+        return await self._on(vm, power_of)
+
+    async def shut_down(self, vm: SourceVm) -> None:
+        def ask(found: Any) -> None:
+            # Tools stop while a guest shuts down. If they never ran, the timeout cuts power.
+            with suppress(vim.fault.ToolsUnavailable, vim.fault.InvalidPowerState):
+                found.ShutdownGuest()
+
+        await self._on(vm, ask)
+
+    async def power_off(self, vm: SourceVm) -> None:
+        await self._on(vm, lambda found: switch(found.PowerOffVM_Task))
+
+    async def power_on(self, vm: SourceVm) -> None:
+        await self._on(vm, lambda found: switch(found.PowerOnVM_Task))
+
+    async def has_disks(self, vm: SourceVm) -> bool:
+        now = await self._on(vm, lambda found: hardware.disks(found.config))
+        capacities = {disk.id: disk.capacity for disk in now}
+        return all(capacities.get(disk.id, 0) >= disk.capacity for disk in vm.disks)
+
+    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+        def read(session: Session) -> str:
+            found = _resolve(session, vm)
+            now = {(disk.id, disk.capacity) for disk in hardware.disks(found.config)}
+            if now != {(disk.id, disk.capacity) for disk in vm.disks}:
+                raise Permanent("SourceChanged", f"the disks of {vm.name} changed after preflight")
+            event = inventory.last_power_on(session, found)
+            # vSphere purges its oldest events. A power-on since then would be a newer one.
+            return earlier if earlier and not event else f"power-on-{event}"
+
+        return await self._call(read)
+
+    async def export(
+        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+    ) -> str | None:
+        def copy(session: Session) -> str | None:
+            found, host = _resolve(session, vm), spec.overrides.esxi_host
+            return export_disk(session, found, vm.disks, index, transfer, host)
+
+        turns = Turns.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
+        while True:
+            await self.close()  # The wait may outlast an idle login.
+            async with turns.turn(), self._login_on_record(f"login-{index}", notes, turns):
+                refusal = None
+                try:
+                    return await self._call(copy, transfer.stop)
+                except LeaseRefused as error:
+                    refusal = error
+                finally:
+                    if refusal is None:
+                        turns.lease_ended()
+                if not turns.explains_refusal(_GRACE_POLLS * self._poll_seconds):
+                    raise refusal.otherwise
+            await asyncio.sleep(self._poll_seconds)
+
+    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+        await self._end_logins(notes, but=())
+
+    tidy = end_exports
+
+    async def close(self) -> None:
+        session, self._session = self._session, None
+        if session:
+            await in_thread(session.abandon)
+
+    def _connect(self) -> Session:
+        insecure = self._spec.insecure_skip_tls_verify
+        context = tls_context(self._credentials.values.get("caCert"), insecure=insecure)
+        return Session(self._spec.endpoint, Dialer(context, self._allow_loopback, "caCert"))
+
+    async def _blocking(
+        self, work: Callable[[], T], interrupt: Callable[[], object] | None = None
+    ) -> T:
+        def call() -> T:
+            with translated(parse_url(self._spec.endpoint, "spec.endpoint", ("https",)).netloc):
+                return work()
+
+        return await in_thread(call, interrupt)
+
+    async def _call(
+        self, work: Callable[[Session], T], interrupt: Callable[[], object] | None = None
+    ) -> T:
+        def call() -> T:
+            if self._session is None:
+                login = [self._credentials.require(key) for key in ("username", "password")]
+                session = self._connect()
+                session.log_in(*login)
+                self._session = session
+            return work(self._session)
+
+        return await self._blocking(call, interrupt)
+
+    async def _on(self, vm: SourceVm, work: Callable[[Any], T]) -> T:
+        return await self._call(lambda session: work(_resolve(session, vm)))
+
+    @asynccontextmanager
+    async def _login_on_record(self, name: str, notes: Notes, turns: Turns) -> AsyncIterator[None]:
+        """A lease belongs to a login, and keeps the VM from starting or from granting another.
+        Whoever follows a crash can end it only by that login's cookie."""
+        cookie = await self._call(lambda session: session.cookie)
+        turns.cookies.add(cookie)
+        try:
+            async with turns.noting:
+                await self._end_logins(notes, but=turns.cookies)
+                await notes.note(name, cookie)
+            yield
+            await self.close()
+            with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
+                await notes.note(name, None)
+        finally:
+            turns.cookies.remove(cookie)
+
+    async def _end_logins(self, notes: Notes, but: Container[str]) -> None:
+        def log_out(cookie: str) -> None:
+            self._connect().log_out(cookie)
+
+        for name, cookie in (await notes.read_notes()).items():
+            if cookie not in but:
+                await self._blocking(partial(log_out, cookie))
+                await notes.note(name, None)
+
+    def _describe(self, session: Session, spec: ImportSpec) -> SourceVm:
+        found = inventory.find_vm(session, self._spec.dc, spec.folder, spec.virtual_machine_name)
+        config, runtime = found.config, found.runtime
+        if problem := findings.inaccessible(spec.virtual_machine_name, config, runtime):
+            raise Permanent(problem.reason, f"{problem.message}; {problem.remedy}")
+        skip, running = spec.skip_preflight_checks, runtime.powerState == "poweredOn"
+        host = runtime.host.summary.config
+        address = host.name if host.port == 443 else f"{host.name}:{host.port}"
+        problems = [
+            *hardware.blockers(config),
+            *hardware.dropped(config),
+            *findings.of_images(config, look=not skip),
+            *findings.of_power(
+                found, spec.virtual_machine_name, needs_tools=not (skip or spec.force_power_off)
+            ),
+            *findings.of_privileges(session, found, running=runtime.powerState != "poweredOff"),
+            *([] if skip else findings.of_licence(session)),
+            *findings.of_host(session, spec.overrides.esxi_host, address),
+        ]
+        return SourceVm(
+            id=found._moId,
+            name=unquote(config.name),
+            identity=config.instanceUuid or config.uuid,
+            host=address,
+            folder=spec.folder.strip("/"),
+            running=running,
+            # What Tools reports is installed counts for more than what the VM was made for.
+            guest_os=found.guest.guestFullName or config.guestFullName or config.guestId,
+            cpus=config.hardware.numCPU,
+            cores_per_socket=config.hardware.numCoresPerSocket or 1,
+            memory_mib=config.hardware.memoryMB,
+            firmware="efi" if config.firmware == "efi" else "bios",
+            firmware_uuid=hardware.smbios_uuid(config),
+            firmware_serial=hardware.smbios_serial(config),
+            secure_boot=bool(config.bootOptions and config.bootOptions.efiSecureBootEnabled),
+            tpm=hardware.has_tpm(config),
+            disks=hardware.disks(config, found.layoutEx),
+            nics=hardware.nics(config, inventory.network_names(session), running=running),
+            findings=problems,
+        )
+
+
+def _listed(folder: str, found: Any) -> ListedVm:
+    name, config = unquote(found.name), found.config
+    if problem := findings.inaccessible(name, config, found.runtime):
+        return ListedVm(name=name, folder=folder, findings=[problem])
+    return ListedVm(
+        name=name,
+        folder=folder,
+        running=found.runtime.powerState == "poweredOn",
+        cpus=config.hardware.numCPU,
+        memory_mib=config.hardware.memoryMB,
+        capacity=sum(disk.capacity for disk in hardware.disks(config)),
+        findings=[*hardware.blockers(config), *findings.of_power(found, name, needs_tools=True)],
+    )
+
+
+def _resolve(session: Session, vm: SourceVm) -> Any:
+    """By id, which survives a rename; but an ESXi host may give an id to another VM."""
+    found = vim.VirtualMachine(vm.id, session.stub)
+    if (config := found.config) is None:
+        raise Transient("SourceVmInaccessible", f"vSphere cannot reach the files of {vm.name}")
+    if (config.instanceUuid or config.uuid) != vm.identity:
+        raise VmGone("SourceVmNotFound", f"{vm.name} no longer exists at {session.host}")
+    return found

@@ -1,0 +1,55 @@
+"""Running an activity from a workflow."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
+
+from wherry.contracts.base import WORKER_LOST, In, Out, Step
+from workflows.common.cancellation import wait_for_task
+from workflows.common.failures import failure
+
+# Heartbeats notice a dead worker, and each wait has its own deadline; Temporal wants one anyway.
+_NO_LIMIT = timedelta(days=365)
+_QUICK_LIMIT = timedelta(seconds=5)
+_RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=30))
+
+
+async def step(what: Step[In, Out], given: In, summary: str, *, worker: str | None = None) -> Out:
+    """Run one activity. With `worker` it runs there, or fails as WORKER_LOST."""
+    options: dict[str, Any] = {"result_type": what.result, "summary": summary[:200]}
+    result: Out
+    try:
+        if what.quick:
+            # Once only: retries of a local activity fill the history; ordinary ones add nothing.
+            local = workflow.start_local_activity(
+                what.name,
+                given,
+                start_to_close_timeout=_QUICK_LIMIT,
+                retry_policy=RetryPolicy(maximum_attempts=1),
+                **options,
+            )
+            with suppress(ActivityError, ApplicationError, TimeoutError):
+                result = await wait_for_task(local, interrupt=False)
+                return result
+        handle = workflow.start_activity(
+            what.name,
+            given,
+            task_queue=worker,
+            start_to_close_timeout=_NO_LIMIT,
+            retry_policy=_RETRY,
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+            **options,
+        )
+        result = await wait_for_task(handle, interrupt=True)
+        return result
+    except ActivityError as error:
+        cause = error.cause
+        if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
+            raise failure(WORKER_LOST, f"worker {worker} no longer answers") from None
+        if isinstance(cause, ApplicationError):
+            raise failure(cause.type or "StepFailed", cause.message) from None
+        raise failure("StepFailed", f"{what.name}: {cause}") from None

@@ -1,0 +1,100 @@
+"""Running steps so that a cancel is neither early nor lost.
+
+Whatever is awaited here, a cancel arrives as CancelledError, and only after the work has stopped.
+A failed step raises ApplicationError, with the reason as its `type`.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, TypeVar
+
+from temporalio import workflow
+
+T = TypeVar("T")
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Finish `work`; a cancel that came meanwhile is raised afterwards."""
+    return await wait_for_task(asyncio.create_task(work), interrupt=False)
+
+
+async def regardless(work: Coroutine[Any, Any, T]) -> T:
+    """Finish `work` and ignore any cancel: for rollbacks, and past the point of no return."""
+    task = asyncio.create_task(work)
+    await _outlast([task])
+    return task.result()
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Run all at once. The first failure stops the rest, and is raised when they have stopped."""
+    tasks = [asyncio.create_task(item) for item in work]
+
+    def failed() -> list[asyncio.Task[T]]:
+        return [task for task in tasks if task.done() and (task.cancelled() or task.exception())]
+
+    try:
+        await workflow.wait_condition(lambda: all(t.done() for t in tasks) or bool(failed()))
+        first = failed()[:1]
+    finally:
+        cancelled = await stop(tasks)
+    if cancelled:
+        raise asyncio.CancelledError
+    return [task.result() for task in first or tasks]
+
+
+async def unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> T | None:
+    """Await something that is safe to abandon; None if the other thing happened first."""
+    task = asyncio.create_task(wait)
+    try:
+        await workflow.wait_condition(lambda: task.done() or happened())
+        finished = task.done()
+    finally:
+        cancelled = await stop([task])
+    if cancelled:
+        raise asyncio.CancelledError
+    return task.result() if finished else None
+
+
+async def before(deadline: datetime, task: asyncio.Task[T]) -> bool:
+    """Whether `task` ended in time. If not, it has been cancelled and has stopped."""
+    try:
+        with suppress(asyncio.TimeoutError):
+            left = max(deadline - workflow.now(), timedelta(milliseconds=1))
+            await workflow.wait_condition(task.done, timeout=left, timeout_summary="Deadline")
+        finished = task.done()
+    finally:
+        cancelled = await stop([task])
+    if cancelled:
+        raise asyncio.CancelledError
+    return finished
+
+
+async def stop(tasks: list[asyncio.Task[T]]) -> bool:
+    """Cancel the tasks and wait until they have ended. Returns whether a cancel came meanwhile."""
+    for task in tasks:
+        task.cancel()
+    return await _outlast(tasks)
+
+
+async def wait_for_task(task: asyncio.Task[T], *, interrupt: bool) -> T:
+    try:
+        await workflow.wait_condition(task.done)
+    except asyncio.CancelledError:
+        await (stop if interrupt else _outlast)([task])
+        raise
+    return task.result()
+
+
+async def _outlast(tasks: list[asyncio.Task[T]]) -> bool:
+    cancelled = False
+    while not all(task.done() for task in tasks):
+        try:
+            await workflow.wait_condition(lambda: all(task.done() for task in tasks))
+        except asyncio.CancelledError:
+            cancelled = True
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # Or asyncio logs it as never retrieved.
+    return cancelled

@@ -1,0 +1,51 @@
+"""The skeleton of a workflow that is signalled on each change, and exits when all is in order."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from temporalio import workflow
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts.base import (
+    CHANGED_SIGNAL,
+)
+from wherry.resources.objects import Object
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import unless
+
+T = TypeVar("T")
+
+
+class Converging(Lifecycle):
+    """A lifecycle that is started by signal, and exits once its object is as specified."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._dirty = False
+
+    @workflow.signal(name=CHANGED_SIGNAL, description="Look at the object again")
+    def changed(self) -> None:
+        self._dirty = True
+
+    async def converge(self, given: object, once: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Run `once` until no signal came while it ran. Return its result at once: an `await`
+        after this would lose a signal. `given` is the input to continue as new with."""
+        while True:
+            self._dirty = False
+            try:
+                result = await once()
+                if not self._dirty:
+                    return result
+            except ApplicationError:
+                if not self._dirty:
+                    raise
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(given, memo=self.memo())
+
+    def memo(self) -> Object | None:
+        """What the next run must know, besides its input."""
+        return None
+
+    async def unless_changed(self, wait: Coroutine[Any, Any, T]) -> T | None:
+        """Await something that is safe to abandon; None if a signal came first."""
+        return await unless(lambda: self._dirty, wait)

@@ -1,0 +1,23 @@
+"""The compensations of a run that fails."""
+
+from collections.abc import Awaitable, Callable
+
+from workflows.common.cancellation import regardless
+
+
+class Undo:
+    """Register an undo before its step: a step that failed may still have had its effect."""
+
+    def __init__(self) -> None:
+        self._actions: list[Callable[[], Awaitable[object]]] = []
+
+    def push(self, action: Callable[[], Awaitable[object]]) -> None:
+        self._actions.append(action)
+
+    async def run(self) -> None:
+        """Last first, each finished before the next, whatever cancels arrive."""
+        await regardless(self._run())
+
+    async def _run(self) -> None:
+        while self._actions:
+            await self._actions.pop()()

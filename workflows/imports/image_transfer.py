@@ -1,0 +1,165 @@
+"""Copying a stopped VM's disks through one worker's spool into volumes."""
+
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts import imports as steps
+from wherry.contracts.base import WORKER_LOST
+from wherry.contracts.imports import Copying, DiskJob, Plan, Planned, SpoolRelease
+from wherry.resources.conditions import condition
+from wherry.resources.imports import ImportPhase
+from wherry.resources.objects import Object
+from wherry.util.units import human_size
+from workflows.common.activity import step
+from workflows.common.base import Lifecycle
+from workflows.common.cancellation import together
+from workflows.common.failures import failure
+
+_VOLUME_ATTEMPTS = 3
+_WORKERS = 5
+
+
+class DiskCopy:
+    def __init__(self, run: Lifecycle) -> None:
+        self._run = run
+        self._plan: Plan | None = None
+        self._states: dict[int, str] = {}
+        self.worker: str | None = None
+        """The task queue of the worker whose spool holds the disks."""
+
+    async def reserve(self, about: Planned) -> None:
+        if self.worker is None:
+            size = human_size(about.plan.spool_bytes)
+            self.worker = await step(steps.RESERVE_SPOOL, about, f"Reserve {size} of a spool")
+
+    async def release(self, *, keep: bool = False) -> None:
+        if self.worker is None:
+            return
+        release = SpoolRelease(owner=self._run.owner, keep=keep)
+        try:
+            await step(steps.RELEASE_SPOOL, release, "Release the spool", worker=self.worker)
+        except ApplicationError as error:
+            # If that worker ever returns, it sweeps its spool.
+            if error.type != WORKER_LOST:
+                raise
+        self.worker = None
+
+    async def copy(self, copying: Copying) -> None:
+        self._plan = copying.plan
+        for workers_left in range(_WORKERS - 1, -1, -1):
+            try:
+                await self.reserve(Planned(owner=copying.owner, plan=copying.plan))
+                return await self._copy_missing(copying)
+            except ApplicationError as error:
+                if error.type != WORKER_LOST:
+                    raise
+                self.worker = None
+                if not workers_left:
+                    raise
+                await self._run.report(error.type, f"{error.message}; moving on", warning=True)
+        return None
+
+    async def _copy_missing(self, copying: Copying) -> None:
+        plan = copying.plan
+        delivered = await step(steps.FIND_VOLUMES, copying, "Look for finished volumes")
+        self._states = dict.fromkeys(delivered, "ready")
+        jobs = [
+            DiskJob(owner=copying.owner, plan=plan, epoch=copying.epoch, index=index)
+            for index in range(len(plan.disks))
+            if index not in delivered
+        ]
+        listed = [
+            {"diskName": disk.name, "diskSize": disk.capacity, "busType": disk.bus}
+            for disk in plan.disks
+        ]
+        await self._run.report(
+            "Exporting",
+            f"exporting {len(jobs)} of {len(plan.disks)} disks",
+            _fields(ImportPhase.SOURCE_READY, listed, "VMPoweredOff"),
+        )
+        exported = await self._export_all(jobs)
+        await self._run.report(
+            "Exported",
+            "all disks are exported and verified",
+            _fields(ImportPhase.EXPORTED, exported, "VMExported"),
+        )
+        await together(self._submit(job) for job in jobs)
+        await self._run.report(
+            "Delivering",
+            f"{plan.destination} is fetching the disks",
+            _fields(ImportPhase.SUBMITTED, [_image(job, "Submitted") for job in jobs]),
+        )
+        await together(self._deliver(job) for job in jobs)
+        await self._run.report(
+            "Delivered",
+            "all volumes are ready",
+            _fields(ImportPhase.IMAGES_READY, [_image(job, "Ready") for job in jobs]),
+        )
+
+    async def _export_all(self, jobs: list[DiskJob]) -> list[Object]:
+        try:
+            return await together(self._export(job) for job in jobs)
+        except ApplicationError as error:
+            if error.type not in (WORKER_LOST, steps.STALE_COPY):
+                message = f"error exporting VM: {error.message}"
+                failed = {"importConditions": [condition("VMExportFailed", message=message)]}
+                await self._run.report("ExportFailed", message, failed, warning=True)
+            raise
+
+    async def _export(self, job: DiskJob) -> Object:
+        self.note(job.index, "exporting")
+        summary = f"Export disk {job.index} ({human_size(job.disk.capacity)})"
+        exported = await step(steps.EXPORT_DISK, job, summary, worker=self.worker)
+        self.note(job.index, "exported")
+        return {
+            "diskName": job.disk.name,
+            "diskLocalPath": exported.directory,
+            "sourceDigest": exported.source_digest,
+            "checksum": exported.checksum,
+        }
+
+    async def _submit(self, job: DiskJob) -> None:
+        self.note(job.index, "delivering")
+        await step(steps.SUBMIT_VOLUME, job, f"Create {job.disk.volume}", worker=self.worker)
+
+    async def _deliver(self, job: DiskJob) -> None:
+        for attempt in range(1, _VOLUME_ATTEMPTS + 1):
+            try:
+                summary = f"Wait for {job.disk.volume}"
+                await step(steps.AWAIT_VOLUME, job, summary, worker=self.worker)
+                return self.note(job.index, "ready")
+            except ApplicationError as error:
+                if error.type != steps.VOLUME_FAILED:
+                    raise
+                message = f"{error.message} (attempt {attempt} of {_VOLUME_ATTEMPTS})"
+            fields = _fields(ImportPhase.IMAGE_FAILED, [_image(job, "Failed", message)])
+            await self._run.report(steps.VOLUME_FAILED, message, fields, warning=True)
+            if attempt < _VOLUME_ATTEMPTS:
+                await self._submit(job)
+        raise failure(steps.VOLUME_FAILED, message)
+
+    def note(self, index: int, state: str) -> None:
+        self._states[index] = state
+        self._run.show()
+
+    def table(self) -> list[str]:
+        disks = self._plan.disks if self._plan else []
+        return [
+            f"- disk {index}, {human_size(disk.capacity)}: {self._states.get(index, 'waiting')}"
+            for index, disk in enumerate(disks)
+        ]
+
+
+def _fields(phase: ImportPhase, disks: list[Object], *conditions: str) -> Object:
+    return {
+        "importStatus": phase,
+        "diskImportStatus": disks,
+        "importConditions": [condition(name) for name in conditions],
+    }
+
+
+def _image(job: DiskJob, news: str, message: str = "") -> Object:
+    return {
+        "diskName": job.disk.name,
+        "VirtualMachineImage": job.disk.volume,
+        "diskConditions": [condition(f"VirtualMachineImage{news}", message=message)],
+    }

@@ -1,0 +1,1 @@
+"""The workflows of a machine, on any provider."""
