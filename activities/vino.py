@@ -2,23 +2,23 @@
 
 from collections.abc import Callable
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
-from wherry.contracts import vino as steps
+from wherry.contracts import vino as contracts
 from wherry.contracts.base import Failure
 from wherry.contracts.vino import (
-    Applied,
-    Desired,
+    ApplyInput,
+    ApplyResult,
+    AwaitRolloutInput,
+    ReadVinoResult,
     Rollout,
-    RolloutWatch,
     VinoRequest,
     VinoResult,
     VinoTarget,
-    Wanted,
 )
 from wherry.errors import Permanent
 from wherry.kube.events import record_event
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import CONFIG_MAP, POD
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
@@ -27,40 +27,40 @@ from wherry.resources.vino import DAEMON_SET, VINO_FINALIZER, VinoSpec
 from wherry.vino import manifests, ownership, rollout, template
 
 
-@implements(steps.READ)
-async def read(at: Attempt, request: VinoRequest) -> Wanted:
+@implements(contracts.READ_VINO)
+async def read(ctx: ActivityContext, request: VinoRequest) -> ReadVinoResult:
     if request.owner is None:
-        return Wanted(spec=request.spec)
-    obj = await at.kube.resolve(request.owner)
+        return ReadVinoResult(spec=request.spec)
+    obj = await ctx.kube.resolve(request.owner)
     if obj is None or is_deleting(obj):
-        return Wanted()
+        return ReadVinoResult()
     generation = obj["metadata"]["generation"]
     try:
         spec = parse(VinoSpec, obj.get("spec") or {}, "spec")
     except Permanent as error:
         problem = Failure(reason=error.reason, message=error.message)
-        return Wanted(problem=problem, generation=generation)
+        return ReadVinoResult(problem=problem, generation=generation)
     lacks_finalizer = VINO_FINALIZER not in finalizers(obj)
-    return Wanted(spec=spec, generation=generation, lacks_finalizer=lacks_finalizer)
+    return ReadVinoResult(spec=spec, generation=generation, lacks_finalizer=lacks_finalizer)
 
 
-@implements(steps.APPLY_CONFIG_MAP)
-async def apply_config_map(at: Attempt, desired: Desired) -> None:
+@implements(contracts.APPLY_CONFIG_MAP)
+async def apply_config_map(ctx: ActivityContext, desired: ApplyInput) -> None:
     def fill(obj: Object) -> None:
         obj["data"] = {manifests.SPEC_KEY: manifests.spec_text(desired.spec)}
         obj.pop("binaryData", None)
 
-    await _ensure(at, CONFIG_MAP, desired, fill)
+    await _ensure(ctx, CONFIG_MAP, desired, fill)
 
 
-@implements(steps.APPLY_DAEMON_SET)
-async def apply_daemon_set(at: Attempt, desired: Desired) -> Applied:
+@implements(contracts.APPLY_DAEMON_SET)
+async def apply_daemon_set(ctx: ActivityContext, desired: ApplyInput) -> ApplyResult:
     spec = desired.spec
     ref = spec.daemon_set_options.namespaced_name
-    base = await template.load(at.kube, at.settings, ref, desired.namespace)
-    before = await at.kube.get(DAEMON_SET, desired.namespace, desired.name)
+    base = await template.load(ctx.kube, ctx.settings, ref, desired.namespace)
+    before = await ctx.kube.get(DAEMON_SET, desired.namespace, desired.name)
     if before is None:
-        await ownership.refuse_rival(at.kube, desired)
+        await ownership.refuse_rival(ctx.kube, desired)
 
     def fill(obj: Object) -> None:
         made = manifests.daemon_set(base, desired.name, spec, obj if "spec" in obj else None)
@@ -69,12 +69,12 @@ async def apply_daemon_set(at: Attempt, desired: Desired) -> Applied:
         # All of it, unlike a server-side apply, which would keep what someone else has added.
         obj["spec"] = made["spec"]
 
-    applied = await _ensure(at, DAEMON_SET, desired, fill)
+    applied = await _ensure(ctx, DAEMON_SET, desired, fill)
     warning = manifests.image_warning(applied)
     changed = before is None or rollout.revision(before) != rollout.revision(applied)
-    if warning and desired.owner and (changed or not at.info.is_local):
-        await record_event(at.kube, desired.owner, "Warning", "UntrustedImage", warning)
-    return Applied(
+    if warning and desired.owner and (changed or not ctx.info.is_local):
+        await record_event(ctx.kube, desired.owner, "Warning", "UntrustedImage", warning)
+    return ApplyResult(
         revision=rollout.revision(applied),
         ignored_fields=manifests.ignored_fields(spec, applied),
         warnings=[warning] if warning else [],
@@ -82,57 +82,57 @@ async def apply_daemon_set(at: Attempt, desired: Desired) -> Applied:
 
 
 async def _ensure(
-    at: Attempt, kind: Kind, target: VinoTarget, fill: Callable[[Object], None]
+    ctx: ActivityContext, kind: Kind, target: VinoTarget, fill: Callable[[Object], None]
 ) -> Object:
     def edit(obj: Object) -> None:
         ownership.claim(obj, target)
         fill(obj)
 
-    if found := await at.kube.change(kind, target.namespace, target.name, edit, strict=True):
+    if found := await ctx.kube.change(kind, target.namespace, target.name, edit, strict=True):
         return found
     new: Object = {"metadata": {"namespace": target.namespace, "name": target.name}}
     edit(new)
-    return await at.kube.create(kind, new)
+    return await ctx.kube.create(kind, new)
 
 
-@implements(steps.INSPECT)
-async def inspect(at: Attempt, target: VinoTarget) -> Rollout:
-    daemon_set = await at.kube.get(DAEMON_SET, target.namespace, target.name)
+@implements(contracts.INSPECT_ROLLOUT)
+async def inspect(ctx: ActivityContext, target: VinoTarget) -> Rollout:
+    daemon_set = await ctx.kube.get(DAEMON_SET, target.namespace, target.name)
     if daemon_set is None:
         return Rollout(message="the DaemonSet was deleted")
-    return await rollout.inspect(at.kube, daemon_set)
+    return await rollout.inspect(ctx.kube, daemon_set)
 
 
-@implements(steps.AWAIT_PROGRESS)
-async def await_progress(at: Attempt, watch: RolloutWatch) -> None:
+@implements(contracts.AWAIT_ROLLOUT)
+async def await_progress(ctx: ActivityContext, watch: AwaitRolloutInput) -> None:
     """Returns when there is something new to say, or the time is up."""
 
     async def check() -> Waiting | None:
-        if at.elapsed >= watch.seconds or await inspect.function(at, watch) != watch.seen:
+        if ctx.elapsed >= watch.seconds or await inspect.function(ctx, watch) != watch.seen:
             return None
         return Waiting(f"pods: {watch.seen.message}")
 
-    if daemon_set := await at.kube.get(DAEMON_SET, watch.namespace, watch.name):
+    if daemon_set := await ctx.kube.get(DAEMON_SET, watch.namespace, watch.name):
         on = [
-            On(DAEMON_SET, watch.namespace, watch.name),
-            On(POD, watch.namespace, labels=rollout.pod_selector(daemon_set)),
+            WatchTarget(DAEMON_SET, watch.namespace, watch.name),
+            WatchTarget(POD, watch.namespace, labels=rollout.pod_selector(daemon_set)),
         ]
-        poll = min(watch.seconds, at.settings.resync_seconds)
-        await at.until(check, seconds=None, on=on, poll=poll, quiet=True)
+        poll = min(watch.seconds, ctx.settings.resync_seconds)
+        await ctx.wait_until(check, seconds=None, on=on, poll=poll, quiet=True)
 
 
-@implements(steps.DELETE)
-async def delete(at: Attempt, target: VinoTarget) -> VinoResult:
-    owner = await at.kube.resolve(target.owner) if target.owner else None
+@implements(contracts.DELETE_OBJECTS)
+async def delete(ctx: ActivityContext, target: VinoTarget) -> VinoResult:
+    owner = await ctx.kube.resolve(target.owner) if target.owner else None
     # Once the Vino is gone, the garbage collector has the say, and the name may be another's.
     keep = target.owner is not None and (owner is None or "orphan" in finalizers(owner))
     warnings = []
     for kind in () if keep else (DAEMON_SET, CONFIG_MAP):
-        obj = await at.kube.get(kind, target.namespace, target.name)
+        obj = await ctx.kube.get(kind, target.namespace, target.name)
         if obj and not ownership.is_ours(obj, target):
             warnings.append(ownership.not_ours(obj, target))
         elif obj and not ownership.was_orphaned(obj, target):
-            await at.kube.delete(kind, obj)
+            await ctx.kube.delete(kind, obj)
     return VinoResult(
         outcome="Removed", namespace=target.namespace, name=target.name, warnings=warnings
     )

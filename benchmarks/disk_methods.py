@@ -15,25 +15,28 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.imports.source import SourceContext
 from wherry.imports.spool import Spool
-from wherry.kube.locks import Holder
+from wherry.kube.locks import LockOwner
 from wherry.kube.secrets import Credentials
 from wherry.net.download import fetch
 from wherry.resources.imports import ImportSpec
 from wherry.settings import Settings
 from wherry.util.threads import in_thread
 from wherry.util.units import MIB
-from wherry.vendors.harvester.images import Harvester
-from wherry.vendors.kubevirt.cdi import Cdi
+from wherry.vendors.harvester.images import LonghornDestination
+from wherry.vendors.kubevirt.cdi import CdiDestination
 from wherry.vendors.vsphere import inventory, lease
 from wherry.vendors.vsphere.session import Session
 from wherry.vendors.vsphere.source import VsphereSource
 from worker.disk_server import serving_disks
 
 _KEY = "0" * 16
-_CHECKSUMS = {"harvester": Harvester.checksum_algorithm, "cdi": Cdi.checksum_algorithm}
+_CHECKSUMS = {
+    "harvester": LonghornDestination.checksum_algorithm,
+    "cdi": CdiDestination.checksum_algorithm,
+}
 
 
 class _NoNotes:
@@ -61,11 +64,11 @@ async def _wherry(
 
     async def one(index: int) -> str:
         slot, source = spool.slot(_KEY, "", index), VsphereSource(context)
-        transfer = Transfer(slot.directory)
-        digest = await source.export(vm, index, spec, transfer, _NoNotes())
+        writer = DiskWriter(slot.directory)
+        digest = await source.export(vm, index, spec, writer, _NoNotes())
         assert digest, "the manifest was not checked"
         received.append(time.perf_counter())
-        checksum = await in_thread(lambda: transfer.seal("qcow2", algorithm))
+        checksum = await in_thread(lambda: writer.seal("qcow2", algorithm))
         return slot.url_path(slot.seal("qcow2", checksum, digest))
 
     return await asyncio.gather(*map(one, range(len(vm.disks)))), max(received)
@@ -77,7 +80,7 @@ def _upstream(
     """One lease, each disk in turn, then qemu-img. No checksum and no fsync."""
     files, paths = [spool.root / f"{index}.vmdk" for index in range(len(vm.disks))], []
     found = inventory.find_vm(session, "DC0", "", vm.name)
-    with lease.export_lease(session, found, Transfer(spool.root)) as held:
+    with lease.export_lease(session, found, DiskWriter(spool.root)) as held:
         for file, device in zip(files, [d for d in held.info.deviceUrl if d.disk], strict=True):
             with (
                 fetch(session.dialer, device.url.replace("*", session.netloc)) as body,
@@ -119,7 +122,7 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     )
     adapter = VsphereSource(context)
     vm = await adapter.describe(spec)
-    spool.reserve(_KEY, Holder(workflow_id="benchmark"), 0)
+    spool.reserve(_KEY, LockOwner(workflow_id="benchmark"), 0)
     async with serving_disks(spool, settings) as base:
         idle, peak, started = _memory("VmRSS"), [], time.perf_counter()
         if method == "upstream":

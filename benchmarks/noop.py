@@ -9,11 +9,11 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from starter.watcher.watcher import AT_ONCE
-from wherry.contracts.base import Owned, Step
+from wherry.contracts.base import ActivityDef, Owned
 from wherry.settings import Settings
-from worker.interceptor import Defaults
+from worker.interceptor import ActivityTimeouts
 from worker.main import CONCURRENT_WORKFLOW_TASKS
-from workflows.common.activity import step
+from workflows.common.activity import run_activity
 
 
 @activity.defn(name="Nothing")
@@ -24,19 +24,21 @@ async def nothing(_: Owned) -> None:
 @workflow.defn
 class NoOp:
     @workflow.run
-    async def run(self, quick: list[bool]) -> None:
-        for is_quick in quick:
-            await step(Step("Nothing", Owned, type(None), quick=is_quick), Owned(), "Nothing")
+    async def run(self, local_first: list[bool]) -> None:
+        for is_quick in local_first:
+            await run_activity(
+                ActivityDef("Nothing", Owned, type(None), local_first=is_quick), Owned(), "Nothing"
+            )
 
 
-async def seconds_for(client: Client, count: int, quick: list[bool]) -> float:
+async def seconds_for(client: Client, count: int, local_first: list[bool]) -> float:
     """Paced as the product is: a thousand starts at once choke the server, and flatter wherry."""
     queue, turns = f"noop-{uuid.uuid4()}", asyncio.Semaphore(AT_ONCE)
 
     async def start(number: int) -> WorkflowHandle[NoOp, None]:
         async with turns:
             name = f"{queue}-{number}"
-            return await client.start_workflow(NoOp.run, quick, id=name, task_queue=queue)
+            return await client.start_workflow(NoOp.run, local_first, id=name, task_queue=queue)
 
     async with Worker(
         client,
@@ -46,7 +48,7 @@ async def seconds_for(client: Client, count: int, quick: list[bool]) -> float:
         workflow_runner=UnsandboxedWorkflowRunner(),
         max_concurrent_workflow_tasks=CONCURRENT_WORKFLOW_TASKS,
         # Without a heartbeat timeout, a task that the server drops is never tried again.
-        interceptors=[Defaults(Settings())],
+        interceptors=[ActivityTimeouts(Settings())],
     ):
         started = time.perf_counter()
         for run in await asyncio.gather(*map(start, range(count))):

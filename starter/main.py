@@ -3,11 +3,11 @@
 import asyncio
 import logging
 
-from starter.watcher.enabled import enabled_routes
+from starter.watcher.enabled import enabled_triggers
 from starter.watcher.watcher import Watcher
 from wherry.kube import client as kube_client
 from wherry.runtime.probes import serving_probes
-from wherry.runtime.process import connect_patiently
+from wherry.runtime.process import connect_with_retries
 from wherry.settings import Settings
 from wherry.temporal.start import register_search_attributes
 
@@ -15,11 +15,13 @@ log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings) -> None:
-    routes = enabled_routes(settings)
+    triggers = enabled_triggers(settings)
     async with kube_client.connect() as kube:
-        client = await connect_patiently()
+        client = await connect_with_retries()
         await register_search_attributes(client)
         async with serving_probes(settings, kube, client), asyncio.TaskGroup() as group:
-            for route in routes:
-                group.create_task(Watcher(route, kube, client, settings).run())
-            log.info("starter ready for %s", ", ".join(route.kind.resource for route in routes))
+            for trigger in triggers:
+                group.create_task(Watcher(trigger, kube, client, settings).run())
+            log.info(
+                "starter ready for %s", ", ".join(trigger.kind.resource for trigger in triggers)
+            )

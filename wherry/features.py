@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 ROLES = ("worker", "starter")
-LIFECYCLE_LABEL = "wherry.dev/lifecycle"
+FEATURE_LABEL = "wherry.dev/lifecycle"
 
 Rules = Mapping[str, str]
 """Verbs by resource. A resource is spelt as for `kubectl auth can-i`: plural.group/subresource."""
@@ -21,7 +21,7 @@ _PROXMOX = "proxmox.alperen.cloud"
 
 
 @dataclass(frozen=True)
-class Lifecycle:
+class Feature:
     name: str
     kinds: tuple[str, ...]
     """What the starter watches."""
@@ -50,8 +50,8 @@ _MOVES = {
     "events": "list",
 }
 
-LIFECYCLES = (
-    Lifecycle(
+FEATURES = (
+    Feature(
         "import",
         (
             f"virtualmachineimports.{_HARVESTER}",
@@ -79,7 +79,7 @@ LIFECYCLES = (
         },
         system={**_LOCKS, "secrets": f"{_READ} create update delete"},
     ),
-    Lifecycle(
+    Feature(
         "migration",
         ("livemigrations.wherry.dev", "nodeevacuations.wherry.dev", f"virtualmachines.{_VIRTINK}"),
         {
@@ -95,14 +95,14 @@ LIFECYCLES = (
         },
         system=_LOCKS,
     ),
-    Lifecycle(
+    Feature(
         "virtink",
         (f"virtualmachinemigrations.{_VIRTINK}", f"virtualmachines.{_VIRTINK}"),
         {**_MOVES, "livemigrations.wherry.dev": "get list", "nodeevacuations.wherry.dev": "get"},
         system=_LOCKS,
         opt_in=True,
     ),
-    Lifecycle(
+    Feature(
         "proxmox",
         (f"virtualmachines.{_PROXMOX}", f"proxmoxconnections.{_PROXMOX}"),
         {
@@ -112,7 +112,7 @@ LIFECYCLES = (
         },
         system=_LOCKS,
     ),
-    Lifecycle(
+    Feature(
         "nutanix",
         ("machines.machine.openshift.io",),
         {
@@ -126,7 +126,7 @@ LIFECYCLES = (
         system=_LOCKS,
         opt_in=True,
     ),
-    Lifecycle(
+    Feature(
         "vino",
         ("vinoes.airship.airshipit.org",),
         {
@@ -154,7 +154,7 @@ def rbac(namespace: str) -> Iterator[dict[str, Any]]:
     for role in ROLES:
         metadata = {"name": f"wherry-{role}", "namespace": namespace}
         yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
-    for one in LIFECYCLES:
+    for one in FEATURES:
         for role in ROLES:
             yield from _granted("ClusterRole", one, role, one.rules(role), namespace)
         if one.system:
@@ -162,13 +162,13 @@ def rbac(namespace: str) -> Iterator[dict[str, Any]]:
 
 
 def _granted(
-    kind: str, lifecycle: Lifecycle, role: str, rules: Rules, namespace: str
+    kind: str, feature: Feature, role: str, rules: Rules, namespace: str
 ) -> Iterator[dict[str, Any]]:
-    group, name = "rbac.authorization.k8s.io", f"wherry-{role}-{lifecycle.name}"
+    group, name = "rbac.authorization.k8s.io", f"wherry-{role}-{feature.name}"
 
     def manifest(kind: str, **body: object) -> dict[str, Any]:
         scope = {} if kind.startswith("Cluster") else {"namespace": namespace}
-        metadata = {"name": name, **scope, "labels": {LIFECYCLE_LABEL: lifecycle.name}}
+        metadata = {"name": name, **scope, "labels": {FEATURE_LABEL: feature.name}}
         return {"apiVersion": f"{group}/v1", "kind": kind, "metadata": metadata, **body}
 
     def rule(resource: str) -> dict[str, list[str]]:

@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError
 from wherry.settings import Settings
 
 
-class Defaults(worker.Interceptor):
+class ActivityTimeouts(worker.Interceptor):
     def __init__(self, settings: Settings) -> None:
         heartbeat = timedelta(seconds=settings.heartbeat_seconds)
         worker_lost = timedelta(seconds=settings.worker_lost_seconds)

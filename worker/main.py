@@ -12,26 +12,26 @@ from temporalio.worker import Interceptor, UnsandboxedWorkflowRunner, Worker
 
 import activities
 import workflows
-from activities.common.environment import Env
+from activities.common.environment import WorkerEnvironment
 from activities.common.implementation import Implementation
 from wherry.imports.spool import Spool
 from wherry.kube import client as kube_client
 from wherry.kube.wakeups import Wakeups
 from wherry.runtime.probes import serving_probes
-from wherry.runtime.process import connect_patiently
+from wherry.runtime.process import connect_with_retries
 from wherry.settings import Settings
 from wherry.temporal.start import register_search_attributes
 from wherry.util.discovery import members
 from worker import telemetry
 from worker.disk_server import serving_disks
-from worker.interceptor import Defaults
+from worker.interceptor import ActivityTimeouts
 from worker.sources_off import SourcesOff
 from worker.sweeper import sweep_for_ever
 
 log = logging.getLogger(__name__)
 
 # Nearly all of them are waits, which cost a coroutine each.
-_CONCURRENT_STEPS = 5000
+_CONCURRENT_ACTIVITIES = 5000
 # They share one processor and have ten seconds each. In a burst, more would all time out together.
 CONCURRENT_WORKFLOW_TASKS = 12
 
@@ -40,7 +40,7 @@ def all_workflows() -> list[type]:
     return members(workflows, lambda value: hasattr(value, "__temporal_workflow_definition"))
 
 
-def all_steps() -> list[Implementation[Any, Any]]:
+def all_activities() -> list[Implementation[Any, Any]]:
     return members(activities, lambda value: isinstance(value, Implementation))
 
 
@@ -50,15 +50,15 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
         own_queue = f"{settings.task_queue}@{stack.enter_context(spool.owned())}"
         kube = await stack.enter_async_context(kube_client.connect())
         runtime = telemetry.runtime(settings) or Runtime.default()
-        meter, client = runtime.metric_meter, await connect_patiently(runtime)
+        meter, client = runtime.metric_meter, await connect_with_retries(runtime)
         await register_search_attributes(client)
         disk_url = await stack.enter_async_context(serving_disks(spool, settings, meter))
-        env = Env(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
+        env = WorkerEnvironment(settings, kube, client, Wakeups(kube), spool, own_queue, disk_url)
         stack.push_async_callback(env.aclose)
         shared: dict[str, Any] = {
-            "activities": [implementation.bind(env) for implementation in all_steps()],
-            "interceptors": [Defaults(settings), telemetry.Telemetry(), *interceptors],
-            "max_concurrent_activities": _CONCURRENT_STEPS,
+            "activities": [implementation.bind(env) for implementation in all_activities()],
+            "interceptors": [ActivityTimeouts(settings), telemetry.Telemetry(), *interceptors],
+            "max_concurrent_activities": _CONCURRENT_ACTIVITIES,
             # Also how late a step may hear of a cancel.
             "max_heartbeat_throttle_interval": timedelta(seconds=settings.poll_seconds),
         }

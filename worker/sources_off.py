@@ -13,21 +13,21 @@ from typing import NoReturn
 
 from temporalio.common import MetricMeter
 
-from activities.common.environment import Env
+from activities.common.environment import WorkerEnvironment
 from activities.imports.common import current_source
 from activities.imports.probe_source import REFUSED_LOGIN_PAUSE
 from wherry.errors import WherryError
-from wherry.imports.journal import SHUT_DOWN_LABEL, Entry, Journal, read_journals
+from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, JournalRecord, read_journals
 from wherry.imports.source import SourceContext, open_source
 from wherry.kube.errors import Forbidden
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import SECRET
 
 log = logging.getLogger(__name__)
 
 
 class SourcesOff:
-    def __init__(self, env: Env, meter: MetricMeter) -> None:
+    def __init__(self, env: WorkerEnvironment, meter: MetricMeter) -> None:
         self._env, self._namespace = env, env.settings.system_namespace
         self._count = meter.create_gauge("wherry_sources_off", "VMs that an import keeps off")
         self._longest = meter.create_gauge(
@@ -49,7 +49,7 @@ class SourcesOff:
                 await asyncio.sleep(settings.poll_seconds)
 
     async def _follow(self) -> NoReturn:
-        changes = On(SECRET, self._namespace, labels=SHUT_DOWN_LABEL)
+        changes = WatchTarget(SECRET, self._namespace, labels=SHUT_DOWN_LABEL)
         with self._env.wakeups.subscribe([changes]) as woken:
             while True:
                 await woken.wait()
@@ -67,17 +67,17 @@ class SourcesOff:
         self._longest.set(
             max(0, int((now - min(filter(None, since), default=now)).total_seconds()))
         )
-        by_source: dict[str, list[Entry]] = {}
+        by_source: dict[str, list[JournalRecord]] = {}
         for entry in entries:
-            by_source.setdefault(entry.plan.source.model_dump_json(), []).append(entry)
+            by_source.setdefault(entry.resolved.source.model_dump_json(), []).append(entry)
         for group in by_source.values():
             with suppress(WherryError):
                 await self._renew_credentials(group)
         return bool(entries)
 
-    async def _renew_credentials(self, entries: list[Entry]) -> None:
+    async def _renew_credentials(self, entries: list[JournalRecord]) -> None:
         kube, settings = self._env.kube, self._env.settings
-        address, credentials = await current_source(kube, settings, entries[0].plan.source)
+        address, credentials = await current_source(kube, settings, entries[0].resolved.source)
         if credentials is None:
             return
         outdated = [one for one in entries if one.credentials != credentials.values]

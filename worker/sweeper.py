@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from temporalio.common import MetricMeter
 
-from activities.common.environment import Env
+from activities.common.environment import WorkerEnvironment
 from wherry.contracts.imports import IMPORT_VM
 from wherry.errors import WherryError
 from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, import_key, journal_keys, read_journals
@@ -21,7 +21,7 @@ from wherry.util.threads import in_thread
 log = logging.getLogger(__name__)
 
 
-async def sweep_for_ever(env: Env, meter: MetricMeter) -> NoReturn:
+async def sweep_for_ever(env: WorkerEnvironment, meter: MetricMeter) -> NoReturn:
     free = meter.create_gauge("wherry_spool_free_bytes", "What further imports may reserve")
     while True:
         try:
@@ -37,7 +37,7 @@ async def sweep_for_ever(env: Env, meter: MetricMeter) -> NoReturn:
         await asyncio.sleep(env.settings.sweep_seconds)
 
 
-async def _is_wanted(env: Env, reservation: Reservation) -> bool:
+async def _is_wanted(env: WorkerEnvironment, reservation: Reservation) -> bool:
     holder = reservation.holder
     if not reservation.kept:
         return await holder.is_alive(env.kube, env.temporal)
@@ -46,7 +46,7 @@ async def _is_wanted(env: Env, reservation: Reservation) -> bool:
     return reservation.last_copy or await status_of(env.temporal, holder.workflow_id) is not None
 
 
-async def _sweep_journals(env: Env) -> None:
+async def _sweep_journals(env: WorkerEnvironment) -> None:
     """A journal holds a password. One whose source was shut down stays: it is the way back."""
     namespace = env.settings.system_namespace
     keys = await journal_keys(env.kube, namespace, f"{OWNER_LABEL},!{SHUT_DOWN_LABEL}")

@@ -38,7 +38,7 @@ class Telemetry(worker.Interceptor):
     def intercept_activity(
         self, next: worker.ActivityInboundInterceptor
     ) -> worker.ActivityInboundInterceptor:
-        return _Steps(next)
+        return _Activities(next)
 
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
@@ -46,7 +46,7 @@ class Telemetry(worker.Interceptor):
         return _Runs
 
 
-class _Steps(worker.ActivityInboundInterceptor):
+class _Activities(worker.ActivityInboundInterceptor):
     async def execute_activity(self, input: worker.ExecuteActivityInput) -> Any:
         given = input.args[0]
         logged_object.set(str(given.owner or ""))

@@ -5,14 +5,14 @@ from datetime import datetime
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts import vino as steps
+from wherry.contracts import vino as contracts
 from wherry.contracts.base import State
 from wherry.contracts.vino import (
-    Applied,
-    Desired,
+    ApplyInput,
+    ApplyResult,
+    AwaitRolloutInput,
     Rollout,
     RolloutMemo,
-    RolloutWatch,
     VinoRequest,
     VinoResult,
     VinoTarget,
@@ -20,9 +20,9 @@ from wherry.contracts.vino import (
 from wherry.resources.conditions import condition
 from wherry.resources.objects import Object
 from wherry.resources.vino import VINO_FINALIZER, VinoSpec
-from workflows.common.activity import step
-from workflows.common.base import Lifecycle
-from workflows.common.converging import Converging
+from workflows.common.activity import run_activity
+from workflows.common.base import BaseWorkflow
+from workflows.common.converging import ConvergingWorkflow
 from workflows.common.failures import failure
 
 _REASONS = {
@@ -41,8 +41,8 @@ _NO_HOSTS = (
 )
 
 
-@workflow.defn(name=steps.DEPLOY_VINO.name)
-class DeployVino(Converging):
+@workflow.defn(name=contracts.DEPLOY_VINO.name)
+class DeployVino(ConvergingWorkflow):
     """With a Vino, the run stays until that is ready or gone. Without one, a problem fails it."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class DeployVino(Converging):
         self.generation: int | None = None
         self.fields: Object = {}
         self.first_seen: dict[str, datetime] = {}
-        self.applied: Applied | None = None
+        self.applied: ApplyResult | None = None
 
     @workflow.run
     async def run(self, request: VinoRequest) -> VinoResult:
@@ -79,13 +79,15 @@ class DeployVino(Converging):
         return result
 
     async def _reconcile(self, request: VinoRequest) -> VinoResult | None:
-        wanted = await step(steps.READ, request, "Read the Vino")
+        wanted = await run_activity(contracts.READ_VINO, request, "Read the Vino")
         self.generation = wanted.generation
         self.fields = dict.fromkeys(("configMapReady", "desiredNodes", "readyNodes"))
         if wanted.problem:
             raise failure(wanted.problem.reason, wanted.problem.message)
         if wanted.spec is None:
-            removed = await step(steps.DELETE, self.target, "Delete the DaemonSet and ConfigMap")
+            removed = await run_activity(
+                contracts.DELETE_OBJECTS, self.target, "Delete the DaemonSet and ConfigMap"
+            )
             await self.change_finalizers(remove=[VINO_FINALIZER])
             return removed
         if wanted.lacks_finalizer and not await self.change_finalizers(add=[VINO_FINALIZER]):
@@ -95,23 +97,27 @@ class DeployVino(Converging):
             self.applied = await self._apply(wanted.spec)
         return await self._follow(self.applied, wanted.spec)
 
-    async def _apply(self, spec: VinoSpec) -> Applied:
-        desired, part = Desired(**dict(self.target), spec=spec), "ConfigMap"
+    async def _apply(self, spec: VinoSpec) -> ApplyResult:
+        desired, part = ApplyInput(**dict(self.target), spec=spec), "ConfigMap"
         try:
-            await step(steps.APPLY_CONFIG_MAP, desired, f"Write ConfigMap {desired.path}")
+            await run_activity(
+                contracts.APPLY_CONFIG_MAP, desired, f"Write ConfigMap {desired.path}"
+            )
             reference = {"namespace": desired.namespace, "name": desired.name}
             self.fields |= {"configMapReady": True, "configMapRef": reference}
             part = "Daemonset"  # Upstream's spelling.
-            applied = await step(steps.APPLY_DAEMON_SET, desired, f"Write DaemonSet {desired.path}")
+            applied = await run_activity(
+                contracts.APPLY_DAEMON_SET, desired, f"Write DaemonSet {desired.path}"
+            )
         except ApplicationError as error:
             message = f"Could not reconcile {part}: {error.message}"
             raise failure(error.type or "StepFailed", message) from None
         self.fields["ignoredFields"] = applied.ignored_fields or None
         return applied
 
-    async def _follow(self, applied: Applied, spec: VinoSpec) -> VinoResult | None:
+    async def _follow(self, applied: ApplyResult, spec: VinoSpec) -> VinoResult | None:
         timeout = spec.ready_timeout_seconds
-        rollout = await step(steps.INSPECT, self.target, "Look at the pods")
+        rollout = await run_activity(contracts.INSPECT_ROLLOUT, self.target, "Look at the pods")
         if rollout.revision != applied.revision:
             if self.owner:
                 return None
@@ -142,8 +148,8 @@ class DeployVino(Converging):
 
     async def _await(self, seen: Rollout, seconds: float) -> None:
         await workflow.sleep(_PACE_SECONDS)
-        watch = RolloutWatch(**dict(self.target), seen=seen, seconds=seconds)
-        await step(steps.AWAIT_PROGRESS, watch, "Wait for the pods")
+        watch = AwaitRolloutInput(**dict(self.target), seen=seen, seconds=seconds)
+        await run_activity(contracts.AWAIT_ROLLOUT, watch, "Wait for the pods")
 
     async def _show(self, state: State, message: str) -> None:
         ready, reason = state == "Ready", _REASONS[state]
@@ -156,13 +162,15 @@ class DeployVino(Converging):
         await self.report(reason, message, fields, state=state, generation=self.generation)
 
 
-@workflow.defn(name=steps.REMOVE_VINO.name)
-class RemoveVino(Lifecycle):
+@workflow.defn(name=contracts.REMOVE_VINO.name)
+class RemoveVino(BaseWorkflow):
     """Removes what was deployed without a Vino. A Vino's own run does that when it is deleted."""
 
     @workflow.run
     async def run(self, target: VinoTarget) -> VinoResult:
         await self.report("Removing", f"removing {target.path}")
-        result = await step(steps.DELETE, target, "Delete the DaemonSet and ConfigMap")
+        result = await run_activity(
+            contracts.DELETE_OBJECTS, target, "Delete the DaemonSet and ConfigMap"
+        )
         await self.report("Removed", "; ".join(result.warnings) or "removed", state="Ready")
         return result

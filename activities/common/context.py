@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from temporalio import activity
 
-from activities.common.environment import Env
+from activities.common.environment import WorkerEnvironment
 from wherry.contracts.base import Heartbeat, StatusUpdate
 from wherry.errors import Permanent, WherryError
-from wherry.kube.locks import Holder, Lock
+from wherry.kube.locks import Lock, LockOwner
 from wherry.kube.status import write_status
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.resources.registry import kind_of
@@ -38,16 +38,16 @@ class Waiting:
     """Completes the sentence "waiting for ..."."""
 
 
-class Attempt:
+class ActivityContext:
     """One attempt at one step."""
 
-    def __init__(self, env: Env, owner: ObjectRef | None) -> None:
+    def __init__(self, env: WorkerEnvironment, owner: ObjectRef | None) -> None:
         self.env, self.owner = env, owner
         self.kube, self.settings = env.kube, env.settings
         self.info = activity.info()
-        self.holder = Holder(workflow_id=self.info.workflow_id or "", owner=owner)
+        self.lock_owner = LockOwner(workflow_id=self.info.workflow_id or "", owner=owner)
         earlier = Heartbeat.model_validate(next(iter(self.info.heartbeat_details), {}))
-        self.heartbeat = Heartbeat(
+        self.details = Heartbeat(
             **earlier.model_dump(
                 include={"failing_since", "failures", "furthest", "excused_seconds"}
             )
@@ -72,13 +72,13 @@ class Attempt:
         if await self.has_ended():
             raise Permanent("AlreadyFinished", f"{self.owner} has already ended")
 
-    def beat(self, **news: Any) -> None:
+    def heartbeat(self, **news: Any) -> None:
         """Does nothing unless it is news: Temporal Cloud counts each heartbeat as an action."""
-        if (changed := self.heartbeat.model_copy(update=news)) != self.heartbeat:
-            self.heartbeat, self._changed = changed, time.monotonic()
+        if (changed := self.details.model_copy(update=news)) != self.details:
+            self.details, self._changed = changed, time.monotonic()
             self._send_heartbeat()
 
-    async def keep_beating(self) -> None:
+    async def keep_heartbeating(self) -> None:
         # A cancel reaches an activity only in the answer to a heartbeat.
         while True:
             await asyncio.sleep(heartbeat_pause(self.settings, time.monotonic() - self._changed))
@@ -86,31 +86,33 @@ class Attempt:
 
     def _send_heartbeat(self) -> None:
         if not self.info.is_local:
-            activity.heartbeat(self.heartbeat)
+            activity.heartbeat(self.details)
 
-    def has_got_to(self, done: int) -> None:
+    def note_progress(self, done: int) -> None:
         """Getting further than any earlier attempt ends a streak of failures."""
-        if done > self.heartbeat.furthest:
-            self.beat(furthest=done, failing_since=None, failures=0)
+        if done > self.details.furthest:
+            self.heartbeat(furthest=done, failing_since=None, failures=0)
 
-    def has_looked(self) -> None:
+    def note_healthy(self) -> None:
         """So does a wait that goes on looking without an error."""
         healthy = min(_HEALTHY_SECONDS, self.settings.retry_seconds)
-        if self.heartbeat.failing_since and time.monotonic() - self._began > healthy:
-            self.beat(failing_since=None, failures=0)
+        if self.details.failing_since and time.monotonic() - self._began > healthy:
+            self.heartbeat(failing_since=None, failures=0)
 
-    async def say(self, message: str, *, reason: str = "Waiting", warning: bool = False) -> None:
+    async def report_message(
+        self, message: str, *, reason: str = "Waiting", warning: bool = False
+    ) -> None:
         """Show what the step is doing, in the Temporal UI and on the owner."""
-        if message == self.heartbeat.message:
+        if message == self.details.message:
             return
-        self.beat(message=message)
+        self.heartbeat(message=message)
         if self.owner:
             update = StatusUpdate(owner=self.owner, reason=reason, message=message)
             if warning or not kind_of(self.owner).schema:
                 update = update.model_copy(update={"event": "Warning" if warning else "Normal"})
-            await self.show(update)
+            await self.write_progress(update)
 
-    async def show(
+    async def write_progress(
         self, update: StatusUpdate, derive: Callable[[Object], None] | None = None
     ) -> None:
         """Write progress to status. Work goes on if that fails."""
@@ -120,12 +122,12 @@ class Attempt:
         except WherryError as error:
             log.warning("cannot show progress on %s: %s", update.owner, error.message)
 
-    async def until(
+    async def wait_until(
         self,
         check: Callable[[], Awaitable[T | Waiting]],
         *,
         seconds: float | None,
-        on: Sequence[On] = (),
+        on: Sequence[WatchTarget] = (),
         poll: float | None = None,
         quiet: bool = False,
         from_now: bool = False,
@@ -144,20 +146,20 @@ class Attempt:
             if on:
                 woken.set()  # A change may have come before the subscription.
             while isinstance(result, Waiting):
-                spent = self.elapsed - start - self.heartbeat.excused_seconds
+                spent = self.elapsed - start - self.details.excused_seconds
                 left = pause if seconds is None else seconds - spent
                 if left <= 0:
                     message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
                     raise Permanent("TimedOut", message)
                 if quiet:
-                    self.beat(message=f"waiting for {result.what}")
-                await self.say(f"waiting for {result.what}")
+                    self.heartbeat(message=f"waiting for {result.what}")
+                await self.report_message(f"waiting for {result.what}")
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(pause, left)):
                         await woken.wait()
                 woken.clear()
                 result = await check()
-                self.has_looked()
+                self.note_healthy()
         return result
 
 

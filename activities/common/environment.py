@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Env:
+class WorkerEnvironment:
     """What the steps of one worker share."""
 
     settings: Settings

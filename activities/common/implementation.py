@@ -10,9 +10,9 @@ from typing import Any, Generic
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from activities.common.context import Attempt
-from activities.common.environment import Env
-from wherry.contracts.base import In, Out, Step
+from activities.common.context import ActivityContext
+from activities.common.environment import WorkerEnvironment
+from wherry.contracts.base import ActivityDef, In, Out
 from wherry.errors import Permanent, Transient, WherryError
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _FEWEST_FAILURES = 3
 
 
-class ComeBack(Exception):
+class RetryLater(Exception):
     """Ends an attempt that can only wait. Temporal keeps the step until the next, at no cost."""
 
     def __init__(self, what: str, seconds: float) -> None:
@@ -31,28 +31,28 @@ class ComeBack(Exception):
 
 @dataclass(frozen=True)
 class Implementation(Generic[In, Out]):
-    step: Step[In, Out]
-    function: Callable[[Attempt, In], Awaitable[Out]]
+    definition: ActivityDef[In, Out]
+    function: Callable[[ActivityContext, In], Awaitable[Out]]
 
-    def bind(self, env: Env) -> Callable[..., Any]:
+    def bind(self, env: WorkerEnvironment) -> Callable[..., Any]:
         """The Temporal activity that runs this step on one worker."""
 
-        async def run(given: Any) -> Any:
-            return await self._attempt(Attempt(env, given.owner), given)
+        async def run(request: Any) -> Any:
+            return await self._attempt(ActivityContext(env, request.owner), request)
 
-        run.__annotations__["given"] = self.step.input
-        return activity.defn(name=self.step.name)(run)
+        run.__annotations__["given"] = self.definition.input
+        return activity.defn(name=self.definition.name)(run)
 
-    async def _attempt(self, at: Attempt, given: In) -> Out:
-        beating = asyncio.create_task(at.keep_beating())
+    async def _attempt(self, ctx: ActivityContext, request: In) -> Out:
+        heartbeats = asyncio.create_task(ctx.keep_heartbeating())
         try:
-            return await self.function(at, given)
+            return await self.function(ctx, request)
         except asyncio.CancelledError:
             if was_asked_to_stop():
                 raise
             raise ApplicationError("the worker is stopping", type="Interrupted") from None
-        except ComeBack as pause:
-            at.beat(failing_since=None, failures=0)
+        except RetryLater as pause:
+            ctx.heartbeat(failing_since=None, failures=0)
             raise ApplicationError(
                 str(pause),
                 type="Waiting",
@@ -61,30 +61,34 @@ class Implementation(Generic[In, Out]):
             ) from None
         except Exception as error:
             # From None: history would store the cause, which may quote a credential.
-            raise await self._translated(at, error) from None
+            raise await self._translated(ctx, error) from None
         finally:
-            beating.cancel()
+            heartbeats.cancel()
 
-    async def _translated(self, at: Attempt, error: Exception) -> ApplicationError:
+    async def _translated(self, ctx: ActivityContext, error: Exception) -> ApplicationError:
         if not isinstance(error, WherryError):
-            log.error("%s failed unexpectedly", self.step.name, exc_info=error)
+            log.error("%s failed unexpectedly", self.definition.name, exc_info=error)
             name = type(error).__name__
-            error = Transient("InternalError", f"{name} in {self.step.name}; see the worker's log")
+            error = Transient(
+                "InternalError", f"{name} in {self.definition.name}; see the worker's log"
+            )
         now = datetime.now(UTC)
-        since, failures = at.heartbeat.failing_since or now, at.heartbeat.failures + 1
-        overdue = (now - since).total_seconds() > at.settings.retry_seconds
+        since, failures = ctx.details.failing_since or now, ctx.details.failures + 1
+        overdue = (now - since).total_seconds() > ctx.settings.retry_seconds
         exhausted = overdue and failures >= _FEWEST_FAILURES
-        final = not self.step.persistent and (isinstance(error, Permanent) or exhausted)
-        if not final and not at.info.is_local:
-            at.beat(failing_since=since, failures=failures)
-            await at.say(f"{error.message}; retrying", reason=error.reason, warning=True)
+        final = not self.definition.retry_forever and (isinstance(error, Permanent) or exhausted)
+        if not final and not ctx.info.is_local:
+            ctx.heartbeat(failing_since=since, failures=failures)
+            await ctx.report_message(
+                f"{error.message}; retrying", reason=error.reason, warning=True
+            )
         return ApplicationError(error.message, type=error.reason, non_retryable=final)
 
 
 def implements(
-    step: Step[In, Out],
-) -> Callable[[Callable[[Attempt, In], Awaitable[Out]]], Implementation[In, Out]]:
-    return lambda function: Implementation(step, function)
+    definition: ActivityDef[In, Out],
+) -> Callable[[Callable[[ActivityContext, In], Awaitable[Out]]], Implementation[In, Out]]:
+    return lambda function: Implementation(definition, function)
 
 
 def was_asked_to_stop() -> bool:

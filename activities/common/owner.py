@@ -2,10 +2,10 @@
 
 import logging
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from wherry.contracts.base import CHANGE_FINALIZERS, WRITE_STATUS, FinalizerChange, StatusUpdate
-from wherry.contracts.signals import AMEND_SPEC, Amendment
+from wherry.contracts.signals import AMEND_SPEC, AmendSpecInput
 from wherry.errors import Permanent
 from wherry.kube.finalizers import change_finalizers
 from wherry.kube.specs import amend_spec
@@ -15,23 +15,23 @@ log = logging.getLogger(__name__)
 
 
 @implements(WRITE_STATUS)
-async def report(at: Attempt, update: StatusUpdate) -> None:
+async def report(ctx: ActivityContext, update: StatusUpdate) -> None:
     if update.message:
         log.info("%s: %s", update.reason, update.message)
     try:
-        await write_status(at.kube, update, at.holder.workflow_id)
+        await write_status(ctx.kube, update, ctx.lock_owner.workflow_id)
     except Permanent as error:
         # A refused status must not hold up a rollback.
         log.error("the status of %s was refused: %s", update.owner, error.message)
 
 
 @implements(CHANGE_FINALIZERS)
-async def finalizers(at: Attempt, change: FinalizerChange) -> bool:
+async def finalizers(ctx: ActivityContext, change: FinalizerChange) -> bool:
     if change.owner is None:
         return True
-    return await change_finalizers(at.kube, change.owner, add=change.add, remove=change.remove)
+    return await change_finalizers(ctx.kube, change.owner, add=change.add, remove=change.remove)
 
 
 @implements(AMEND_SPEC)
-async def amend(at: Attempt, amendment: Amendment) -> None:
-    await amend_spec(at.kube, amendment.owner, amendment.patch)
+async def amend(ctx: ActivityContext, amendment: AmendSpecInput) -> None:
+    await amend_spec(ctx.kube, amendment.owner, amendment.patch)

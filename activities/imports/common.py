@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from activities.common.context import Attempt
-from wherry.contracts.imports import Plan
+from activities.common.context import ActivityContext
+from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.imports.destination import Destination, Volume, volume_of
 from wherry.imports.journal import Journal
@@ -21,20 +21,20 @@ from wherry.vendors.destinations import destination
 _PLACE = ("endpoint", "region", "url")
 
 
-def journal_of(at: Attempt) -> Journal:
-    return Journal(at.kube, at.settings.system_namespace, at.holder.workflow_id)
+def journal_of(ctx: ActivityContext) -> Journal:
+    return Journal(ctx.kube, ctx.settings.system_namespace, ctx.lock_owner.workflow_id)
 
 
-async def source_context(at: Attempt, plan: Plan) -> SourceContext:
+async def source_context(ctx: ActivityContext, resolved: ResolvedImport) -> SourceContext:
     """The source as it is now, so that a fix takes effect.
 
     If it was deleted, or now leads to another server, then as it was: the VM is still there.
     """
-    address, credentials = await current_source(at.kube, at.settings, plan.source)
-    if credentials is None and (entry := await journal_of(at).read()):
+    address, credentials = await current_source(ctx.kube, ctx.settings, resolved.source)
+    if credentials is None and (entry := await journal_of(ctx).read()):
         credentials = Credentials(f"the earlier Secret of {address}", entry.credentials)
-    credentials = credentials or await credentials_of(at.kube, at.settings, address)
-    return SourceContext(address, credentials, at.settings)
+    credentials = credentials or await credentials_of(ctx.kube, ctx.settings, address)
+    return SourceContext(address, credentials, ctx.settings)
 
 
 async def current_source(
@@ -54,15 +54,17 @@ async def current_source(
 
 
 @asynccontextmanager
-async def source_of(at: Attempt, plan: Plan) -> AsyncIterator[Source]:
-    async with open_source(await source_context(at, plan)) as source:
+async def source_of(ctx: ActivityContext, resolved: ResolvedImport) -> AsyncIterator[Source]:
+    async with open_source(await source_context(ctx, resolved)) as source:
         yield source
 
 
-def source_claim(at: Attempt, vm: SourceVm) -> Lock | None:
-    return at.lock(f"vm {vm.identity}") if vm.identity else None
+def source_claim(ctx: ActivityContext, vm: SourceVm) -> Lock | None:
+    return ctx.lock(f"vm {vm.identity}") if vm.identity else None
 
 
-def volumes_of(at: Attempt, plan: Plan) -> tuple[Destination, list[Volume]]:
-    volumes = [volume_of(plan, index, journal_of(at).key) for index in range(len(plan.disks))]
-    return destination(plan.destination, at.kube), volumes
+def volumes_of(ctx: ActivityContext, resolved: ResolvedImport) -> tuple[Destination, list[Volume]]:
+    volumes = [
+        volume_of(resolved, index, journal_of(ctx).key) for index in range(len(resolved.disks))
+    ]
+    return destination(resolved.destination, ctx.kube), volumes

@@ -4,17 +4,17 @@ import asyncio
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from activities.imports.common import journal_of, source_claim, source_of, volumes_of
-from wherry.contracts.imports import Plan
+from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent, WherryError
 from wherry.imports.copies import other_copy_state, target_state
 from wherry.imports.safety import (
     MINDING_OTHER_COPIES,
     UNDOING,
-    Action,
     Decision,
     Facts,
+    GuardedAction,
     JournalState,
     Refusal,
     SourceState,
@@ -27,9 +27,9 @@ from wherry.imports.source import Power, Source, VmGone
 
 @dataclass
 class Guard:
-    at: Attempt
-    plan: Plan
-    epoch: str | None = None
+    ctx: ActivityContext
+    resolved: ResolvedImport
+    disk_revision: str | None = None
     """That of the copy, for an action that depends on the copy being current."""
     source: Source | None = None
     """A login that the step has open anyway."""
@@ -37,7 +37,7 @@ class Guard:
     """Those of the last decision."""
     _source_error: WherryError | None = field(init=False, default=None)
 
-    async def decide(self, action: Action) -> Decision:
+    async def decide(self, action: GuardedAction) -> Decision:
         """Raises the source's own error where the decision has to wait for the source."""
         decision: Decision = Verdict.LOOK_AT_SOURCE
         if self.source is None:
@@ -49,22 +49,22 @@ class Guard:
             raise self._source_error
         return decision
 
-    async def require(self, action: Action) -> Verdict:
+    async def require(self, action: GuardedAction) -> Verdict:
         if isinstance(decision := await self.decide(action), Refusal):
             raise Permanent(decision.reason, self.explain(decision))
         return decision
 
     def explain(self, refusal: Refusal) -> str:
-        return refusal.template.format(source=self.plan.vm.name, target=self.plan.target)
+        return refusal.template.format(source=self.resolved.vm.name, target=self.resolved.target)
 
-    async def _decide(self, action: Action, source: SourceState) -> Decision:
-        at, plan, journal = self.at, self.plan, journal_of(self.at)
-        volumes_ready = action is Action.DELETE_SPOOL and await self._volumes_ready()
+    async def _decide(self, action: GuardedAction, source: SourceState) -> Decision:
+        ctx, resolved, journal = self.ctx, self.resolved, journal_of(self.ctx)
+        volumes_ready = action is GuardedAction.DELETE_SPOOL and await self._volumes_ready()
         entry, ended, claim_lost, target, other_copy = await asyncio.gather(
             journal.read(),
-            at.has_ended(),
+            ctx.has_ended(),
             self._claim_lost(),
-            target_state(at.kube, plan, journal.key),
+            target_state(ctx.kube, resolved, journal.key),
             self._other_copy(action, source),
         )
         state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
@@ -81,29 +81,32 @@ class Guard:
         return decide(action, self.facts)
 
     async def _claim_lost(self) -> bool:
-        claim = source_claim(self.at, self.plan.vm)
-        return bool(claim and await claim.others(self.at.holder))
+        claim = source_claim(self.ctx, self.resolved.vm)
+        return bool(claim and await claim.others(self.ctx.lock_owner))
 
-    async def _other_copy(self, action: Action, source: SourceState) -> VmState:
+    async def _other_copy(self, action: GuardedAction, source: SourceState) -> VmState:
         if action not in MINDING_OTHER_COPIES or source is SourceState.UNSEEN:
             return VmState.ABSENT
-        return await other_copy_state(self.at.kube, self.plan, journal_of(self.at).key)
+        return await other_copy_state(self.ctx.kube, self.resolved, journal_of(self.ctx).key)
 
     async def _volumes_ready(self) -> bool:
-        into, volumes = volumes_of(self.at, self.plan)
+        into, volumes = volumes_of(self.ctx, self.resolved)
         states = [await into.state(volume) for volume in volumes]
         return all(state and state.ready for state in states)
 
-    async def _see_source(self, action: Action) -> SourceState:
-        vm = self.plan.vm
-        login = nullcontext(self.source) if self.source else source_of(self.at, self.plan)
+    async def _see_source(self, action: GuardedAction) -> SourceState:
+        vm = self.resolved.vm
+        login = nullcontext(self.source) if self.source else source_of(self.ctx, self.resolved)
         try:
             async with login as source:
                 if action in UNDOING and not await source.has_disks(vm):
                     return SourceState.INCOMPLETE
                 if await source.power(vm) is not Power.OFF:
                     return SourceState.RUNNING
-                if self.epoch and await source.epoch(vm, self.epoch) != self.epoch:
+                if (
+                    self.disk_revision
+                    and await source.disk_revision(vm, self.disk_revision) != self.disk_revision
+                ):
                     return SourceState.RAN_SINCE_COPY
                 return SourceState.OFF
         except VmGone:

@@ -1,30 +1,30 @@
 """Reading what an earlier run left in the journal, recording a failure, and closing it."""
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of
-from wherry.contracts import imports as steps
+from wherry.contracts import imports as contracts
 from wherry.contracts.base import Owned
-from wherry.contracts.imports import Abandoning, ImportRequest, Recovered
+from wherry.contracts.imports import EarlierImport, FailureInput, ImportRequest
 from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import is_finished
 from wherry.resources.objects import dig
 
 
-@implements(steps.RECOVER)
-async def recover(at: Attempt, request: ImportRequest) -> Recovered:
-    obj = await at.kube.resolve(request.owner) if request.owner else None
-    entry = await journal_of(at).read()
+@implements(contracts.RECOVER_IMPORT)
+async def recover(ctx: ActivityContext, request: ImportRequest) -> EarlierImport:
+    obj = await ctx.kube.resolve(request.owner) if request.owner else None
+    entry = await journal_of(ctx).read()
     if obj and is_finished(obj):
         # With a journal, the source has yet to be tidied and released.
-        return Recovered(finished=True, plan=entry.plan if entry else None)
+        return EarlierImport(finished=True, resolved=entry.resolved if entry else None)
     if entry is None:
-        return Recovered()
-    vm = await at.kube.get(KUBEVIRT_VM, entry.plan.namespace, entry.plan.target)
+        return EarlierImport()
+    vm = await ctx.kube.get(KUBEVIRT_VM, entry.resolved.namespace, entry.resolved.target)
     # The journal holds only the intent; the run may have died before it acted.
     halted = dig(vm, "spec", "runStrategy") == "Halted"
-    return Recovered(
-        plan=entry.plan,
+    return EarlierImport(
+        resolved=entry.resolved,
         worker=entry.worker,
         target_started=entry.target_started and not halted,
         stopped_at=entry.shutdown_asked_at or entry.stopped_at,
@@ -33,13 +33,13 @@ async def recover(at: Attempt, request: ImportRequest) -> Recovered:
     )
 
 
-@implements(steps.NOTE_FAILURE)
-async def note_failure(at: Attempt, abandoning: Abandoning) -> bool:
+@implements(contracts.NOTE_FAILURE)
+async def note_failure(ctx: ActivityContext, request: FailureInput) -> bool:
     """Returns whether the import had got as far as the source."""
-    entry = await journal_of(at).write(failure=abandoning.failure, runs_again=False)
+    entry = await journal_of(ctx).write(failure=request.failure, runs_again=False)
     return bool(entry and (entry.shutdown_asked_at or entry.stopped_at))
 
 
-@implements(steps.CLOSE_JOURNAL)
-async def close_journal(at: Attempt, _: Owned) -> None:
-    await journal_of(at).close()
+@implements(contracts.CLOSE_JOURNAL)
+async def close_journal(ctx: ActivityContext, _: Owned) -> None:
+    await journal_of(ctx).close()

@@ -1,17 +1,17 @@
 """The locks that keep other imports off the source VM and the new VM's name."""
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_claim, source_context
 from activities.imports.queue import leave_queue
-from wherry.contracts import imports as steps
-from wherry.contracts.imports import Plan, Planned
+from wherry.contracts import imports as contracts
+from wherry.contracts.imports import ImportInput, ResolvedImport
 from wherry.contracts.sources import SourceVm
 from wherry.errors import Permanent
 from wherry.imports.copies import find_target
 from wherry.imports.journal import SHUT_DOWN_LABEL, read_journals
 from wherry.imports.manifest import source_mark
-from wherry.kube.locks import Holder, Lock
+from wherry.kube.locks import Lock, LockOwner
 from wherry.resources.imports import Finding
 from wherry.temporal.status import is_open
 
@@ -19,54 +19,54 @@ _BUSY = "AlreadyBeingImported"
 _REMEDY = "let that finish or cancel it"
 
 
-@implements(steps.CLAIM_SOURCE)
-async def claim_source(at: Attempt, about: Planned) -> None:
-    plan, journal = about.plan, journal_of(at)
+@implements(contracts.CLAIM_SOURCE)
+async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
+    resolved, journal = request.resolved, journal_of(ctx)
     # A new journal would give a stale run the right to roll a finished import back.
-    await at.require_unfinished()
+    await ctx.require_unfinished()
     if not await journal.read():
-        if await find_target(at.kube, plan, journal.key):
-            message = f"the import has made VirtualMachine {plan.target}"
-            raise Permanent(steps.JOURNAL_CLOSED, message)
-        if await _is_kept_off(at, plan.vm):
-            raise Permanent(_BUSY, f"another import has shut {plan.vm.name} down; {_REMEDY}")
-    context = await source_context(at, plan)
-    await journal.open(plan, context.credentials.values)
-    for what, lock in _claims(at, plan).items():
-        if holders := await lock.acquire(at.holder):
-            raise Permanent(_BUSY, f"{what} is claimed by {_named(at, holders[0])}; {_REMEDY}")
+        if await find_target(ctx.kube, resolved, journal.key):
+            message = f"the import has made VirtualMachine {resolved.target}"
+            raise Permanent(contracts.JOURNAL_CLOSED, message)
+        if await _is_kept_off(ctx, resolved.vm):
+            raise Permanent(_BUSY, f"another import has shut {resolved.vm.name} down; {_REMEDY}")
+    context = await source_context(ctx, resolved)
+    await journal.open(resolved, context.credentials.values)
+    for what, lock in _claims(ctx, resolved).items():
+        if holders := await lock.acquire(ctx.lock_owner):
+            raise Permanent(_BUSY, f"{what} is claimed by {_named(ctx, holders[0])}; {_REMEDY}")
 
 
-async def _is_kept_off(at: Attempt, vm: SourceVm) -> bool:
+async def _is_kept_off(ctx: ActivityContext, vm: SourceVm) -> bool:
     """By an import whose claim was deleted. Only that import knows that the VM used to run."""
     if not vm.identity:
         return False
     selector = f"{SHUT_DOWN_LABEL}={source_mark(vm.identity)}"
-    entries = await read_journals(at.kube, at.settings.system_namespace, selector)
-    return any([await is_open(at.env.temporal, entry.workflow_id) for entry in entries])
+    entries = await read_journals(ctx.kube, ctx.settings.system_namespace, selector)
+    return any([await is_open(ctx.env.temporal, entry.workflow_id) for entry in entries])
 
 
-async def claim_conflicts(at: Attempt, vm: SourceVm) -> list[Finding]:
-    others = await claim.others(at.holder) if (claim := source_claim(at, vm)) else []
+async def claim_conflicts(ctx: ActivityContext, vm: SourceVm) -> list[Finding]:
+    others = await claim.others(ctx.lock_owner) if (claim := source_claim(ctx, vm)) else []
     return [
-        Finding.error(_BUSY, f"{vm.name} is claimed by {_named(at, other)}", _REMEDY)
+        Finding.error(_BUSY, f"{vm.name} is claimed by {_named(ctx, other)}", _REMEDY)
         for other in others
     ]
 
 
-def _named(at: Attempt, other: Holder) -> str:
-    home, theirs = (one.namespace if one else None for one in (at.owner, other.owner))
-    return str(other) if at.settings.may_name(theirs, home) else "an import of another namespace"
+def _named(ctx: ActivityContext, other: LockOwner) -> str:
+    home, theirs = (one.namespace if one else None for one in (ctx.owner, other.owner))
+    return str(other) if ctx.settings.may_name(theirs, home) else "an import of another namespace"
 
 
-@implements(steps.RELEASE_SOURCE)
-async def release_source(at: Attempt, about: Planned) -> None:
-    await leave_queue.function(at, about)
-    for lock in _claims(at, about.plan).values():
-        await lock.release(at.holder)
+@implements(contracts.RELEASE_SOURCE)
+async def release_source(ctx: ActivityContext, request: ImportInput) -> None:
+    await leave_queue.function(ctx, request)
+    for lock in _claims(ctx, request.resolved).values():
+        await lock.release(ctx.lock_owner)
 
 
-def _claims(at: Attempt, plan: Plan) -> dict[str, Lock]:
-    claims = {plan.vm.name: claim} if (claim := source_claim(at, plan.vm)) else {}
-    target = f"{plan.namespace}/{plan.target}"
-    return claims | {f"the name {target}": at.lock(f"target {target}")}
+def _claims(ctx: ActivityContext, resolved: ResolvedImport) -> dict[str, Lock]:
+    claims = {resolved.vm.name: claim} if (claim := source_claim(ctx, resolved.vm)) else {}
+    target = f"{resolved.namespace}/{resolved.target}"
+    return claims | {f"the name {target}": ctx.lock(f"target {target}")}

@@ -3,19 +3,25 @@
 import asyncio
 from functools import partial
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_context
 from activities.imports.locks import claim_conflicts
 from activities.imports.probe_source import mark_if_broken
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import PREFLIGHT, RECHECK, ImportRequest, Planned, Preflight
+from wherry.contracts.imports import (
+    PREFLIGHT,
+    PREFLIGHT_AGAIN,
+    ImportInput,
+    ImportRequest,
+    PreflightResult,
+)
 from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent, Transient
 from wherry.imports.preflight import BAD_NAME, Checks, capped
 from wherry.imports.source import SourceContext, credentials_of, open_source
 from wherry.kube.secrets import check_reference
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.imports import Finding, ImportPhase, ImportSpec, SourceRef
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
@@ -28,40 +34,42 @@ _AT_ONCE_FOR_A_SOURCE = 2
 
 
 @implements(PREFLIGHT)
-async def preflight(at: Attempt, request: ImportRequest) -> Preflight:
+async def preflight(ctx: ActivityContext, request: ImportRequest) -> PreflightResult:
     spec, generation = request.spec, None
 
     async def source_ready() -> SourceAddress | Waiting:
         nonlocal spec, generation
         # Read again on each turn, so that correcting the source's name ends the wait.
-        if request.owner and (obj := await at.kube.resolve(request.owner)):
+        if request.owner and (obj := await ctx.kube.resolve(request.owner)):
             generation = obj["metadata"]["generation"]
             spec = parse(ImportSpec, obj["spec"], "spec")
-        found = await ready_source(at, spec.source_cluster, request.namespace)
-        if isinstance(found, Waiting) and at.elapsed > at.settings.poll_seconds:
-            await _show_source_not_ready(at, found, generation)
+        found = await ready_source(ctx, spec.source_cluster, request.namespace)
+        if isinstance(found, Waiting) and ctx.elapsed > ctx.settings.poll_seconds:
+            await _show_source_not_ready(ctx, found, generation)
         return found
 
-    sources = [On(kind, request.namespace) for kind in SOURCE_KINDS.values()]
-    checks = partial(Checks, at.kube, at.settings, request.namespace, key=journal_of(at).key)
+    sources = [WatchTarget(kind, request.namespace) for kind in SOURCE_KINDS.values()]
+    checks = partial(Checks, ctx.kube, ctx.settings, request.namespace, key=journal_of(ctx).key)
     try:
-        address = await at.until(
+        address = await ctx.wait_until(
             source_ready,
             seconds=spec.timeouts.source_seconds,
-            on=[*On.owner(request.owner), *sources],
-            poll=at.settings.poll_seconds,
+            on=[*WatchTarget.owner(request.owner), *sources],
+            poll=ctx.settings.poll_seconds,
         )
-        credentials = await credentials_of(at.kube, at.settings, address)
+        credentials = await credentials_of(ctx.kube, ctx.settings, address)
     except Permanent as error:
-        result = Preflight(findings=[Finding.of(error), *await checks(spec).of_spec()])
+        result = PreflightResult(findings=[Finding.of(error), *await checks(spec).check_spec()])
     else:
-        result = await _check(at, SourceContext(address, credentials, at.settings), checks(spec))
+        result = await _check(ctx, SourceContext(address, credentials, ctx.settings), checks(spec))
     return result.model_copy(update={"generation": generation, "findings": capped(result.findings)})
 
 
-async def _show_source_not_ready(at: Attempt, waiting: Waiting, generation: int | None) -> None:
+async def _show_source_not_ready(
+    ctx: ActivityContext, waiting: Waiting, generation: int | None
+) -> None:
     update = StatusUpdate(
-        owner=at.owner,
+        owner=ctx.owner,
         state="Reconciling",
         reason="SourceNotReady",
         message=f"waiting for {waiting.what}",
@@ -69,54 +77,56 @@ async def _show_source_not_ready(at: Attempt, waiting: Waiting, generation: int 
         fields={"importStatus": ImportPhase.SOURCE_NOT_READY},
         event="Warning",
     )
-    if update != at.shown:
-        await at.show(update)
+    if update != ctx.shown:
+        await ctx.write_progress(update)
 
 
-@implements(RECHECK)
-async def recheck(at: Attempt, about: Planned) -> Preflight:
-    old = about.plan
-    checks = Checks(at.kube, at.settings, old.namespace, old.spec, journal_of(at).key)
-    result = await _check(at, await source_context(at, old), checks)
+@implements(PREFLIGHT_AGAIN)
+async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult:
+    old = request.resolved
+    checks = Checks(ctx.kube, ctx.settings, old.namespace, old.spec, journal_of(ctx).key)
+    result = await _check(ctx, await source_context(ctx, old), checks)
     result = result.model_copy(update={"findings": capped(result.findings)})
-    if result.plan is None:
+    if result.resolved is None:
         return result
-    if (result.plan.vm.id, result.plan.target) != (old.vm.id, old.target):
+    if (result.resolved.vm.id, result.resolved.target) != (old.vm.id, old.target):
         raise Permanent("SourceChanged", f"another VM has taken the name {old.vm.name}")
     # The export slot is held under the old host's name, wherever the VM has moved since.
-    vm = result.plan.vm.model_copy(update={"host": old.vm.host})
-    return result.model_copy(update={"plan": result.plan.model_copy(update={"vm": vm})})
+    vm = result.resolved.vm.model_copy(update={"host": old.vm.host})
+    return result.model_copy(update={"resolved": result.resolved.model_copy(update={"vm": vm})})
 
 
-async def _check(at: Attempt, context: SourceContext, checks: Checks) -> Preflight:
+async def _check(ctx: ActivityContext, context: SourceContext, checks: Checks) -> PreflightResult:
     # A recheck takes its turn too, so a burst of new imports is over before more VMs are shut down.
     turns = partial(asyncio.Semaphore, _AT_ONCE_FOR_A_SOURCE)
-    async with at.env.shared(turns, key=(PREFLIGHT, str(context.address))):
-        return await _check_now(at, context, checks)
+    async with ctx.env.shared(turns, key=(PREFLIGHT, str(context.address))):
+        return await _check_now(ctx, context, checks)
 
 
-async def _check_now(at: Attempt, context: SourceContext, checks: Checks) -> Preflight:
-    findings = await checks.of_spec()
+async def _check_now(
+    ctx: ActivityContext, context: SourceContext, checks: Checks
+) -> PreflightResult:
+    findings = await checks.check_spec()
     if any(finding.reason == BAD_NAME for finding in findings):
-        return Preflight(findings=findings)
+        return PreflightResult(findings=findings)
     try:
         async with open_source(context) as source:
             vm = await source.describe(checks.spec)
     except Permanent as error:
-        return Preflight(findings=[Finding.of(error), *findings])
+        return PreflightResult(findings=[Finding.of(error), *findings])
     except Transient:
-        await mark_if_broken(at, context)
+        await mark_if_broken(ctx, context)
         raise
-    findings += await claim_conflicts(at, vm)
-    room = await in_thread(lambda: at.env.spool.room(checks.key, once_others_end=True))
-    return await checks.of_vm(context.address, vm, room, findings)
+    findings += await claim_conflicts(ctx, vm)
+    room = await in_thread(lambda: ctx.env.spool.room(checks.key, once_others_end=True))
+    return await checks.check_vm(context.address, vm, room, findings)
 
 
-async def ready_source(at: Attempt, ref: SourceRef, home: str) -> SourceAddress | Waiting:
+async def ready_source(ctx: ActivityContext, ref: SourceRef, home: str) -> SourceAddress | Waiting:
     kind, namespace = _source_kind(ref), ref.namespace or home
     what = f"{kind.kind} {namespace}/{ref.name}"
-    check_reference(at.settings, what, namespace, home)
-    obj = await at.kube.get(kind, namespace, ref.name)
+    check_reference(ctx.settings, what, namespace, home)
+    obj = await ctx.kube.get(kind, namespace, ref.name)
     if obj is None:
         return Waiting(f"{what} to be created")
     current = dig(obj, "status", "observedGeneration") == obj["metadata"]["generation"]

@@ -2,14 +2,14 @@
 
 import time
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.sources import PROBE, ProbeRequest, SourceAddress
+from wherry.contracts.sources import PROBE_UNTIL_READY, ProbeRequest, SourceAddress
 from wherry.errors import WherryError
 from wherry.imports.source import SourceContext, credentials_of, open_source
 from wherry.kube.status import write_status
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import condition, find_condition
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object, is_deleting
@@ -20,21 +20,21 @@ REFUSED_LOGIN_PAUSE = 600
 _LONGEST_PAUSE = 60
 
 
-@implements(PROBE)
-async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
+@implements(PROBE_UNTIL_READY)
+async def probe_until_ready(ctx: ActivityContext, request: ProbeRequest) -> None:
     tried: SourceContext | None = None
     problem: WherryError | None = None
     pause, due = 0.5, 0.0
 
     async def check() -> Waiting | None:
         nonlocal tried, problem, pause, due
-        obj = await at.kube.resolve(request.owner)
+        obj = await ctx.kube.resolve(request.owner)
         if obj is None or is_deleting(obj):
             return None
         address = SourceAddress.of(obj)
         try:
-            credentials = await credentials_of(at.kube, at.settings, address)
-            context = SourceContext(address, credentials, at.settings)
+            credentials = await credentials_of(ctx.kube, ctx.settings, address)
+            context = SourceContext(address, credentials, ctx.settings)
             if context != tried or time.monotonic() >= due:
                 tried, pause = context, min(pause * 2, _LONGEST_PAUSE)
                 async with open_source(context) as source:
@@ -45,16 +45,20 @@ async def probe_until_ready(at: Attempt, request: ProbeRequest) -> None:
             due = time.monotonic() + (
                 REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
             )
-        await _report(at, obj, problem, at.holder.workflow_id)
+        await _report(ctx, obj, problem, ctx.lock_owner.workflow_id)
         return Waiting(f"a fix: {problem.message}") if problem else None
 
     # Polls as well: watching Secrets would need the right to list them all.
-    await at.until(
-        check, seconds=None, on=On.owner(request.owner), poll=at.settings.poll_seconds, quiet=True
+    await ctx.wait_until(
+        check,
+        seconds=None,
+        on=WatchTarget.owner(request.owner),
+        poll=ctx.settings.poll_seconds,
+        quiet=True,
     )
 
 
-async def mark_if_broken(at: Attempt, context: SourceContext) -> None:
+async def mark_if_broken(ctx: ActivityContext, context: SourceContext) -> None:
     """For a step that a ready source has failed. The fault may lie with that one request."""
     address = context.address
     try:
@@ -62,13 +66,13 @@ async def mark_if_broken(at: Attempt, context: SourceContext) -> None:
             await source.probe()
     except WherryError as problem:
         kind = SOURCE_KINDS[address.kind.lower()]
-        if obj := await at.kube.get(kind, address.namespace, address.name):
+        if obj := await ctx.kube.get(kind, address.namespace, address.name):
             # The watcher then has it probed again.
-            await _report(at, obj, problem)
+            await _report(ctx, obj, problem)
 
 
 async def _report(
-    at: Attempt, obj: Object, problem: WherryError | None, probe_id: str | None = None
+    ctx: ActivityContext, obj: Object, problem: WherryError | None, probe_id: str | None = None
 ) -> None:
     reason, message = (problem.reason, problem.message) if problem else ("Probed", "ready")
     update = StatusUpdate(
@@ -87,4 +91,4 @@ async def _report(
     )
     if find_condition(obj, "Ready").get("message") != message:
         update = update.model_copy(update={"event": "Warning" if problem else "Normal"})
-    await write_status(at.kube, update, probe_id)
+    await write_status(ctx.kube, update, probe_id)

@@ -1,20 +1,22 @@
 """An import's progress, for each disk and in total."""
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import DiskJob
+from wherry.contracts.imports import DiskInput
 from wherry.resources.objects import Object
 
 
-async def show_percent(at: Attempt, job: DiskJob, leg: str, percent: int) -> None:
+async def show_percent(ctx: ActivityContext, request: DiskInput, leg: str, percent: int) -> None:
     """Report one disk's progress on the leg `exported` or `delivered`."""
-    message = f"disk {job.index}: {percent}% {leg}"
-    if message == at.heartbeat.message:
+    message = f"disk {request.index}: {percent}% {leg}"
+    if message == ctx.details.message:
         return
-    at.beat(message=message, item=job.disk.name, done=job.disk.capacity * percent // 100)
-    at.beat(total=job.disk.capacity)
-    fields = {"diskImportStatus": [{"diskName": job.disk.name, f"{leg}Percent": percent}]}
-    await at.show(StatusUpdate(owner=job.owner, fields=fields), _total_progress)
+    ctx.heartbeat(
+        message=message, item=request.disk.name, done=request.disk.capacity * percent // 100
+    )
+    ctx.heartbeat(total=request.disk.capacity)
+    fields = {"diskImportStatus": [{"diskName": request.disk.name, f"{leg}Percent": percent}]}
+    await ctx.write_progress(StatusUpdate(owner=request.owner, fields=fields), _total_progress)
 
 
 def _total_progress(status: Object) -> None:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wherry.disks.writer import Transfer
-from wherry.imports.spool import Sealed, Slot
+from wherry.disks.writer import DiskWriter
+from wherry.imports.spool import CompletedCopy, SpooledDisk
 
 
 @dataclass
 class RunningExport:
-    transfer: Transfer
-    task: asyncio.Task[Sealed]
+    writer: DiskWriter
+    task: asyncio.Task[CompletedCopy]
     followers: int = 0
 
 
@@ -28,13 +28,13 @@ class RunningExports:
         self._running: dict[Path, RunningExport] = {}
 
     def join(
-        self, slot: Slot, copy: Callable[[Transfer], Coroutine[Any, Any, Sealed]]
+        self, slot: SpooledDisk, copy: Callable[[DiskWriter], Coroutine[Any, Any, CompletedCopy]]
     ) -> RunningExport:
         if slot.directory not in self._running:
-            transfer = Transfer(slot.directory)
-            task = asyncio.create_task(copy(transfer))
+            writer = DiskWriter(slot.directory)
+            task = asyncio.create_task(copy(writer))
             task.add_done_callback(lambda _: self._running.pop(slot.directory))
-            self._running[slot.directory] = RunningExport(transfer, task)
+            self._running[slot.directory] = RunningExport(writer, task)
         running = self._running[slot.directory]
         running.followers += 1
         return running

@@ -3,139 +3,146 @@
 import asyncio
 from contextlib import suppress
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
-from wherry.contracts import imports as steps
-from wherry.contracts.imports import Confirming, Copying, Plan, Planned
+from wherry.contracts import imports as contracts
+from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ResolvedImport
 from wherry.errors import Permanent
 from wherry.imports.copies import find_target
-from wherry.imports.safety import Action, Refusal, Verdict, VmState
+from wherry.imports.safety import GuardedAction, Refusal, Verdict, VmState
 from wherry.kube.errors import Conflict
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
-from wherry.util.threads import outlast
+from wherry.util.threads import await_despite_cancel
 
 
-@implements(steps.CREATE_TARGET)
-async def create_target(at: Attempt, copying: Copying) -> None:
-    plan = copying.plan
-    await journal_of(at).proceed()
-    await Guard(at, plan, copying.epoch).require(Action.CREATE_TARGET)
-    into, volumes = volumes_of(at, plan)
+@implements(contracts.CREATE_TARGET)
+async def create_target(ctx: ActivityContext, request: CopyInput) -> None:
+    resolved = request.resolved
+    await journal_of(ctx).update_unless_failed()
+    await Guard(ctx, resolved, request.disk_revision).require(GuardedAction.CREATE_TARGET)
+    into, volumes = volumes_of(ctx, resolved)
     for volume in volumes:
         await into.claim(volume)
-    found = await at.kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
+    found = await ctx.kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
     if found is None:
-        await at.kube.create(KUBEVIRT_VM, plan.manifest)
-    elif labels(found).get(OWNER_LABEL) != journal_of(at).key:
-        raise Permanent("NameTaken", f"someone else has created VirtualMachine {plan.target}")
+        await ctx.kube.create(KUBEVIRT_VM, resolved.manifest)
+    elif labels(found).get(OWNER_LABEL) != journal_of(ctx).key:
+        raise Permanent("NameTaken", f"someone else has created VirtualMachine {resolved.target}")
 
 
-@implements(steps.START_TARGET)
-async def start_target(at: Attempt, copying: Copying) -> None:
-    await Guard(at, copying.plan, copying.epoch).require(Action.START_TARGET)
-    vm = await _require(at, copying.plan)
+@implements(contracts.START_TARGET)
+async def start_target(ctx: ActivityContext, request: CopyInput) -> None:
+    await Guard(ctx, request.resolved, request.disk_revision).require(GuardedAction.START_TARGET)
+    vm = await _require(ctx, request.resolved)
 
     async def both() -> None:
-        await journal_of(at).proceed(target_started=True)
-        await _set_run_strategy(at, vm, "RerunOnFailure")
+        await journal_of(ctx).update_unless_failed(target_started=True)
+        await _set_run_strategy(ctx, vm, "RerunOnFailure")
 
     # A cancel between the two would have the rollback keep volumes that were never used.
-    await outlast(asyncio.create_task(both()))
+    await await_despite_cancel(asyncio.create_task(both()))
 
 
-@implements(steps.AWAIT_TARGET)
-async def await_target(at: Attempt, about: Planned) -> None:
+@implements(contracts.WAIT_FOR_TARGET)
+async def await_target(ctx: ActivityContext, request: ImportInput) -> None:
     """The time for which storage keeps the VM waiting counts as a volume's, not as the boot's."""
-    plan, timeouts = about.plan, about.plan.spec.timeouts
-    into, volumes = volumes_of(at, plan)
+    resolved, timeouts = request.resolved, request.resolved.spec.timeouts
+    into, volumes = volumes_of(ctx, resolved)
 
-    await journal_of(at).proceed()
+    await journal_of(ctx).update_unless_failed()
     began = ended = False
 
     async def ready() -> Waiting | None:
         nonlocal began, ended
-        vm = await _require(at, plan)
+        vm = await _require(ctx, resolved)
         if dig(vm, "status", "ready"):
             return None
         names = [volume.claim_name for volume in volumes if await into.is_attaching(volume)]
         # Only the first time: a VM that keeps crashing attaches its volumes again and again.
         if (names or began) and not ended:
-            at.beat(excused_seconds=min(at.elapsed, timeouts.volume_seconds))
+            ctx.heartbeat(excused_seconds=min(ctx.elapsed, timeouts.volume_seconds))
             began, ended = True, not names
         if names and not ended:
             return Waiting(f"Longhorn to copy {', '.join(names)} to all replicas")
         news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
         return Waiting(
-            ": ".join(filter(None, [f"VirtualMachine {plan.target} to be ready", *news]))
+            ": ".join(filter(None, [f"VirtualMachine {resolved.target} to be ready", *news]))
         )
 
-    await at.until(ready, seconds=timeouts.boot_seconds, on=_changes(plan))
-    await journal_of(at).write(runs_again=True)
+    await ctx.wait_until(ready, seconds=timeouts.boot_seconds, on=_changes(resolved))
+    await journal_of(ctx).write(runs_again=True)
 
 
-@implements(steps.CONFIRM_TARGET)
-async def confirm_target(at: Attempt, confirming: Confirming) -> bool:
+@implements(contracts.CONFIRM_TARGET)
+async def confirm_target(ctx: ActivityContext, request: ConfirmInput) -> bool:
     """The last look at both VMs. Returns whether the new one runs."""
-    plan = confirming.plan
-    guard = Guard(at, plan, confirming.epoch)
-    action = Action.REPORT_HALTED if plan.spec.leave_halted else Action.REPORT_RUNNING
+    resolved = request.resolved
+    guard = Guard(ctx, resolved, request.disk_revision)
+    action = (
+        GuardedAction.REPORT_HALTED if resolved.spec.leave_halted else GuardedAction.REPORT_RUNNING
+    )
 
     async def settled() -> bool | Waiting:
         if await guard.require(action) is Verdict.WAIT_FOR_TARGET:
-            return Waiting(f"VirtualMachine {plan.target} to finish starting or stopping")
+            return Waiting(f"VirtualMachine {resolved.target} to finish starting or stopping")
         return guard.facts.target is VmState.READY
 
-    return await at.until(settled, seconds=plan.spec.timeouts.boot_seconds, on=_changes(plan))
+    return await ctx.wait_until(
+        settled, seconds=resolved.spec.timeouts.boot_seconds, on=_changes(resolved)
+    )
 
 
-@implements(steps.REMOVE_TARGET)
-async def remove_target(at: Attempt, about: Planned) -> None:
+@implements(contracts.REMOVE_TARGET)
+async def remove_target(ctx: ActivityContext, request: ImportInput) -> None:
     """Unless the new VM is to be kept, returns only when no instance of it is left."""
-    plan, journal, guard = about.plan, journal_of(at), Guard(at, about.plan)
+    resolved, journal, guard = request.resolved, journal_of(ctx), Guard(ctx, request.resolved)
 
     async def gone() -> Waiting | None:
-        vm = await find_target(at.kube, plan, journal.key)
+        vm = await find_target(ctx.kube, resolved, journal.key)
         if vm and vm["metadata"]["generation"] > 1 and not is_deleting(vm):
             # It was created halted, so any edit may have been a person's start and stop.
             await journal.write(target_started=True)
-        if isinstance(await guard.decide(Action.REMOVE_TARGET), Refusal):
+        if isinstance(await guard.decide(GuardedAction.REMOVE_TARGET), Refusal):
             return None
         if vm and vm["spec"].get("runStrategy") != "Halted":
-            await _set_run_strategy(at, vm, "Halted")
-            return Waiting(f"VirtualMachine {plan.target} to halt")
+            await _set_run_strategy(ctx, vm, "Halted")
+            return Waiting(f"VirtualMachine {resolved.target} to halt")
         if guard.facts.target.may_run:
             return Waiting(
-                f"the instance of {plan.target} to stop; the source stays off until then"
+                f"the instance of {resolved.target} to stop; the source stays off until then"
             )
         if vm and not is_deleting(vm):
             # Only as it was read: it may have been started since.
             with suppress(Conflict):
-                await at.kube.delete(KUBEVIRT_VM, vm, if_unchanged=True)
-        return Waiting(f"VirtualMachine {plan.target} to be deleted") if vm else None
+                await ctx.kube.delete(KUBEVIRT_VM, vm, if_unchanged=True)
+        return Waiting(f"VirtualMachine {resolved.target} to be deleted") if vm else None
 
-    await at.until(gone, seconds=None, on=_changes(plan))
+    await ctx.wait_until(gone, seconds=None, on=_changes(resolved))
 
 
-async def _set_run_strategy(at: Attempt, vm: Object, strategy: str) -> None:
+async def _set_run_strategy(ctx: ActivityContext, vm: Object, strategy: str) -> None:
     def edit(current: Object) -> None:
         current["spec"].pop("running", None)
         current["spec"]["runStrategy"] = strategy
 
     meta = vm["metadata"]
-    await at.kube.change(KUBEVIRT_VM, meta["namespace"], meta["name"], edit, uid=meta["uid"])
+    await ctx.kube.change(KUBEVIRT_VM, meta["namespace"], meta["name"], edit, uid=meta["uid"])
 
 
-def _changes(plan: Plan) -> list[On]:
-    return [On(kind, plan.namespace, plan.target) for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)]
+def _changes(resolved: ResolvedImport) -> list[WatchTarget]:
+    return [
+        WatchTarget(kind, resolved.namespace, resolved.target)
+        for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)
+    ]
 
 
-async def _require(at: Attempt, plan: Plan) -> Object:
-    vm = await find_target(at.kube, plan, journal_of(at).key)
+async def _require(ctx: ActivityContext, resolved: ResolvedImport) -> Object:
+    vm = await find_target(ctx.kube, resolved, journal_of(ctx).key)
     if vm is None or is_deleting(vm):
-        raise Permanent("TargetDeleted", f"someone deleted VirtualMachine {plan.target}")
+        raise Permanent("TargetDeleted", f"someone deleted VirtualMachine {resolved.target}")
     return vm

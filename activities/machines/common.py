@@ -8,10 +8,16 @@ from contextlib import asynccontextmanager
 
 from temporalio import activity
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from wherry.contracts.machines import MachineRequest, ProviderName
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.machines.provider import Context, Machine, Provider, provider_name, provider_named
+from wherry.machines.provider import (
+    Machine,
+    MachineContext,
+    MachineProvider,
+    provider_name,
+    provider_named,
+)
 from wherry.machines.settings import MachineSettings
 
 # Most tasks end within this, and saying so would cost each machine a write.
@@ -22,36 +28,36 @@ class Gone(Permanent):
     """The object went, or became another platform's, while its run was open."""
 
 
-def context_of(at: Attempt) -> Context:
+def context_of(ctx: ActivityContext) -> MachineContext:
     waits: dict[str, float] = {}
-    limit = at.env.shared(MachineSettings).machine_wait_seconds
+    limit = ctx.env.shared(MachineSettings).machine_wait_seconds
 
     async def pause(what: str, *, patient: bool = False) -> None:
-        if at.info.is_local:
+        if ctx.info.is_local:
             raise Transient("Waiting", what)  # An ordinary activity takes over, and waits.
-        at.has_looked()
+        ctx.note_healthy()
         waited = time.monotonic() - waits.setdefault(what, time.monotonic())
         if waited > limit and not patient:
             raise Permanent("TimedOut", f"gave up after {limit:.0f} s of waiting for {what}")
         if waited > _SILENT_SECONDS:
-            await at.say(f"waiting for {what}")
-        await asyncio.sleep(min(0.05 + waited / 2, at.settings.poll_seconds))
+            await ctx.report_message(f"waiting for {what}")
+        await asyncio.sleep(min(0.05 + waited / 2, ctx.settings.poll_seconds))
 
-    return Context(at.kube, at.settings, at.env.shared, pause, at.holder, at.lock)
+    return MachineContext(ctx.kube, ctx.settings, ctx.env.shared, pause, ctx.lock_owner, ctx.lock)
 
 
 @asynccontextmanager
 async def working_on(
-    at: Attempt, request: MachineRequest, operation: str
-) -> AsyncIterator[tuple[Provider, Machine]]:
+    ctx: ActivityContext, request: MachineRequest, operation: str
+) -> AsyncIterator[tuple[MachineProvider, Machine]]:
     """Reads the machine as it is now, and counts the failures of `operation`."""
     name = provider_name(request.owner) if request.owner else _standalone(request)[0]
-    provider = provider_named(name, context_of(at))
+    provider = provider_named(name, context_of(ctx))
     try:
-        yield provider, await _machine(at, request, provider)
+        yield provider, await _machine(ctx, request, provider)
     except WherryError as error:
         # A quick step that fails is run again as an ordinary one, and counted then.
-        if not at.info.is_local and not isinstance(error, Gone):
+        if not ctx.info.is_local and not isinstance(error, Gone):
             failures = activity.metric_meter().create_counter(
                 "wherry_machine_failures", "Failed attempts at a machine's steps"
             )
@@ -59,10 +65,12 @@ async def working_on(
         raise
 
 
-async def _machine(at: Attempt, request: MachineRequest, provider: Provider) -> Machine:
+async def _machine(
+    ctx: ActivityContext, request: MachineRequest, provider: MachineProvider
+) -> Machine:
     if request.owner is None:
         return _standalone(request)[1]
-    obj = await at.kube.resolve(request.owner)
+    obj = await ctx.kube.resolve(request.owner)
     if obj is None or (machine := provider.read(obj)) is None:
         raise Gone("Gone", f"{request.owner} is gone")
     return dataclasses.replace(machine, vm_id=machine.vm_id or request.vm_id)

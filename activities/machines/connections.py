@@ -1,13 +1,13 @@
 """A ProxmoxConnection's status, and its finalizer."""
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import CHECK_CONNECTION, ConnectionRequest
 from wherry.errors import WherryError
 from wherry.kube.finalizers import change_finalizers
 from wherry.kube.status import write_status
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_deleting
 from wherry.resources.proxmox import PROXMOX_VM, VM_FINALIZER, connection_of
@@ -16,24 +16,26 @@ from wherry.vendors.proxmox.api.privileges import access_of
 
 
 @implements(CHECK_CONNECTION)
-async def check_connection(at: Attempt, request: ConnectionRequest) -> None:
+async def check_connection(ctx: ActivityContext, request: ConnectionRequest) -> None:
     async def check() -> Waiting | None:
-        obj = await at.kube.resolve(request.owner) if request.owner else None
+        obj = await ctx.kube.resolve(request.owner) if request.owner else None
         if obj is None:
             return None
-        return await (_let_go(at, obj) if is_deleting(obj) else _probe(at, obj))
+        return await (_release_when_unused(ctx, obj) if is_deleting(obj) else _probe(ctx, obj))
 
     # Polls as well, for a Secret that appears or a server that comes back.
-    poll = at.settings.poll_seconds * 5
-    await at.until(check, seconds=None, on=On.owner(request.owner), poll=poll, quiet=True)
+    poll = ctx.settings.poll_seconds * 5
+    await ctx.wait_until(
+        check, seconds=None, on=WatchTarget.owner(request.owner), poll=poll, quiet=True
+    )
 
 
-async def _probe(at: Attempt, obj: Object) -> Waiting | None:
-    owner, connections = ObjectRef.of(obj), at.env.shared(Connections)
-    await change_finalizers(at.kube, owner, add=[FINALIZER])
+async def _probe(ctx: ActivityContext, obj: Object) -> Waiting | None:
+    owner, connections = ObjectRef.of(obj), ctx.env.shared(Connections)
+    await change_finalizers(ctx.kube, owner, add=[FINALIZER])
     connections.reread(owner.name)
     try:
-        access = await access_of(await connections.open(at.kube, at.settings, owner.name))
+        access = await access_of(await connections.open(ctx.kube, ctx.settings, owner.name))
         ready, message = access.suffices, str(access)
     except WherryError as error:
         access, ready, message = None, False, error.message
@@ -52,22 +54,22 @@ async def _probe(at: Attempt, obj: Object) -> Waiting | None:
         },
         event="Warning" if is_news and (missing or not ready) else None,
     )
-    await write_status(at.kube, update, at.holder.workflow_id)
+    await write_status(ctx.kube, update, ctx.lock_owner.workflow_id)
     return None if ready else Waiting(f"a fix: {message}")
 
 
-async def _let_go(at: Attempt, obj: Object) -> Waiting | None:
+async def _release_when_unused(ctx: ActivityContext, obj: Object) -> Waiting | None:
     """Without its connection a guest could not be deleted, so the connection goes last."""
     owner = ObjectRef.of(obj)
     users = [
         vm["metadata"]["name"]
-        for vm in await at.kube.list(PROXMOX_VM)
+        for vm in await ctx.kube.list(PROXMOX_VM)
         if connection_of(vm["spec"]) == owner.name and VM_FINALIZER in finalizers(vm)
     ]
     if not users:
-        await at.env.shared(Connections).end(owner.name)
-        await change_finalizers(at.kube, owner, remove=[FINALIZER])
+        await ctx.env.shared(Connections).end(owner.name)
+        await change_finalizers(ctx.kube, owner, remove=[FINALIZER])
         return None
     waiting = Waiting(f"the VirtualMachines that use it to go, such as {users[0]}")
-    await at.say(f"waiting for {waiting.what}")
+    await ctx.report_message(f"waiting for {waiting.what}")
     return waiting

@@ -4,14 +4,14 @@ from collections import Counter
 
 from temporalio import activity
 
-from activities.common.context import Attempt
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.machines.common import context_of
 from wherry.contracts.base import CHANGED_SIGNAL, workflow_id
 from wherry.contracts.machines import (
     MACHINE_VERB,
     RECONCILE_MACHINE,
-    SURVEY,
+    SURVEY_VMS,
     MachineRequest,
     SurveyRequest,
     SurveyResult,
@@ -19,19 +19,19 @@ from wherry.contracts.machines import (
 from wherry.kube.events import record_event
 from wherry.machines.provider import provider_named
 from wherry.resources.kind import ObjectRef
-from wherry.temporal.start import Launch, start_workflow
+from wherry.temporal.start import StartOptions, start_workflow
 
 
-@implements(SURVEY)
-async def survey(at: Attempt, request: SurveyRequest) -> SurveyResult:
-    provider = provider_named(request.provider, context_of(at))
-    machines = [one for obj in await at.kube.list(provider.kind) if (one := provider.read(obj))]
+@implements(SURVEY_VMS)
+async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
+    provider = provider_named(request.provider, context_of(ctx))
+    machines = [one for obj in await ctx.kube.list(provider.kind) if (one := provider.read(obj))]
     found = await provider.survey(machines)
     for machine, warning in found.drifted:
         owner = ObjectRef.of(machine.obj)
         if warning:
-            await record_event(at.kube, owner, "Warning", "ExternalDrift", warning)
-        launch = Launch(
+            await record_event(ctx.kube, owner, "Warning", "ExternalDrift", warning)
+        options = StartOptions(
             RECONCILE_MACHINE,
             MachineRequest(owner=owner),
             workflow_id(MACHINE_VERB, machine.obj),
@@ -39,7 +39,7 @@ async def survey(at: Attempt, request: SurveyRequest) -> SurveyResult:
             (owner.kind, owner.namespace, owner.name),
             CHANGED_SIGNAL,
         )
-        await start_workflow(at.env.temporal, launch, at.settings.task_queue)
+        await start_workflow(ctx.env.temporal, options, ctx.settings.task_queue)
 
     counts = Counter(found.states)
     gauge = activity.metric_meter().create_gauge("wherry_machines", "Machines by their VM's state")

@@ -2,47 +2,49 @@
 
 from datetime import UTC, datetime
 
-from activities.common.context import Attempt, Waiting
+from activities.common.context import ActivityContext, Waiting
 from activities.common.implementation import implements
-from wherry.contracts import migrations as steps
+from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure
 from wherry.contracts.migrations import (
+    BeginResult,
     EarlierMigration,
-    Following,
-    Guest,
-    Inspection,
+    FollowInput,
+    InspectInput,
+    MigratableVm,
+    MigrationAttempt,
     MigrationRequest,
-    Move,
-    Refusal,
-    Sighting,
+    MigrationStatus,
 )
 from wherry.errors import Permanent
-from wherry.migrations.backend import Context
+from wherry.migrations.backend import MigrationContext
 from wherry.migrations.backends import Backends
-from wherry.resources.migrations import LiveMigrationStatus, is_over
+from wherry.resources.migrations import LiveMigrationStatus, is_finished
 from wherry.resources.objects import Object, dig
 
 # Long enough for a VM to start, or for the migration before this one to let go.
 _SETTLING_SECONDS = 120
 
 
-def backends(at: Attempt) -> Backends:
-    return Backends(Context(at.kube, at.settings, at.env.shared, at.holder, at.lock))
+def backends(ctx: ActivityContext) -> Backends:
+    return Backends(
+        MigrationContext(ctx.kube, ctx.settings, ctx.env.shared, ctx.lock_owner, ctx.lock)
+    )
 
 
 def _left(deadline: datetime) -> float:
     return (deadline - datetime.now(UTC)).total_seconds()
 
 
-@implements(steps.RECOVER_MIGRATION)
-async def recover(at: Attempt, request: MigrationRequest) -> EarlierMigration:
+@implements(contracts.RECOVER_MIGRATION)
+async def recover(ctx: ActivityContext, request: MigrationRequest) -> EarlierMigration:
     if request.owner is None:
         return EarlierMigration()
-    if (obj := await at.kube.resolve(request.owner)) is None:
+    if (obj := await ctx.kube.resolve(request.owner)) is None:
         return EarlierMigration(finished=True)
     status = LiveMigrationStatus.model_validate(dig(obj, "status", default={}))
     earlier: Object = {
-        "finished": is_over(obj),
+        "finished": is_finished(obj),
         "attempt": status.attempts or 1,
         "started_at": status.started_at,
         "locked_on": status.source_node_name if status.phase else None,
@@ -59,57 +61,59 @@ async def recover(at: Attempt, request: MigrationRequest) -> EarlierMigration:
     return EarlierMigration.model_validate(earlier)
 
 
-@implements(steps.INSPECT_GUEST)
-async def inspect(at: Attempt, given: Inspection) -> Guest:
-    async def find() -> Guest:
-        return await backends(at).find(given.namespace, given.spec.vm_name, given.spec.backend)
+@implements(contracts.INSPECT_GUEST)
+async def inspect(ctx: ActivityContext, request: InspectInput) -> MigratableVm:
+    async def find() -> MigratableVm:
+        return await backends(ctx).find(
+            request.namespace, request.spec.vm_name, request.spec.backend
+        )
 
-    def verdict(guest: Guest) -> Guest | Waiting:
-        if guest.held_by == given.ticket:
-            return guest.model_copy(update={"obstacle": None})
-        if given.was_locked:
+    def verdict(guest: MigratableVm) -> MigratableVm | Waiting:
+        if guest.held_by == request.lock_id:
+            return guest.model_copy(update={"blocker": None})
+        if request.was_locked:
             message = f"the lock on {guest.name} is gone: it crashed, stopped or was recreated"
             raise Permanent("VMStopped", message)
-        if guest.obstacle and _left(given.deadline) > 0:
+        if guest.blocker and _left(request.deadline) > 0:
             # An evacuation does not mind who moves the VM, so it waits for the other migration.
-            queues = given.departure and guest.obstacle.reason == "VMBusy"
-            if queues or (guest.settling and at.elapsed < _SETTLING_SECONDS):
-                return Waiting(f"the VM: {guest.obstacle.message}")
+            queues = request.evacuation and guest.blocker.reason == "VMBusy"
+            if queues or (guest.settling and ctx.elapsed < _SETTLING_SECONDS):
+                return Waiting(f"the VM: {guest.blocker.message}")
         return guest
 
-    async def check() -> Guest | Waiting:
+    async def check() -> MigratableVm | Waiting:
         return verdict(await find())
 
-    if isinstance(result := verdict(first := await find()), Guest):
+    if isinstance(result := verdict(first := await find()), MigratableVm):
         return result
-    return await at.until(check, seconds=None, on=backends(at)[first.backend].changes(first))
+    return await ctx.wait_until(check, seconds=None, on=backends(ctx)[first.backend].changes(first))
 
 
-@implements(steps.BEGIN_MOVE)
-async def begin(at: Attempt, move: Move) -> Refusal:
+@implements(contracts.BEGIN_MOVE)
+async def begin(ctx: ActivityContext, move: MigrationAttempt) -> BeginResult:
     try:
-        await at.require_unfinished()
-        await backends(at)[move.guest.backend].begin(move)
+        await ctx.require_unfinished()
+        await backends(ctx)[move.guest.backend].begin(move)
     except Permanent as error:
-        return Refusal(failure=Failure(reason=error.reason, message=error.message))
-    return Refusal()
+        return BeginResult(failure=Failure(reason=error.reason, message=error.message))
+    return BeginResult()
 
 
-@implements(steps.FOLLOW_MOVE)
-async def follow(at: Attempt, given: Following) -> Sighting:
-    move, backend = given.move, backends(at)[given.move.guest.backend]
+@implements(contracts.FOLLOW_MOVE)
+async def follow(ctx: ActivityContext, request: FollowInput) -> MigrationStatus:
+    move, backend = request.move, backends(ctx)[request.move.guest.backend]
 
-    async def check() -> Sighting | Waiting:
-        seen = await backend.look(move, abort=given.abort)
+    async def check() -> MigrationStatus | Waiting:
+        seen = await backend.observe(move, abort=request.abort)
         seen = seen.model_copy(update={"overdue": _left(move.deadline) <= 0})
-        return Waiting(f"the migration to leave {seen.phase}") if seen == given.seen else seen
+        return Waiting(f"the migration to leave {seen.phase}") if seen == request.seen else seen
 
     changes = backend.changes(move.guest)
-    usual = at.settings.resync_seconds if changes else at.settings.poll_seconds
+    usual = ctx.settings.resync_seconds if changes else ctx.settings.poll_seconds
     pause = min(usual, left) if (left := _left(move.deadline)) > 0 else usual
-    return await at.until(check, seconds=None, on=changes, poll=max(pause, 0.2), quiet=True)
+    return await ctx.wait_until(check, seconds=None, on=changes, poll=max(pause, 0.2), quiet=True)
 
 
-@implements(steps.RELEASE_GUEST)
-async def release(at: Attempt, move: Move) -> bool:
-    return await backends(at)[move.guest.backend].release(move)
+@implements(contracts.RELEASE_GUEST)
+async def release(ctx: ActivityContext, move: MigrationAttempt) -> bool:
+    return await backends(ctx)[move.guest.backend].release(move)

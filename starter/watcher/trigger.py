@@ -16,12 +16,12 @@ from temporalio.client import (
     ScheduleUpdate,
 )
 
-from wherry.contracts.base import Flow, Owned, workflow_id
+from wherry.contracts.base import Owned, WorkflowDef, workflow_id
 from wherry.kube.watch import Selection
 from wherry.resources.kind import Kind, ObjectRef
 from wherry.resources.objects import Object, is_deleting
 from wherry.settings import Settings
-from wherry.temporal.start import Launch
+from wherry.temporal.start import StartOptions
 
 
 def spec_version(obj: Object) -> Hashable:
@@ -42,7 +42,7 @@ class Periodic:
     """One workflow on a Temporal Schedule, for all objects of a kind together."""
 
     id: str
-    flow: Flow[Any, Any]
+    workflow: WorkflowDef[Any, Any]
     input: Owned
     seconds: Callable[[Settings], float]
 
@@ -50,7 +50,7 @@ class Periodic:
         """Create the Schedule, or bring it up to date. One that an operator paused stays paused."""
         name = f"{self.id}@{settings.task_queue}"
         action = ScheduleActionStartWorkflow(
-            self.flow.name, self.input, id=name, task_queue=settings.task_queue
+            self.workflow.name, self.input, id=name, task_queue=settings.task_queue
         )
         spec = ScheduleSpec(
             intervals=[
@@ -70,15 +70,15 @@ class Periodic:
 
 
 @dataclass(frozen=True)
-class Route:
+class Trigger:
     kind: Kind
     verb: str
     """The first part of each workflow id."""
-    flow: Flow[Any, Any]
+    workflow: WorkflowDef[Any, Any]
     request: Callable[[Object], Owned]
     """The workflow's input. May raise Permanent, which is then shown on the object."""
     summary: Callable[[Object], str]
-    unsettled: Callable[[Object], bool]
+    needs_run: Callable[[Object], bool]
     """Whether the object should have an open run."""
     signal: str | None = None
     """For converging workflows: sent with each change."""
@@ -97,10 +97,10 @@ class Route:
     def workflow_id(self, obj: Object) -> str:
         return workflow_id(self.verb, obj)
 
-    def launch(self, obj: Object) -> Launch:
+    def start_options(self, obj: Object) -> StartOptions:
         ref = ObjectRef.of(obj)
-        return Launch(
-            self.flow,
+        return StartOptions(
+            self.workflow,
             self.request(obj),
             self.workflow_id(obj),
             self.summary(obj),

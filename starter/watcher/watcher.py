@@ -14,7 +14,7 @@ from enum import IntEnum
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
-from starter.watcher.trigger import Periodic, Related, Route
+from starter.watcher.trigger import Periodic, Related, Trigger
 from wherry.contracts.base import StatusUpdate
 from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
@@ -56,8 +56,8 @@ def _contained(obj: Object) -> Iterator[None]:
 
 
 class Watcher:
-    def __init__(self, route: Route, kube: Kube, client: Client, settings: Settings) -> None:
-        self._route, self._kube, self._client, self._settings = route, kube, client, settings
+    def __init__(self, trigger: Trigger, kube: Kube, client: Client, settings: Settings) -> None:
+        self._trigger, self._kube, self._client, self._settings = trigger, kube, client, settings
         self._known: dict[str, Object] = {}
         self._pending: dict[str, tuple[_Cause, Object]] = {}
         self._pauses: dict[str, float] = {}
@@ -69,15 +69,15 @@ class Watcher:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watch())
             group.create_task(self._resync())
-            for related in self._route.related:
+            for related in self._trigger.related:
                 group.create_task(self._watch_related(related))
-            if self._route.periodic:
-                group.create_task(self._schedule(self._route.periodic))
+            if self._trigger.periodic:
+                group.create_task(self._schedule(self._trigger.periodic))
             for _ in range(AT_ONCE):
                 group.create_task(self._work())
 
     async def _watch(self) -> None:
-        async for event in list_and_watch(self._kube, Selection(self._route.kind)):
+        async for event in list_and_watch(self._kube, Selection(self._trigger.kind)):
             if isinstance(event, Listed):
                 present = {obj["metadata"]["uid"] for obj in event.objects}
                 for uid in self._known.keys() - present:
@@ -93,7 +93,7 @@ class Watcher:
 
     def _note(self, obj: Object) -> None:
         obj["metadata"].pop("managedFields", None)
-        uid, version = obj["metadata"]["uid"], self._route.version
+        uid, version = obj["metadata"]["uid"], self._trigger.version
         old, self._known[uid] = self._known.get(uid), obj
         with _contained(obj):
             if old is not None and version(old) == version(obj):
@@ -119,23 +119,23 @@ class Watcher:
             await asyncio.sleep(self._settings.resync_seconds)
 
     async def _resync(self) -> None:
-        route = self._route
+        trigger = self._trigger
         for turn in itertools.count():
             await asyncio.sleep(self._settings.resync_seconds)
-            unsettled = {uid: obj for uid, obj in self._known.items() if self._is_unsettled(obj)}
-            listed = await listed_as_open(self._client, route.flow) if unsettled else set()
-            for uid, obj in unsettled.items():
+            needs_run = {uid: obj for uid, obj in self._known.items() if self._needs_run(obj)}
+            listed = await listed_as_open(self._client, trigger.workflow) if needs_run else set()
+            for uid, obj in needs_run.items():
                 trusted = (turn + hash(uid)) % _RESYNCS_ON_TRUST and not self._wants_cancel(obj)
-                if not (trusted and route.workflow_id(obj) in listed):
+                if not (trusted and trigger.workflow_id(obj) in listed):
                     self._enqueue(_Cause.RESYNC, obj)
 
-    def _is_unsettled(self, obj: Object) -> bool:
+    def _needs_run(self, obj: Object) -> bool:
         with _contained(obj):
-            return self._route.unsettled(obj)
+            return self._trigger.needs_run(obj)
         return False
 
     def _wants_cancel(self, obj: Object) -> bool:
-        return self._route.cancel_on_delete and self._route.cancelled(obj)
+        return self._trigger.cancel_on_delete and self._trigger.cancelled(obj)
 
     def _enqueue(self, cause: _Cause, obj: Object) -> None:
         uid = obj["metadata"]["uid"]
@@ -164,9 +164,9 @@ class Watcher:
         self._enqueue(self._retries.pop(uid), obj)
 
     async def _act(self, cause: _Cause, obj: Object) -> None:
-        route = self._route
+        trigger = self._trigger
         if cause is _Cause.GONE:
-            if route.cancel_on_delete and route.unsettled(obj):
+            if trigger.cancel_on_delete and trigger.needs_run(obj):
                 await self._cancel(obj)
             return
         if cause is _Cause.RESYNC:
@@ -179,14 +179,14 @@ class Watcher:
             if (fresh := await self._kube.resolve(ObjectRef.of(obj))) is None:
                 return
             obj = fresh
-        if cause is _Cause.RELATED or route.unsettled(obj):
+        if cause is _Cause.RELATED or trigger.needs_run(obj):
             await self._start(obj)
             if self._wants_cancel(obj):
                 await self._cancel(obj)
 
     async def _has_live_run(self, obj: Object) -> bool:
         """Ends a run that can never go on. Its successor picks up from what is in the cluster."""
-        run = await describe_run(self._client, self._route.workflow_id(obj))
+        run = await describe_run(self._client, self._trigger.workflow_id(obj))
         if run is None or run.close_time:
             return False
         if not await cannot_be_replayed(self._client, run):
@@ -200,7 +200,7 @@ class Watcher:
 
     async def _start(self, obj: Object) -> None:
         try:
-            launch = self._route.launch(obj)
+            options = self._trigger.start_options(obj)
         except Permanent as error:
             update = StatusUpdate(
                 owner=ObjectRef.of(obj),
@@ -211,12 +211,12 @@ class Watcher:
             )
             await write_status(self._kube, update)
         else:
-            await start_workflow(self._client, launch, self._settings.task_queue)
-            named = {"object": ObjectRef.of(obj), "workflowId": launch.id}
-            log.info("started or joined %s", launch.flow.name, extra=named)
+            await start_workflow(self._client, options, self._settings.task_queue)
+            named = {"object": ObjectRef.of(obj), "workflowId": options.id}
+            log.info("started or joined %s", options.workflow.name, extra=named)
 
     async def _cancel(self, obj: Object) -> None:
-        run = self._client.get_workflow_handle(self._route.workflow_id(obj))
+        run = self._client.get_workflow_handle(self._trigger.workflow_id(obj))
         try:
             await run.cancel()
         except RPCError as error:

@@ -12,7 +12,7 @@ from tests.support.files import ROOT
 from tests.support.machines import guest_spec
 from tests.support.vino import node_pool
 from tests.support.waiting import soon
-from wherry.client import FLOWS, RunFailed, Wherry, WherryError
+from wherry.client import WORKFLOWS, RunFailed, Wherry, WherryError
 
 PAGE = (ROOT / "docs/client.md").read_text()
 
@@ -65,7 +65,7 @@ def test_the_temporal_command_starts_an_import_and_bad_input_fails_at_once(site)
     ("name", "given", "gives"), re.findall(r"^\| `([A-Z]\w+)` \| (.*) \| (.*) \|$", PAGE, re.M)
 )
 def test_each_documented_workflow_has_those_fields_and_refuses_nonsense(lab, name, given, gives):
-    for model, cell in ((FLOWS[name].input, given), (FLOWS[name].result, gives)):
+    for model, cell in ((WORKFLOWS[name].input, given), (WORKFLOWS[name].result, gives)):
         known = {field.alias for field in getattr(model, "model_fields", {}).values()}
         assert set(re.findall(r"`(\w+)`", cell)) <= known
     command = ["temporal", "workflow", "execute", "-t", "wherry", "--type", name, "-i", "{}"]

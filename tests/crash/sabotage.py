@@ -9,11 +9,11 @@ ACTIVE = ContextVar("sabotage", default=False)
 
 def install():
     """Make a repeated shutdown step forget that an earlier attempt found the source running."""
-    proceed = Journal.proceed
+    update_unless_failed = Journal.update_unless_failed
 
     async def forgetful(self, **fields):
         if ACTIVE.get() and "stopped_at" in fields and (await self.read()).stopped_at:
             fields["shutdown_asked_at"] = None
-        return await proceed(self, **fields)
+        return await update_unless_failed(self, **fields)
 
-    Journal.proceed = forgetful
+    Journal.update_unless_failed = forgetful

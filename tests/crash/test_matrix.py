@@ -7,12 +7,12 @@ import pytest
 from tests.crash.harness import SCENARIOS, Stage, faulty_worker, play_all
 from tests.support.openstack import ON_OPENSTACK
 from tests.support.waiting import eventually
-from worker.main import all_steps
+from worker.main import all_activities
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
 
 LONG = os.environ.get("WHERRY_CRASH") == "long"
-STEPS = {implementation.step.name for implementation in all_steps()}
+STEPS = {implementation.definition.name for implementation in all_activities()}
 
 
 def struck(stages, fault):

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from starter.watcher.enabled import enabled_lifecycles, enabled_routes
+from starter.watcher.enabled import enabled_features, enabled_triggers
 from tests.support.files import ROOT
 from tests.support.runs import wherry
-from wherry.features import LIFECYCLES, rbac
+from wherry.features import FEATURES, rbac
 from wherry.settings import Settings
 from wherry_lab.base import wait_for
 from wherry_lab.kinds import NAMESPACE, POD
@@ -20,7 +20,7 @@ from wherry_lab.programs import install
 
 CHART = ROOT / "deploy/wherry"
 REQUIRED = ("--set", "image.repository=example.com/wherry,temporal.address=temporal.example:7233")
-ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in LIFECYCLES))
+ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in FEATURES))
 
 
 def helm(*args, env=None):
@@ -52,14 +52,14 @@ def test_the_generated_files_have_not_drifted(command, file):
 
 def test_every_watched_kind_belongs_to_a_lifecycle_that_may_watch_it():
     covered = []
-    for one in LIFECYCLES:
+    for one in FEATURES:
         settings = Settings(kinds=one.name)
-        assert enabled_lifecycles(settings) == [one]
-        for route in enabled_routes(settings):
+        assert enabled_features(settings) == [one]
+        for route in enabled_triggers(settings):
             covered.append(id(route))
             for kind in (route.kind, *(related.selection.kind for related in route.related)):
                 assert "list watch" in one.rules("starter")[kind.resource]
-    assert sorted(covered) == sorted(map(id, enabled_routes(Settings(kinds="all"))))
+    assert sorted(covered) == sorted(map(id, enabled_triggers(Settings(kinds="all"))))
 
 
 def test_the_chart_grants_what_the_lab_runs_under():

@@ -11,7 +11,7 @@ from tests.support.disks import SUFFIXES, compress, converted, raw_disk, zipped
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk, unpacked
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.util.units import MIB, TIB
 from wherry_lab.images import same_disk, write_vmdk
 from wherry_lab.packages import pack
@@ -95,7 +95,9 @@ def test_a_stream_that_unfolds_far_beyond_its_disk_is_left_early(tmp_path, raw, 
     image = write_vmdk(raw, tmp_path / "in.vmdk") if driver == "vmdk" else converted(raw, driver)
     stream = io.BytesIO(compress(image.read_bytes(), "gz") + compress(bytes(16 * MIB), "gz") * 200)
     with pytest.raises(BadDisk, match=r"decompresses to more than 70\.0 MiB"):
-        decode_disk(unpacked(stream.read, TIB, may_be_compressed=True)[1], Transfer(tmp_path / "s"))
+        decode_disk(
+            unpacked(stream.read, TIB, may_be_compressed=True)[1], DiskWriter(tmp_path / "s")
+        )
     assert stream.tell() < len(stream.getvalue()) / 10
 
 

@@ -23,7 +23,7 @@ from wherry.disks.image import Extent, chunks, window
 from wherry.disks.qcow2 import Qcow2Image
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.vmdk import decode_vmdk
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent
 from wherry.util.units import GIB, MIB, TIB
 from wherry_lab.guest import make_disk
@@ -113,7 +113,7 @@ def test_damage_gives_an_error_or_the_right_disk_never_a_wrong_one(tmp_path, fla
     refused = 0
     for stream in damaged:
         try:
-            decode_vmdk(io.BytesIO(stream).read, Transfer(tmp_path / "spool"))
+            decode_vmdk(io.BytesIO(stream).read, DiskWriter(tmp_path / "spool"))
         except BadDisk:
             refused += 1
         else:
@@ -125,7 +125,7 @@ def test_a_sector_too_many_before_the_tables_does_not_make_an_empty_disk(tmp_pat
     good = by_qemu(raw_disk(tmp_path / "in.raw", MIB, [(0, 9)]), tmp_path / "in.vmdk").read_bytes()
     with pytest.raises(BadDisk, match="do not match its tables"):
         decode_vmdk(
-            io.BytesIO(good[:1024] + bytes(512) + good[1024:]).read, Transfer(tmp_path / "s")
+            io.BytesIO(good[:1024] + bytes(512) + good[1024:]).read, DiskWriter(tmp_path / "s")
         )
 
 
@@ -158,9 +158,9 @@ def test_the_samples_give_their_bytes(tmp_path, name, sha256):
 
 def test_progress_goes_on_over_zeros(tmp_path):
     raw = raw_disk(tmp_path / "in.raw", 100 * MIB, [(0, 9), (90 * MIB, 9)])
-    transfer = Transfer(tmp_path / "spool")
-    decode_vmdk(io.BytesIO(write_vmdk(raw, tmp_path / "in.vmdk").read_bytes()).read, transfer)
-    assert transfer.percent == 90
+    writer = DiskWriter(tmp_path / "spool")
+    decode_vmdk(io.BytesIO(write_vmdk(raw, tmp_path / "in.vmdk").read_bytes()).read, writer)
+    assert writer.percent == 90
 
 
 def test_a_disk_that_refers_to_another_file_is_refused(tmp_path):
@@ -174,7 +174,7 @@ def test_an_absurd_capacity_is_refused(tmp_path):
     stream = bytearray(make_disk(tmp_path / "in.raw", MIB, 100).read_bytes())
     struct.pack_into("<Q", stream, 12, 2**60)
     with pytest.raises(BadDisk, match=r"64\.0 TiB"):
-        decode_vmdk(io.BytesIO(stream).read, Transfer(tmp_path / "spool"))
+        decode_vmdk(io.BytesIO(stream).read, DiskWriter(tmp_path / "spool"))
 
 
 def test_a_full_filesystem_is_a_clear_error(tmp_path, monkeypatch):

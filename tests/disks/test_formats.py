@@ -10,7 +10,7 @@ from tests.support.disks import compress, converted, qemu_img, raw_disk
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.util.units import MIB
 from wherry_lab.images import image_to_raw, same_disk
 
@@ -45,7 +45,7 @@ def raw(tmp_path):
 
 def decode(data, directory, declared=None):
     stream = io.BytesIO(data)
-    decode_disk(lambda size: stream.read(min(size, 50_001)), Transfer(directory), declared)
+    decode_disk(lambda size: stream.read(min(size, 50_001)), DiskWriter(directory), declared)
     assert not stream.read()
     assert sorted(path.name for path in directory.iterdir()) == ["data", "map"]
     return directory / "data"

@@ -10,7 +10,7 @@ import pytest
 from tests.support.disks import converted, qemu_img, raw_disk
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.util.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
 
@@ -33,11 +33,11 @@ def survivors(good, places, declared, spool, rounds):
         image, at = bytearray(good), noise.choice(places)
         patch = noise.choice([*_EDGES, *[bytes([good[at] ^ 1 << bit]) for bit in range(8)]])
         image[at : at + len(patch)] = patch
-        transfer = Transfer(spool)
-        transfer.largest = 64 * GIB
+        writer = DiskWriter(spool)
+        writer.largest = 64 * GIB
         tracemalloc.start()
         try:
-            decode_disk(io.BytesIO(image).read, transfer, declared)
+            decode_disk(io.BytesIO(image).read, writer, declared)
             decoded = True
         except BadDisk:
             decoded = False

@@ -20,7 +20,7 @@ from tests.support.disks import as_xen_orchestra, compress, converted, qemu_img,
 from tests.support.files import SAMPLES
 from wherry.disks.formats import decode_disk
 from wherry.disks.vmdk import capacity
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import WherryError
 from wherry.util.units import GIB, MIB
 from wherry.vendors.ova.descriptor import Descriptor
@@ -61,9 +61,9 @@ class Readers:
         return self._disk("qcow2", self.qcow2s)
 
     def _disk(self, name, images):
-        image, transfer = mangled(self.noise, self.noise.choice(images)), Transfer(self.spool)
-        transfer.largest = 64 * GIB
-        decode_disk(io.BytesIO(image).read, transfer, name)
+        image, writer = mangled(self.noise, self.noise.choice(images)), DiskWriter(self.spool)
+        writer.largest = 64 * GIB
+        decode_disk(io.BytesIO(image).read, writer, name)
         if same_disk(self.raw, self.spool / "data"):
             return "unchanged"
         if name == "vmdk" and (self.spool / "data").stat().st_size == capacity(image) != 40 * MIB:
@@ -111,7 +111,7 @@ class Readers:
         if [bool(disk.used) for disk in disks] != [True]:
             assert package.digest != hashlib.sha256(files["vm.ovf"]).hexdigest()
             return "another descriptor"
-        package.export(0, Transfer(self.spool))
+        package.export(0, DiskWriter(self.spool))
         assert list(blocks(self.raw)) == list(blocks(self.spool / "data"))
         assert (self.spool / "data").stat().st_size == disks[0].capacity >= 40 * MIB
         return "unchanged"

@@ -8,7 +8,7 @@ from worker.main import serve
 
 def decide(action, facts):
     """As the first release did, it removes the new VM whatever the journal and the source say."""
-    if action is safety.Action.REMOVE_TARGET:
+    if action is safety.GuardedAction.REMOVE_TARGET:
         return safety.Verdict.GO
     return safety.decide(action, facts)
 

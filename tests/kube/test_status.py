@@ -7,7 +7,7 @@ import pytest
 from tests.support.objects import conditions, events
 from wherry.contracts.base import StatusUpdate
 from wherry.kube.finalizers import change_finalizers
-from wherry.kube.locks import Holder, Lock
+from wherry.kube.locks import Lock, LockOwner
 from wherry.kube.status import write_status
 from wherry.resources.conditions import condition
 from wherry.resources.external import CONFIG_MAP, LEASE
@@ -72,7 +72,7 @@ async def test_a_later_object_of_the_same_name_is_not_written(kube, owner):
 async def test_a_lock_admits_its_limit_and_drops_only_dead_holders(kube, temporal, namespace):
     async def holder(index):
         meta = {"namespace": namespace, "name": f"h{index}", "finalizers": [FINALIZER]}
-        return Holder(
+        return LockOwner(
             workflow_id=f"{namespace}-{index}",
             owner=ObjectRef.of(await kube.create(CONFIG_MAP, {"metadata": meta})),
         )

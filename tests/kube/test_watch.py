@@ -12,7 +12,7 @@ from wherry.errors import Permanent, Transient
 from wherry.kube import client as kube_client
 from wherry.kube.client import REQUESTS_AT_ONCE
 from wherry.kube.errors import NotServed
-from wherry.kube.wakeups import On, Wakeups
+from wherry.kube.wakeups import Wakeups, WatchTarget
 from wherry.kube.watch import Changed, Listed, Selection, list_and_watch
 from wherry.resources.external import CONFIG_MAP
 from wherry.resources.kind import Kind
@@ -196,8 +196,8 @@ async def test_a_crd_that_comes_late_is_picked_up(lab, kube, namespace):
 async def test_a_change_wakes_only_those_who_wait_for_that_object(kube, namespace):
     wakeups = Wakeups(kube)
     with (
-        wakeups.subscribe([On(CONFIG_MAP, namespace, "a")]) as ours,
-        wakeups.subscribe([On(CONFIG_MAP, namespace, "b")]) as theirs,
+        wakeups.subscribe([WatchTarget(CONFIG_MAP, namespace, "a")]) as ours,
+        wakeups.subscribe([WatchTarget(CONFIG_MAP, namespace, "b")]) as theirs,
     ):
         for woken in (ours, theirs):
             await woken.wait()

@@ -11,13 +11,13 @@ from tests.support.needs import need_upstream, upstream_documents
 from wherry.errors import Permanent
 from wherry.resources.crds import all_crds
 from wherry.resources.models import parse
-from wherry.resources.openshift import NutanixConfig, is_unsettled, provider_spec
+from wherry.resources.openshift import NutanixConfig, needs_run, provider_spec
 from wherry.resources.proxmox import GuestSpec
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 from wherry.vendors.nutanix.api import vms
 from wherry.vendors.nutanix.api.catalog import Catalog
 from wherry.vendors.proxmox.api import guests
-from wherry.vendors.proxmox.api.config import plan
+from wherry.vendors.proxmox.api.config import diff_config
 from wherry_lab.parts.nutanix import schema
 from wherry_lab.parts.proxmox.part import CONNECTION, PROXMOX_VM
 
@@ -28,7 +28,7 @@ class Recording:
     def __init__(self, path):
         calls = json.loads(need_upstream(f"machines/{path}/refresher.json").read_text())
         self._bodies = {call["path"]: call["body"] for call in calls if call["status"] == 200}
-        self.memo = Memo()
+        self.cache = AnswerCache()
 
     async def get(self, path, **_):
         return self._bodies[f"/api2/json/{path}"]["data"]
@@ -134,7 +134,7 @@ async def test_the_proxmox_adapter_reads_recorded_replies():
     }
     raw = {"cpu": "host", "vga": "type=virtio", "efidisk0": "local-lvm:1,efitype=4m"}
     spec = parse(GuestSpec, guest_spec(vm.name, template=template, additionalConfig=raw), "spec")
-    changes = plan(spec, guest.config, owner="me", tag="kubemox", password=None)
+    changes = diff_config(spec, guest.config, owner="me", tag="kubemox", password=None)
     assert str(changes) == "set description, tags"
     assert changes.write["description"].startswith(guest.config["description"])
 
@@ -157,7 +157,7 @@ def test_kubemox_samples_are_accepted(lab, release):
         for manifest in upstream_documents(f"machines/proxmox/{release}/{name}.yaml"):
             stored = lab.api.call("POST", PROXMOX_VM.path(), manifest, **options)
             spec = parse(GuestSpec, stored["spec"], name)
-            keys = plan(spec, {}, owner="me", tag="kubemox", password=None).write
+            keys = diff_config(spec, {}, owner="me", tag="kubemox", password=None).write
             assert {"scsi0", "net0"} <= keys.keys()
             assert (keys["cores"], keys["memory"]) == ("2", "4096")
     (connection,) = upstream_documents("machines/proxmox/samples/proxmoxconnection.yaml")
@@ -185,7 +185,7 @@ def test_our_crds_have_every_field_of_kubemox(plural):
 
 def test_the_openshift_sample_is_ours_and_its_gaps_are_named():
     (machine,) = upstream_documents("machines/nutanix/samples/master-machine.yaml")
-    assert is_unsettled(machine)
+    assert needs_run(machine)
     with pytest.raises(Permanent, match="image: Field required"):
         parse(NutanixConfig, provider_spec(machine), "providerSpec")
     config = parse(NutanixConfig, nutanix_spec() | provider_spec(machine), "providerSpec")

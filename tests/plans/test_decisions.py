@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from tests.support.files import ROOT
-from wherry.contracts.plans import Action
+from wherry.contracts.plans import PlanAction
 from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
-from wherry.plans.decide import Situation, decide
-from wherry.plans.members import Member, State
-from wherry.plans.selection import Roster, select
+from wherry.plans.decide import PlanSnapshot, decide
+from wherry.plans.members import Member, MemberState
+from wherry.plans.roster import Roster, select
 from wherry.plans.summary import status_fields
 from wherry.resources.imports import Finding
 from wherry.resources.models import parse
@@ -33,15 +33,17 @@ def inventory(*paths):
     return [ListedVm(folder=p.rpartition("/")[0], name=p.rpartition("/")[2]) for p in paths]
 
 
-def situation(states, *, bound=True, cancelled=False, **more):
+def snapshot(states, *, bound=True, cancelled=False, **more):
     spec = spec_of({"name": "w", "patterns": ["*"], "allOrNothing": bound}, **more)
     roster = select(spec, inventory(*(f"vm-{n:04}" for n in range(len(states)))), Roster())
     members = []
     for entry, state in zip(roster.entries, states, strict=True):
         held = {"hold": HOLDS[state]} if bound and state in HOLDS else {}
         obj = {"spec": held | {"gate": more.get("gate")}, "status": {"downtimeSeconds": 60}}
-        members.append(Member(entry, entry.name, State(state), obj, "Why", "long words " * 400))
-    return Situation(spec, roster, members, datetime.now(UTC), cancelled)
+        members.append(
+            Member(entry, entry.name, MemberState(state), obj, "Why", "long words " * 400)
+        )
+    return PlanSnapshot(spec, roster, members, datetime.now(UTC), cancelled)
 
 
 def test_the_manuals_plan_selects_by_name_folder_and_pattern():
@@ -80,12 +82,12 @@ def test_an_unclear_selection_is_refused(wave, words):
 
 
 def test_an_edit_renews_only_what_has_not_begun_and_a_retry_only_what_failed():
-    now = situation(["Succeeded", "Importing", "Failed", "Blocked", "Ready"], bound=False)
+    now = snapshot(["Succeeded", "Importing", "Failed", "Blocked", "Ready"], bound=False)
 
     def renewed(**edit):
         spec = spec_of({"name": "w", "patterns": ["*"]}, **edit)
         listed = inventory(*(entry.name for entry in now.roster.entries))
-        roster = Situation(spec, now.roster, now.members, now.now).reselected(listed)
+        roster = PlanSnapshot(spec, now.roster, now.members, now.now).reselected(listed)
         revisions = {entry.name: entry.revision for entry in roster.entries}
         return [m.state for m in now.members if revisions[m.entry.name] != m.entry.revision]
 
@@ -99,28 +101,28 @@ def test_an_edit_renews_only_what_has_not_begun_and_a_retry_only_what_failed():
     [
         (["Ready", "Checking"], {}, None, 0),
         (["Copied", "Importing"], {}, None, 0),
-        (["Copied", "Copied", "Ready", "Ready"], {"concurrency": 1}, Action.BEGIN, 1),
+        (["Copied", "Copied", "Ready", "Ready"], {"concurrency": 1}, PlanAction.BEGIN, 1),
         (["Copied", "Ready"], {"paused": True}, None, 0),
-        (["Importing", "Ready"], {"paused": True}, Action.STEER, 1),
-        (["Copied", "Copied"], {"gate": PAST}, Action.START_TARGETS, 2),
-        (["Copied", "Started"], {}, Action.START_TARGETS, 1),
-        (["Started", "Started"], {}, Action.COMMIT, 2),
-        (["Succeeded", "Started"], {"cancelled": True}, Action.COMMIT, 1),
-        (["Started", "Started"], {"cancelled": True}, Action.ROLL_BACK, 2),
-        (["Copied", "Importing", "RollingBack"], {"failureBudget": 9}, Action.ROLL_BACK, 2),
-        (["Copied", "Ready"], {"gate": PAST}, Action.ROLL_BACK, 1),
+        (["Importing", "Ready"], {"paused": True}, PlanAction.STEER, 1),
+        (["Copied", "Copied"], {"gate": PAST}, PlanAction.START_TARGETS, 2),
+        (["Copied", "Started"], {}, PlanAction.START_TARGETS, 1),
+        (["Started", "Started"], {}, PlanAction.COMMIT, 2),
+        (["Succeeded", "Started"], {"cancelled": True}, PlanAction.COMMIT, 1),
+        (["Started", "Started"], {"cancelled": True}, PlanAction.ROLL_BACK, 2),
+        (["Copied", "Importing", "RollingBack"], {"failureBudget": 9}, PlanAction.ROLL_BACK, 2),
+        (["Copied", "Ready"], {"gate": PAST}, PlanAction.ROLL_BACK, 1),
         (["Failed", "Ready"], {"bound": False}, None, 0),
-        (["Failed", "Ready"], {"bound": False, "failureBudget": 1}, Action.BEGIN, 1),
-        (["Importing", "Ready"], {"bound": False, "cancelled": True}, Action.ROLL_BACK, 1),
+        (["Failed", "Ready"], {"bound": False, "failureBudget": 1}, PlanAction.BEGIN, 1),
+        (["Importing", "Ready"], {"bound": False, "cancelled": True}, PlanAction.ROLL_BACK, 1),
     ],
 )
 def test_the_next_move(states, more, action, count):
-    decision = decide(situation(states, **more))
+    decision = decide(snapshot(states, **more))
     assert (decision.action, len(decision.members)) == (action, count)
 
 
 def test_status_and_roster_stay_small_at_a_thousand_vms():
-    now = situation(["Failed", "Succeeded"] * 500, bound=False)
+    now = snapshot(["Failed", "Succeeded"] * 500, bound=False)
     status = status_fields(now, decide(now))
     assert (status["progress"], status["total"]["failed"]) == ("500/1000", 500)
     assert len(json.dumps(status)) < 10_000
@@ -129,12 +131,12 @@ def test_status_and_roster_stay_small_at_a_thousand_vms():
 
 def test_a_plan_that_would_outgrow_its_roster_is_refused_before_anything_moves():
     with pytest.raises(Permanent, match=r"room for about \d+ such VMs, and this has 10000"):
-        situation(["Ready"] * 10_000)
+        snapshot(["Ready"] * 10_000)
 
 
 @pytest.mark.parametrize(("bound", "begun"), [(False, 1), (True, 0)])
 def test_a_newcomer_waits_and_so_does_its_all_or_nothing_wave(bound, begun):
-    now = situation(["Ready"] * 2, bound=bound, gate={"requireApproval": True, "approved": True})
+    now = snapshot(["Ready"] * 2, bound=bound, gate={"requireApproval": True, "approved": True})
     roster = now.roster.approving(0)
     members = [replace(now.members[0], entry=roster.entries[0]), now.members[1]]
     decision = decide(replace(now, roster=roster, members=members))

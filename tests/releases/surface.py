@@ -17,11 +17,11 @@ import starter.cli
 import wherry
 from starter.cli.app import app
 from wherry import client, contracts
-from wherry.contracts.base import Flow, Step
-from wherry.imports.journal import Entry
-from wherry.imports.spool import Reservation, Sealed
-from wherry.kube.locks import Holder
-from wherry.plans.selection import Roster
+from wherry.contracts.base import ActivityDef, WorkflowDef
+from wherry.imports.journal import JournalRecord
+from wherry.imports.spool import CompletedCopy, Reservation
+from wherry.kube.locks import LockOwner
+from wherry.plans.roster import Roster
 from wherry.resources.registry import all_kinds
 from wherry.settings import EnvSettings
 from wherry.util.discovery import members, modules
@@ -31,11 +31,11 @@ from worker.main import all_workflows
 
 ROOT = Path(wherry.__file__).parents[1]
 _STORED = {
-    "journal": Entry,
-    "lock": Holder,
+    "journal": JournalRecord,
+    "lock": LockOwner,
     "roster": Roster,
     "reservation": Reservation,
-    "sealed": Sealed,
+    "sealed": CompletedCopy,
 }
 
 
@@ -76,16 +76,16 @@ def python_client():
 
 
 def temporal_names():
-    for flow in members(contracts, lambda value: isinstance(value, Flow)):
-        yield f"workflow {flow.name}"
-        yield from fields(f"workflow {flow.name} input", flow.input)
-        yield from fields(f"workflow {flow.name} result", flow.result)
+    for workflow in members(contracts, lambda value: isinstance(value, WorkflowDef)):
+        yield f"workflow {workflow.name}"
+        yield from fields(f"workflow {workflow.name} input", workflow.input)
+        yield from fields(f"workflow {workflow.name} result", workflow.result)
     for one in all_workflows():
         defined = getattr(one, "__temporal_workflow_definition")
         yield from (f"workflow {defined.name} signal {name}" for name in defined.signals)
         yield from (f"workflow {defined.name} query {name}" for name in defined.queries)
-    for step in members(contracts, lambda value: isinstance(value, Step)):
-        yield f"step {step.name}{' (quick)' * step.quick}"
+    for step in members(contracts, lambda value: isinstance(value, ActivityDef)):
+        yield f"step {step.name}{' (local_first)' * step.local_first}"
         for side, model in (("input", step.input), ("result", step.result)):
             # What a plan, spec or machine holds is listed under its workflow or the journal.
             inner = r"\.(owner|plan|spec|machine)\."

@@ -15,7 +15,7 @@ from tests.replay.record import patches
 from wherry.contracts.imports import IMPORT_VM, PREFLIGHT, ImportRequest
 from wherry.temporal.converter import DATA_CONVERTER
 from worker.main import all_workflows
-from workflows.common.activity import step
+from workflows.common.activity import run_activity
 
 HISTORIES = sorted((Path(__file__).parent / "histories").glob("*.json.gz"))
 # It refuses clocks, random numbers and files. The worker runs without it.
@@ -80,7 +80,7 @@ def test_both_ways_of_continuing_as_new_have_a_history():
 class Reordered:
     @workflow.run
     async def run(self, request: ImportRequest) -> None:
-        await step(PREFLIGHT, request, "Preflight first")
+        await run_activity(PREFLIGHT, request, "Preflight first")
 
 
 async def test_a_changed_order_of_steps_is_caught():

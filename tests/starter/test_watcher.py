@@ -15,15 +15,17 @@ async def test_an_object_that_a_route_cannot_read_is_tried_again_beside_the_othe
 ):
     looks = []
 
-    def unsettled(obj):
+    def needs_run(obj):
         if obj["metadata"]["namespace"] != namespace:
             return False
         looks.append(obj["metadata"]["name"])
         return obj["data"]["unsettled"] == "yes"
 
-    route = replace(IMPORTS, kind=CONFIG_MAP, unsettled=unsettled, version=lambda obj: obj["data"])
+    trigger = replace(
+        IMPORTS, kind=CONFIG_MAP, needs_run=needs_run, version=lambda obj: obj["data"]
+    )
     await kube.create(CONFIG_MAP, {"metadata": {"namespace": namespace, "name": "bad"}})
-    watching = asyncio.create_task(Watcher(route, kube, temporal, Settings()).run())
+    watching = asyncio.create_task(Watcher(trigger, kube, temporal, Settings()).run())
     try:
         await soon(lambda: looks.count("bad") > 1 or watching.done())
         good = {"metadata": {"namespace": namespace, "name": "good"}, "data": {"unsettled": "no"}}

@@ -95,13 +95,13 @@ def test_a_late_pod_stalls_the_vino_but_the_wait_goes_on(pool):
 
 
 def test_a_wait_holds_up_no_other_vino_no_edit_and_no_deletion(pool):
-    slow, quick = pool.nodes
+    slow, local_first = pool.nodes
     pool.lab.kubelet.misbehave(slow, "slow")
     for name in ("edited", "deleted"):
         pool.apply(name)
     for name in ("edited", "deleted"):
         pool.reaches("Reconciling", "ContainerCreating", name=name)
-    elsewhere = {"matchLabels": {"kubernetes.io/hostname": quick}}
+    elsewhere = {"matchLabels": {"kubernetes.io/hostname": local_first}}
     for name in ("other", "edited"):
         pool.apply(name, nodeSelector=elsewhere)
     pool.delete("deleted")

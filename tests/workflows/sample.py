@@ -5,52 +5,52 @@ import asyncio
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts.base import Owned, Step
+from wherry.contracts.base import ActivityDef, Owned
 from wherry.resources.models import Spec
-from workflows.common.activity import step
-from workflows.common.cancellation import together
-from workflows.common.converging import Converging
+from workflows.common.activity import run_activity
+from workflows.common.cancellation import gather_or_cancel
+from workflows.common.converging import ConvergingWorkflow
 
-ACT = Step("Act", Owned, type(None))
-UNDO = Step("Undo", Owned, type(None), persistent=True)
+ACT = ActivityDef("Act", Owned, type(None))
+UNDO = ActivityDef("Undo", Owned, type(None), retry_forever=True)
 
 
 class Reading(Spec):
     value: int
 
 
-READ = Step("Read", Owned, Reading)
+READ = ActivityDef("Read", Owned, Reading)
 
 
 @workflow.defn
-class Saga(Converging):
+class Saga(ConvergingWorkflow):
     @workflow.run
     async def run(self, given: Owned) -> None:
         try:
-            self.undo.push(lambda: step(UNDO, given, "undo"))
-            await together(step(ACT, given, name) for name in "ab")
-            await step(ACT, given, "c")
+            self.undo.push(lambda: run_activity(UNDO, given, "undo"))
+            await gather_or_cancel(run_activity(ACT, given, name) for name in "ab")
+            await run_activity(ACT, given, "c")
         except (ApplicationError, asyncio.CancelledError):
             await self.undo.run()
             raise
 
 
 @workflow.defn
-class Converge(Converging):
+class Converge(ConvergingWorkflow):
     @workflow.run
     async def run(self, given: Owned) -> None:
-        await self.converge(given, lambda: step(ACT, given, "act"))
+        await self.converge(given, lambda: run_activity(ACT, given, "act"))
 
 
 @workflow.defn
 class Reader:
     @workflow.run
     async def run(self, given: Owned) -> int:
-        return (await step(READ, given, "read")).value
+        return (await run_activity(READ, given, "read")).value
 
 
 @workflow.defn(name="Reader")
 class NewerReader:
     @workflow.run
     async def run(self, given: Owned) -> int:
-        return (await step(Step(READ.name, Owned, dict), given, "read"))["yetToCome"]
+        return (await run_activity(ActivityDef(READ.name, Owned, dict), given, "read"))["yetToCome"]

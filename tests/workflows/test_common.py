@@ -11,14 +11,14 @@ from temporalio.exceptions import CancelledError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from activities.common.context import Waiting, heartbeat_pause
-from activities.common.environment import Env
+from activities.common.environment import WorkerEnvironment
 from activities.common.implementation import implements
 from tests.workflows.sample import ACT, UNDO, Converge, Saga
 from wherry.contracts.base import Owned
 from wherry.errors import Permanent, Transient
 from wherry.kube.wakeups import Wakeups
 from wherry.settings import Settings
-from worker.interceptor import Defaults
+from worker.interceptor import ActivityTimeouts
 
 
 @pytest.fixture
@@ -27,22 +27,22 @@ def play(temporal, kube, namespace):
         return None
 
     @asynccontextmanager
-    async def run(flow, act, undo=nothing, args=None, **settings):
-        env = Env(
+    async def run(workflow, act, undo=nothing, args=None, **settings):
+        env = WorkerEnvironment(
             Settings(poll_seconds=0.05, **settings), kube, temporal, Wakeups(kube), None, "", ""
         )
         async with Worker(
             temporal,
             task_queue=namespace,
-            workflows=[flow],
+            workflows=[workflow],
             activities=[implements(ACT)(act).bind(env), implements(UNDO)(undo).bind(env)],
-            interceptors=[Defaults(env.settings)],
+            interceptors=[ActivityTimeouts(env.settings)],
             workflow_runner=UnsandboxedWorkflowRunner(),
             max_heartbeat_throttle_interval=timedelta(seconds=0.1),
         ):
             given = [Owned()] if args is None else args
             yield await temporal.start_workflow(
-                flow.__name__, args=given, id=namespace, task_queue=namespace
+                workflow.__name__, args=given, id=namespace, task_queue=namespace
             )
 
     return run
@@ -86,9 +86,9 @@ async def test_a_failure_stops_its_siblings_and_undo_is_retried_whatever_the_err
         finally:
             log.append("stopped")
 
-    async def undo(at, _):
+    async def undo(ctx, _):
         log.append("undo")
-        if at.info.attempt == 1:
+        if ctx.info.attempt == 1:
             raise Permanent("Refused", "not now")
 
     async with play(Saga, act, undo) as run:
@@ -98,8 +98,8 @@ async def test_a_failure_stops_its_siblings_and_undo_is_retried_whatever_the_err
 
 
 async def test_a_transient_error_becomes_final_when_it_lasts(play):
-    async def act(at, _):
-        raise Transient("Down", f"attempt {at.info.attempt}")
+    async def act(ctx, _):
+        raise Transient("Down", f"attempt {ctx.info.attempt}")
 
     async with play(Converge, act, retry_seconds=0.5) as run:
         cause = await failure_of(run)
@@ -119,7 +119,7 @@ async def test_a_wait_that_runs_out_says_what_it_waited_for(play):
     async def never():
         return Waiting("the tide")
 
-    async with play(Converge, lambda at, _: at.until(never, seconds=1)) as run:
+    async with play(Converge, lambda ctx, _: ctx.wait_until(never, seconds=1)) as run:
         assert (await failure_of(run)).message == "gave up after 1 s of waiting for the tide"
 
 
@@ -146,13 +146,13 @@ async def test_bad_input_fails_the_run_at_once(play, args):
 
 @pytest.mark.parametrize("advances", [False, True])
 async def test_only_getting_further_ends_a_streak_of_failures(play, advances):
-    async def act(at, _):
-        if at.info.attempt > 3:
+    async def act(ctx, _):
+        if ctx.info.attempt > 3:
             return
         # Longer than the whole budget for retries, as a lease that never gets ready.
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.Event().wait(), 0.3)
-        at.has_got_to(at.info.attempt if advances else 1)
+        ctx.note_progress(ctx.info.attempt if advances else 1)
         raise Transient("Stuck", "no lease")
 
     async with play(Converge, act, retry_seconds=0.1) as run:
@@ -166,11 +166,11 @@ async def test_a_step_with_no_news_sends_fewer_heartbeats_than_it_looks(play, mo
     sent, looks = [], iter(range(20))
     monkeypatch.setattr(activity, "heartbeat", sent.append)
 
-    async def act(at, _):
+    async def act(ctx, _):
         async def check():
             return Waiting("it") if next(looks, None) is not None else None
 
-        await at.until(check, seconds=None, quiet=True)
+        await ctx.wait_until(check, seconds=None, quiet=True)
 
     async with play(Converge, act) as run:
         await run.result()

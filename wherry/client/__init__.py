@@ -14,7 +14,7 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from wherry.client.run import Run, RunFailed, RunInfo, translated
-from wherry.contracts.base import Flow, In, Owned
+from wherry.contracts.base import In, Owned, WorkflowDef
 from wherry.contracts.imports import IMPORT_VM, ImportResult
 from wherry.contracts.machines import (
     CREATE_MACHINE,
@@ -36,7 +36,7 @@ from wherry.resources.proxmox import GuestSpec
 from wherry.resources.vino import VinoSpec
 from wherry.temporal.connection import connect_to_temporal
 from wherry.temporal.converter import DATA_CONVERTER
-from wherry.temporal.start import Launch, start_workflow
+from wherry.temporal.start import StartOptions, start_workflow
 from wherry.util.names import digest
 
 __all__ = [
@@ -63,7 +63,7 @@ T = TypeVar("T")
 Fields = Mapping[str, Any]
 """A spec as it is written in a manifest."""
 
-_ALL: tuple[Flow[Any, Any], ...] = (
+_ALL: tuple[WorkflowDef[Any, Any], ...] = (
     IMPORT_VM,
     RUN_PLAN,
     MIGRATE_VM,
@@ -74,7 +74,7 @@ _ALL: tuple[Flow[Any, Any], ...] = (
     DEPLOY_VINO,
     REMOVE_VINO,
 )
-FLOWS = {flow.name: flow for flow in _ALL}
+WORKFLOWS = {workflow.name: workflow for workflow in _ALL}
 
 _Subject = tuple[str, str | None, str]
 
@@ -147,19 +147,19 @@ class Wherry:
     async def attach(self, id: str, result_type: type[T] | None = None) -> Run[Any]:
         """Any run of wherry's, also one that belongs to a custom resource."""
         found = await Run(self._client, id, object).describe()
-        flow = FLOWS.get(found.workflow)
-        if flow is None or result_type not in (None, flow.result):
+        workflow = WORKFLOWS.get(found.workflow)
+        if workflow is None or result_type not in (None, workflow.result):
             raise Permanent("WrongWorkflow", f"{id} is a run of {found.workflow}")
-        return Run(self._client, id, flow.result)
+        return Run(self._client, id, workflow.result)
 
     async def retry(self, id: str) -> Run[Any]:
         """Start a run that has ended again, with the same request."""
         run = await self.attach(id)
         found = await run.describe()
-        flow = FLOWS[found.workflow]
-        request = parse(flow.input, await run.request(), id)
-        subject = flow.name, found.namespace, found.name or id
-        await self._start(Launch(flow, request, id, f"Retry {id}", subject), again=True)
+        workflow = WORKFLOWS[found.workflow]
+        request = parse(workflow.input, await run.request(), id)
+        subject = workflow.name, found.namespace, found.name or id
+        await self._start(StartOptions(workflow, request, id, f"Retry {id}", subject), again=True)
         return run
 
     async def list(
@@ -167,7 +167,7 @@ class Wherry:
     ) -> list[RunInfo]:
         """The latest run of each id, newest first. Temporal's index may lag by a moment."""
         status = "= 'Running'" if running else "!= 'ContinuedAsNew'"
-        query = f"WorkflowType IN ({', '.join(map(repr, FLOWS))}) AND ExecutionStatus {status}"
+        query = f"WorkflowType IN ({', '.join(map(repr, WORKFLOWS))}) AND ExecutionStatus {status}"
         latest: dict[str, RunInfo] = {}
 
         async def read() -> None:
@@ -181,57 +181,65 @@ class Wherry:
         await translated(read())
         return sorted(latest.values(), key=lambda info: info.started, reverse=True)
 
-    async def _on_machine(self, flow: Flow[Any, T], given: MachineDefinition | Fields) -> Run[T]:
-        request = _request(flow, machine=given)
+    async def _on_machine(
+        self, workflow: WorkflowDef[Any, T], given: MachineDefinition | Fields
+    ) -> Run[T]:
+        request = _request(workflow, machine=given)
         machine = request.machine
         subject = "machine", machine.namespace, machine.name
         id = f"machine/{machine.provider}/{machine.identity.removeprefix('/')}"
-        return await self._alone(flow, request, subject, id)
+        return await self._alone(workflow, request, subject, id)
 
     async def _once(
-        self, flow: Flow[Any, T], request: Owned, subject: _Subject, again: bool
+        self, workflow: WorkflowDef[Any, T], request: Owned, subject: _Subject, again: bool
     ) -> Run[T]:
         """A move: its id holds a digest of the request."""
         # Without defaults, so that a release which adds a field gives the same id.
         id = f"{_path(subject)}/{digest(json.dumps(request.stored(), sort_keys=True))}"
-        launch = _launch(flow, request, subject, id)
-        run = Run(self._client, id, flow.result)
+        options = _start_options(workflow, request, subject, id)
+        run = Run(self._client, id, workflow.result)
         # Nothing else resumes a terminated run that has no custom resource.
-        if not await self._start(launch, again) and (await run.describe()).status == "Terminated":
-            await self._start(launch, again=True)
+        if not await self._start(options, again) and (await run.describe()).status == "Terminated":
+            await self._start(options, again=True)
         return run
 
     async def _alone(
-        self, flow: Flow[Any, T], request: Owned, subject: _Subject, id: str | None = None
+        self,
+        workflow: WorkflowDef[Any, T],
+        request: Owned,
+        subject: _Subject,
+        id: str | None = None,
     ) -> Run[T]:
         """A run that makes something so. One id for each thing keeps two from acting at once."""
-        run = Run(self._client, id or _path(subject), flow.result)
-        await self._start(_launch(flow, request, subject, run.id), again=True)
+        run = Run(self._client, id or _path(subject), workflow.result)
+        await self._start(_start_options(workflow, request, subject, run.id), again=True)
         joined = (await run.describe()).workflow
-        if joined != flow.name or parse(flow.input, await run.request(), run.id) != request:
+        if joined != workflow.name or parse(workflow.input, await run.request(), run.id) != request:
             message = f"{run.id} is busy with another {joined}; await or cancel that first"
             raise Permanent("Busy", message)
         return run
 
-    async def _start(self, launch: Launch, again: bool) -> bool:
+    async def _start(self, options: StartOptions, again: bool) -> bool:
         """False if a run with that id has ended, and stands."""
         policy = WorkflowIDReusePolicy
         reuse = policy.ALLOW_DUPLICATE if again else policy.REJECT_DUPLICATE
         with suppress(WorkflowAlreadyStartedError):
-            await translated(start_workflow(self._client, launch, self._task_queue, reuse))
+            await translated(start_workflow(self._client, options, self._task_queue, reuse))
             return True
         return False
 
 
-def _request(flow: Flow[In, Any], **fields: object) -> In:
-    return parse(flow.input, fields, flow.name)
+def _request(workflow: WorkflowDef[In, Any], **fields: object) -> In:
+    return parse(workflow.input, fields, workflow.name)
 
 
 def _path(subject: _Subject) -> str:
     return "/".join(filter(None, subject))
 
 
-def _launch(flow: Flow[Any, Any], request: Owned, subject: _Subject, id: str) -> Launch:
+def _start_options(
+    workflow: WorkflowDef[Any, Any], request: Owned, subject: _Subject, id: str
+) -> StartOptions:
     _, namespace, name = subject
-    summary = f"{flow.name} {name}"[:200]
-    return Launch(flow, request, id, summary, (flow.name, namespace, name))
+    summary = f"{workflow.name} {name}"[:200]
+    return StartOptions(workflow, request, id, summary, (workflow.name, namespace, name))

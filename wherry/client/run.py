@@ -75,7 +75,7 @@ class Run(Generic[T]):
     async def result(self) -> T:
         """Wait for the end, through any outage of Temporal. Raises RunFailed."""
         try:
-            result: T = await self._patiently(self._handle.result)
+            result: T = await self._retrying_outages(self._handle.result)
         except client.WorkflowFailureError as error:
             raise _failure(error.cause) from None
         return result
@@ -91,7 +91,7 @@ class Run(Generic[T]):
 
     async def status(self, earlier: Update | None = None) -> Update:
         """Only a worker can say where a run stands. If none answers, `earlier` stands."""
-        run = await self._patiently(self._handle.describe)
+        run = await self._retrying_outages(self._handle.describe)
         said = Progress(**dict(earlier)) if earlier else Progress(reason="WaitingForWorker")
         with suppress(RPCError, client.WorkflowQueryFailedError):
             said = await self._handle.query(
@@ -133,7 +133,7 @@ class Run(Generic[T]):
         payloads = first.workflow_execution_started_event_attributes.input.payloads
         return next(iter(await self._converter.decode(payloads)), None)
 
-    async def _patiently(self, call: Callable[[], Awaitable[U]]) -> U:
+    async def _retrying_outages(self, call: Callable[[], Awaitable[U]]) -> U:
         while True:
             with suppress(Transient):
                 return await translated(call(), self.id)

@@ -29,7 +29,7 @@ Out = TypeVar("Out")
 
 
 @dataclass(frozen=True)
-class Flow(Generic[In, Out]):
+class WorkflowDef(Generic[In, Out]):
     """A workflow's name, input and result."""
 
     name: str
@@ -38,15 +38,15 @@ class Flow(Generic[In, Out]):
 
 
 @dataclass(frozen=True)
-class Step(Generic[In, Out]):
+class ActivityDef(Generic[In, Out]):
     """An activity's name, input and result."""
 
     name: str
     input: type[In]
     result: type[Out]
-    quick: bool = False
+    local_first: bool = False
     """A few API calls and no wait: tried first as a local activity."""
-    persistent: bool = False
+    retry_forever: bool = False
     """Transient failures never become permanent. For undo steps, which must not give up."""
 
 
@@ -98,8 +98,12 @@ class FinalizerChange(Owned):
     remove: list[str] = []
 
 
-WRITE_STATUS = Step("WriteStatus", StatusUpdate, type(None), quick=True, persistent=True)
-CHANGE_FINALIZERS = Step("ChangeFinalizers", FinalizerChange, bool, quick=True, persistent=True)
+WRITE_STATUS = ActivityDef(
+    "WriteStatus", StatusUpdate, type(None), local_first=True, retry_forever=True
+)
+CHANGE_FINALIZERS = ActivityDef(
+    "ChangeFinalizers", FinalizerChange, bool, local_first=True, retry_forever=True
+)
 
 
 def workflow_id(verb: str, obj: Object) -> str:

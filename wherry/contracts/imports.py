@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field, field_serializer
 
-from wherry.contracts.base import Failure, Flow, Owned, Step
+from wherry.contracts.base import ActivityDef, Failure, Owned, WorkflowDef
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.resources.imports import Finding, Hold, ImportSpec
 from wherry.resources.models import Answer, Model
@@ -31,7 +31,7 @@ class ImportRequest(Owned):
     spec: ImportSpec
 
 
-class PlannedDisk(Model):
+class ResolvedDisk(Model):
     name: str
     volume: str
     """The name of its image or DataVolume."""
@@ -39,7 +39,7 @@ class PlannedDisk(Model):
     capacity: int
 
 
-class Plan(Model):
+class ResolvedImport(Model):
     """Everything that preflight settled. Later steps decide nothing again."""
 
     namespace: str
@@ -48,7 +48,7 @@ class Plan(Model):
     vm: SourceVm
     destination: str
     storage_class: str
-    disks: list[PlannedDisk]
+    disks: list[ResolvedDisk]
     manifest: Object
     """The KubeVirt VirtualMachine, halted."""
 
@@ -88,23 +88,23 @@ class ImportResult(Answer):
     outcome: Literal["Running", "Halted", "DryRun", "AlreadyFinished"]
     namespace: str
     name: str | None = None
-    plan: Plan | None = None
+    plan: ResolvedImport | None = None
     warnings: list[Finding] = []
     downtime_seconds: int | None = None
 
 
-class Preflight(Model):
-    plan: Plan | None = None
+class PreflightResult(Model):
+    resolved: ResolvedImport | None = Field(default=None, alias="plan")
     """None when a finding is an error."""
     findings: list[Finding]
     generation: int | None = None
 
 
-class Recovered(Model):
+class EarlierImport(Model):
     """What an earlier, terminated run of the same import left."""
 
     finished: bool = False
-    plan: Plan | None = None
+    resolved: ResolvedImport | None = Field(default=None, alias="plan")
     worker: str | None = None
     target_started: bool = False
     stopped_at: datetime | None = None
@@ -113,35 +113,35 @@ class Recovered(Model):
     """Set if that run had begun to roll back."""
 
 
-class Planned(Owned):
-    plan: Plan
+class ImportInput(Owned):
+    resolved: ResolvedImport = Field(alias="plan")
 
 
-class Holding(Planned):
+class HoldInput(ImportInput):
     point: Hold
 
 
-class Stopped(Model):
-    epoch: str
+class ShutdownResult(Model):
+    disk_revision: str = Field(alias="epoch")
     """Changes whenever the source has run, which makes earlier copies of its disks stale."""
     since: datetime
 
 
-class Copying(Planned):
-    epoch: str
+class CopyInput(ImportInput):
+    disk_revision: str = Field(alias="epoch")
 
 
-class Confirming(Planned):
-    epoch: str | None = None
+class ConfirmInput(ImportInput):
+    disk_revision: str | None = Field(default=None, alias="epoch")
     """That of the copy, while the new VM has not been started on it."""
 
 
-class DiskJob(Copying):
+class DiskInput(CopyInput):
     index: int
 
     @property
-    def disk(self) -> PlannedDisk:
-        return self.plan.disks[self.index]
+    def disk(self) -> ResolvedDisk:
+        return self.resolved.disks[self.index]
 
 
 class DiskProgress(Model):
@@ -149,47 +149,53 @@ class DiskProgress(Model):
     percent: int
 
 
-class Exported(Model):
+class ExportResult(Model):
     directory: str
     checksum: str
     source_digest: str | None = None
 
 
-class Abandoning(Owned):
+class FailureInput(Owned):
     failure: Failure
 
 
-class SpoolRelease(Owned):
+class ReleaseSpoolInput(Owned):
     keep: bool = False
 
 
-IMPORT_VM = Flow("ImportVirtualMachine", ImportRequest, ImportResult)
+IMPORT_VM = WorkflowDef("ImportVirtualMachine", ImportRequest, ImportResult)
 
 _NONE = type(None)
-RECOVER = Step("RecoverImport", ImportRequest, Recovered, quick=True, persistent=True)
-PREFLIGHT = Step("Preflight", ImportRequest, Preflight)
-RECHECK = Step("PreflightAgain", Planned, Preflight)
-CLAIM_SOURCE = Step("ClaimSource", Planned, _NONE)
-AWAIT_GATE = Step("WaitAtGate", Planned, bool)
-QUEUE = Step("WaitForExportSlot", Planned, bool)
-RESERVE_SPOOL = Step("ReserveSpool", Planned, str)
-SHUT_DOWN = Step("ShutDownSource", Planned, Stopped)
-FIND_VOLUMES = Step("FindVolumes", Copying, list[int], quick=True)
-EXPORT_DISK = Step("ExportDisk", DiskJob, Exported)
-LEAVE_QUEUE = Step("ReleaseExportSlot", Planned, _NONE, quick=True, persistent=True)
-SUBMIT_VOLUME = Step("SubmitVolume", DiskJob, _NONE)
-AWAIT_VOLUME = Step("WaitForVolume", DiskJob, _NONE)
-CREATE_TARGET = Step("CreateTarget", Copying, _NONE)
-AWAIT_RELEASE = Step("WaitForRelease", Holding, bool)
-START_TARGET = Step("StartTarget", Copying, _NONE)
-AWAIT_TARGET = Step("WaitForTarget", Planned, _NONE)
-CONFIRM_TARGET = Step("ConfirmTarget", Confirming, bool)
+RECOVER_IMPORT = ActivityDef(
+    "RecoverImport", ImportRequest, EarlierImport, local_first=True, retry_forever=True
+)
+PREFLIGHT = ActivityDef("Preflight", ImportRequest, PreflightResult)
+PREFLIGHT_AGAIN = ActivityDef("PreflightAgain", ImportInput, PreflightResult)
+CLAIM_SOURCE = ActivityDef("ClaimSource", ImportInput, _NONE)
+WAIT_AT_GATE = ActivityDef("WaitAtGate", ImportInput, bool)
+WAIT_FOR_EXPORT_SLOT = ActivityDef("WaitForExportSlot", ImportInput, bool)
+RESERVE_SPOOL = ActivityDef("ReserveSpool", ImportInput, str)
+SHUT_DOWN_SOURCE = ActivityDef("ShutDownSource", ImportInput, ShutdownResult)
+FIND_VOLUMES = ActivityDef("FindVolumes", CopyInput, list[int], local_first=True)
+EXPORT_DISK = ActivityDef("ExportDisk", DiskInput, ExportResult)
+RELEASE_EXPORT_SLOT = ActivityDef(
+    "ReleaseExportSlot", ImportInput, _NONE, local_first=True, retry_forever=True
+)
+SUBMIT_VOLUME = ActivityDef("SubmitVolume", DiskInput, _NONE)
+WAIT_FOR_VOLUME = ActivityDef("WaitForVolume", DiskInput, _NONE)
+CREATE_TARGET = ActivityDef("CreateTarget", CopyInput, _NONE)
+WAIT_FOR_RELEASE = ActivityDef("WaitForRelease", HoldInput, bool)
+START_TARGET = ActivityDef("StartTarget", CopyInput, _NONE)
+WAIT_FOR_TARGET = ActivityDef("WaitForTarget", ImportInput, _NONE)
+CONFIRM_TARGET = ActivityDef("ConfirmTarget", ConfirmInput, bool)
 
-NOTE_FAILURE = Step("NoteFailure", Abandoning, bool, quick=True, persistent=True)
-REMOVE_TARGET = Step("RemoveTarget", Planned, _NONE, persistent=True)
-RESTORE_SOURCE = Step("RestoreSource", Planned, str, persistent=True)
-REMOVE_VOLUMES = Step("RemoveVolumes", Planned, list[str], persistent=True)
-TIDY_SOURCE = Step("TidySource", Planned, _NONE, persistent=True)
-RELEASE_SPOOL = Step("ReleaseSpool", SpoolRelease, _NONE, persistent=True)
-RELEASE_SOURCE = Step("ReleaseSource", Planned, _NONE, quick=True, persistent=True)
-CLOSE_JOURNAL = Step("CloseJournal", Owned, _NONE, quick=True, persistent=True)
+NOTE_FAILURE = ActivityDef("NoteFailure", FailureInput, bool, local_first=True, retry_forever=True)
+REMOVE_TARGET = ActivityDef("RemoveTarget", ImportInput, _NONE, retry_forever=True)
+RESTORE_SOURCE = ActivityDef("RestoreSource", ImportInput, str, retry_forever=True)
+REMOVE_VOLUMES = ActivityDef("RemoveVolumes", ImportInput, list[str], retry_forever=True)
+TIDY_SOURCE = ActivityDef("TidySource", ImportInput, _NONE, retry_forever=True)
+RELEASE_SPOOL = ActivityDef("ReleaseSpool", ReleaseSpoolInput, _NONE, retry_forever=True)
+RELEASE_SOURCE = ActivityDef(
+    "ReleaseSource", ImportInput, _NONE, local_first=True, retry_forever=True
+)
+CLOSE_JOURNAL = ActivityDef("CloseJournal", Owned, _NONE, local_first=True, retry_forever=True)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from wherry.contracts.base import Flow, Owned, State, Step
+from wherry.contracts.base import ActivityDef, Owned, State, WorkflowDef
 from wherry.resources.models import Answer, Model, Spec
 from wherry.resources.objects import Object, dig
 
@@ -78,21 +78,21 @@ class Vm(Answer):
     os: str | None = None
 
 
-Action = Literal["nothing", "observe", "create", "update", "delete", "release"]
+MachineAction = Literal["nothing", "observe", "create", "update", "delete", "release"]
 
 
-class Situation(Model):
+class MachineAssessment(Model):
     """What a machine calls for."""
 
-    action: Action
+    action: MachineAction
     vm_id: str | None = None
-    spent: str | None = None
+    used_reservation: str | None = Field(default=None, alias="spent")
     """A reservation that must not be used again."""
     version: str | None = None
     """Stands for the state of the owner that was examined."""
 
 
-class News(MachineRequest):
+class MachineOutcome(MachineRequest):
     """How a pass ended."""
 
     state: State = "Ready"
@@ -115,21 +115,23 @@ class ConnectionRequest(Owned):
     pass
 
 
-RECONCILE_MACHINE = Flow("ReconcileMachine", MachineRequest, type(None))
-CREATE_MACHINE = Flow("CreateMachine", MachineRequest, Vm)
-DELETE_MACHINE = Flow("DeleteMachine", MachineRequest, type(None))
-SURVEY_MACHINES = Flow("SurveyMachines", SurveyRequest, SurveyResult)
-TEND_CONNECTION = Flow("TendConnection", ConnectionRequest, type(None))
+RECONCILE_MACHINE = WorkflowDef("ReconcileMachine", MachineRequest, type(None))
+CREATE_MACHINE = WorkflowDef("CreateMachine", MachineRequest, Vm)
+DELETE_MACHINE = WorkflowDef("DeleteMachine", MachineRequest, type(None))
+SURVEY_MACHINES = WorkflowDef("SurveyMachines", SurveyRequest, SurveyResult)
+TEND_CONNECTION = WorkflowDef("TendConnection", ConnectionRequest, type(None))
 
-EXAMINE = Step("ExamineMachine", MachineRequest, Situation, quick=True)
-RESERVE = Step("ReserveVm", MachineRequest, str, quick=True)
-CREATE_VM = Step("CreateVm", MachineRequest, str)
+EXAMINE_MACHINE = ActivityDef("ExamineMachine", MachineRequest, MachineAssessment, local_first=True)
+RESERVE_VM = ActivityDef("ReserveVm", MachineRequest, str, local_first=True)
+CREATE_VM = ActivityDef("CreateVm", MachineRequest, str)
 """Gives the VM's id, or an empty string if someone else took what was reserved."""
-CONFIGURE_VM = Step("ConfigureVm", MachineRequest, type(None))
-DESCRIBE_VM = Step("DescribeVm", MachineRequest, Vm, quick=True)
-PUBLISH = Step("PublishMachine", News, type(None), quick=True)
-VACATE = Step("VacateMachine", MachineRequest, type(None), quick=True)
-DESTROY_VM = Step("DestroyVm", MachineRequest, type(None))
-RELEASE = Step("ReleaseMachine", MachineRequest, type(None), quick=True, persistent=True)
-SURVEY = Step("SurveyVms", SurveyRequest, SurveyResult)
-CHECK_CONNECTION = Step("CheckConnection", ConnectionRequest, type(None), persistent=True)
+CONFIGURE_VM = ActivityDef("ConfigureVm", MachineRequest, type(None))
+DESCRIBE_VM = ActivityDef("DescribeVm", MachineRequest, Vm, local_first=True)
+PUBLISH_MACHINE = ActivityDef("PublishMachine", MachineOutcome, type(None), local_first=True)
+VACATE_MACHINE = ActivityDef("VacateMachine", MachineRequest, type(None), local_first=True)
+DESTROY_VM = ActivityDef("DestroyVm", MachineRequest, type(None))
+RELEASE_MACHINE = ActivityDef(
+    "ReleaseMachine", MachineRequest, type(None), local_first=True, retry_forever=True
+)
+SURVEY_VMS = ActivityDef("SurveyVms", SurveyRequest, SurveyResult)
+CHECK_CONNECTION = ActivityDef("CheckConnection", ConnectionRequest, type(None), retry_forever=True)

@@ -5,12 +5,12 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from wherry.contracts.base import Failure, Flow, Owned, Step
+from wherry.contracts.base import ActivityDef, Failure, Owned, WorkflowDef
 from wherry.resources.kind import ObjectRef
 from wherry.resources.migrations import (
     FINAL_PHASES,
     BackendName,
-    Evacuee,
+    EvacuatedVm,
     LiveMigrationSpec,
     NodeEvacuationSpec,
     Phase,
@@ -18,16 +18,16 @@ from wherry.resources.migrations import (
 from wherry.resources.models import Answer, Model
 from wherry.util.names import DNS_LABEL
 
-RUN_TICKET = "wherry/"
+RUN_LOCK_PREFIX = "wherry/"
 """Begins the ticket of a run without an owner; its workflow id follows."""
 
 
-def ticket_of(owner: ObjectRef | None, workflow_id: str) -> str:
+def lock_id_of(owner: ObjectRef | None, workflow_id: str) -> str:
     """What a run marks its locks and objects with. A run that resumes it has the same."""
-    return owner.uid if owner else RUN_TICKET + workflow_id
+    return owner.uid if owner else RUN_LOCK_PREFIX + workflow_id
 
 
-class Departure(Model):
+class EvacuationLimits(Model):
     """Makes a migration part of an evacuation: the VM is moved only if it is on `node`."""
 
     node: str
@@ -38,7 +38,7 @@ class Departure(Model):
 class MigrationRequest(Owned):
     namespace: str = Field(default="default", pattern=DNS_LABEL)
     spec: LiveMigrationSpec
-    departure: Departure | None = None
+    evacuation: EvacuationLimits | None = Field(default=None, alias="departure")
 
 
 class MigrationResult(Answer):
@@ -55,20 +55,20 @@ class EvacuationRequest(Owned):
 
 class EvacuationResult(Answer):
     outcome: Literal["Evacuated", "Incomplete", "AlreadyFinished"]
-    vms: list[Evacuee] = []
+    vms: list[EvacuatedVm] = []
 
 
-class StaleLock(Owned):
+class SweepRequest(Owned):
     namespace: str
     vm_name: str
 
 
-MIGRATE_VM = Flow("MigrateVirtualMachine", MigrationRequest, MigrationResult)
-EVACUATE_NODE = Flow("EvacuateNode", EvacuationRequest, EvacuationResult)
-SWEEP_LOCK = Flow("SweepMigrationLock", StaleLock, bool)
+MIGRATE_VM = WorkflowDef("MigrateVirtualMachine", MigrationRequest, MigrationResult)
+EVACUATE_NODE = WorkflowDef("EvacuateNode", EvacuationRequest, EvacuationResult)
+SWEEP_MIGRATION_LOCK = WorkflowDef("SweepMigrationLock", SweepRequest, bool)
 
 
-class Guest(Model):
+class MigratableVm(Model):
     """A VM as it was found."""
 
     backend: BackendName
@@ -80,7 +80,7 @@ class Guest(Model):
     """Tells this run of the VM from one that was started later."""
     held_by: str | None = None
     """The ticket of the migration that has it now."""
-    obstacle: Failure | None = None
+    blocker: Failure | None = Field(default=None, alias="obstacle")
     settling: bool = False
     """The obstacle is about to go: the VM is starting, or its last migration is ending."""
 
@@ -89,18 +89,18 @@ class Guest(Model):
         return f"{self.namespace}/{self.name}"
 
 
-class Move(Owned):
+class MigrationAttempt(Owned):
     """One attempt at moving one guest."""
 
-    guest: Guest
-    ticket: str
+    guest: MigratableVm
+    lock_id: str = Field(alias="ticket")
     attempt: int = 1
     target_node: str | None = None
     started_at: datetime
     deadline: datetime
 
 
-class Sighting(Model):
+class MigrationStatus(Model):
     """Where a move stands. In a final phase, the backend knows where the guest runs."""
 
     phase: Phase
@@ -117,21 +117,21 @@ class Sighting(Model):
         return self.phase in FINAL_PHASES
 
     @classmethod
-    def failed(cls, reason: str, message: str, *, retryable: bool = False) -> "Sighting":
+    def failed(cls, reason: str, message: str, *, retryable: bool = False) -> "MigrationStatus":
         failure = Failure(reason=reason, message=message)
         return cls(phase=Phase.FAILED, failure=failure, retryable=retryable)
 
 
-class Following(Owned):
-    move: Move
-    seen: Sighting | None = None
+class FollowInput(Owned):
+    move: MigrationAttempt
+    seen: MigrationStatus | None = None
     """The step returns when it sees something else."""
     abort: bool = False
     """Stop the move, if and when that is safe."""
 
 
-class Inspection(MigrationRequest):
-    ticket: str
+class InspectInput(MigrationRequest):
+    lock_id: str = Field(alias="ticket")
     deadline: datetime
     was_locked: bool = False
 
@@ -140,61 +140,67 @@ class EarlierMigration(Model):
     """What the owner's status tells of a run that was terminated."""
 
     finished: bool = False
-    guest: Guest | None = None
+    guest: MigratableVm | None = None
     attempt: int = 1
     started_at: datetime | None = None
     locked_on: str | None = None
     """The source node of a VirtualMachineMigration that has had the lock."""
 
 
-class Turn(Owned):
-    departure: Departure
+class MigrationSlotInput(Owned):
+    evacuation: EvacuationLimits = Field(alias="departure")
 
 
 class EarlierEvacuation(Model):
     finished: bool = False
     node: str | None = None
-    vms: list[Evacuee] = []
+    vms: list[EvacuatedVm] = []
 
 
-class NodeOrder(Owned):
+class NodeInput(Owned):
     node: str
     uncordon: bool = False
 
 
-class Residents(Model):
-    guests: list[Guest]
+class NodeVms(Model):
+    guests: list[MigratableVm]
 
 
-class OtherRun(Owned):
+class AwaitRunInput(Owned):
     workflow_id: str
 
 
-class OtherOutcome(Model):
+class AwaitRunResult(Model):
     result: MigrationResult | None = None
 
 
-class Refusal(Model):
+class BeginResult(Model):
     failure: Failure | None = None
 
 
-class Orphan(Model):
-    move: Move | None = None
+class StaleLockResult(Model):
+    move: MigrationAttempt | None = None
 
 
 _NONE = type(None)
 
-RECOVER_MIGRATION = Step("RecoverMigration", MigrationRequest, EarlierMigration, quick=True)
-TAKE_TURN = Step("TakeMigrationTurn", Turn, _NONE)
-END_TURN = Step("EndMigrationTurn", Turn, _NONE, quick=True, persistent=True)
-INSPECT_GUEST = Step("InspectGuest", Inspection, Guest)
-BEGIN_MOVE = Step("BeginMove", Move, Refusal)
-FOLLOW_MOVE = Step("FollowMove", Following, Sighting, persistent=True)
-RELEASE_GUEST = Step("ReleaseGuest", Move, bool, quick=True, persistent=True)
-FIND_STALE_LOCK = Step("FindStaleLock", StaleLock, Orphan, quick=True)
+RECOVER_MIGRATION = ActivityDef(
+    "RecoverMigration", MigrationRequest, EarlierMigration, local_first=True
+)
+TAKE_MIGRATION_TURN = ActivityDef("TakeMigrationTurn", MigrationSlotInput, _NONE)
+END_MIGRATION_TURN = ActivityDef(
+    "EndMigrationTurn", MigrationSlotInput, _NONE, local_first=True, retry_forever=True
+)
+INSPECT_GUEST = ActivityDef("InspectGuest", InspectInput, MigratableVm)
+BEGIN_MOVE = ActivityDef("BeginMove", MigrationAttempt, BeginResult)
+FOLLOW_MOVE = ActivityDef("FollowMove", FollowInput, MigrationStatus, retry_forever=True)
+RELEASE_GUEST = ActivityDef(
+    "ReleaseGuest", MigrationAttempt, bool, local_first=True, retry_forever=True
+)
+FIND_STALE_LOCK = ActivityDef("FindStaleLock", SweepRequest, StaleLockResult, local_first=True)
 
-RECOVER_EVACUATION = Step("RecoverEvacuation", Owned, EarlierEvacuation, quick=True)
-CORDON_NODE = Step("CordonNode", NodeOrder, _NONE, quick=True)
-LIST_RESIDENTS = Step("ListResidents", NodeOrder, Residents, quick=True)
-AWAIT_RUN = Step("AwaitRun", OtherRun, OtherOutcome)
-RELEASE_NODE = Step("ReleaseNode", NodeOrder, _NONE, quick=True, persistent=True)
+RECOVER_EVACUATION = ActivityDef("RecoverEvacuation", Owned, EarlierEvacuation, local_first=True)
+CORDON_NODE = ActivityDef("CordonNode", NodeInput, _NONE, local_first=True)
+LIST_RESIDENTS = ActivityDef("ListResidents", NodeInput, NodeVms, local_first=True)
+AWAIT_RUN = ActivityDef("AwaitRun", AwaitRunInput, AwaitRunResult)
+RELEASE_NODE = ActivityDef("ReleaseNode", NodeInput, _NONE, local_first=True, retry_forever=True)

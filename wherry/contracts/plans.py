@@ -2,13 +2,15 @@
 
 from enum import StrEnum
 
-from wherry.contracts.base import Failure, Flow, Owned, Progress, Step
+from pydantic import Field
+
+from wherry.contracts.base import ActivityDef, Failure, Owned, Progress, WorkflowDef
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Answer
 from wherry.resources.plans import Tally
 
 
-class Action(StrEnum):
+class PlanAction(StrEnum):
     """Histories hold these values, so they cannot be reworded."""
 
     SELECT = "Select"
@@ -20,7 +22,7 @@ class Action(StrEnum):
     ROLL_BACK = "Roll back"
 
 
-class Setback(Failure):
+class FailedAction(Failure):
     """A move that failed. It stops the plan until the plan is edited."""
 
     generation: int
@@ -28,27 +30,27 @@ class Setback(Failure):
 
 class PlanRequest(Owned):
     owner: ObjectRef
-    setback: Setback | None = None
+    failed_action: FailedAction | None = Field(default=None, alias="setback")
 
 
-class Standing(Progress):
+class PlanProgress(Progress):
     """Where a plan stands, and what it should do next."""
 
     generation: int = 0
     wave: str | None = None
     total: Tally = Tally()
-    action: Action | None = None
+    action: PlanAction | None = None
     subject: str = ""
     """What the action is about, for people."""
 
 
-class Watching(PlanRequest):
+class WatchPlanInput(PlanRequest):
     known: str | None = None
     """The message that the workflow has already reported."""
 
 
-class Move(PlanRequest):
-    action: Action
+class AdvancePlanInput(PlanRequest):
+    action: PlanAction
 
 
 class PlanResult(Answer):
@@ -56,7 +58,7 @@ class PlanResult(Answer):
     total: Tally
 
 
-RUN_PLAN = Flow("RunImportPlan", PlanRequest, PlanResult)
+RUN_PLAN = WorkflowDef("RunImportPlan", PlanRequest, PlanResult)
 
-WATCH_PLAN = Step("WatchPlan", Watching, Standing, persistent=True)
-MAKE_MOVE = Step("AdvancePlan", Move, type(None))
+WATCH_PLAN = ActivityDef("WatchPlan", WatchPlanInput, PlanProgress, retry_forever=True)
+ADVANCE_PLAN = ActivityDef("AdvancePlan", AdvancePlanInput, type(None))

@@ -1,6 +1,6 @@
 """Signals that people send, and what each stands for in a spec."""
 
-from wherry.contracts.base import Owned, Step
+from wherry.contracts.base import ActivityDef, Owned
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 
@@ -12,9 +12,11 @@ RELEASE: Object = {"hold": None}
 CANCELLATION: Object = {"cancelled": True}
 
 
-class Amendment(Owned):
+class AmendSpecInput(Owned):
     owner: ObjectRef
     patch: Object
 
 
-AMEND_SPEC = Step("AmendSpec", Amendment, type(None), quick=True, persistent=True)
+AMEND_SPEC = ActivityDef(
+    "AmendSpec", AmendSpecInput, type(None), local_first=True, retry_forever=True
+)

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from wherry.contracts.base import Flow, Owned, Step
+from wherry.contracts.base import ActivityDef, Owned, WorkflowDef
 from wherry.resources.imports import Bus, Finding, NicModel
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
@@ -101,5 +101,5 @@ class ProbeRequest(Owned):
     owner: ObjectRef
 
 
-PROBE_SOURCE = Flow("ProbeSource", ProbeRequest, type(None))
-PROBE = Step("ProbeUntilReady", ProbeRequest, type(None), persistent=True)
+PROBE_SOURCE = WorkflowDef("ProbeSource", ProbeRequest, type(None))
+PROBE_UNTIL_READY = ActivityDef("ProbeUntilReady", ProbeRequest, type(None), retry_forever=True)

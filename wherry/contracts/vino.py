@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from wherry.contracts.base import Failure, Flow, Owned, Step
+from wherry.contracts.base import ActivityDef, Failure, Owned, WorkflowDef
 from wherry.resources.models import Answer, Model
 from wherry.resources.vino import VinoSpec
 from wherry.util.names import DNS_LABEL, DNS_NAME
@@ -42,7 +42,7 @@ class VinoResult(Answer):
     warnings: list[str] = []
 
 
-class Wanted(Model):
+class ReadVinoResult(Model):
     """What the Vino asks for now: a spec, its removal, or something invalid."""
 
     spec: VinoSpec | None = None
@@ -51,11 +51,11 @@ class Wanted(Model):
     lacks_finalizer: bool = False
 
 
-class Desired(VinoTarget):
+class ApplyInput(VinoTarget):
     spec: VinoSpec
 
 
-class Applied(Model):
+class ApplyResult(Model):
     revision: str
     """The DaemonSet's UID and generation."""
     ignored_fields: list[str] = []
@@ -79,20 +79,22 @@ class RolloutMemo(Model):
     """Carries a long rollout into the next run, so that its timeout does not start again."""
 
     first_seen: dict[str, datetime] = {}
-    applied: Applied | None = None
+    applied: ApplyResult | None = None
 
 
-class RolloutWatch(VinoTarget):
+class AwaitRolloutInput(VinoTarget):
     seen: Rollout
     seconds: float
 
 
-DEPLOY_VINO = Flow("DeployVino", VinoRequest, VinoResult)
-REMOVE_VINO = Flow("RemoveVino", VinoTarget, VinoResult)
+DEPLOY_VINO = WorkflowDef("DeployVino", VinoRequest, VinoResult)
+REMOVE_VINO = WorkflowDef("RemoveVino", VinoTarget, VinoResult)
 
-READ = Step("ReadVino", VinoRequest, Wanted, quick=True)
-APPLY_CONFIG_MAP = Step("ApplyVinoConfigMap", Desired, type(None), quick=True)
-APPLY_DAEMON_SET = Step("ApplyVinoDaemonSet", Desired, Applied, quick=True)
-INSPECT = Step("InspectVinoRollout", VinoTarget, Rollout, quick=True)
-AWAIT_PROGRESS = Step("AwaitVinoRollout", RolloutWatch, type(None))
-DELETE = Step("DeleteVinoObjects", VinoTarget, VinoResult, quick=True, persistent=True)
+READ_VINO = ActivityDef("ReadVino", VinoRequest, ReadVinoResult, local_first=True)
+APPLY_CONFIG_MAP = ActivityDef("ApplyVinoConfigMap", ApplyInput, type(None), local_first=True)
+APPLY_DAEMON_SET = ActivityDef("ApplyVinoDaemonSet", ApplyInput, ApplyResult, local_first=True)
+INSPECT_ROLLOUT = ActivityDef("InspectVinoRollout", VinoTarget, Rollout, local_first=True)
+AWAIT_ROLLOUT = ActivityDef("AwaitVinoRollout", AwaitRolloutInput, type(None))
+DELETE_OBJECTS = ActivityDef(
+    "DeleteVinoObjects", VinoTarget, VinoResult, local_first=True, retry_forever=True
+)

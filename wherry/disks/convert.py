@@ -11,7 +11,7 @@ from wherry.disks.errors import BadDisk, writing_to
 from wherry.disks.formats import HEAD, PROBABLY_RAW, decode_disk, detect, unpacked
 from wherry.disks.image import chunks
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.writer import IMAGE_FORMATS, Read, Transfer, peek
+from wherry.disks.writer import IMAGE_FORMATS, DiskWriter, Read, peek
 from wherry.errors import Permanent
 from wherry.net.dialer import Dialer
 from wherry.net.download import fetch
@@ -30,7 +30,7 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
         _opened(source) as (name, stored),
         tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
     ):
-        transfer = Transfer(Path(scratch))
+        writer = DiskWriter(Path(scratch))
         try:
             # A guest can write any header at the start of a raw disk, gzip's too.
             plain = declared in ("raw", "vhd") or Path(name).suffix.lower() in (".raw", ".vhd")
@@ -39,14 +39,14 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
             suffixed = without_suffix(name) != name
             if suffixed and not (compression_of(start) or detect(start)):
                 raise BadDisk(f"it is no {Path(name).suffix} file, though its name says so")
-            head, whole = unpacked(read, transfer.largest, may_be_compressed=suffixed or not plain)
-            decode_disk(whole, transfer, declared or _by_name(name, head, source))
+            head, whole = unpacked(read, writer.largest, may_be_compressed=suffixed or not plain)
+            decode_disk(whole, writer, declared or _by_name(name, head, source))
         except BadDisk as error:
             raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
-        with SparseDisk(transfer.directory) as disk:
+        with SparseDisk(writer.directory) as disk:
             result = disk.path
             if image_format != "raw":
-                result = transfer.directory / "image"
+                result = writer.directory / "image"
                 with writing_to(target.parent), result.open("wb") as file:
                     file.writelines(chunks(IMAGE_FORMATS[image_format](disk)))
             result.replace(target)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.vmdk import decode_vmdk
-from wherry.disks.writer import Read, Transfer
+from wherry.disks.writer import DiskWriter, Read
 
 
 class _NoDisk(SparseDisk):
@@ -13,15 +13,15 @@ class _NoDisk(SparseDisk):
         """Nothing is kept."""
 
 
-class _Rehearsal(Transfer):
+class _DiscardingWriter(DiskWriter):
     def create(self, size: int) -> SparseDisk:
         self.admit(size)
         return _NoDisk.create(self.directory, 1)
 
 
-def rehearse_vmdk(read: Read, largest: int) -> None:
+def check_vmdk(read: Read, largest: int) -> None:
     """Raise what `decode_vmdk` would, without taking any room."""
     with tempfile.TemporaryDirectory() as scratch:
-        transfer = _Rehearsal(Path(scratch))
-        transfer.largest = largest
-        decode_vmdk(read, transfer)
+        writer = _DiscardingWriter(Path(scratch))
+        writer.largest = largest
+        decode_vmdk(read, writer)

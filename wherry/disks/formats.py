@@ -9,7 +9,7 @@ from wherry.disks import qcow2, qcow2_reader, qemu_img, vhd, vmdk
 from wherry.disks.compression import ZIP_MAGIC, compression_of, decompressed
 from wherry.disks.errors import BadDisk, writing_to
 from wherry.disks.sparse import SECTOR
-from wherry.disks.writer import Read, Transfer, peek, read_up_to
+from wherry.disks.writer import DiskWriter, Read, peek, read_up_to
 from wherry.util.units import KIB, MIB, human_size, round_up
 
 FORMATS = ("raw", "qcow2", "vmdk", "vdi", "vhd", "vhdx", "qed")
@@ -117,51 +117,51 @@ def _is_ours(name: str, head: bytes) -> bool:
     return name == "raw" or (name == "vmdk" and vmdk.is_stream_optimized(head))
 
 
-def decode_disk(read: Read, transfer: Transfer, declared: str | None = None) -> None:
-    """Write the stream's disk into `transfer`, and read the stream to its end.
+def decode_disk(read: Read, writer: DiskWriter, declared: str | None = None) -> None:
+    """Write the stream's disk into `writer`, and read the stream to its end.
 
     A declared format is obeyed: a guest can write any header at the start of a raw disk. A raw
-    stream does not tell its length, so set `transfer.size` first to have its progress reported.
+    stream does not tell its length, so set `writer.size` first to have its progress reported.
     """
     head, read = peek(read, HEAD)
     name = admit(head, declared)
-    transfer.admit(virtual_size(head, name) or 0)
+    writer.admit(virtual_size(head, name) or 0)
     if not _is_ours(name, head):
-        with _staged(read, transfer) as path:
-            qemu_img.convert(qemu_img.admit(name, head), path, name, transfer)
+        with _staged(read, writer) as path:
+            qemu_img.convert(qemu_img.admit(name, head), path, name, writer)
     elif name == "qcow2":
-        with _staged(read, transfer) as path:
-            qcow2_reader.decode_qcow2(path, transfer)
+        with _staged(read, writer) as path:
+            qcow2_reader.decode_qcow2(path, writer)
     elif name == "vmdk":
-        vmdk.decode_vmdk(read, transfer)
+        vmdk.decode_vmdk(read, writer)
     else:
-        _decode_raw(read, transfer, guessed=declared in (None, PROBABLY_RAW))
+        _decode_raw(read, writer, guessed=declared in (None, PROBABLY_RAW))
 
 
-def _decode_raw(read: Read, transfer: Transfer, *, guessed: bool) -> None:
-    expected, position = transfer.size, 0
-    with transfer.create(SECTOR) as disk:
-        transfer.size = expected
+def _decode_raw(read: Read, writer: DiskWriter, *, guessed: bool) -> None:
+    expected, position = writer.size, 0
+    with writer.create(SECTOR) as disk:
+        writer.size = expected
         while block := read_up_to(read, MIB):
             if guessed and vhd.ends_fixed_vhd(block, position + len(block)):
                 more, read = peek(read, 1)
                 block = block if more else block[:-SECTOR]
-            transfer.admit(position + len(block))
+            writer.admit(position + len(block))
             disk.grow(position + len(block))
             disk.write(position, block)
-            transfer.advance(position := position + len(block))
+            writer.advance(position := position + len(block))
         if guessed and position % SECTOR:
             raise BadDisk(f"a raw disk of {position} bytes is truncated: it ends within a sector")
-        transfer.size = disk.size
+        writer.size = disk.size
 
 
 @contextmanager
-def _staged(read: Read, transfer: Transfer) -> Iterator[Path]:
+def _staged(read: Read, writer: DiskWriter) -> Iterator[Path]:
     """The stream as a file, for formats whose tables may point backwards."""
-    path = transfer.directory / "staged"
+    path = writer.directory / "staged"
     try:
-        with writing_to(transfer.directory):
-            transfer.directory.mkdir(parents=True, exist_ok=True)
+        with writing_to(writer.directory):
+            writer.directory.mkdir(parents=True, exist_ok=True)
             # A new file: a killed worker's qemu-img may still be reading the old one.
             path.unlink(missing_ok=True)
             with path.open("wb") as file:
@@ -170,9 +170,9 @@ def _staged(read: Read, transfer: Transfer) -> Iterator[Path]:
                         file.seek(len(block), 1)
                     else:
                         file.write(block)
-                    if file.tell() > longest_file(transfer.largest):
+                    if file.tell() > longest_file(writer.largest):
                         raise BadDisk("the file is far larger than the disk that it should hold")
-                    transfer.advance(file.tell())
+                    writer.advance(file.tell())
                 file.truncate()
         yield path
     finally:

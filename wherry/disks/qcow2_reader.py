@@ -11,7 +11,7 @@ from typing import BinaryIO
 from wherry.disks.errors import BadDisk
 from wherry.disks.qcow2 import MAGIC
 from wherry.disks.sparse import SECTOR
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.util.units import MIB, ceil_div
 
 _HEADER = struct.Struct(">4sIQIIQIIQ24xQ")
@@ -137,10 +137,10 @@ class _Reader:
         return data
 
 
-def decode_qcow2(path: Path, transfer: Transfer) -> None:
+def decode_qcow2(path: Path, writer: DiskWriter) -> None:
     with path.open("rb", buffering=0) as file:
         reader = _Reader(file)
-        with transfer.create(reader.header.size) as disk:
+        with writer.create(reader.header.size) as disk:
             for offset, data in reader.clusters():
                 disk.write(offset, data)
-                transfer.advance(offset)
+                writer.advance(offset)

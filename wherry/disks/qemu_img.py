@@ -14,7 +14,7 @@ from typing import IO
 
 from wherry.disks import vhd, vmdk
 from wherry.disks.errors import BadDisk, NoSpace
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 
 _DRIVERS = {"vhd": "vpc"}
 _DESCRIPTIONS = {
@@ -43,7 +43,7 @@ def admit(name: str, head: bytes) -> str:
     return program
 
 
-def convert(program: str, path: Path, name: str, transfer: Transfer) -> None:
+def convert(program: str, path: Path, name: str, writer: DiskWriter) -> None:
     driver = _DRIVERS.get(name, name)
     options: dict[str, object] = {"driver": driver, "file": _file(path)}
     if driver == "vpc":
@@ -55,21 +55,21 @@ def convert(program: str, path: Path, name: str, transfer: Transfer) -> None:
     if driver in ("vmdk", "qcow2", "qed"):
         options["backing"] = None
     source = f"json:{json.dumps(options)}"
-    with _run(transfer, name, program, "info", "--output=json", described) as out:
+    with _run(writer, name, program, "info", "--output=json", described) as out:
         info = json.load(out)
     if info.get("backing-filename"):
         raise BadDisk(f"the {name} disk refers to a backing file; flatten it", "ExternalReference")
     # A killed worker's qemu-img may still hold a lock on the old file, and write to it.
-    (transfer.directory / "data").unlink(missing_ok=True)
-    with transfer.create(info["virtual-size"]) as disk:
+    (writer.directory / "data").unlink(missing_ok=True)
+    with writer.create(info["virtual-size"]) as disk:
         # qemu-img reads zeros past the end of a file, and would call a cut disk whole.
-        with _run(transfer, name, program, "map", "--output=json", source) as out:
+        with _run(writer, name, program, "map", "--output=json", source) as out:
             extents = filter(None, map(_EXTENT.search, out))
             end = max((int(extent[1]) + int(extent[2]) for extent in extents), default=0)
         if end > path.stat().st_size:
             raise BadDisk(f"the {name} disk is truncated: it refers to byte {end}")
         into = ("-n", "--target-is-zero", "-O", "raw", source, disk.path.absolute())
-        with _run(transfer, name, program, "convert", *into, seconds=float("inf")):
+        with _run(writer, name, program, "convert", *into, seconds=float("inf")):
             disk.map_written()
 
 
@@ -79,13 +79,13 @@ def _file(path: Path) -> dict[str, str]:
 
 @contextmanager
 def _run(
-    transfer: Transfer, name: str, *command: str | Path, seconds: float = _METADATA_SECONDS
+    writer: DiskWriter, name: str, *command: str | Path, seconds: float = _METADATA_SECONDS
 ) -> Iterator[IO[bytes]]:
     """Run to the end, unless the transfer is stopped, and give the output."""
     deadline = time.monotonic() + seconds
     with (
-        tempfile.TemporaryFile(dir=transfer.directory) as out,
-        tempfile.TemporaryFile(dir=transfer.directory) as errors,
+        tempfile.TemporaryFile(dir=writer.directory) as out,
+        tempfile.TemporaryFile(dir=writer.directory) as errors,
     ):
         # None of the worker's environment, which may hold keys.
         environment = {"PATH": os.defpath, "LC_ALL": "C"}
@@ -94,7 +94,7 @@ def _run(
         )
         try:
             while process.poll() is None:
-                transfer.pause(0.02)
+                writer.pause(0.02)
                 if time.monotonic() > deadline:
                     raise BadDisk(f"qemu-img did not finish reading the {name} disk's tables")
         finally:
@@ -105,7 +105,7 @@ def _run(
             text = errors.read(4096).decode(errors="replace").strip()
             cause = text.rpartition(": ")[2].partition("\n")[0] or f"exit {process.returncode}"
             if "No space left" in text:
-                raise NoSpace(transfer.directory)
+                raise NoSpace(writer.directory)
             raise BadDisk(f"qemu-img cannot read the disk as {name}: {cause}")
         out.seek(0)
         yield out

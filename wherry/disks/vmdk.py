@@ -19,7 +19,7 @@ import deflate
 
 from wherry.disks.errors import BadDisk
 from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.writer import Read, Transfer
+from wherry.disks.writer import DiskWriter, Read
 from wherry.util.units import MIB, ceil_div, round_up
 
 MAGIC = b"KDMV"
@@ -208,8 +208,8 @@ def _refuse_parent(descriptor: bytes | memoryview) -> None:
         raise BadDisk("the VMDK refers to a parent disk; consolidate it", "ExternalReference")
 
 
-def decode_vmdk(read: Read, transfer: Transfer) -> None:
-    """Write the stream's disk into `transfer`, and read the stream to its end."""
+def decode_vmdk(read: Read, writer: DiskWriter) -> None:
+    """Write the stream's disk into `writer`, and read the stream to its end."""
     stream = _Stream(read)
     if stream.peek(len(MAGIC)) != MAGIC[: len(stream.peek(len(MAGIC)))]:
         raise NotStreamOptimized("not a streamOptimized VMDK", "UnsupportedFormat")
@@ -217,25 +217,25 @@ def decode_vmdk(read: Read, transfer: Transfer) -> None:
     if header.descriptor:
         stream.seek(header.descriptor)
         _refuse_parent(stream.take(header.descriptor_size))
-    with transfer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
+    with writer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[None]] = deque()
         batch: list[_Grain] = []
-        for grain in _grains(stream, header, transfer):
+        for grain in _grains(stream, header, writer):
             batch.append(grain)
             if len(batch) * header.grain >= _BATCH:
                 running.append(pool.submit(_inflate, batch, header, disk))
                 batch = []
-                transfer.advance(grain[0])
+                writer.advance(grain[0])
                 if len(running) > 2 * _THREADS:
                     running.popleft().result()
         _inflate(batch, header, disk)
         for future in running:
             future.result()
     while read(MIB):
-        transfer.pause(0)
+        writer.pause(0)
 
 
-def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_Grain]:
+def _grains(stream: _Stream, header: _Header, writer: DiskWriter) -> Iterator[_Grain]:
     ledger = _Ledger(header)
     directory = None
     if header.directory is not None and header.directory < header.first_marker:
@@ -262,15 +262,15 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
         if kind == _END and not value:
             # Zeros end nothing yet: grains may follow that damaged tables do not list.
             stream.skip_empty_sectors()
-            transfer.pause(0)
+            writer.pause(0)
             if not stream.peek(1):
                 break
         elif kind == _PROGRESS:
             stream.take(value * SECTOR)
             reached = SECTOR * int.from_bytes(marker[_MARKER.size :][:8], "little")
-            transfer.advance(min(reached, header.capacity))
+            writer.advance(min(reached, header.capacity))
         elif kind == _TABLE:
-            _marked_tables(stream, header, value * SECTOR, ledger, transfer)
+            _marked_tables(stream, header, value * SECTOR, ledger, writer)
         elif kind == _DIRECTORY:
             directory = stream.take(value * SECTOR or round_up(4 * header.tables, SECTOR))
         elif kind != _FOOTER:
@@ -286,12 +286,12 @@ def _grains(stream: _Stream, header: _Header, transfer: Transfer) -> Iterator[_G
 
 
 def _marked_tables(
-    stream: _Stream, header: _Header, length: int, ledger: _Ledger, transfer: Transfer
+    stream: _Stream, header: _Header, length: int, ledger: _Ledger, writer: DiskWriter
 ) -> None:
     end = stream.position + (length or header.tables * header.table_size)
     while (left := end - stream.position) > 0:
         ledger.table(stream.position, stream.take(min(left, header.table_size)))
-        transfer.pause(0)
+        writer.pause(0)
 
 
 def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: _Ledger) -> memoryview:

@@ -20,7 +20,7 @@ Read = Callable[[int], bytes]
 IMAGE_FORMATS: dict[str, Callable[[SparseDisk], Image]] = {"qcow2": Qcow2Image, "raw": RawImage}
 
 
-class Transfer:
+class DiskWriter:
     """Written by the thread that moves the bytes, and read by whoever reports on it."""
 
     def __init__(self, directory: Path) -> None:

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from wherry.contracts.imports import Plan
+from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.sources import SourceVm
 from wherry.imports.manifest import IMPORTED_LABEL, SOURCE_LABEL, source_mark
 from wherry.imports.safety import VmState
@@ -24,28 +24,28 @@ def is_copy_of(vm: Object, source: SourceVm) -> bool:
     return found.lower() in (str(uuid), str(UUID(bytes_le=uuid.bytes)))
 
 
-async def find_target(kube: Kube, plan: Plan, key: str) -> Object | None:
+async def find_target(kube: Kube, resolved: ResolvedImport, key: str) -> Object | None:
     """Someone else's VM under the same name does not count."""
-    vm = await kube.get(KUBEVIRT_VM, plan.namespace, plan.target)
+    vm = await kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
     return vm if vm and labels(vm).get(OWNER_LABEL) == key else None
 
 
-async def target_state(kube: Kube, plan: Plan, key: str) -> VmState:
-    state = _state(await find_target(kube, plan, key))
+async def target_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmState:
+    state = _state(await find_target(kube, resolved, key))
     if state.may_run:
         return state
     # Known by its disks: an instance can outlive its VirtualMachine.
-    instance = await kube.get(KUBEVIRT_VMI, plan.namespace, plan.target)
+    instance = await kube.get(KUBEVIRT_VMI, resolved.namespace, resolved.target)
     volumes = dig(instance, "spec", "volumes", default=[])
     mounted = {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}
-    return VmState.STOPPING if mounted & set(plan.claims) else state
+    return VmState.STOPPING if mounted & set(resolved.claims) else state
 
 
-async def other_copy_state(kube: Kube, plan: Plan, key: str) -> VmState:
+async def other_copy_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmState:
     """Of a running one, if there are several."""
-    if plan.spec.allow_second_copy or not plan.vm.identity:
+    if resolved.spec.allow_second_copy or not resolved.vm.identity:
         return VmState.ABSENT
-    selector = f"{SOURCE_LABEL}={source_mark(plan.vm.identity)},{OWNER_LABEL}!={key}"
+    selector = f"{SOURCE_LABEL}={source_mark(resolved.vm.identity)},{OWNER_LABEL}!={key}"
     states = [
         VmState.STOPPING if dig(vm, "status", "created") and not _state(vm).may_run else _state(vm)
         for vm in await kube.list(KUBEVIRT_VM, labels=selector)

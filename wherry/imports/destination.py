@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from wherry.contracts.imports import Plan
+from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent
 from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.kind import Kind
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 
-EPOCH_ANNOTATION = "wherry.dev/source-epoch"
+DISK_REVISION_ANNOTATION = "wherry.dev/source-epoch"
 
 
 @dataclass(frozen=True)
@@ -60,48 +60,53 @@ class Volume:
         return found is None
 
 
-def volume_of(plan: Plan, index: int, key: str) -> Volume:
-    disk = plan.disks[index]
+def volume_of(resolved: ResolvedImport, index: int, key: str) -> Volume:
+    disk = resolved.disks[index]
     return Volume(
-        plan.namespace, disk.volume, disk.capacity, plan.storage_class, key, plan.claims[index]
+        resolved.namespace,
+        disk.volume,
+        disk.capacity,
+        resolved.storage_class,
+        key,
+        resolved.claims[index],
     )
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServedDisk:
     """A disk that a worker serves."""
 
     url: str
     checksum: str
     """`algorithm:hex`"""
-    epoch: str
+    disk_revision: str
 
 
 # Never fetched: a dry run needs some URL.
-DRY_RUN = Offer("http://wherry.invalid/disk.qcow2", "sha512:" + "0" * 128, "")
+DRY_RUN = ServedDisk("http://wherry.invalid/disk.qcow2", "sha512:" + "0" * 128, "")
 
 
 @dataclass(frozen=True)
 class VolumeState:
-    epoch: str
+    disk_revision: str
     url: str
     percent: int = 0
     ready: bool = False
     failure: str | None = None
-    obstacle: str = ""
+    blocker: str = ""
     """What holds the volume up for now, in the destination's words."""
 
 
 class Destination(Protocol):
     checksum_algorithm: str
 
-    def changes(self, volume: Volume) -> list[On]:
+    def changes(self, volume: Volume) -> list[WatchTarget]:
         """What to watch while the volume fills or goes."""
 
     async def check(self, volume: Volume) -> None:
         """Raise Permanent if the cluster would refuse the volume. Changes nothing."""
 
-    async def create(self, volume: Volume, offer: Offer) -> None: ...
+    async def create(self, volume: Volume, offer: ServedDisk) -> None: ...
 
     async def state(self, volume: Volume) -> VolumeState | None: ...
 

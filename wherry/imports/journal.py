@@ -17,7 +17,7 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from wherry.contracts.base import Failure
-from wherry.contracts.imports import JOURNAL_CLOSED, Plan
+from wherry.contracts.imports import JOURNAL_CLOSED, ResolvedImport
 from wherry.errors import Permanent, Transient, explain
 from wherry.imports.manifest import source_mark
 from wherry.kube.client import Kube
@@ -40,12 +40,12 @@ def import_key(workflow_id: str) -> str:
     return digest(workflow_id, length=16)
 
 
-class Entry(Model):
+class JournalRecord(Model):
     """Each intent is written before it is carried out."""
 
     version: int = 1
     workflow_id: str
-    plan: Plan
+    resolved: ResolvedImport = Field(alias="plan")
     credentials: dict[str, str] = Field(repr=False)
     worker: str | None = None
     shutdown_asked_at: datetime | None = None
@@ -68,8 +68,10 @@ class Journal:
         self.key = import_key(workflow_id)
         self._name = _PREFIX + self.key
 
-    async def open(self, plan: Plan, credentials: dict[str, str]) -> None:
-        entry = Entry(workflow_id=self._workflow_id, plan=plan, credentials=credentials)
+    async def open(self, resolved: ResolvedImport, credentials: dict[str, str]) -> None:
+        entry = JournalRecord(
+            workflow_id=self._workflow_id, resolved=resolved, credentials=credentials
+        )
         meta = {"namespace": self._namespace, "name": self._name, "labels": {OWNER_LABEL: self.key}}
         with suppress(Conflict):
             await self._kube.create(
@@ -77,16 +79,16 @@ class Journal:
                 {"metadata": meta, "data": _data({"version": entry.version} | entry.stored())},
             )
             return
-        await self.proceed(plan=plan, credentials=credentials)
+        await self.update_unless_failed(resolved=resolved, credentials=credentials)
 
-    async def read(self) -> Entry | None:
+    async def read(self) -> JournalRecord | None:
         secret = await self._kube.get(SECRET, self._namespace, self._name)
         return _entry(secret) if secret else None
 
-    async def write(self, **fields: Any) -> Entry | None:
+    async def write(self, **fields: Any) -> JournalRecord | None:
         return await self._change(lambda _: fields)
 
-    async def proceed(self, **fields: Any) -> Entry:
+    async def update_unless_failed(self, **fields: Any) -> JournalRecord:
         """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
         entry = await self._change(lambda old: {} if old.failure else fields, strict=True)
         if entry is None or entry.failure:
@@ -109,13 +111,13 @@ class Journal:
             await self._kube.delete(SECRET, secret)
 
     async def _change(
-        self, fields: Callable[[Entry], dict[str, Any]], *, strict: bool = False
-    ) -> Entry | None:
+        self, fields: Callable[[JournalRecord], dict[str, Any]], *, strict: bool = False
+    ) -> JournalRecord | None:
         def edit(secret: Object) -> None:
             old = _entry(secret, strict=strict)
             new = old.model_copy(update=fields(old))
             if new.shutdown_asked_at:
-                mark = source_mark(new.plan.vm.identity or "")
+                mark = source_mark(new.resolved.vm.identity or "")
                 secret["metadata"]["labels"] = labels(secret) | {SHUT_DOWN_LABEL: mark}
             before, after = old.stored(), new.stored()
             changed = {name for name in before | after if before.get(name) != after.get(name)}
@@ -134,7 +136,7 @@ async def journal_keys(kube: Kube, namespace: str, selector: str) -> set[str]:
     return {labels(secret)[OWNER_LABEL] for secret in secrets}
 
 
-async def read_journals(kube: Kube, namespace: str, selector: str) -> list[Entry]:
+async def read_journals(kube: Kube, namespace: str, selector: str) -> list[JournalRecord]:
     entries = []
     for secret in await kube.list(SECRET, namespace, labels=selector):
         if secret["metadata"]["name"].startswith(_PREFIX):
@@ -147,9 +149,11 @@ def _data(fields: Object) -> dict[str, str]:
     return encode({_FILE: json.dumps(fields, separators=(",", ":"))})
 
 
-def _entry(secret: Object, *, strict: bool = False) -> Entry:
+def _entry(secret: Object, *, strict: bool = False) -> JournalRecord:
     try:
-        return Entry.model_validate_json(decode(secret)[_FILE], extra=None if strict else "ignore")
+        return JournalRecord.model_validate_json(
+            decode(secret)[_FILE], extra=None if strict else "ignore"
+        )
     except ValidationError as error:
         message = f"the import needs a newer worker, which knows its journal: {explain(error)}"
         raise Transient("UpgradeNeeded", message) from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from wherry.contracts.imports import PlannedDisk
+from wherry.contracts.imports import ResolvedDisk
 from wherry.contracts.sources import SourceVm
 from wherry.imports import drivers
 from wherry.imports.networks import networking
@@ -39,10 +39,10 @@ def volume_name(target: str, role: str, index: int, key: str) -> str:
     return suffixed(target, f"{role}-{index}-{digest(key, length=6)}")
 
 
-def plan_disks(vm: SourceVm, spec: ImportSpec, key: str) -> list[PlannedDisk]:
+def resolve_disks(vm: SourceVm, spec: ImportSpec, key: str) -> list[ResolvedDisk]:
     name = target_name(vm, spec)
     return [
-        PlannedDisk(
+        ResolvedDisk(
             name=f"{name}-disk-{index}.img",
             volume=volume_name(name, "disk", index, key),
             bus=drivers.disk_bus(vm, disk, spec),
@@ -56,7 +56,7 @@ def build_manifest(
     vm: SourceVm,
     spec: ImportSpec,
     namespace: str,
-    disks: list[PlannedDisk],
+    disks: list[ResolvedDisk],
     key: str,
     *,
     resources: Resources = "limits",

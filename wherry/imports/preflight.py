@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from wherry.contracts.imports import Plan, Preflight
+from wherry.contracts.imports import PreflightResult, ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.errors import Permanent
 from wherry.imports.copies import is_copy_of
 from wherry.imports.destination import volume_of
 from wherry.imports.fallbacks import negotiate
-from wherry.imports.manifest import Resources, build_manifest, plan_disks
+from wherry.imports.manifest import Resources, build_manifest, resolve_disks
 from wherry.imports.networks import used_mappings
 from wherry.imports.quota import caps_limits, quota_findings
 from wherry.kube.client import Kube
@@ -37,7 +37,7 @@ class Checks:
     spec: ImportSpec
     key: str
 
-    async def of_spec(self) -> list[Finding]:
+    async def check_spec(self) -> list[Finding]:
         """The checks that need nothing from the source."""
         spec, findings = self.spec, []
         if spec.default_disk_bus_type not in get_args(Bus):
@@ -55,9 +55,9 @@ class Checks:
             findings.append(Finding.error("StorageClassNotFound", message, remedy))
         return findings
 
-    async def of_vm(
+    async def check_vm(
         self, source: SourceAddress, vm: SourceVm, spool_room: int, earlier: list[Finding]
-    ) -> Preflight:
+    ) -> PreflightResult:
         findings = [*earlier, *vm.findings]
         if not vm.disks:
             findings.append(Finding.error("NoDisks", f"{vm.name} has no disks", "add one"))
@@ -65,20 +65,20 @@ class Checks:
             one.destination_network for one in used_mappings(vm, self.spec)
         ):
             findings += await self._network(network)
-        disks, quotas = plan_disks(vm, self.spec, self.key), await self._quotas()
+        disks, quotas = resolve_disks(vm, self.spec, self.key), await self._quotas()
         build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key)
         try:
             chosen = await choose_destination(self.kube, self.spec, await self._storage_class())
         except Permanent as error:
             refusal = Finding.of(error)
-            return Preflight(findings=[*findings, *build()[1], refusal])
+            return PreflightResult(findings=[*findings, *build()[1], refusal])
         resources: Resources = "none"
         if chosen.is_harvester or caps_limits(quotas):
             resources = "limits" if chosen.is_harvester else "limits and requests"
         manifest, differences = build(resources=resources, own_claim_names=chosen.own_claim_names)
         manifest, admitted, concessions = await self._admit(manifest)
         findings += [*differences, *concessions]
-        plan = Plan(
+        resolved = ResolvedImport(
             namespace=self.namespace,
             spec=self.spec,
             source=source,
@@ -88,13 +88,13 @@ class Checks:
             disks=disks,
             manifest=manifest,
         )
-        if plan.spool_bytes > spool_room:
-            findings.append(no_room(plan.spool_bytes, spool_room))
-        findings += await self._neighbours(plan)
-        findings += await self._volumes(plan)
-        findings += quota_findings(quotas, plan, admitted)
+        if resolved.spool_bytes > spool_room:
+            findings.append(no_room(resolved.spool_bytes, spool_room))
+        findings += await self._neighbours(resolved)
+        findings += await self._volumes(resolved)
+        findings += quota_findings(quotas, resolved, admitted)
         passed = all(finding.severity != "Error" for finding in findings)
-        return Preflight(plan=plan if passed else None, findings=findings)
+        return PreflightResult(resolved=resolved if passed else None, findings=findings)
 
     async def _storage_class(self) -> Object | None:
         name = self.spec.storage_class
@@ -120,17 +120,17 @@ class Checks:
         message = f"NetworkAttachmentDefinition {namespace or self.namespace}/{name} does not exist"
         return [Finding.error("NetworkNotFound", message, "create it, or fix networkMapping")]
 
-    async def _neighbours(self, plan: Plan) -> list[Finding]:
-        findings, ours = [], _macs(plan.manifest)
-        if await self.kube.get(KUBEVIRT_VM, plan.namespace, plan.target):
-            message = f"VirtualMachine {plan.namespace}/{plan.target} already exists"
+    async def _neighbours(self, resolved: ResolvedImport) -> list[Finding]:
+        findings, ours = [], _macs(resolved.manifest)
+        if await self.kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target):
+            message = f"VirtualMachine {resolved.namespace}/{resolved.target} already exists"
             findings.append(Finding.error("NameTaken", message, "set targetName, or delete it"))
-        for other in await self.kube.list(KUBEVIRT_VM) if ours or plan.vm.identity else []:
+        for other in await self.kube.list(KUBEVIRT_VM) if ours or resolved.vm.identity else []:
             named = f"VirtualMachine {other['metadata']['namespace']}/{other['metadata']['name']}"
-            if not self.settings.may_name(other["metadata"]["namespace"], plan.namespace):
+            if not self.settings.may_name(other["metadata"]["namespace"], resolved.namespace):
                 named = "a VirtualMachine of another namespace"
-            if is_copy_of(other, plan.vm) and not self.spec.allow_second_copy:
-                message = f"{plan.vm.name} is already imported as {named}"
+            if is_copy_of(other, resolved.vm) and not self.spec.allow_second_copy:
+                message = f"{resolved.vm.name} is already imported as {named}"
                 remedy = "delete that, or set allowSecondCopy"
                 return [Finding.error("AlreadyImported", message, remedy)]
             for mac, network in _macs(other).items():
@@ -146,16 +146,16 @@ class Checks:
             return await self.kube.list(RESOURCE_QUOTA, self.namespace)
         return []
 
-    async def _volumes(self, plan: Plan) -> list[Finding]:
+    async def _volumes(self, resolved: ResolvedImport) -> list[Finding]:
         try:
-            for index in range(len(plan.disks)):
-                await destination(plan.destination, self.kube).check(
-                    volume_of(plan, index, self.key)
+            for index in range(len(resolved.disks)):
+                await destination(resolved.destination, self.kube).check(
+                    volume_of(resolved, index, self.key)
                 )
         except Permanent as error:
             message = f"the cluster would refuse a volume: {error.message}"
             return [Finding.error("VolumeRefused", message, "fix what it names")]
-        if plan.destination != "HarvesterCDI":
+        if resolved.destination != "HarvesterCDI":
             return []
         message = (
             "on this storage the VM writes to its images, and Harvester lets anyone delete those"

@@ -6,7 +6,7 @@ No dry run shows this: a halted VM has no pod, and its claims are made after the
 from collections.abc import Iterator
 from decimal import Decimal
 
-from wherry.contracts.imports import Plan
+from wherry.contracts.imports import ResolvedImport
 from wherry.resources.imports import Finding
 from wherry.resources.objects import Object, dig
 from wherry.util.units import MIB, human_size, quantity
@@ -23,9 +23,11 @@ def caps_limits(quotas: list[Object]) -> bool:
     return any(name.startswith("limits.") for quota in quotas for name in _hard(quota))
 
 
-def quota_findings(quotas: list[Object], plan: Plan, admitted: Object) -> Iterator[Finding]:
+def quota_findings(
+    quotas: list[Object], resolved: ResolvedImport, admitted: Object
+) -> Iterator[Finding]:
     """`admitted` is the VM as the cluster would store it, with the requests that it adds."""
-    storage, compute = _storage(plan), _compute(admitted["spec"]["template"]["spec"]["domain"])
+    storage, compute = _storage(resolved), _compute(admitted["spec"]["template"]["spec"]["domain"])
     for quota in quotas:
         for name, hard in _hard(quota).items():
             resource = _SHORT_NAMES.get(name, name)
@@ -36,7 +38,7 @@ def quota_findings(quotas: list[Object], plan: Plan, admitted: Object) -> Iterat
                     f"the VM needs {_shown(name, needed)} of {name}, and ResourceQuota "
                     f"{quota['metadata']['name']} has {_shown(name, max(left, Decimal()))} left"
                 )
-                only_later = plan.spec.leave_halted and resource in compute
+                only_later = resolved.spec.leave_halted and resource in compute
                 make = Finding.warning if only_later else Finding.error
                 yield make("QuotaExceeded", message, "raise the quota, or free some of it")
 
@@ -47,17 +49,17 @@ def _hard(quota: Object) -> Object:
     return {} if spec.get("scopes") or spec.get("scopeSelector") else spec.get("hard", {})
 
 
-def _storage(plan: Plan) -> dict[str, Decimal | int]:
-    sizes = [disk.capacity for disk in plan.disks]
-    if sizes and plan.destination != "Harvester":
+def _storage(resolved: ResolvedImport) -> dict[str, Decimal | int]:
+    sizes = [disk.capacity for disk in resolved.disks]
+    if sizes and resolved.destination != "Harvester":
         sizes.append(max(sizes))  # CDI's scratch claim. Its importers can take turns.
     needs: dict[str, Decimal | int] = {
         "requests.storage": sum(sizes),
         "persistentvolumeclaims": len(sizes),
     }
     # A claim cloned from a Longhorn image has that image's own class.
-    if plan.storage_class and plan.destination != "Harvester":
-        prefix = f"{plan.storage_class}.storageclass.storage.k8s.io/"
+    if resolved.storage_class and resolved.destination != "Harvester":
+        prefix = f"{resolved.storage_class}.storageclass.storage.k8s.io/"
         needs |= {prefix + name: amount for name, amount in needs.items()}
     return needs
 

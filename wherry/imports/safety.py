@@ -11,7 +11,7 @@ from enum import Enum, auto
 from wherry.contracts.imports import BOTH_RUNNING, JOURNAL_CLOSED, STALE_COPY
 
 
-class Action(Enum):
+class GuardedAction(Enum):
     SHUT_DOWN_SOURCE = auto()
     EXPORT = auto()
     REPLACE_VOLUME = auto()
@@ -26,12 +26,17 @@ class Action(Enum):
 
 
 UNDOING = frozenset(
-    {Action.REMOVE_TARGET, Action.POWER_ON_SOURCE, Action.DELETE_VOLUMES, Action.DELETE_SPOOL}
+    {
+        GuardedAction.REMOVE_TARGET,
+        GuardedAction.POWER_ON_SOURCE,
+        GuardedAction.DELETE_VOLUMES,
+        GuardedAction.DELETE_SPOOL,
+    }
 )
 """A refusal of one of these leaves things as they are. Any other refusal fails the import."""
 
 MINDING_OTHER_COPIES = frozenset(
-    {Action.SHUT_DOWN_SOURCE, Action.START_TARGET, Action.POWER_ON_SOURCE}
+    {GuardedAction.SHUT_DOWN_SOURCE, GuardedAction.START_TARGET, GuardedAction.POWER_ON_SOURCE}
 )
 """Only these depend on `Facts.other_copy`, which takes a search of all the cluster's VMs. Where it
 matters, they look at the source too, so the search can wait until then."""
@@ -113,7 +118,7 @@ class Refusal(Enum):
 Decision = Verdict | Refusal
 
 
-def decide(action: Action, facts: Facts) -> Decision:
+def decide(action: GuardedAction, facts: Facts) -> Decision:
     if facts.journal is JournalState.GONE:
         return Refusal.NO_JOURNAL
     if facts.claim_lost:
@@ -219,15 +224,15 @@ def _as_copied(facts: Facts) -> Decision | None:
 
 
 _RULES = {
-    Action.SHUT_DOWN_SOURCE: _shut_down_source,
-    Action.EXPORT: _export,
-    Action.REPLACE_VOLUME: _replace_volume,
-    Action.CREATE_TARGET: _as_copied,
-    Action.START_TARGET: _start_target,
-    Action.REPORT_RUNNING: _report_running,
-    Action.REPORT_HALTED: _report_halted,
-    Action.REMOVE_TARGET: _remove_target,
-    Action.POWER_ON_SOURCE: _power_on_source,
-    Action.DELETE_VOLUMES: _delete_volumes,
-    Action.DELETE_SPOOL: _delete_spool,
+    GuardedAction.SHUT_DOWN_SOURCE: _shut_down_source,
+    GuardedAction.EXPORT: _export,
+    GuardedAction.REPLACE_VOLUME: _replace_volume,
+    GuardedAction.CREATE_TARGET: _as_copied,
+    GuardedAction.START_TARGET: _start_target,
+    GuardedAction.REPORT_RUNNING: _report_running,
+    GuardedAction.REPORT_HALTED: _report_halted,
+    GuardedAction.REMOVE_TARGET: _remove_target,
+    GuardedAction.POWER_ON_SOURCE: _power_on_source,
+    GuardedAction.DELETE_VOLUMES: _delete_volumes,
+    GuardedAction.DELETE_SPOOL: _delete_spool,
 }

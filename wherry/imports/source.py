@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Protocol
 
 from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.secrets import Credentials, read_credentials
@@ -75,16 +75,16 @@ class Source(Protocol):
     async def has_disks(self, vm: SourceVm) -> bool:
         """Whether it still has every disk that was described, so that a copy may be deleted."""
 
-    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+    async def disk_revision(self, vm: SourceVm, earlier: str | None = None) -> str:
         """A value that differs once the VM has run. Raises if its disks are not as described.
 
         `earlier` is the last one seen, for a source that may since have forgotten it.
         """
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
     ) -> str | None:
-        """Copy one disk into `transfer`. Returns the source's `algorithm:hex`, once verified."""
+        """Copy one disk into `writer`. Returns the source's `algorithm:hex`, once verified."""
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
         """End whatever a dead worker's export left that keeps the VM from starting."""

@@ -21,7 +21,7 @@ from pydantic import ValidationError
 
 from wherry.disks.errors import NoSpace, writing_to
 from wherry.errors import Permanent
-from wherry.kube.locks import Holder
+from wherry.kube.locks import LockOwner
 from wherry.resources.models import Model
 from wherry.util.names import digest
 
@@ -33,7 +33,7 @@ _SLOT = re.compile(r"[0-9a-f]{8}-\d{1,4}")
 
 class Reservation(Model):
     version: int = 1
-    holder: Holder
+    holder: LockOwner
     size: int
     kept: bool = False
     """Left for inspection after a failure: no longer served, and not swept with the run."""
@@ -41,7 +41,7 @@ class Reservation(Model):
     """The source has lost these disks, so only a person deletes them."""
 
 
-class Sealed(Model):
+class CompletedCopy(Model):
     version: int = 1
     token: str
     image_format: str
@@ -49,17 +49,17 @@ class Sealed(Model):
     source_digest: str | None = None
 
 
-class Slot:
+class SpooledDisk:
     """The directory of one copy of one disk."""
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
 
-    def sealed(self) -> Sealed | None:
-        return _load(self.directory / "sealed.json", Sealed)
+    def sealed(self) -> CompletedCopy | None:
+        return _load(self.directory / "sealed.json", CompletedCopy)
 
-    def seal(self, image_format: str, checksum: str, source_digest: str | None) -> Sealed:
-        sealed = Sealed(
+    def seal(self, image_format: str, checksum: str, source_digest: str | None) -> CompletedCopy:
+        sealed = CompletedCopy(
             token=secrets.token_hex(24),
             image_format=image_format,
             checksum=checksum,
@@ -68,7 +68,7 @@ class Slot:
         _store(self.directory / "sealed.json", sealed)
         return sealed
 
-    def url_path(self, sealed: Sealed) -> str:
+    def url_path(self, sealed: CompletedCopy) -> str:
         key, name = self.directory.parts[-2:]
         return f"/disks/{key}/{name}/{sealed.token}.{sealed.image_format}"
 
@@ -127,7 +127,7 @@ class Spool:
             limit = None if limit is None else limit - promised
         return max(0, free if limit is None else min(free, limit))
 
-    def reserve(self, key: str, holder: Holder, size: int) -> None:
+    def reserve(self, key: str, holder: LockOwner, size: int) -> None:
         with writing_to(self.root):
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.root / key).mkdir(exist_ok=True)
@@ -142,7 +142,7 @@ class Spool:
             holder = reservation.holder
             if last_copy:
                 # The first release sweeps a kept spool once its owner is gone.
-                holder = Holder(workflow_id=holder.workflow_id)
+                holder = LockOwner(workflow_id=holder.workflow_id)
             kept = Reservation(holder=holder, size=0, kept=True, last_copy=last_copy)
             path = self.root / key / "reservation.json"
             try:
@@ -156,19 +156,19 @@ class Spool:
         with suppress(FileNotFoundError):
             shutil.rmtree(self.root / key)
 
-    def slot(self, key: str, epoch: str, index: int) -> Slot:
-        return Slot(self.root / key / f"{digest(epoch, length=8)}-{index}")
+    def slot(self, key: str, disk_revision: str, index: int) -> SpooledDisk:
+        return SpooledDisk(self.root / key / f"{digest(disk_revision, length=8)}-{index}")
 
-    def remove_stale(self, key: str, epoch: str) -> None:
+    def remove_stale(self, key: str, disk_revision: str) -> None:
         for path in (self.root / key).glob("*-*"):
-            if not path.name.startswith(digest(epoch, length=8)):
+            if not path.name.startswith(digest(disk_revision, length=8)):
                 shutil.rmtree(path, ignore_errors=True)
 
-    def find(self, key: str, name: str, file_name: str) -> tuple[Slot, Sealed] | None:
+    def find(self, key: str, name: str, file_name: str) -> tuple[SpooledDisk, CompletedCopy] | None:
         """The disk at the three last segments of a URL path, if they are exactly right."""
         if not (_KEY.fullmatch(key) and _SLOT.fullmatch(name)):
             return None
-        slot = Slot(self.root / key / name)
+        slot = SpooledDisk(self.root / key / name)
         reservation, sealed = self._reservation(key), slot.sealed()
         if not reservation or reservation.kept or not sealed:
             return None

@@ -20,13 +20,15 @@ def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-async def record_event(kube: Kube, about: ObjectRef, type_: str, reason: str, message: str) -> None:
+async def record_event(
+    kube: Kube, subject: ObjectRef, type_: str, reason: str, message: str
+) -> None:
     """Best effort. The same news twice, as from a retried step, is one Event with a count."""
-    namespace, now = about.namespace or "default", timestamp()
-    name = f"{about.name[:200].rstrip('-.')}.{digest(about.uid, reason, message)}"
+    namespace, now = subject.namespace or "default", timestamp()
+    name = f"{subject.name[:200].rstrip('-.')}.{digest(subject.uid, reason, message)}"
     event = {
         "metadata": {"namespace": namespace, "name": name},
-        "involvedObject": about.wire(),
+        "involvedObject": subject.wire(),
         "type": type_,
         "reason": reason,
         "message": message[:LONGEST_MESSAGE],
@@ -45,4 +47,4 @@ async def record_event(kube: Kube, about: ObjectRef, type_: str, reason: str, me
         except Conflict:
             await kube.change(EVENT, namespace, name, repeat)
     except WherryError as error:
-        log.warning("cannot record Event %s on %s: %s", reason, about, error.message)
+        log.warning("cannot record Event %s on %s: %s", reason, subject, error.message)

@@ -11,7 +11,7 @@ from temporalio.client import Client
 
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, NotFound
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import LEASE
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
@@ -23,7 +23,7 @@ _HOLDERS = "wherry.dev/holders"
 _SUBJECT = "wherry.dev/subject"
 
 
-class Holder(Model):
+class LockOwner(Model):
     workflow_id: str
     owner: ObjectRef | None = None
 
@@ -38,10 +38,10 @@ class Holder(Model):
         return found is not None and FINALIZER in finalizers(found)
 
 
-_Weights = dict[Holder, int]
+_Weights = dict[LockOwner, int]
 
 
-class Slot(Model):
+class LockSlot(Model):
     """A place in a lock that has `limit` holders, whose weights add up to at most `capacity`."""
 
     subject: str
@@ -61,10 +61,10 @@ class Lock:
         self._name = f"wherry-lock-{digest(subject, length=20)}"
 
     @property
-    def changes(self) -> On:
-        return On(LEASE, self._namespace, self._name)
+    def changes(self) -> WatchTarget:
+        return WatchTarget(LEASE, self._namespace, self._name)
 
-    async def others(self, holder: Holder) -> list[Holder]:
+    async def others(self, holder: LockOwner) -> list[LockOwner]:
         """The live holders besides `holder`."""
         held = _holders(await self._read())
         held.pop(holder, None)
@@ -76,10 +76,10 @@ class Lock:
         return await self._alive(held) if prune else held
 
     async def acquire(
-        self, holder: Holder, limit: int = 1, *, weight: int = 1, capacity: int | None = None
-    ) -> list[Holder]:
+        self, holder: LockOwner, limit: int = 1, *, weight: int = 1, capacity: int | None = None
+    ) -> list[LockOwner]:
         """Take a slot and return nothing, or return those who fill the lock."""
-        slot = Slot(subject=self._subject, limit=limit, weight=weight, capacity=capacity)
+        slot = LockSlot(subject=self._subject, limit=limit, weight=weight, capacity=capacity)
         while True:
             lease = await self._read()
             held = _holders(lease)
@@ -91,7 +91,7 @@ class Lock:
                 await self._write(lease, held | {holder: weight})
                 return []
 
-    async def release(self, holder: Holder) -> None:
+    async def release(self, holder: LockOwner) -> None:
         while holder in (held := _holders(lease := await self._read())):
             del held[holder]
             with suppress(Conflict):
@@ -124,4 +124,4 @@ class Lock:
 
 def _holders(lease: Object | None) -> _Weights:
     listed = json.loads(annotations(lease).get(_HOLDERS, "[]")) if lease else []
-    return {Holder.model_validate(item): item.get("weight", 1) for item in listed}
+    return {LockOwner.model_validate(item): item.get("weight", 1) for item in listed}

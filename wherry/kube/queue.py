@@ -12,7 +12,7 @@ from temporalio.client import Client
 
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
-from wherry.kube.locks import Holder, Lock, Slot
+from wherry.kube.locks import Lock, LockOwner, LockSlot
 from wherry.resources.external import LEASE
 from wherry.resources.models import Model
 from wherry.resources.objects import Object, annotations
@@ -23,8 +23,8 @@ _WAITER = "wherry.dev/waiter"
 
 
 class Waiter(Model):
-    holder: Holder
-    slots: list[Slot]
+    holder: LockOwner
+    slots: list[LockSlot]
     """It is given all of them together."""
     since: datetime
     urgent: bool = False
@@ -37,7 +37,7 @@ class Queue:
         kube: Kube,
         temporal: Client,
         namespace: str,
-        wake: Callable[[Holder], Awaitable[bool]],
+        wake: Callable[[LockOwner], Awaitable[bool]],
     ) -> None:
         """`wake` tells a waiter that it has its slots, and returns False if it is gone for good."""
         self._kube, self._temporal, self._namespace, self._wake = kube, temporal, namespace, wake
@@ -61,7 +61,7 @@ class Queue:
                 left = await self._serve(await self._line(), waiter.holder, check_holders=True)
             return _ahead(waiter, left)
 
-    async def leave(self, holder: Holder, slots: list[Slot]) -> None:
+    async def leave(self, holder: LockOwner, slots: list[LockSlot]) -> None:
         """Give up a place in the queue, or the slots."""
         async with self._serving:
             line = await self._line()
@@ -73,8 +73,8 @@ class Queue:
 
     async def _serve(
         self,
-        line: dict[Holder, tuple[Waiter, Object | None]],
-        caller: Holder,
+        line: dict[LockOwner, tuple[Waiter, Object | None]],
+        caller: LockOwner,
         *,
         check_holders: bool,
     ) -> list[Waiter]:
@@ -117,7 +117,7 @@ class Queue:
                 return False
         return True
 
-    async def _line(self) -> dict[Holder, tuple[Waiter, Object | None]]:
+    async def _line(self) -> dict[LockOwner, tuple[Waiter, Object | None]]:
         leases = await self._kube.list(LEASE, self._namespace, labels=_WAITER)
         waiters = [Waiter.model_validate_json(annotations(lease)[_WAITER]) for lease in leases]
         return {one.holder: (one, lease) for one, lease in zip(waiters, leases, strict=True)}
@@ -131,7 +131,7 @@ class Queue:
         }
         return {"metadata": metadata}
 
-    def _lock(self, slot: Slot) -> Lock:
+    def _lock(self, slot: LockSlot) -> Lock:
         return Lock(self._kube, self._temporal, self._namespace, slot.subject)
 
 

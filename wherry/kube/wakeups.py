@@ -12,7 +12,7 @@ from wherry.resources.registry import kind_of
 
 
 @dataclass(frozen=True)
-class On:
+class WatchTarget:
     """Wake on a change to one object, or to any of a kind when `name` is None."""
 
     kind: Kind
@@ -21,7 +21,7 @@ class On:
     labels: str = ""
 
     @classmethod
-    def owner(cls, ref: ObjectRef | None) -> list["On"]:
+    def owner(cls, ref: ObjectRef | None) -> list["WatchTarget"]:
         return [cls(kind_of(ref), ref.namespace, ref.name)] if ref else []
 
     @property
@@ -38,7 +38,7 @@ class Wakeups:
         self._watches: dict[Selection, asyncio.Task[None]] = {}
 
     @contextmanager
-    def subscribe(self, triggers: Sequence[On]) -> Iterator[asyncio.Event]:
+    def subscribe(self, triggers: Sequence[WatchTarget]) -> Iterator[asyncio.Event]:
         woken = asyncio.Event()
         for on in triggers:
             if on.selection not in self._watches:

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
-from wherry.contracts.machines import News, ProviderName, Situation, Vm
+from wherry.contracts.machines import MachineAssessment, MachineOutcome, ProviderName, Vm
 from wherry.kube.client import Kube
-from wherry.kube.locks import Holder, Lock
+from wherry.kube.locks import Lock, LockOwner
 from wherry.machines.settings import MachineSettings
 from wherry.resources.kind import Kind, ObjectRef
 from wherry.resources.objects import Object, annotations
@@ -18,8 +18,8 @@ from wherry.util.cache import Shared
 RESERVATION = "wherry.dev/reservation"
 
 PROVIDERS: dict[ProviderName, tuple[str, str]] = {
-    "proxmox": ("VirtualMachine", "wherry.vendors.proxmox.machine:Proxmox"),
-    "nutanix": ("Machine", "wherry.vendors.nutanix.machine:Nutanix"),
+    "proxmox": ("VirtualMachine", "wherry.vendors.proxmox.machine:ProxmoxProvider"),
+    "nutanix": ("Machine", "wherry.vendors.nutanix.machine:NutanixProvider"),
 }
 
 
@@ -29,12 +29,12 @@ class Pause(Protocol):
 
 
 @dataclass(frozen=True)
-class Context:
+class MachineContext:
     kube: Kube
     settings: Settings
     shared: Shared
     pause: Pause
-    holder: Holder
+    holder: LockOwner
     lock: Callable[[str], Lock]
 
     @property
@@ -81,18 +81,18 @@ class Survey:
     """Each with a warning for its Events, or with nothing if the change is no one's fault."""
 
 
-class Provider(Protocol):
+class MachineProvider(Protocol):
     """Each method looks before it acts, and may be cut short at any point and called again."""
 
     kind: ClassVar[Kind]
     finalizer: ClassVar[str]
 
-    def __init__(self, context: Context) -> None: ...
+    def __init__(self, context: MachineContext) -> None: ...
 
     def read(self, obj: Object) -> Machine | None:
         """None if the object belongs to another platform."""
 
-    async def examine(self, machine: Machine) -> Situation:
+    async def examine(self, machine: Machine) -> MachineAssessment:
         """Decide what is called for. Adds the finalizer if there may be a VM."""
 
     async def reserve(self, machine: Machine) -> str:
@@ -108,7 +108,7 @@ class Provider(Protocol):
 
     async def describe(self, machine: Machine) -> Vm: ...
 
-    async def publish(self, machine: Machine, news: News) -> None: ...
+    async def publish(self, machine: Machine, outcome: MachineOutcome) -> None: ...
 
     async def vacate(self, machine: Machine) -> None:
         """Return when the VM may be destroyed."""
@@ -122,9 +122,9 @@ class Provider(Protocol):
     async def survey(self, machines: Sequence[Machine]) -> Survey: ...
 
 
-def provider_named(name: ProviderName, context: Context) -> Provider:
+def provider_named(name: ProviderName, context: MachineContext) -> MachineProvider:
     module, _, attribute = PROVIDERS[name][1].partition(":")
-    provider: Provider = getattr(importlib.import_module(module), attribute)(context)
+    provider: MachineProvider = getattr(importlib.import_module(module), attribute)(context)
     return provider
 
 

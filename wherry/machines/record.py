@@ -18,7 +18,7 @@ from wherry.util.names import digest
 _RECORD = "wherry.dev/machine"
 
 
-class Entry(Model):
+class MachineRecord(Model):
     reservation: str | None = None
     create_task: str | None = None
     vm_id: str | None = None
@@ -26,14 +26,14 @@ class Entry(Model):
     """A run has returned the VM to its program, so no undo may destroy it."""
 
 
-class Record:
+class MachineRecordStore:
     def __init__(self, kube: Kube, namespace: str, provider: ProviderName, key: str) -> None:
         self._kube, self._namespace = kube, namespace
         self._name = f"wherry-machine-{digest(provider, key, length=20)}"
 
-    async def read(self) -> Entry:
+    async def read(self) -> MachineRecord:
         lease = await self._kube.get(LEASE, self._namespace, self._name)
-        return _entry(lease) if lease else Entry()
+        return _entry(lease) if lease else MachineRecord()
 
     async def write(self, **fields: Any) -> None:
         def edit(lease: Object) -> None:
@@ -51,5 +51,5 @@ class Record:
             await self._kube.delete(LEASE, lease)
 
 
-def _entry(lease: Object) -> Entry:
-    return Entry.model_validate_json(annotations(lease).get(_RECORD, "{}"))
+def _entry(lease: Object) -> MachineRecord:
+    return MachineRecord.model_validate_json(annotations(lease).get(_RECORD, "{}"))

@@ -8,10 +8,16 @@ from wherry.resources.objects import Object, annotations, finalizers, is_deletin
 
 
 async def swap_reservation(
-    kube: Kube, machine: Machine, spent: str | None, new: str | None, *, guard: str | None = None
+    kube: Kube,
+    machine: Machine,
+    used_reservation: str | None,
+    new: str | None,
+    *,
+    guard: str | None = None,
 ) -> Machine:
-    """Record `new` in place of `spent`. The result has the record, perhaps an earlier try's.
+    """Record `new` in place of `used_reservation`.
 
+    The result has the record, which may be that of an earlier attempt.
     `guard` is a finalizer to add with it. An object that is being deleted then gets neither.
     """
 
@@ -21,7 +27,7 @@ async def swap_reservation(
         if guard and guard not in finalizers(obj):
             obj["metadata"]["finalizers"] = [*finalizers(obj), guard]
         notes = obj["metadata"].setdefault("annotations", {})
-        if notes.get(RESERVATION) in (None, spent):
+        if notes.get(RESERVATION) in (None, used_reservation):
             notes.pop(RESERVATION, None)
             notes.update({RESERVATION: new} if new else {})
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from wherry.contracts.base import Failure
-from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.contracts.migrations import MigratableVm, MigrationAttempt, MigrationStatus
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.kube.locks import Holder, Lock
-from wherry.kube.wakeups import On
+from wherry.kube.locks import Lock, LockOwner
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.kind import Kind
 from wherry.resources.migrations import BackendName
@@ -23,36 +23,36 @@ ENDED = ("Succeeded", "Failed")
 
 
 @dataclass(frozen=True)
-class Context:
+class MigrationContext:
     kube: Kube
     settings: Settings
     shared: Shared
-    holder: Holder
+    holder: LockOwner
     lock: Callable[[str], Lock]
 
 
-class Backend(Protocol):
+class MigrationBackend(Protocol):
     """Every method may be repeated, on any worker."""
 
     name: BackendName
     kind: Kind
     """The kind of its VMs. Where the cluster does not serve that, the backend is absent."""
 
-    async def find(self, namespace: str, name: str) -> Guest | None: ...
+    async def find(self, namespace: str, name: str) -> MigratableVm | None: ...
 
-    async def residents(self, node: str) -> list[Guest]:
+    async def vms_on_node(self, node: str) -> list[MigratableVm]:
         """The guests that run on a Kubernetes node, or are on their way to it."""
 
-    def changes(self, guest: Guest) -> list[On]:
+    def changes(self, guest: MigratableVm) -> list[WatchTarget]:
         """What to watch for news of the guest. Empty if it must be polled."""
 
-    async def begin(self, move: Move) -> None:
+    async def begin(self, move: MigrationAttempt) -> None:
         """Start the move unless it has been started. Permanent means that nothing was done."""
 
-    async def look(self, move: Move, *, abort: bool) -> Sighting:
+    async def observe(self, move: MigrationAttempt, *, abort: bool) -> MigrationStatus:
         """With `abort`, also stop the move if that is safe now."""
 
-    async def release(self, move: Move) -> bool:
+    async def release(self, move: MigrationAttempt) -> bool:
         """Let go of the guest after a final sighting. False if the move is not over after all."""
 
 
@@ -78,20 +78,20 @@ def busy(name: str, holder: str) -> Failure:
     return Failure(reason="VMBusy", message=f"{name} is held by another migration ({holder})")
 
 
-def stopped(name: str) -> Sighting:
-    return Sighting.failed("VMStopped", f"{name} crashed or stopped during the migration")
+def stopped(name: str) -> MigrationStatus:
+    return MigrationStatus.failed("VMStopped", f"{name} crashed or stopped during the migration")
 
 
-def deleted(name: str) -> Sighting:
-    return Sighting.failed("VMDeleted", f"{name} was deleted during the migration")
+def deleted(name: str) -> MigrationStatus:
+    return MigrationStatus.failed("VMDeleted", f"{name} was deleted during the migration")
 
 
-def require_movable(pinned: Guest, now: Guest | None) -> None:
+def require_movable(pinned: MigratableVm, now: MigratableVm | None) -> None:
     """Refuse unless the guest is still the one that was inspected, and nothing is in the way."""
     if now is None or now.uid != pinned.uid:
         raise Permanent("VMDeleted", f"{pinned.name} was deleted")
-    if now.obstacle:
-        raise Permanent(now.obstacle.reason, now.obstacle.message)
+    if now.blocker:
+        raise Permanent(now.blocker.reason, now.blocker.message)
     if (now.instance, now.node) != (pinned.instance, pinned.node):
         message = f"{pinned.name} was restarted or moved by something else, and is left alone"
         raise Permanent("VMChanged", message)

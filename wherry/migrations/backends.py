@@ -2,30 +2,30 @@
 
 from collections.abc import Callable
 
-from wherry.contracts.migrations import Guest
+from wherry.contracts.migrations import MigratableVm
 from wherry.errors import Permanent
-from wherry.migrations.backend import Backend, Context
+from wherry.migrations.backend import MigrationBackend, MigrationContext
 from wherry.resources.migrations import BackendName
-from wherry.vendors.kubevirt.migration import KubeVirt
-from wherry.vendors.proxmox.migration import Proxmox
-from wherry.vendors.virtink.migration import Virtink
+from wherry.vendors.kubevirt.migration import KubeVirtBackend
+from wherry.vendors.proxmox.migration import ProxmoxBackend
+from wherry.vendors.virtink.migration import VirtinkBackend
 
-_BACKENDS: dict[BackendName, Callable[[Context], Backend]] = {
-    "Virtink": Virtink,
-    "KubeVirt": KubeVirt,
-    "Proxmox": Proxmox,
+_BACKENDS: dict[BackendName, Callable[[MigrationContext], MigrationBackend]] = {
+    "Virtink": VirtinkBackend,
+    "KubeVirt": KubeVirtBackend,
+    "Proxmox": ProxmoxBackend,
 }
 
 
 class Backends:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: MigrationContext) -> None:
         self._kube = context.kube
         self._all = {name: make(context) for name, make in _BACKENDS.items()}
 
-    def __getitem__(self, name: BackendName) -> Backend:
+    def __getitem__(self, name: BackendName) -> MigrationBackend:
         return self._all[name]
 
-    async def installed(self) -> list[Backend]:
+    async def installed(self) -> list[MigrationBackend]:
         found = [one for one in self._all.values() if await self._kube.serves(one.kind)]
         # A starting API server does not serve custom kinds yet, which must not read as "no VMs".
         if len(found) < len(self._all):
@@ -33,7 +33,7 @@ class Backends:
                 return [one for one in self._all.values() if await self._kube.serves(one.kind)]
         return found
 
-    async def find(self, namespace: str, name: str, backend: BackendName | None) -> Guest:
+    async def find(self, namespace: str, name: str, backend: BackendName | None) -> MigratableVm:
         if backend and await self._kube.serves(self[backend].kind):
             asked = [self[backend]]
         else:
@@ -52,5 +52,5 @@ class Backends:
         return found[0]
 
 
-def _is_forbidden(guest: Guest) -> bool:
-    return guest.obstacle is not None and guest.obstacle.reason == "CrossNamespaceReference"
+def _is_forbidden(guest: MigratableVm) -> bool:
+    return guest.blocker is not None and guest.blocker.reason == "CrossNamespaceReference"

@@ -15,7 +15,7 @@ import aiohttp
 from wherry.errors import Transient
 from wherry.net.addresses import check_address
 from wherry.settings import Settings
-from wherry.util.threads import outlast
+from wherry.util.threads import await_despite_cancel
 
 Pause = Callable[[str], Awaitable[None]]
 """Waits a little for the thing that it is told, between two looks at a task."""
@@ -73,7 +73,7 @@ class Rest:
             return await self._send(method, path, options)
         self._writes.add(write := asyncio.create_task(self._send(method, path, options)))
         write.add_done_callback(self._writes.discard)
-        return await outlast(write)
+        return await await_despite_cancel(write)
 
     async def _send(self, method: str, path: str, options: dict[str, Any]) -> Reply:
         url = f"{self.url}/{quote(path, safe='/:@!$=')}"

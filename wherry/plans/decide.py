@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from wherry.contracts.base import Failure
-from wherry.contracts.base import State as Condition
-from wherry.contracts.plans import Action
+from wherry.contracts.base import Failure, State
+from wherry.contracts.plans import PlanAction
 from wherry.contracts.sources import ListedVm
-from wherry.plans.members import ACTIVE, LOST, Member, State, is_committed
-from wherry.plans.selection import Place, Roster, select, selection_of
+from wherry.plans.members import ACTIVE, LOST, Member, MemberState, is_committed
+from wherry.plans.roster import Place, Roster, select, selection_of
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON
 from wherry.resources.objects import Object
@@ -20,29 +19,29 @@ _NAMES_SHOWN = 4
 
 
 @dataclass(frozen=True)
-class Decision:
+class PlanDecision:
     reason: str
     message: str
-    state: Condition = "Reconciling"
+    state: State = "Reconciling"
     wave: str | None = None
-    action: Action | None = None
+    action: PlanAction | None = None
     members: list[Member] = field(default_factory=list)
 
-    def doing(self, action: Action, members: list[Member]) -> "Decision":
+    def doing(self, action: PlanAction, members: list[Member]) -> "PlanDecision":
         return replace(self, action=action, members=members) if members else self
 
 
 @dataclass(frozen=True)
-class Situation:
+class PlanSnapshot:
     spec: PlanSpec | None
-    """None if it is invalid, which `trouble` then explains."""
+    """None if it is invalid, which `problem` then explains."""
     roster: Roster
     members: list[Member]
     now: datetime
     cancelled: bool = False
-    trouble: Failure | None = None
+    problem: Failure | None = None
 
-    def having(self, *states: State, wave: str | None = None) -> list[Member]:
+    def having(self, *states: MemberState, wave: str | None = None) -> list[Member]:
         return [m for m in self.members if m.state in states and wave in (None, m.entry.wave)]
 
     @property
@@ -54,10 +53,10 @@ class Situation:
         """The VMs that came after the approval."""
         if self.spec is None or self.spec.approval is None:
             return []
-        return [one for one in self.having(State.READY) if not one.entry.approved]
+        return [one for one in self.having(MemberState.READY) if not one.entry.approved]
 
     def reselected(self, inventory: list[ListedVm]) -> Roster:
-        def places(*states: State) -> set[Place]:
+        def places(*states: MemberState) -> set[Place]:
             return {one.entry.place for one in self.having(*states)}
 
         assert self.spec is not None
@@ -65,49 +64,59 @@ class Situation:
             self.spec,
             inventory,
             self.roster,
-            kept=places(State.SUCCEEDED, *ACTIVE),
-            spent=places(State.FAILED, State.DELETED),
-            failed=places(State.FAILED, State.BLOCKED),
+            kept=places(MemberState.SUCCEEDED, *ACTIVE),
+            spent=places(MemberState.FAILED, MemberState.DELETED),
+            failed=places(MemberState.FAILED, MemberState.BLOCKED),
         )
 
-    def steering(self, member: Member) -> Object:
+    def gate_patch(self, member: Member) -> Object:
         """The plan's gate, as an import that is under way should have it."""
         spec = self.spec
         if spec is None:
             return {"paused": True}
         gate = spec.gate_of(member.entry.wave)
         times = gate.model_dump(mode="json", include={"not_before", "not_after"})
-        paused = spec.paused or spec.dry_run or gate.lacks_approval or self.trouble is not None
+        paused = spec.paused or spec.dry_run or gate.lacks_approval or self.problem is not None
         return {"gate": times if any(times.values()) else None, "paused": paused or None}
 
 
-def decide(now: Situation) -> Decision:
-    if urgent := _keep_waves_whole(now):
+def decide(snapshot: PlanSnapshot) -> PlanDecision:
+    if urgent := _keep_waves_whole(snapshot):
         return urgent
-    decision = _next(now)
-    active = now.having(*ACTIVE)
+    decision = _next(snapshot)
+    active = snapshot.having(*ACTIVE)
     if decision.state != "Reconciling" and active:
         message = f"{decision.message}; waiting for the imports that are under way"
         decision = replace(decision, state="Reconciling", message=message)
-    astray = [one for one in now.having(State.IMPORTING) if _is_astray(now, one)]
-    return decision if now.cancelled else decision.doing(Action.STEER, astray)
+    outdated = [
+        one for one in snapshot.having(MemberState.IMPORTING) if _has_outdated_gate(snapshot, one)
+    ]
+    return decision if snapshot.cancelled else decision.doing(PlanAction.STEER, outdated)
 
 
-def _keep_waves_whole(now: Situation) -> Decision | None:
+def _keep_waves_whole(snapshot: PlanSnapshot) -> PlanDecision | None:
     """The moves of an all-or-nothing wave that is under way, which nothing else may delay."""
-    for name in _waves_in_flight(now):
-        wave = now.having(*State, wave=name)
-        going = now.having(State.IMPORTING, State.COPIED, State.STARTED, wave=name)
+    for name in _waves_in_flight(snapshot):
+        wave = snapshot.having(*MemberState, wave=name)
+        going = snapshot.having(
+            MemberState.IMPORTING, MemberState.COPIED, MemberState.STARTED, wave=name
+        )
         held = [one for one in going if "hold" in one.spec]
         unstarted = [one for one in held if one.spec["hold"] == "BeforeStart"]
-        if is_committed(wave) or (not now.cancelled and {m.state for m in wave} == {State.STARTED}):
-            move = Decision("Importing", f"importing wave {name}").doing(Action.COMMIT, held)
-        elif cause := _why_hopeless(now, name):
+        if is_committed(wave) or (
+            not snapshot.cancelled and {m.state for m in wave} == {MemberState.STARTED}
+        ):
+            move = PlanDecision("Importing", f"importing wave {name}").doing(
+                PlanAction.COMMIT, held
+            )
+        elif cause := _rollback_cause(snapshot, name):
             message = f"rolling back wave {name}: {cause}"
-            return Decision("RollingBack", message, wave=name).doing(Action.ROLL_BACK, going)
-        elif len(going) == len(wave) and all(one.state is State.COPIED for one in unstarted):
+            return PlanDecision("RollingBack", message, wave=name).doing(
+                PlanAction.ROLL_BACK, going
+            )
+        elif len(going) == len(wave) and all(one.state is MemberState.COPIED for one in unstarted):
             message = f"wave {name} is copied; starting its VMs"
-            move = Decision("Importing", message).doing(Action.START_TARGETS, unstarted)
+            move = PlanDecision("Importing", message).doing(PlanAction.START_TARGETS, unstarted)
         else:
             continue
         if move.action:
@@ -115,91 +124,112 @@ def _keep_waves_whole(now: Situation) -> Decision | None:
     return None
 
 
-def _waves_in_flight(now: Situation) -> list[str]:
-    active = {one.entry.wave for one in now.having(*ACTIVE)}
-    return [name for name, bound in now.roster.waves.items() if bound and name in active]
+def _waves_in_flight(snapshot: PlanSnapshot) -> list[str]:
+    active = {one.entry.wave for one in snapshot.having(*ACTIVE)}
+    return [name for name, bound in snapshot.roster.waves.items() if bound and name in active]
 
 
-def _why_hopeless(now: Situation, wave: str) -> str | None:
-    if now.cancelled:
+def _rollback_cause(snapshot: PlanSnapshot, wave: str) -> str | None:
+    if snapshot.cancelled:
         return "the plan is cancelled"
-    if lost := now.having(*LOST - {State.SKIPPED}, wave=wave):
+    if lost := snapshot.having(*LOST - {MemberState.SKIPPED}, wave=wave):
         culprits = [one for one in lost if not one.spec.get("cancelled")]
         return f"{culprits[0].entry.name} has failed" if culprits else "it cannot be completed"
-    if now.spec and now.having(State.READY, wave=wave):
-        return now.spec.gate_of(wave).ended(now.now) or _over_budget(now, now.spec)
+    if snapshot.spec and snapshot.having(MemberState.READY, wave=wave):
+        return snapshot.spec.gate_of(wave).ended(snapshot.now) or _over_budget(
+            snapshot, snapshot.spec
+        )
     return None
 
 
-def _over_budget(now: Situation, spec: PlanSpec) -> str | None:
-    if len(now.having(*LOST)) <= spec.failure_budget:
+def _over_budget(snapshot: PlanSnapshot, spec: PlanSpec) -> str | None:
+    if len(snapshot.having(*LOST)) <= spec.failure_budget:
         return None
-    return f"{_losses(now)}, and failureBudget is {spec.failure_budget}"
+    return f"{_losses(snapshot)}, and failureBudget is {spec.failure_budget}"
 
 
-def _losses(now: Situation) -> str:
-    return f"{len(now.having(*LOST))} of {len(now.members)} VMs are blocked or have failed"
+def _losses(snapshot: PlanSnapshot) -> str:
+    return (
+        f"{len(snapshot.having(*LOST))} of {len(snapshot.members)} VMs are blocked or have failed"
+    )
 
 
-def _next(now: Situation) -> Decision:
-    spec = now.spec
-    if now.cancelled:
-        if {one.state for one in now.members} == {State.SUCCEEDED}:
-            return _succeeded(now)
-        committed = _waves_in_flight(now)
-        going = [one for one in now.having(State.IMPORTING) if one.entry.wave not in committed]
-        stopped = Decision("Cancelled", "the plan is cancelled", "Stalled")
-        return stopped.doing(Action.ROLL_BACK, going)
-    if now.trouble:
-        return Decision(now.trouble.reason, now.trouble.message, "Stalled")
+def _next(snapshot: PlanSnapshot) -> PlanDecision:
+    spec = snapshot.spec
+    if snapshot.cancelled:
+        if {one.state for one in snapshot.members} == {MemberState.SUCCEEDED}:
+            return _succeeded(snapshot)
+        committed = _waves_in_flight(snapshot)
+        going = [
+            one for one in snapshot.having(MemberState.IMPORTING) if one.entry.wave not in committed
+        ]
+        stopped = PlanDecision("Cancelled", "the plan is cancelled", "Stalled")
+        return stopped.doing(PlanAction.ROLL_BACK, going)
+    if snapshot.problem:
+        return PlanDecision(snapshot.problem.reason, snapshot.problem.message, "Stalled")
     assert spec is not None
-    if now.needs_selecting or now.roster.approval != spec.approval:
-        return Decision("Selecting", "selecting VMs", action=Action.SELECT)
-    unchecked, checking = now.having(State.UNCHECKED), now.having(State.CHECKING)
+    if snapshot.needs_selecting or snapshot.roster.approval != spec.approval:
+        return PlanDecision("Selecting", "selecting VMs", action=PlanAction.SELECT)
+    unchecked, checking = (
+        snapshot.having(MemberState.UNCHECKED),
+        snapshot.having(MemberState.CHECKING),
+    )
     if unchecked or checking:
         # In batches, so that a large plan needs few moves.
         room = _CHECKS_AT_ONCE - len(checking) if len(checking) <= _CHECKS_AT_ONCE // 2 else 0
-        decision = Decision("Preflight", f"checking {len(now.members)} VMs")
-        return decision.doing(Action.CHECK, unchecked[:room])
+        decision = PlanDecision("Preflight", f"checking {len(snapshot.members)} VMs")
+        return decision.doing(PlanAction.CHECK, unchecked[:room])
     if spec.dry_run:
-        if now.having(*LOST):
-            return Decision("Blocked", f"{_losses(now)}; see status.problems", "Stalled")
-        return Decision(DRY_RUN_REASON, f"all {len(now.members)} VMs can be imported", "Ready")
-    if over := _over_budget(now, spec):
-        reason = "FailureBudgetExceeded" if now.roster.frozen else "Blocked"
-        return Decision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
-    if unfinished := now.having(State.READY, *ACTIVE):
+        if snapshot.having(*LOST):
+            return PlanDecision("Blocked", f"{_losses(snapshot)}; see status.problems", "Stalled")
+        return PlanDecision(
+            DRY_RUN_REASON, f"all {len(snapshot.members)} VMs can be imported", "Ready"
+        )
+    if over := _over_budget(snapshot, spec):
+        reason = "FailureBudgetExceeded" if snapshot.roster.frozen else "Blocked"
+        return PlanDecision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
+    if unfinished := snapshot.having(MemberState.READY, *ACTIVE):
         # A newcomer does not hold up the later waves' VMs, which are approved.
-        newcomers = {one.entry.place for one in now.unapproved()}
+        newcomers = {one.entry.place for one in snapshot.unapproved()}
         approved = [one for one in unfinished if one.entry.place not in newcomers]
         wave = (approved or unfinished)[0].entry.wave
-        return replace(_in_wave(now, spec, wave), wave=wave)
-    if now.having(*LOST):
-        return Decision("FinishedWithFailures", f"{_losses(now)}; see status.problems", "Stalled")
-    return _succeeded(now)
+        return replace(_in_wave(snapshot, spec, wave), wave=wave)
+    if snapshot.having(*LOST):
+        return PlanDecision(
+            "FinishedWithFailures", f"{_losses(snapshot)}; see status.problems", "Stalled"
+        )
+    return _succeeded(snapshot)
 
 
-def _succeeded(now: Situation) -> Decision:
-    return Decision("Succeeded", f"{len(now.having(State.SUCCEEDED))} VMs have moved", "Ready")
+def _succeeded(snapshot: PlanSnapshot) -> PlanDecision:
+    return PlanDecision(
+        "Succeeded", f"{len(snapshot.having(MemberState.SUCCEEDED))} VMs have moved", "Ready"
+    )
 
 
-def _in_wave(now: Situation, spec: PlanSpec, wave: str) -> Decision:
-    gate, waiting = spec.gate_of(wave), now.having(State.READY, wave=wave)
-    if waiting and (ended := gate.ended(now.now)):
-        return Decision(WINDOW_CLOSED, f"{ended}; move notAfter to go on", "Stalled")
+def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
+    gate, waiting = spec.gate_of(wave), snapshot.having(MemberState.READY, wave=wave)
+    if waiting and (ended := gate.ended(snapshot.now)):
+        return PlanDecision(WINDOW_CLOSED, f"{ended}; move notAfter to go on", "Stalled")
     if spec.paused:
-        off = now.having(State.COPIED)
+        off = snapshot.having(MemberState.COPIED)
         note = f"; {len(off)} VMs of wave {wave} are copied and stay off" if off else ""
-        return Decision("Paused", f"the plan is paused{note}")
-    if awaited := gate.awaits(now.now):
-        return Decision(AT_GATE_REASON, f"wave {wave} is waiting for {awaited}")
-    if newcomers := [one for one in now.unapproved() if one.entry.wave == wave]:
-        waiting = [] if now.roster.waves[wave] else [one for one in waiting if one.entry.approved]
-        if not (waiting or now.having(*ACTIVE)):
+        return PlanDecision("Paused", f"the plan is paused{note}")
+    if awaited := gate.awaits(snapshot.now):
+        return PlanDecision(AT_GATE_REASON, f"wave {wave} is waiting for {awaited}")
+    if newcomers := [one for one in snapshot.unapproved() if one.entry.wave == wave]:
+        waiting = (
+            [] if snapshot.roster.waves[wave] else [one for one in waiting if one.entry.approved]
+        )
+        if not (waiting or snapshot.having(*ACTIVE)):
             message = f"wave {wave} is waiting for approval of {names_of(newcomers)}"
-            return Decision(AT_GATE_REASON, f"{message}, added after the plan was approved")
-    room = max(0, spec.concurrency - len(now.having(State.IMPORTING, State.ROLLING_BACK)))
-    return Decision("Importing", f"importing wave {wave}").doing(Action.BEGIN, waiting[:room])
+            return PlanDecision(AT_GATE_REASON, f"{message}, added after the plan was approved")
+    room = max(
+        0, spec.concurrency - len(snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK))
+    )
+    return PlanDecision("Importing", f"importing wave {wave}").doing(
+        PlanAction.BEGIN, waiting[:room]
+    )
 
 
 def names_of(members: list[Member]) -> str:
@@ -209,8 +239,8 @@ def names_of(members: list[Member]) -> str:
     return ", ".join(names)
 
 
-def _is_astray(now: Situation, member: Member) -> bool:
-    wanted, actual = now.steering(member), member.spec
+def _has_outdated_gate(snapshot: PlanSnapshot, member: Member) -> bool:
+    wanted, actual = snapshot.gate_patch(member), member.spec
     if bool(wanted["paused"]) != actual.get("paused", False):
         return True
     return "gate" in wanted and _times(wanted) != _times(actual)

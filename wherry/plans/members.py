@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from wherry.plans.selection import Entry, Roster
+from wherry.plans.roster import Roster, RosterEntry
 from wherry.resources.conditions import find_condition
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import (
@@ -32,7 +32,7 @@ from wherry.util.names import digest, dns_label, suffixed
 _REVISION = "wherry.dev/revision"
 
 
-class State(StrEnum):
+class MemberState(StrEnum):
     UNCHECKED = "Unchecked"
     CHECKING = "Checking"
     BLOCKED = "Blocked"
@@ -50,15 +50,15 @@ class State(StrEnum):
     DELETED = "Deleted"
 
 
-ACTIVE = {State.IMPORTING, State.COPIED, State.STARTED, State.ROLLING_BACK}
-LOST = {State.BLOCKED, State.FAILED, State.ROLLING_BACK, State.SKIPPED}
+ACTIVE = {MemberState.IMPORTING, MemberState.COPIED, MemberState.STARTED, MemberState.ROLLING_BACK}
+LOST = {MemberState.BLOCKED, MemberState.FAILED, MemberState.ROLLING_BACK, MemberState.SKIPPED}
 
 
 @dataclass(frozen=True)
 class Member:
-    entry: Entry
+    entry: RosterEntry
     import_name: str
-    state: State
+    state: MemberState
     obj: Object | None = None
     reason: str = ""
     message: str = ""
@@ -76,7 +76,7 @@ class Member:
         """Begun, but its source has not been touched: it is at the gate, or in the queue."""
         untouched = (None, ImportPhase.SOURCE_NOT_READY, ImportPhase.VALID, ImportPhase.INVALID)
         phase = dig(self.obj, "status", "importStatus")
-        return self.state is State.IMPORTING and phase in untouched
+        return self.state is MemberState.IMPORTING and phase in untouched
 
     @property
     def downtime(self) -> int | None:
@@ -84,7 +84,7 @@ class Member:
         return seconds
 
 
-def import_name(plan: ObjectRef, entry: Entry) -> str:
+def import_name(plan: ObjectRef, entry: RosterEntry) -> str:
     stem = f"{dns_label(plan.name)[:24].rstrip('-')}-{dns_label(entry.name)}"
     return suffixed(stem, digest(plan.uid, *entry.place, length=8))
 
@@ -99,7 +99,7 @@ def metadata_for(plan: ObjectRef, name: str) -> Object:
     }
 
 
-def dry_run_of(plan: ObjectRef, roster: Roster, entry: Entry) -> Object:
+def dry_run_of(plan: ObjectRef, roster: Roster, entry: RosterEntry) -> Object:
     """A VM's import starts life as a dry run. Clearing that flag checks it again and moves it."""
     metadata = metadata_for(plan, import_name(plan, entry))
     metadata["labels"][WAVE_LABEL] = entry.wave
@@ -136,38 +136,41 @@ def roster_of(imports: Mapping[str, Object]) -> Roster:
         spec, wave = obj["spec"], labels(obj).get(WAVE_LABEL, "")
         waves[wave] = waves.get(wave, False) or "hold" in spec
         place = {"name": spec["virtualMachineName"], "folder": spec.get("folder", "")}
-        entries.append(Entry(**place, wave=wave, revision=annotations(obj).get(_REVISION, "")))
+        entries.append(
+            RosterEntry(**place, wave=wave, revision=annotations(obj).get(_REVISION, ""))
+        )
     return Roster(waves=waves, entries=entries)
 
 
 def is_committed(wave: list[Member]) -> bool:
     """Whether an all-or-nothing wave is past its point of no return."""
     return any(
-        one.state is State.SUCCEEDED or (one.state is State.IMPORTING and "hold" not in one.spec)
+        one.state is MemberState.SUCCEEDED
+        or (one.state is MemberState.IMPORTING and "hold" not in one.spec)
         for one in wave
     )
 
 
-def _state(entry: Entry, obj: Object | None) -> State:
+def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
     if obj is None:
-        return State.DELETED if entry.begun else State.UNCHECKED
+        return MemberState.DELETED if entry.begun else MemberState.UNCHECKED
     outdated = annotations(obj).get(_REVISION) != entry.revision and is_disposable(obj)
     if outdated:
-        return State.CHECKING if is_deleting(obj) else State.UNCHECKED
+        return MemberState.CHECKING if is_deleting(obj) else MemberState.UNCHECKED
     if obj["spec"].get("dryRun"):
         if is_deleting(obj) or not _has_ended(obj):
-            return State.CHECKING
-        return State.READY if _has_passed(obj) else State.BLOCKED
+            return MemberState.CHECKING
+        return MemberState.READY if _has_passed(obj) else MemberState.BLOCKED
     reason = find_condition(obj, "Ready").get("reason")
     if _has_ended(obj):
         if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportPhase.INVALID:
-            return State.READY
-        return State.SUCCEEDED if _has_passed(obj) else State.FAILED
+            return MemberState.READY
+        return MemberState.SUCCEEDED if _has_passed(obj) else MemberState.FAILED
     if is_cancelled(obj) or _is_failing(obj, reason):
-        return State.ROLLING_BACK
+        return MemberState.ROLLING_BACK
     if (hold := obj["spec"].get("hold")) and reason == held_reason(hold):
-        return State.COPIED if hold == "BeforeStart" else State.STARTED
-    return State.IMPORTING
+        return MemberState.COPIED if hold == "BeforeStart" else MemberState.STARTED
+    return MemberState.IMPORTING
 
 
 def _is_failing(obj: Object, reason: str | None) -> bool:
@@ -184,14 +187,17 @@ def _has_passed(obj: Object) -> bool:
 
 
 def _bound_together(wave: list[Member]) -> list[Member]:
-    if is_committed(wave) or all(one.state is State.DELETED for one in wave):
+    if is_committed(wave) or all(one.state is MemberState.DELETED for one in wave):
         return wave
     wave = [
-        replace(one, state=State.FAILED, reason="Deleted", message="its import was deleted")
-        if one.state is State.DELETED
+        replace(one, state=MemberState.FAILED, reason="Deleted", message="its import was deleted")
+        if one.state is MemberState.DELETED
         else one
         for one in wave
     ]
     if not any(one.state in LOST for one in wave):
         return wave
-    return [replace(one, state=State.SKIPPED) if one.state is State.READY else one for one in wave]
+    return [
+        replace(one, state=MemberState.SKIPPED) if one.state is MemberState.READY else one
+        for one in wave
+    ]

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from wherry.contracts.base import Failure
-from wherry.contracts.plans import Setback
+from wherry.contracts.plans import FailedAction
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.watch import Selection
-from wherry.plans.decide import Situation
+from wherry.plans.decide import PlanSnapshot
 from wherry.plans.members import members_of, metadata_for, roster_of
-from wherry.plans.selection import Roster
+from wherry.plans.roster import Roster
 from wherry.resources.external import CONFIG_MAP
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
@@ -22,7 +22,7 @@ from wherry.util.names import digest, dns_label, suffixed
 _FILE = "roster.json"
 
 
-class Store:
+class PlanStore:
     def __init__(self, kube: Kube, plan: ObjectRef) -> None:
         self._kube, self.plan = kube, plan
         self._name = suffixed(dns_label(plan.name), f"roster-{digest(plan.uid, length=8)}")
@@ -42,23 +42,23 @@ class Store:
         found = await self._kube.list(IMPORT, self.plan.namespace, labels=self.selection.labels)
         return {obj["metadata"]["name"]: obj for obj in found}
 
-    def situation(
+    def snapshot(
         self,
         obj: Object,
         roster: Roster,
         imports: Mapping[str, Object],
-        setback: Setback | None = None,
-    ) -> Situation:
+        failed_action: FailedAction | None = None,
+    ) -> PlanSnapshot:
         spec: PlanSpec | None = None
-        trouble: Failure | None = None
-        if setback and setback.generation == obj["metadata"]["generation"]:
-            trouble = setback
+        problem: Failure | None = None
+        if failed_action and failed_action.generation == obj["metadata"]["generation"]:
+            problem = failed_action
         try:
             spec = parse(PlanSpec, obj["spec"], "spec")
         except Permanent as error:
-            trouble = Failure(reason=error.reason, message=error.message)
-        if not roster.selection and (trouble or is_cancelled(obj)):
+            problem = Failure(reason=error.reason, message=error.message)
+        if not roster.selection and (problem or is_cancelled(obj)):
             # Otherwise the VMs are selected anew.
             roster = roster_of(imports)
         members = members_of(self.plan, roster, imports)
-        return Situation(spec, roster, members, datetime.now(UTC), is_cancelled(obj), trouble)
+        return PlanSnapshot(spec, roster, members, datetime.now(UTC), is_cancelled(obj), problem)

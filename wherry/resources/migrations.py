@@ -41,7 +41,7 @@ class Phase(StrEnum):
 FINAL_PHASES = (Phase.SUCCEEDED, Phase.FAILED, Phase.CANCELLED)
 
 
-class _Effort(Spec):
+class _RetryOptions(Spec):
     timeout_seconds: int = Field(default=1800, ge=1, le=_WEEK)
     """How long moving one VM may take, retries included. After that it is cancelled."""
     retries: int = Field(default=2, ge=0, le=10)
@@ -50,7 +50,7 @@ class _Effort(Spec):
     """Set it to cancel, and keep the object to read the result."""
 
 
-class LiveMigrationSpec(_Effort):
+class LiveMigrationSpec(_RetryOptions):
     vm_name: str = Field(pattern=DNS_NAME)
     """The VirtualMachine object, or for KubeVirt its instance."""
     backend: BackendName | None = None
@@ -73,7 +73,7 @@ class LiveMigrationStatus(Status):
     """The run of the VM that is to be moved. One that restarted since is left alone."""
 
 
-class NodeEvacuationSpec(_Effort):
+class NodeEvacuationSpec(_RetryOptions):
     node_name: str = Field(pattern=DNS_NAME)
     """The Kubernetes node to cordon and empty."""
     max_parallel: int = Field(default=5, ge=1, le=100)
@@ -82,13 +82,15 @@ class NodeEvacuationSpec(_Effort):
     """How many VMs may be leaving this node at once."""
 
 
-EvacueeState = Literal["Waiting", "Moving", "Moved", "Gone", "Unmigratable", "Failed", "Cancelled"]
+EvacuatedVmState = Literal[
+    "Waiting", "Moving", "Moved", "Gone", "Unmigratable", "Failed", "Cancelled"
+]
 
 
-class Evacuee(Model):
+class EvacuatedVm(Model):
     id: str
     """Backend, namespace and name, joined by slashes."""
-    state: EvacueeState = "Waiting"
+    state: EvacuatedVmState = "Waiting"
     target_node_name: str = ""
     reason: str = ""
     message: str = ""
@@ -98,10 +100,10 @@ class NodeEvacuationStatus(Status):
     phase: str | None = None
     node_name: str | None = None
     progress: str | None = None
-    vms: list[Evacuee] | None = None
+    vms: list[EvacuatedVm] | None = None
 
 
-def is_over(obj: Object) -> bool:
+def is_finished(obj: Object) -> bool:
     """Whether a migration or an evacuation shows its result."""
     return dig(obj, "status", "phase") in (*FINAL_PHASES, "Incomplete")
 
@@ -144,5 +146,5 @@ NODE_EVACUATION = Kind(
         ),
     ),
     list_keys={"vms": "id"},
-    is_final=is_over,
+    is_final=is_finished,
 )

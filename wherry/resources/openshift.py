@@ -196,7 +196,7 @@ def was_linked_by_another(obj: Object) -> bool:
     return bool(dig(obj, "status", "nodeRef")) and obj["status"].get("phase") == "Provisioned"
 
 
-def is_unsettled(obj: Object) -> bool:
+def needs_run(obj: Object) -> bool:
     if provider_spec(obj) is None:
         return False
     unseen = bool(dig(obj, "status", "providerStatus", "observedVersion") != version_of(obj))

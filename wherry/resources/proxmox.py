@@ -268,7 +268,7 @@ def version_of(obj: Object) -> str:
     return f"{obj['metadata']['generation']}/{mode_of(obj)}"
 
 
-def is_unsettled(obj: Object) -> bool:
+def needs_run(obj: Object) -> bool:
     if is_deleting(obj):
         return VM_FINALIZER in finalizers(obj)
     # In a condition, because the CRDs of older releases have room for nothing else.

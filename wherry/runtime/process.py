@@ -66,7 +66,7 @@ def run_service(serve: Callable[[Settings], Coroutine[Any, Any, None]]) -> None:
     asyncio.run(main())
 
 
-async def connect_patiently(runtime: Runtime | None = None, attempts: int = 10) -> Client:
+async def connect_with_retries(runtime: Runtime | None = None, attempts: int = 10) -> Client:
     """Temporal may be starting beside us. A wrong address should still end in an error."""
     for _ in range(attempts - 1):
         try:

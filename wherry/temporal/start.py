@@ -19,7 +19,7 @@ from temporalio.common import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from wherry.contracts.base import Flow, Owned
+from wherry.contracts.base import Owned, WorkflowDef
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +39,10 @@ async def register_search_attributes(client: Client) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Launch:
+class StartOptions:
     """A run to start, with all that the UI shows of it."""
 
-    flow: Flow[Any, Any]
+    workflow: WorkflowDef[Any, Any]
     input: Owned
     id: str
     summary: str
@@ -53,7 +53,7 @@ class Launch:
 
 async def start_workflow(
     client: Client,
-    launch: Launch,
+    options: StartOptions,
     task_queue: str,
     reuse: WorkflowIDReusePolicy = WorkflowIDReusePolicy.ALLOW_DUPLICATE,
 ) -> WorkflowHandle[Any, Any]:
@@ -61,19 +61,19 @@ async def start_workflow(
 
     async def attempt(pairs: list[SearchAttributePair[str]]) -> WorkflowHandle[Any, Any]:
         return await client.start_workflow(
-            launch.flow.name,
-            launch.input,
-            id=launch.id,
+            options.workflow.name,
+            options.input,
+            id=options.id,
             task_queue=task_queue,
-            result_type=launch.flow.result,
+            result_type=options.workflow.result,
             id_reuse_policy=reuse,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            start_signal=launch.signal,
-            static_summary=launch.summary,
+            start_signal=options.signal,
+            static_summary=options.summary,
             search_attributes=TypedSearchAttributes(pairs),
         )
 
-    named = zip(SEARCH_ATTRIBUTES, launch.subject, strict=True)
+    named = zip(SEARCH_ATTRIBUTES, options.subject, strict=True)
     try:
         return await attempt(
             [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in named if v]

@@ -13,7 +13,7 @@ from temporalio.common import (
 )
 from temporalio.service import RPCError, RPCStatusCode
 
-from wherry.contracts.base import Flow
+from wherry.contracts.base import WorkflowDef
 from wherry.errors import Transient
 
 # Enough for a newer worker to have had its turn, during an upgrade.
@@ -60,12 +60,12 @@ async def cannot_be_replayed(client: Client, run: WorkflowExecutionDescription) 
     return False
 
 
-async def listed_as_open(client: Client, flow: Flow[Any, Any]) -> set[str]:
+async def listed_as_open(client: Client, workflow: WorkflowDef[Any, Any]) -> set[str]:
     """The ids of a workflow's open and healthy runs, by one call for each thousand.
 
     Temporal's index lags, and is not restored with its histories. So this only saves questions.
     """
-    query = f"WorkflowType = '{flow.name}' AND ExecutionStatus = 'Running'"
+    query = f"WorkflowType = '{workflow.name}' AND ExecutionStatus = 'Running'"
     try:
         runs = [run async for run in client.list_workflows(query)]
         return {run.id for run in runs if not run.typed_search_attributes.get(_PROBLEMS)}

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 T = TypeVar("T")
 
 
-class Memo:
+class AnswerCache:
     def __init__(self) -> None:
         self._answers: dict[Hashable, tuple[float, Any]] = {}
         self._locks: defaultdict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)

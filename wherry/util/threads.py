@@ -16,10 +16,12 @@ _POOL = ThreadPoolExecutor(max_workers=512, thread_name_prefix="blocking")
 async def in_thread(call: Callable[[], T], interrupt: Callable[[], object] | None = None) -> T:
     """Run `call` in a thread. A cancel calls `interrupt`, and waits for the thread to end."""
     future = asyncio.get_running_loop().run_in_executor(_POOL, contextvars.copy_context().run, call)
-    return await outlast(future, interrupt)
+    return await await_despite_cancel(future, interrupt)
 
 
-async def outlast(future: asyncio.Future[T], interrupt: Callable[[], object] | None = None) -> T:
+async def await_despite_cancel(
+    future: asyncio.Future[T], interrupt: Callable[[], object] | None = None
+) -> T:
     """Raise a cancel only once `future` is done, or an undo could overtake what it undoes."""
     try:
         await asyncio.wait([future])
@@ -54,4 +56,4 @@ async def on_own_loop(context: AbstractAsyncContextManager[T]) -> AsyncIterator[
         yield entered.result()
     finally:
         over.set_result(None)
-        await outlast(running)
+        await await_despite_cancel(running)

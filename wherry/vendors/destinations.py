@@ -10,13 +10,18 @@ from wherry.resources.external import DATA_VOLUME, HARVESTER_IMAGE, KUBEVIRT_VM
 from wherry.resources.imports import ImportSpec
 from wherry.resources.kind import Kind
 from wherry.resources.objects import Object
-from wherry.vendors.harvester.images import Harvester, HarvesterCdi, release_of, uses_longhorn_v1
-from wherry.vendors.kubevirt.cdi import Cdi, default_class
+from wherry.vendors.harvester.images import (
+    HarvesterCdiDestination,
+    LonghornDestination,
+    release_of,
+    uses_longhorn_v1,
+)
+from wherry.vendors.kubevirt.cdi import CdiDestination, default_class
 
 _DESTINATIONS: dict[str, Callable[[Kube], Destination]] = {
-    "Harvester": Harvester,
-    "HarvesterCDI": HarvesterCdi,
-    "KubeVirt": Cdi,
+    "Harvester": LonghornDestination,
+    "HarvesterCDI": HarvesterCdiDestination,
+    "KubeVirt": CdiDestination,
 }
 
 

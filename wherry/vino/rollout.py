@@ -65,7 +65,7 @@ async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
         return rollout(message, ready=desired, complete=True)
 
     old = _outdated(pods, daemon_set) if updated < count("currentNumberScheduled") else []
-    troubles = {_place(pod): _trouble(pod) for pod in pods}
+    troubles = {_place(pod): _pod_problem(pod) for pod in pods}
     ready = sum(1 for pod in pods if pod not in old and not troubles[_place(pod)])
     ready = min(ready, count("numberAvailable"))
     if old and dig(daemon_set, "spec", "updateStrategy", "type") == "OnDelete":
@@ -74,7 +74,7 @@ async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
             message + _some(sorted(map(_place, old))), ready=ready, blocked_by="OnDelete"
         )
 
-    causes = sorted(f"{place} {trouble}" for place, trouble in troubles.items() if trouble)
+    causes = sorted(f"{place} {problem}" for place, problem in troubles.items() if problem)
     if waiting := [name for name in bare if name not in excluded]:
         refusal = await _refusal(kube, daemon_set)
         causes += [f"{name} has no pod{refusal}" for name in waiting]
@@ -135,7 +135,7 @@ def _outdated(pods: list[Object], daemon_set: Object) -> list[Object]:
     return [pod for pod in pods if labels(pod).get(_POD_HASH) not in fresh]
 
 
-def _trouble(pod: Object) -> str | None:
+def _pod_problem(pod: Object) -> str | None:
     if is_deleting(pod):
         return "is terminating"
     if find_condition(pod, "Ready").get("status") == "True":

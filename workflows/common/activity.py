@@ -8,27 +8,29 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
 
-from wherry.contracts.base import WORKER_LOST, In, Out, Step
+from wherry.contracts.base import WORKER_LOST, ActivityDef, In, Out
 from workflows.common.cancellation import wait_for_task
 from workflows.common.failures import failure
 
 # Heartbeats notice a dead worker, and each wait has its own deadline; Temporal wants one anyway.
 _NO_LIMIT = timedelta(days=365)
-_QUICK_LIMIT = timedelta(seconds=5)
+_LOCAL_LIMIT = timedelta(seconds=5)
 _RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=timedelta(seconds=30))
 
 
-async def step(what: Step[In, Out], given: In, summary: str, *, worker: str | None = None) -> Out:
+async def run_activity(
+    what: ActivityDef[In, Out], request: In, summary: str, *, worker: str | None = None
+) -> Out:
     """Run one activity. With `worker` it runs there, or fails as WORKER_LOST."""
     options: dict[str, Any] = {"result_type": what.result, "summary": summary[:200]}
     result: Out
     try:
-        if what.quick:
+        if what.local_first:
             # Once only: retries of a local activity fill the history; ordinary ones add nothing.
             local = workflow.start_local_activity(
                 what.name,
-                given,
-                start_to_close_timeout=_QUICK_LIMIT,
+                request,
+                start_to_close_timeout=_LOCAL_LIMIT,
                 retry_policy=RetryPolicy(maximum_attempts=1),
                 **options,
             )
@@ -37,7 +39,7 @@ async def step(what: Step[In, Out], given: In, summary: str, *, worker: str | No
                 return result
         handle = workflow.start_activity(
             what.name,
-            given,
+            request,
             task_queue=worker,
             start_to_close_timeout=_NO_LIMIT,
             retry_policy=_RETRY,

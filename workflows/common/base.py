@@ -15,11 +15,11 @@ from wherry.contracts.base import (
 )
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
-from workflows.common.activity import step
+from workflows.common.activity import run_activity
 from workflows.common.undo import Undo
 
 
-class Lifecycle:
+class BaseWorkflow:
     def __init__(self) -> None:
         self.owner: ObjectRef | None = None
         self.undo = Undo()
@@ -60,7 +60,7 @@ class Lifecycle:
                 fields=fields or {},
                 event="Warning" if warning or state == "Stalled" else "Normal",
             )
-            await step(WRITE_STATUS, update, f"Report {reason}")
+            await run_activity(WRITE_STATUS, update, f"Report {reason}")
 
     async def change_finalizers(
         self, *, add: Sequence[str] = (), remove: Sequence[str] = ()
@@ -69,4 +69,6 @@ class Lifecycle:
         if self.owner is None:
             return True
         change = FinalizerChange(owner=self.owner, add=list(add), remove=list(remove))
-        return await step(CHANGE_FINALIZERS, change, "Add finalizer" if add else "Drop finalizer")
+        return await run_activity(
+            CHANGE_FINALIZERS, change, "Add finalizer" if add else "Drop finalizer"
+        )

@@ -15,19 +15,19 @@ from temporalio import workflow
 T = TypeVar("T")
 
 
-async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+async def shield_deferring_cancel(work: Coroutine[Any, Any, T]) -> T:
     """Finish `work`; a cancel that came meanwhile is raised afterwards."""
     return await wait_for_task(asyncio.create_task(work), interrupt=False)
 
 
-async def regardless(work: Coroutine[Any, Any, T]) -> T:
+async def shield_ignoring_cancel(work: Coroutine[Any, Any, T]) -> T:
     """Finish `work` and ignore any cancel: for rollbacks, and past the point of no return."""
     task = asyncio.create_task(work)
-    await _outlast([task])
+    await _wait_despite_cancel([task])
     return task.result()
 
 
-async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+async def gather_or_cancel(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Run all at once. The first failure stops the rest, and is raised when they have stopped."""
     tasks = [asyncio.create_task(item) for item in work]
 
@@ -38,26 +38,26 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         await workflow.wait_condition(lambda: all(t.done() for t in tasks) or bool(failed()))
         first = failed()[:1]
     finally:
-        cancelled = await stop(tasks)
+        cancelled = await cancel_and_wait(tasks)
     if cancelled:
         raise asyncio.CancelledError
     return [task.result() for task in first or tasks]
 
 
-async def unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> T | None:
+async def wait_unless(happened: Callable[[], bool], wait: Coroutine[Any, Any, T]) -> T | None:
     """Await something that is safe to abandon; None if the other thing happened first."""
     task = asyncio.create_task(wait)
     try:
         await workflow.wait_condition(lambda: task.done() or happened())
         finished = task.done()
     finally:
-        cancelled = await stop([task])
+        cancelled = await cancel_and_wait([task])
     if cancelled:
         raise asyncio.CancelledError
     return task.result() if finished else None
 
 
-async def before(deadline: datetime, task: asyncio.Task[T]) -> bool:
+async def wait_until_deadline(deadline: datetime, task: asyncio.Task[T]) -> bool:
     """Whether `task` ended in time. If not, it has been cancelled and has stopped."""
     try:
         with suppress(asyncio.TimeoutError):
@@ -65,29 +65,29 @@ async def before(deadline: datetime, task: asyncio.Task[T]) -> bool:
             await workflow.wait_condition(task.done, timeout=left, timeout_summary="Deadline")
         finished = task.done()
     finally:
-        cancelled = await stop([task])
+        cancelled = await cancel_and_wait([task])
     if cancelled:
         raise asyncio.CancelledError
     return finished
 
 
-async def stop(tasks: list[asyncio.Task[T]]) -> bool:
+async def cancel_and_wait(tasks: list[asyncio.Task[T]]) -> bool:
     """Cancel the tasks and wait until they have ended. Returns whether a cancel came meanwhile."""
     for task in tasks:
         task.cancel()
-    return await _outlast(tasks)
+    return await _wait_despite_cancel(tasks)
 
 
 async def wait_for_task(task: asyncio.Task[T], *, interrupt: bool) -> T:
     try:
         await workflow.wait_condition(task.done)
     except asyncio.CancelledError:
-        await (stop if interrupt else _outlast)([task])
+        await (cancel_and_wait if interrupt else _wait_despite_cancel)([task])
         raise
     return task.result()
 
 
-async def _outlast(tasks: list[asyncio.Task[T]]) -> bool:
+async def _wait_despite_cancel(tasks: list[asyncio.Task[T]]) -> bool:
     cancelled = False
     while not all(task.done() for task in tasks):
         try:

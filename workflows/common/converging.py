@@ -10,13 +10,13 @@ from wherry.contracts.base import (
     CHANGED_SIGNAL,
 )
 from wherry.resources.objects import Object
-from workflows.common.base import Lifecycle
-from workflows.common.cancellation import unless
+from workflows.common.base import BaseWorkflow
+from workflows.common.cancellation import wait_unless
 
 T = TypeVar("T")
 
 
-class Converging(Lifecycle):
+class ConvergingWorkflow(BaseWorkflow):
     """A lifecycle that is started by signal, and exits once its object is as specified."""
 
     def __init__(self) -> None:
@@ -27,9 +27,9 @@ class Converging(Lifecycle):
     def changed(self) -> None:
         self._dirty = True
 
-    async def converge(self, given: object, once: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    async def converge(self, request: object, once: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Run `once` until no signal came while it ran. Return its result at once: an `await`
-        after this would lose a signal. `given` is the input to continue as new with."""
+        after this would lose a signal. `request` is the input to continue as new with."""
         while True:
             self._dirty = False
             try:
@@ -40,7 +40,7 @@ class Converging(Lifecycle):
                 if not self._dirty:
                     raise
             if workflow.info().is_continue_as_new_suggested():
-                workflow.continue_as_new(given, memo=self.memo())
+                workflow.continue_as_new(request, memo=self.memo())
 
     def memo(self) -> Object | None:
         """What the next run must know, besides its input."""
@@ -48,4 +48,4 @@ class Converging(Lifecycle):
 
     async def unless_changed(self, wait: Coroutine[Any, Any, T]) -> T | None:
         """Await something that is safe to abandon; None if a signal came first."""
-        return await unless(lambda: self._dirty, wait)
+        return await wait_unless(lambda: self._dirty, wait)

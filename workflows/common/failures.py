@@ -11,7 +11,7 @@ def failure(reason: str, message: str) -> ApplicationError:
     return ApplicationError(message, type=reason, non_retryable=True)
 
 
-def describe(error: BaseException) -> Failure:
+def failure_of(error: BaseException) -> Failure:
     if isinstance(error, ApplicationError):
         return Failure(reason=error.type or "Failed", message=error.message)
     return Failure(reason="Cancelled", message="cancelled")

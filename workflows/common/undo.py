@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from workflows.common.cancellation import regardless
+from workflows.common.cancellation import shield_ignoring_cancel
 
 
 class Undo:
@@ -16,7 +16,7 @@ class Undo:
 
     async def run(self) -> None:
         """Last first, each finished before the next, whatever cancels arrive."""
-        await regardless(self._run())
+        await shield_ignoring_cancel(self._run())
 
     async def _run(self) -> None:
         while self._actions:

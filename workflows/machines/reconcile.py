@@ -5,16 +5,16 @@ from contextlib import suppress
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts import machines as m
-from wherry.contracts.machines import MachineRequest, News, Situation
-from workflows.common.activity import step
-from workflows.common.failures import describe
+from wherry.contracts import machines as contracts
+from wherry.contracts.machines import MachineAssessment, MachineOutcome, MachineRequest
+from workflows.common.activity import run_activity
+from workflows.common.failures import failure_of
 from workflows.machines.base import MachineWorkflow
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 5, 600
 
 
-@workflow.defn(name=m.RECONCILE_MACHINE.name)
+@workflow.defn(name=contracts.RECONCILE_MACHINE.name)
 class ReconcileMachine(MachineWorkflow):
     """Makes a custom resource true, and exits."""
 
@@ -22,23 +22,29 @@ class ReconcileMachine(MachineWorkflow):
     async def run(self, request: MachineRequest) -> None:
         self._begin(request, owned=True)
         # Every step survives a kill, so a change may also cut one short.
-        await self.converge(request, lambda: self.unless_changed(self._persevere(request)))
+        await self.converge(
+            request, lambda: self.unless_changed(self._reconcile_with_backoff(request))
+        )
 
-    async def _persevere(self, request: MachineRequest) -> None:
+    async def _reconcile_with_backoff(self, request: MachineRequest) -> None:
         pause = _FIRST_PAUSE
         while True:
             self.request, version = request, None
             try:
-                situation = await self._examine()
-                version = situation.version
-                return await self._act(situation)
+                assessment = await self._examine()
+                version = assessment.version
+                return await self._act(assessment)
             except ApplicationError as error:
-                problem = describe(error)
-                final = problem.reason in m.NEEDS_EDIT
+                problem = failure_of(error)
+                final = problem.reason in contracts.NEEDS_EDIT
                 await self.report(problem.reason, problem.message, state="Stalled")
-                news = News(owner=request.owner, state="Stalled", version=version, **dict(problem))
+                outcome = MachineOutcome(
+                    owner=request.owner, state="Stalled", version=version, **dict(problem)
+                )
                 with suppress(ApplicationError):
-                    await step(m.PUBLISH, news, f"Report {problem.reason}")
+                    await run_activity(
+                        contracts.PUBLISH_MACHINE, outcome, f"Report {problem.reason}"
+                    )
                 if final:
                     raise
             await workflow.sleep(pause, summary="Pause before trying again")
@@ -46,17 +52,17 @@ class ReconcileMachine(MachineWorkflow):
             if workflow.info().is_continue_as_new_suggested():
                 return self.changed()
 
-    async def _act(self, situation: Situation) -> None:
-        if situation.action == "delete":
-            await step(m.VACATE, self.request, "Move the workload off")
+    async def _act(self, assessment: MachineAssessment) -> None:
+        if assessment.action == "delete":
+            await run_activity(contracts.VACATE_MACHINE, self.request, "Move the workload off")
             await self._destroy()
-        if situation.action in ("delete", "release"):
-            await step(m.RELEASE, self.request, "Let the object go")
-        if situation.action == "create":
+        if assessment.action in ("delete", "release"):
+            await run_activity(contracts.RELEASE_MACHINE, self.request, "Let the object go")
+        if assessment.action == "create":
             await self._create()
-        if situation.action in ("create", "update"):
+        if assessment.action in ("create", "update"):
             await self._configure()
-        if situation.action in ("create", "update", "observe"):
-            news = News(**dict(self.request), version=situation.version)
-            await step(m.PUBLISH, news, "Report the VM's state")
+        if assessment.action in ("create", "update", "observe"):
+            outcome = MachineOutcome(**dict(self.request), version=assessment.version)
+            await run_activity(contracts.PUBLISH_MACHINE, outcome, "Report the VM's state")
         await self.report("Ready", "nothing is left to do", state="Ready")

@@ -2,14 +2,16 @@
 
 from temporalio import workflow
 
-from wherry.contracts import machines as m
-from workflows.common.activity import step
+from wherry.contracts import machines as contracts
+from workflows.common.activity import run_activity
 
 
-@workflow.defn(name=m.SURVEY_MACHINES.name)
+@workflow.defn(name=contracts.SURVEY_MACHINES.name)
 class SurveyMachines:
     """Started by a Schedule: finds the machines that have drifted, and wakes only those."""
 
     @workflow.run
-    async def run(self, request: m.SurveyRequest) -> m.SurveyResult:
-        return await step(m.SURVEY, request, f"List the VMs on {request.provider}")
+    async def run(self, request: contracts.SurveyRequest) -> contracts.SurveyResult:
+        return await run_activity(
+            contracts.SURVEY_VMS, request, f"List the VMs on {request.provider}"
+        )

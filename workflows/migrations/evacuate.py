@@ -13,35 +13,40 @@ from temporalio.exceptions import (
     WorkflowAlreadyStartedError,
 )
 
-from wherry.contracts import migrations as steps
+from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure, Owned, shortened
 from wherry.contracts.migrations import (
-    Departure,
+    AwaitRunInput,
+    EvacuationLimits,
     EvacuationRequest,
     EvacuationResult,
-    Guest,
+    MigratableVm,
     MigrationRequest,
     MigrationResult,
-    NodeOrder,
-    OtherRun,
+    NodeInput,
 )
-from wherry.resources.migrations import Evacuee, EvacueeState, LiveMigrationSpec, NodeEvacuationSpec
+from wherry.resources.migrations import (
+    EvacuatedVm,
+    EvacuatedVmState,
+    LiveMigrationSpec,
+    NodeEvacuationSpec,
+)
 from wherry.resources.objects import FINALIZER, Object
-from workflows.common.activity import step
-from workflows.common.base import Lifecycle
-from workflows.common.cancellation import regardless, uninterrupted
-from workflows.common.failures import describe
+from workflows.common.activity import run_activity
+from workflows.common.base import BaseWorkflow
+from workflows.common.cancellation import shield_deferring_cancel, shield_ignoring_cancel
+from workflows.common.failures import failure_of
 
 _UNFINISHED = ("Waiting", "Moving")
 
 
-@workflow.defn(name=steps.EVACUATE_NODE.name)
-class EvacuateNode(Lifecycle):
+@workflow.defn(name=contracts.EVACUATE_NODE.name)
+class EvacuateNode(BaseWorkflow):
     spec: NodeEvacuationSpec
 
     def __init__(self) -> None:
         super().__init__()
-        self.vms: dict[str, Evacuee] = {}
+        self.vms: dict[str, EvacuatedVm] = {}
         self.movers: list[asyncio.Task[None]] = []
         self.stopping = False
         self.already_finished = False
@@ -50,32 +55,36 @@ class EvacuateNode(Lifecycle):
     async def run(self, request: EvacuationRequest) -> EvacuationResult:
         self.owner, self.spec = request.owner, request.spec
         try:
-            await uninterrupted(self._recover())
+            await shield_deferring_cancel(self._recover())
             left = [] if self.already_finished else await self._evacuate()
         except (ApplicationError, asyncio.CancelledError) as error:
-            await regardless(self._give_up(describe(error)))
+            await shield_ignoring_cancel(self._give_up(failure_of(error)))
             raise
-        return await regardless(self._finish(left))
+        return await shield_ignoring_cancel(self._finish(left))
 
     async def _recover(self) -> None:
-        earlier = await step(steps.RECOVER_EVACUATION, Owned(owner=self.owner), "Look for a run")
+        earlier = await run_activity(
+            contracts.RECOVER_EVACUATION, Owned(owner=self.owner), "Look for a run"
+        )
         self.already_finished = earlier.finished
         self.spec = self.spec.model_copy(update={"node_name": earlier.node or self.spec.node_name})
         self.vms = {vm.id: vm for vm in earlier.vms}
         if not earlier.finished and not await self.change_finalizers(add=[FINALIZER]):
             raise asyncio.CancelledError
 
-    async def _evacuate(self) -> list[Evacuee]:
+    async def _evacuate(self) -> list[EvacuatedVm]:
         """Returns the VMs that stay."""
         if self.spec.cancelled:
             raise asyncio.CancelledError
         node = self.spec.node_name
         await self.report("Cordoning", f"cordoning {node}", {"phase": "Running", "nodeName": node})
-        await step(steps.CORDON_NODE, self._order(), f"Cordon {node}")
+        await run_activity(contracts.CORDON_NODE, self._order(), f"Cordon {node}")
         # Until a listing finds nothing new: a VM may have been on its way here at the cordon.
         while True:
-            guests = (await step(steps.LIST_RESIDENTS, self._order(), "List its VMs")).guests
-            self.vms = {_id(guest): _evacuee(guest) for guest in guests} | self.vms
+            guests = (
+                await run_activity(contracts.LIST_RESIDENTS, self._order(), "List its VMs")
+            ).guests
+            self.vms = {_id(guest): _evacuated_vm(guest) for guest in guests} | self.vms
             if not (todo := [vm for vm in self.vms.values() if vm.state in _UNFINISHED]):
                 break
             await self.report("Evacuating", f"{len(todo)} to move off {node}", self._summary())
@@ -88,7 +97,7 @@ class EvacuateNode(Lifecycle):
                 self.vms[vm.id] = _with(vm, "Failed", "Returned", f"it is on {node} again")
         return [vm for vm in self.vms.values() if vm.id in here]
 
-    async def _move_all(self, todo: list[Evacuee]) -> None:
+    async def _move_all(self, todo: list[EvacuatedVm]) -> None:
         queue = deque(sorted(todo, key=lambda vm: (vm.state != "Moving", vm.id)))
 
         async def mover() -> None:
@@ -104,9 +113,9 @@ class EvacuateNode(Lifecycle):
         for mover in self.movers:
             mover.result()
 
-    async def _move(self, vm: Evacuee) -> None:
+    async def _move(self, vm: EvacuatedVm) -> None:
         # A terminated evacuation leaves its moves running.
-        result = await self._inherit(vm) if vm.state == "Moving" else None
+        result = await self._await_earlier_run(vm) if vm.state == "Moving" else None
         try:
             if result is None and not self.stopping:
                 await self._note(_with(vm, "Moving"), f"moving {vm.id}")
@@ -117,18 +126,20 @@ class EvacuateNode(Lifecycle):
             await self._note(_with(vm, state, cause.reason, cause.message), cause.message)
         else:
             if result:
-                moved = Evacuee(id=vm.id, state="Moved", target_node_name=result.target_node or "")
+                moved = EvacuatedVm(
+                    id=vm.id, state="Moved", target_node_name=result.target_node or ""
+                )
                 await self._note(moved, f"moved {vm.id} to {result.target_node}")
             else:
                 self.vms[vm.id] = _with(vm, "Cancelled")
 
-    async def _run_child(self, vm: Evacuee) -> MigrationResult | None:
+    async def _run_child(self, vm: EvacuatedVm) -> MigrationResult | None:
         backend, namespace, name = vm.id.split("/")
         effort = self.spec.model_dump(include={"timeout_seconds", "retries"})
         request = MigrationRequest(
             namespace=namespace,
             spec=LiveMigrationSpec.model_validate(effort | {"vmName": name, "backend": backend}),
-            departure=Departure(
+            evacuation=EvacuationLimits(
                 node=self.spec.node_name,
                 max_parallel=self.spec.max_parallel,
                 max_parallel_per_node=self.spec.max_parallel_per_node,
@@ -136,7 +147,7 @@ class EvacuateNode(Lifecycle):
         )
         try:
             child = await workflow.start_child_workflow(
-                steps.MIGRATE_VM.name,
+                contracts.MIGRATE_VM.name,
                 request,
                 id=_child_id(vm),
                 result_type=MigrationResult,
@@ -145,7 +156,7 @@ class EvacuateNode(Lifecycle):
                 parent_close_policy=workflow.ParentClosePolicy.ABANDON,
             )
         except WorkflowAlreadyStartedError:
-            return await self._inherit(vm)
+            return await self._await_earlier_run(vm)
         if self.stopping:
             await _cancel(vm)
         try:
@@ -157,16 +168,20 @@ class EvacuateNode(Lifecycle):
             raise
         return result
 
-    async def _inherit(self, vm: Evacuee) -> MigrationResult | None:
-        other = OtherRun(workflow_id=_child_id(vm))
-        return (await step(steps.AWAIT_RUN, other, f"Wait for the move of {vm.id}")).result
+    async def _await_earlier_run(self, vm: EvacuatedVm) -> MigrationResult | None:
+        other = AwaitRunInput(workflow_id=_child_id(vm))
+        return (
+            await run_activity(contracts.AWAIT_RUN, other, f"Wait for the move of {vm.id}")
+        ).result
 
     async def _give_up(self, cause: Failure) -> None:
         if not self.already_finished:
             self.stopping = True
             for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
                 await _cancel(vm)
-            await step(steps.RELEASE_NODE, self._order(uncordon=True), "Restore the cordon")
+            await run_activity(
+                contracts.RELEASE_NODE, self._order(uncordon=True), "Restore the cordon"
+            )
             with suppress(ApplicationError):
                 await self._await_movers()
             for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
@@ -178,7 +193,7 @@ class EvacuateNode(Lifecycle):
             await self.report(cause.reason, cause.message, fields, state="Stalled")
         await self.change_finalizers(remove=[FINALIZER])
 
-    async def _finish(self, left: list[Evacuee]) -> EvacuationResult:
+    async def _finish(self, left: list[EvacuatedVm]) -> EvacuationResult:
         node, vms = self.spec.node_name, list(self.vms.values())
         result = EvacuationResult(outcome="Incomplete" if left else "Evacuated", vms=vms)
         if self.already_finished:
@@ -192,11 +207,11 @@ class EvacuateNode(Lifecycle):
             await self.report(
                 "Evacuated", f"{node} is cordoned and has no VMs", fields, state="Ready"
             )
-        await step(steps.RELEASE_NODE, self._order(), f"Leave {node} cordoned")
+        await run_activity(contracts.RELEASE_NODE, self._order(), f"Leave {node} cordoned")
         await self.change_finalizers(remove=[FINALIZER])
         return result
 
-    async def _note(self, vm: Evacuee, message: str) -> None:
+    async def _note(self, vm: EvacuatedVm, message: str) -> None:
         self.vms[vm.id] = vm
         fields = self._summary() | {"vms": [_row(vm)]}
         await self.report(vm.reason or vm.state, message, fields, warning=vm.state == "Failed")
@@ -206,8 +221,8 @@ class EvacuateNode(Lifecycle):
         vms = [_row(vm) for vm in self.vms.values()]
         return {"progress": f"{moved}/{len(vms)}", "vms": vms}
 
-    def _order(self, *, uncordon: bool = False) -> NodeOrder:
-        return NodeOrder(owner=self.owner, node=self.spec.node_name, uncordon=uncordon)
+    def _order(self, *, uncordon: bool = False) -> NodeInput:
+        return NodeInput(owner=self.owner, node=self.spec.node_name, uncordon=uncordon)
 
     def details(self) -> list[str]:
         rows = [
@@ -217,37 +232,42 @@ class EvacuateNode(Lifecycle):
         return ["| VM | State | |", "|---|---|---|", *rows]
 
 
-def _id(guest: Guest) -> str:
+def _id(guest: MigratableVm) -> str:
     return f"{guest.backend}/{guest.path}"
 
 
-def _row(vm: Evacuee) -> Object:
+def _row(vm: EvacuatedVm) -> Object:
     """Rows are merged into status, where null removes a field."""
     return {name: value or None for name, value in vm.wire().items()}
 
 
-def _child_id(vm: Evacuee) -> str:
+def _child_id(vm: EvacuatedVm) -> str:
     short = shortened(whole := f"{workflow.info().workflow_id}/{vm.id}")
     return short if short == whole or workflow.patched("short-ids") else whole
 
 
-async def _cancel(vm: Evacuee) -> None:
+async def _cancel(vm: EvacuatedVm) -> None:
     with suppress(FailureError):  # It has ended, or has not begun.
         await workflow.get_external_workflow_handle(_child_id(vm)).cancel()
 
 
-def _with(vm: Evacuee, state: EvacueeState, reason: str = "", message: str = "") -> Evacuee:
-    return Evacuee(id=vm.id, state=state, reason=reason, message=message)
+def _with(
+    vm: EvacuatedVm, state: EvacuatedVmState, reason: str = "", message: str = ""
+) -> EvacuatedVm:
+    return EvacuatedVm(id=vm.id, state=state, reason=reason, message=message)
 
 
-def _evacuee(guest: Guest) -> Evacuee:
-    vm, obstacle = Evacuee(id=_id(guest)), guest.obstacle
-    if obstacle and obstacle.reason == "NotMigratable" and not guest.settling:
-        return _with(vm, "Unmigratable", obstacle.reason, obstacle.message)
+def _evacuated_vm(guest: MigratableVm) -> EvacuatedVm:
+    vm, blocker = EvacuatedVm(id=_id(guest)), guest.blocker
+    if blocker and blocker.reason == "NotMigratable" and not guest.settling:
+        return _with(vm, "Unmigratable", blocker.reason, blocker.message)
     return vm
 
 
-def _verdict(error: ChildWorkflowError) -> tuple[EvacueeState, Failure]:
-    cause = describe(error.cause or error)
-    states: dict[str, EvacueeState] = {"NotMigratable": "Unmigratable", "Cancelled": "Cancelled"}
+def _verdict(error: ChildWorkflowError) -> tuple[EvacuatedVmState, Failure]:
+    cause = failure_of(error.cause or error)
+    states: dict[str, EvacuatedVmState] = {
+        "NotMigratable": "Unmigratable",
+        "Cancelled": "Cancelled",
+    }
     return states.get(cause.reason, "Failed"), cause

@@ -6,26 +6,26 @@ from datetime import datetime, timedelta
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts import migrations as steps
+from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure, State
 from wherry.contracts.migrations import (
     EarlierMigration,
-    Following,
-    Guest,
-    Inspection,
+    FollowInput,
+    InspectInput,
+    MigratableVm,
+    MigrationAttempt,
     MigrationRequest,
     MigrationResult,
-    Move,
-    Sighting,
-    Turn,
-    ticket_of,
+    MigrationSlotInput,
+    MigrationStatus,
+    lock_id_of,
 )
 from wherry.resources.migrations import VIRTINK_MIGRATION, Phase
 from wherry.resources.objects import FINALIZER, Object
-from workflows.common.activity import step
-from workflows.common.base import Lifecycle
-from workflows.common.cancellation import regardless, uninterrupted
-from workflows.common.failures import describe, failure
+from workflows.common.activity import run_activity
+from workflows.common.base import BaseWorkflow
+from workflows.common.cancellation import shield_deferring_cancel, shield_ignoring_cancel
+from workflows.common.failures import failure, failure_of
 
 _LONGEST_BACKOFF = 60
 # Worse news than the cancel or the deadline that came before them.
@@ -40,11 +40,11 @@ _DOING = {
 }
 
 
-@workflow.defn(name=steps.MIGRATE_VM.name)
-class MigrateVirtualMachine(Lifecycle):
+@workflow.defn(name=contracts.MIGRATE_VM.name)
+class MigrateVirtualMachine(BaseWorkflow):
     def __init__(self) -> None:
         super().__init__()
-        self.move: Move | None = None
+        self.move: MigrationAttempt | None = None
         """Set for as long as the backend may hold something of ours."""
         self.concluded = False
 
@@ -54,34 +54,38 @@ class MigrateVirtualMachine(Lifecycle):
         try:
             result = await self._migrate(request)
         except (ApplicationError, asyncio.CancelledError) as error:
-            moved = await regardless(self._give_up(describe(error)))
+            moved = await shield_ignoring_cancel(self._give_up(failure_of(error)))
             if moved is None:
-                await regardless(self._close())
+                await shield_ignoring_cancel(self._close())
                 raise
             result = moved
-        await regardless(self._close())
+        await shield_ignoring_cancel(self._close())
         return result
 
     async def _migrate(self, request: MigrationRequest) -> MigrationResult:
-        earlier = await uninterrupted(self._recover(request))
+        earlier = await shield_deferring_cancel(self._recover(request))
         if earlier.finished:
             return MigrationResult(outcome="AlreadyFinished")
         if request.spec.cancelled:
             raise asyncio.CancelledError
-        if request.departure:
-            turn = Turn(departure=request.departure)
-            self.undo.push(lambda: step(steps.END_TURN, turn, "Make room for the next move"))
-            await step(steps.TAKE_TURN, turn, "Wait for a turn")
+        if request.evacuation:
+            turn = MigrationSlotInput(evacuation=request.evacuation)
+            self.undo.push(
+                lambda: run_activity(
+                    contracts.END_MIGRATION_TURN, turn, "Make room for the next move"
+                )
+            )
+            await run_activity(contracts.TAKE_MIGRATION_TURN, turn, "Wait for a turn")
 
         if (move := self.move) is None:
             move = await self._inspect(request, earlier)
             if _is_in_place(request, move):
-                return await regardless(self._not_needed(move.guest))
-            if obstacle := move.guest.obstacle:
-                raise failure(obstacle.reason, obstacle.message)
+                return await shield_ignoring_cancel(self._not_needed(move.guest))
+            if blocker := move.guest.blocker:
+                raise failure(blocker.reason, blocker.message)
         while True:
             await self._begin(move)
-            seen = await self._see_out(move, may_retry=move.attempt <= request.spec.retries)
+            seen = await self._wait_for_end(move, may_retry=move.attempt <= request.spec.retries)
             if seen.failure is None:
                 return _migrated(move, seen)
             if self.concluded:
@@ -94,47 +98,59 @@ class MigrateVirtualMachine(Lifecycle):
     async def _recover(self, request: MigrationRequest) -> EarlierMigration:
         if self.owner is None:
             return EarlierMigration()
-        earlier = await step(steps.RECOVER_MIGRATION, request, "Look for an earlier run's work")
+        earlier = await run_activity(
+            contracts.RECOVER_MIGRATION, request, "Look for an earlier run's work"
+        )
         self.concluded = earlier.finished
         if earlier.guest and earlier.started_at:
             self.move = self._plan(request, earlier.guest, earlier.started_at, earlier.attempt)
         if earlier.finished and self.move:
             # A transfer that was reported as failed may have ended since, and must be seen out.
-            self.concluded = await step(steps.RELEASE_GUEST, self.move, "Release the VM")
+            self.concluded = await run_activity(
+                contracts.RELEASE_GUEST, self.move, "Release the VM"
+            )
         elif not (
-            earlier.finished or self._is_virtinks or await self.change_finalizers(add=[FINALIZER])
+            earlier.finished
+            or self._is_virtink_object
+            or await self.change_finalizers(add=[FINALIZER])
         ):
             raise asyncio.CancelledError
         return earlier.model_copy(update={"finished": self.concluded})
 
-    async def _inspect(self, request: MigrationRequest, earlier: EarlierMigration) -> Move:
+    async def _inspect(
+        self, request: MigrationRequest, earlier: EarlierMigration
+    ) -> MigrationAttempt:
         started = workflow.now()
-        given = Inspection(
+        given = InspectInput(
             **dict(request),
-            ticket=self._ticket,
+            lock_id=self._lock_id,
             deadline=started + timedelta(seconds=request.spec.timeout_seconds),
             was_locked=earlier.locked_on is not None,
         )
-        guest = await step(steps.INSPECT_GUEST, given, f"Look at {request.spec.vm_name}")
+        guest = await run_activity(
+            contracts.INSPECT_GUEST, given, f"Look at {request.spec.vm_name}"
+        )
         guest = guest.model_copy(update={"node": earlier.locked_on or guest.node})
         return self._plan(request, guest, started, 1)
 
-    def _plan(self, request: MigrationRequest, guest: Guest, started: datetime, nth: int) -> Move:
-        return Move(
+    def _plan(
+        self, request: MigrationRequest, guest: MigratableVm, started: datetime, nth: int
+    ) -> MigrationAttempt:
+        return MigrationAttempt(
             owner=self.owner,
             guest=guest,
-            ticket=self._ticket,
+            lock_id=self._lock_id,
             attempt=nth,
             target_node=request.spec.target_node,
             started_at=started,
             deadline=started + timedelta(seconds=request.spec.timeout_seconds),
         )
 
-    async def _begin(self, move: Move) -> None:
+    async def _begin(self, move: MigrationAttempt) -> None:
         guest, self.move = move.guest, move
         # Intent first: a run that resumes this one moves this very guest or none.
         intent: Object = {"sourceNodeName": guest.node}
-        if not self._is_virtinks:
+        if not self._is_virtink_object:
             intent |= {
                 "phase": Phase.PENDING,
                 "targetNodeName": None,
@@ -146,27 +162,31 @@ class MigrateVirtualMachine(Lifecycle):
                 "startedAt": move.started_at.isoformat(),
             }
         await self._tell("Migrating", f"moving {guest.name} off {guest.node}", intent)
-        refusal = await step(steps.BEGIN_MOVE, move, f"Ask {guest.backend} to move {guest.name}")
+        refusal = await run_activity(
+            contracts.BEGIN_MOVE, move, f"Ask {guest.backend} to move {guest.name}"
+        )
         if refusal.failure:
             self.move = None
             raise failure(refusal.failure.reason, refusal.failure.message)
 
-    async def _see_out(
-        self, move: Move, *, may_retry: bool = False, stop: Failure | None = None
-    ) -> Sighting:
+    async def _wait_for_end(
+        self, move: MigrationAttempt, *, may_retry: bool = False, stop: Failure | None = None
+    ) -> MigrationStatus:
         """Follow the move to its end, record that, and only then release the guest."""
         while True:
             seen = await self._follow(move, stop)
             retry = may_retry and seen.retryable and not seen.overdue
-            finish = uninterrupted if retry else regardless
+            finish = shield_deferring_cancel if retry else shield_ignoring_cancel
             if await finish(self._record_and_release(move, seen, stop, retry=retry)):
                 return seen
 
-    async def _follow(self, move: Move, stop: Failure | None) -> Sighting:
+    async def _follow(self, move: MigrationAttempt, stop: Failure | None) -> MigrationStatus:
         seen = None
         while True:
-            following = Following(owner=self.owner, move=move, seen=seen, abort=stop is not None)
-            seen = await step(steps.FOLLOW_MOVE, following, "Stop if safe" if stop else "Follow")
+            following = FollowInput(owner=self.owner, move=move, seen=seen, abort=stop is not None)
+            seen = await run_activity(
+                contracts.FOLLOW_MOVE, following, "Stop if safe" if stop else "Follow"
+            )
             if seen.is_final:
                 return seen
             doing = ": ".join(filter(None, [_DOING[seen.phase], seen.note]))
@@ -184,7 +204,7 @@ class MigrateVirtualMachine(Lifecycle):
                 await self._tell(seen.phase, doing, _place(seen))
 
     async def _record_and_release(
-        self, move: Move, seen: Sighting, stop: Failure | None, *, retry: bool
+        self, move: MigrationAttempt, seen: MigrationStatus, stop: Failure | None, *, retry: bool
     ) -> bool:
         guest = move.guest
         if seen.failure is None:
@@ -199,7 +219,7 @@ class MigrateVirtualMachine(Lifecycle):
             await self._fail(Failure(reason=stop.reason, message=message))
         else:
             await self._fail(seen.failure)
-        if released := await step(steps.RELEASE_GUEST, move, f"Release {guest.name}"):
+        if released := await run_activity(contracts.RELEASE_GUEST, move, f"Release {guest.name}"):
             self.move = None
         else:
             self.concluded = False
@@ -212,16 +232,16 @@ class MigrateVirtualMachine(Lifecycle):
         if (move := self.move) is None:
             await self._fail(cause)
             return None
-        seen = await self._see_out(move, stop=cause)
+        seen = await self._wait_for_end(move, stop=cause)
         return None if seen.failure else _migrated(move, seen)
 
-    async def _not_needed(self, guest: Guest) -> MigrationResult:
+    async def _not_needed(self, guest: MigratableVm) -> MigrationResult:
         fields: Object = {"phase": Phase.SUCCEEDED, "targetNodeName": guest.node}
         await self._conclude("NotNeeded", f"{guest.name} is on {guest.node}", fields, "Ready")
         return MigrationResult(outcome="NotNeeded", backend=guest.backend, target_node=guest.node)
 
     async def _fail(self, cause: Failure) -> None:
-        cancelled = cause.reason == Phase.CANCELLED and not self._is_virtinks
+        cancelled = cause.reason == Phase.CANCELLED and not self._is_virtink_object
         phase = Phase.CANCELLED if cancelled else Phase.FAILED
         await self._conclude(cause.reason, cause.message, {"phase": phase}, "Stalled")
 
@@ -238,44 +258,44 @@ class MigrateVirtualMachine(Lifecycle):
         state: State = "Reconciling",
         warning: bool = False,
     ) -> None:
-        own = {} if self._is_virtinks else {"reason": reason}
+        own = {} if self._is_virtink_object else {"reason": reason}
         await self.report(reason, message, fields | own, state=state, warning=warning)
 
     async def _close(self) -> None:
         await self.undo.run()
-        if not self._is_virtinks:
+        if not self._is_virtink_object:
             await self.change_finalizers(remove=[FINALIZER])
 
     @property
-    def _ticket(self) -> str:
-        return ticket_of(self.owner, workflow.info().workflow_id)
+    def _lock_id(self) -> str:
+        return lock_id_of(self.owner, workflow.info().workflow_id)
 
     @property
-    def _is_virtinks(self) -> bool:
+    def _is_virtink_object(self) -> bool:
         """Virtink's kind has three status fields, and its webhook can trap a finalizer."""
         return self.owner is not None and self.owner.kind == VIRTINK_MIGRATION.kind
 
 
-def _is_in_place(request: MigrationRequest, move: Move) -> bool:
+def _is_in_place(request: MigrationRequest, move: MigrationAttempt) -> bool:
     guest = move.guest
     if not guest.node or guest.held_by:
         return False
-    has_left = request.departure is not None and guest.node != request.departure.node
-    return has_left or (guest.node == move.target_node and not guest.obstacle)
+    has_left = request.evacuation is not None and guest.node != request.evacuation.node
+    return has_left or (guest.node == move.target_node and not guest.blocker)
 
 
-def _is_risky_to_stop(move: Move, seen: Sighting) -> bool:
+def _is_risky_to_stop(move: MigrationAttempt, seen: MigrationStatus) -> bool:
     """Proxmox kills a stopped task that needs more than five seconds to clean up."""
     return move.guest.backend == "Proxmox" and seen.phase == Phase.RUNNING
 
 
-def _place(seen: Sighting) -> Object:
+def _place(seen: MigrationStatus) -> Object:
     return {"phase": seen.phase} | (
         {"targetNodeName": seen.target_node} if seen.target_node else {}
     )
 
 
-def _migrated(move: Move, seen: Sighting) -> MigrationResult:
+def _migrated(move: MigrationAttempt, seen: MigrationStatus) -> MigrationResult:
     return MigrationResult(
         outcome="Migrated",
         backend=move.guest.backend,

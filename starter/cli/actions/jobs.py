@@ -13,11 +13,12 @@ from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden
 from wherry.kube.specs import amend_spec, merge
 from wherry.kube.watch import Listed, Selection, list_and_watch
+from wherry.resources import migrations
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import DRY_RUN_REASON, IMPORT, has_moved, is_finished
 from wherry.resources.kind import Kind, ObjectRef
-from wherry.resources.migrations import LIVE_MIGRATION, NODE_EVACUATION, is_over
+from wherry.resources.migrations import LIVE_MIGRATION, NODE_EVACUATION
 from wherry.resources.models import Model
 from wherry.resources.objects import FINALIZER, Object, annotations, dig, finalizers, labels
 from wherry.resources.plans import PLAN, PLAN_LABEL
@@ -201,7 +202,9 @@ class ObjectJob:
         stopped = going.get("status") == "False"
         if stopped and going.get("observedGeneration") == obj["metadata"]["generation"]:
             return True
-        return self.kind != PLAN and (is_finished if self.kind == IMPORT else is_over)(obj)
+        return self.kind != PLAN and (
+            is_finished if self.kind == IMPORT else migrations.is_finished
+        )(obj)
 
     def _require_open(self) -> None:
         if self._has_ended:

@@ -5,11 +5,11 @@ from typing import NoReturn
 from starter.cli.actions.display import note, print_document, print_table
 from starter.cli.actions.session import Session
 from starter.cli.options import Format
-from wherry.contracts.migrations import Guest
+from wherry.contracts.migrations import MigratableVm
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.kube.locks import Holder
-from wherry.migrations.backend import Context
+from wherry.kube.locks import LockOwner
+from wherry.migrations.backend import MigrationContext
 from wherry.migrations.backends import Backends
 from wherry.resources.external import NODE
 from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
@@ -18,43 +18,43 @@ from wherry.resources.objects import Object
 from wherry.settings import Settings
 
 
-async def rehearse_migration(session: Session, fields: Object, output: Format) -> None:
+async def preview_migration(session: Session, fields: Object, output: Format) -> None:
     spec = parse(LiveMigrationSpec, fields, "LiveMigration")
-    backends = _onlookers(await session.kube())
+    backends = _read_only_backends(await session.kube())
     guest = await backends.find(session.namespace, spec.vm_name, spec.backend)
-    if guest.obstacle:
-        raise Permanent(guest.obstacle.reason, guest.obstacle.message)
+    if guest.blocker:
+        raise Permanent(guest.blocker.reason, guest.blocker.message)
     _print_moves([guest], spec.target_node, output)
 
 
-async def rehearse_evacuation(session: Session, fields: Object, output: Format) -> None:
+async def preview_evacuation(session: Session, fields: Object, output: Format) -> None:
     node, kube = parse(NodeEvacuationSpec, fields, "NodeEvacuation").node_name, await session.kube()
     if await kube.get(NODE, None, node) is None:
         raise Permanent("NodeNotFound", f"there is no node {node}")
-    backends = await _onlookers(kube).installed()
-    guests = [guest for backend in backends for guest in await backend.residents(node)]
+    backends = await _read_only_backends(kube).installed()
+    guests = [guest for backend in backends for guest in await backend.vms_on_node(node)]
     note(f"{node} would be cordoned. It has {len(guests)} VMs.")
     _print_moves(guests, None, output)
 
 
-def _onlookers(kube: Kube) -> Backends:
+def _read_only_backends(kube: Kube) -> Backends:
     """Backends to look with. They belong to no run, so they cannot claim a VM."""
 
     def no_lock(subject: str) -> NoReturn:
         raise AssertionError(f"a dry run must not lock the {subject}")
 
-    nobody = Holder(workflow_id="")
-    return Backends(Context(kube, Settings(), lambda make: make(), nobody, no_lock))
+    nobody = LockOwner(workflow_id="")
+    return Backends(MigrationContext(kube, Settings(), lambda make: make(), nobody, no_lock))
 
 
-def _print_moves(guests: list[Guest], target: str | None, output: Format) -> None:
+def _print_moves(guests: list[MigratableVm], target: str | None, output: Format) -> None:
     moves = [
         {
             "vm": guest.path,
             "backend": guest.backend,
             "from": guest.node,
-            "to": None if guest.obstacle else target or "any",
-            "obstacle": guest.obstacle and guest.obstacle.message,
+            "to": None if guest.blocker else target or "any",
+            "obstacle": guest.blocker and guest.blocker.message,
         }
         for guest in guests
     ]

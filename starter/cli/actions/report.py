@@ -6,7 +6,7 @@ from starter.cli.actions.display import print_document, print_table
 from starter.cli.actions.find import find_plan
 from starter.cli.actions.session import Session
 from wherry.plans.members import Member, members_of
-from wherry.plans.store import Store
+from wherry.plans.store import PlanStore
 from wherry.plans.tables import write_table
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object, dig
@@ -28,7 +28,7 @@ _HEADINGS = {
 
 async def report(session: Session, name: str, output: str) -> None:
     plan = ObjectRef.of((await find_plan(session, name)).obj)
-    store = Store(await session.kube(), plan)
+    store = PlanStore(await session.kube(), plan)
     rows = [_row(one) for one in members_of(plan, await store.roster(), await store.imports())]
     if output == "csv":
         table = [list(_HEADINGS.values()), *([row[key] for key in _HEADINGS] for row in rows)]

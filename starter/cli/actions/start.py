@@ -62,7 +62,7 @@ async def _create(session: Session, kind: Kind, stem: str, spec: Object) -> Obje
     raise AssertionError
 
 
-async def rehearse_import(session: Session, subject: str, spec: Object, output: Format) -> None:
+async def preview_import(session: Session, subject: str, spec: Object, output: Format) -> None:
     job = await _create(
         session, IMPORT, suffixed(dns_label(subject), "dry-run"), spec | {"dryRun": True}
     )

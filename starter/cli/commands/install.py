@@ -39,12 +39,12 @@ def doctor(
     import asyncio
 
     from starter.cli.doctor import examine
-    from starter.watcher.enabled import enabled_lifecycles
+    from starter.watcher.enabled import enabled_features
     from wherry.runtime.exits import fail
     from wherry.settings import Settings
 
     settings, failed = Settings(), []
-    enabled_lifecycles(settings)
+    enabled_features(settings)
 
     async def report() -> None:
         async for name, verdict in examine(settings, context):

@@ -78,7 +78,7 @@ def import_(
             "sourceCluster": {"kind": found["kind"], "name": found["metadata"]["name"]}
         }
         if dry_run:
-            await start.rehearse_import(session, target_name or vm, spec, output)
+            await start.preview_import(session, target_name or vm, spec, output)
         else:
             await start.start(session, IMPORT, target_name or vm, spec, output, detach=detach)
 
@@ -105,7 +105,7 @@ def migrate(
     spec = o.given(vmName=vm, targetNode=to, backend=backend, timeoutSeconds=timeout)
     Session(namespace, context).run(
         lambda session: (
-            preview.rehearse_migration(session, spec, output)
+            preview.preview_migration(session, spec, output)
             if dry_run
             else start.start(session, LIVE_MIGRATION, vm, spec, output, detach=detach)
         )
@@ -132,7 +132,7 @@ def evacuate(
     )
     Session(None, context).run(
         lambda session: (
-            preview.rehearse_evacuation(session, spec, output)
+            preview.preview_evacuation(session, spec, output)
             if dry_run
             else start.start(session, NODE_EVACUATION, node, spec, output, detach=detach)
         )

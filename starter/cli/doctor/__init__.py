@@ -7,7 +7,7 @@ from temporalio.service import RPCError
 
 from starter.cli.doctor import cluster, proxmox, services
 from starter.cli.doctor.verdict import Verdict
-from starter.watcher.enabled import enabled_lifecycles
+from starter.watcher.enabled import enabled_features
 from wherry.errors import WherryError
 from wherry.kube import client as kube_client
 from wherry.settings import Settings
@@ -27,7 +27,7 @@ async def examine(settings: Settings, context: str | None) -> AsyncIterator[tupl
             version = await kube.request("GET", "/version")
             yield "Kubernetes", Verdict.ok(version["gitVersion"])
             installed = await cluster.installed_settings(kube, settings)
-            has_proxmox = any(one.name == "proxmox" for one in enabled_lifecycles(installed))
+            has_proxmox = any(one.name == "proxmox" for one in enabled_features(installed))
             for name, check in (cluster.CHECKS | (proxmox.CHECKS if has_proxmox else {})).items():
                 yield name, await _attempt(partial(check, kube, installed))
     except WherryError as error:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from starter.cli.doctor.verdict import Verdict, some
-from starter.watcher.enabled import enabled_lifecycles
+from starter.watcher.enabled import enabled_features
 from wherry.errors import WherryError
 from wherry.features import ROLES, split
 from wherry.kube.client import Kube
@@ -53,7 +53,7 @@ async def crds(kube: Kube, settings: Settings) -> Verdict:
     def schemas(crd: Object) -> Object:
         return {version["name"]: version.get("schema") for version in crd["spec"]["versions"]}
 
-    wanted = {kind for one in enabled_lifecycles(settings) for kind in one.kinds}
+    wanted = {kind for one in enabled_features(settings) for kind in one.kinds}
     ours = {name: crd for crd in all_crds() if (name := crd["metadata"]["name"]) in wanted}
     problems = []
     for name, crd in ours.items():
@@ -71,7 +71,7 @@ async def permissions(kube: Kube, settings: Settings) -> Verdict:
     system, at_once = settings.system_namespace, asyncio.Semaphore(8)
     installed = await kube.get(_ACCOUNT, system, "wherry-worker") is not None
     needed: set[tuple[str, str, str, str]] = set()
-    for one in enabled_lifecycles(settings):
+    for one in enabled_features(settings):
         grants = [*((role, "", one.rules(role)) for role in ROLES), ("worker", system, one.system)]
         for role, namespace, rules in grants:
             needed |= {(role, v, r, namespace) for r in rules for v in rules[r].split()}
@@ -116,7 +116,7 @@ async def spool(kube: Kube, settings: Settings) -> Verdict:
 
 
 async def rivals(kube: Kube, settings: Settings) -> Verdict:
-    enabled = {one.name for one in enabled_lifecycles(settings)}
+    enabled = {one.name for one in enabled_features(settings)}
     patterns = [_RIVAL_IMAGES[name] for name in enabled & _RIVAL_IMAGES.keys()]
     found = [
         deployment

@@ -1,6 +1,6 @@
 """Imports and their sources."""
 
-from starter.watcher.trigger import Route, spec_version
+from starter.watcher.trigger import Trigger, spec_version
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.contracts.imports import IMPORT_VM, ImportRequest
 from wherry.contracts.sources import PROBE_SOURCE, ProbeRequest
@@ -12,7 +12,7 @@ from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_canc
 from wherry.resources.sources import SOURCE_KINDS
 
 
-def _import_unsettled(obj: Object) -> bool:
+def _import_needs_run(obj: Object) -> bool:
     if FINALIZER in finalizers(obj):
         return True
     return UPSTREAM_FINALIZER in finalizers(obj) if is_deleting(obj) else not is_finished(obj)
@@ -30,12 +30,12 @@ def _spec(obj: Object) -> ImportSpec:
     return parse(ImportSpec, required, "spec")
 
 
-def _source_unsettled(obj: Object) -> bool:
+def _source_needs_run(obj: Object) -> bool:
     probed = dig(obj, "status", "observedGeneration") == obj["metadata"]["generation"]
     return not is_deleting(obj) and not (probed and obj["status"].get("status") == "clusterReady")
 
 
-IMPORTS = Route(
+IMPORTS = Trigger(
     IMPORT,
     "import",
     IMPORT_VM,
@@ -47,21 +47,21 @@ IMPORTS = Route(
     summary=lambda obj: (
         f"Import {obj['spec']['virtualMachineName']} from {obj['spec']['sourceCluster']['name']}"
     ),
-    unsettled=_import_unsettled,
+    needs_run=_import_needs_run,
     cancel_on_delete=True,
     cancelled=is_cancelled,
 )
 
 SOURCES = [
-    Route(
+    Trigger(
         kind,
         "probe",
         PROBE_SOURCE,
         request=lambda obj: ProbeRequest(owner=ObjectRef.of(obj)),
         summary=lambda obj: f"Probe {ObjectRef.of(obj)}",
-        unsettled=_source_unsettled,
+        needs_run=_source_needs_run,
         signal=CHANGED_SIGNAL,
-        version=lambda obj: (spec_version(obj), _source_unsettled(obj)),
+        version=lambda obj: (spec_version(obj), _source_needs_run(obj)),
     )
     for kind in SOURCE_KINDS.values()
 ]

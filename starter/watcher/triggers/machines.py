@@ -3,8 +3,8 @@
 import dataclasses
 from collections.abc import Callable, Hashable
 
-from starter.watcher.trigger import Periodic, Route, spec_version
-from wherry.contracts import machines as m
+from starter.watcher.trigger import Periodic, Trigger, spec_version
+from wherry.contracts import machines as contracts
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.machines.settings import MachineSettings
 from wherry.resources import openshift, proxmox
@@ -14,30 +14,30 @@ from wherry.resources.objects import FINALIZER, Object, finalizers, is_deleting
 
 
 def _machines(
-    provider: m.ProviderName,
+    provider: contracts.ProviderName,
     kind: Kind,
-    unsettled: Callable[[Object], bool],
+    needs_run: Callable[[Object], bool],
     version: Callable[[Object], Hashable],
-) -> Route:
-    return Route(
+) -> Trigger:
+    return Trigger(
         kind,
-        m.MACHINE_VERB,
-        m.RECONCILE_MACHINE,
-        request=lambda obj: m.MachineRequest(owner=ObjectRef.of(obj)),
+        contracts.MACHINE_VERB,
+        contracts.RECONCILE_MACHINE,
+        request=lambda obj: contracts.MachineRequest(owner=ObjectRef.of(obj)),
         summary=lambda obj: f"{'Delete' if is_deleting(obj) else 'Reconcile'} {ObjectRef.of(obj)}",
-        unsettled=unsettled,
+        needs_run=needs_run,
         signal=CHANGED_SIGNAL,
         version=version,
         periodic=Periodic(
             f"survey/{provider}",
-            m.SURVEY_MACHINES,
-            m.SurveyRequest(provider=provider),
+            contracts.SURVEY_MACHINES,
+            contracts.SurveyRequest(provider=provider),
             lambda settings: MachineSettings().survey_seconds or 2 * settings.resync_seconds,
         ),
     )
 
 
-def _connection_unsettled(obj: Object) -> bool:
+def _connection_needs_run(obj: Object) -> bool:
     guarded = FINALIZER in finalizers(obj)
     if is_deleting(obj):
         return guarded
@@ -49,17 +49,17 @@ def _connection_unsettled(obj: Object) -> bool:
 PROXMOX_MACHINES = _machines(
     "proxmox",
     proxmox.PROXMOX_VM,
-    proxmox.is_unsettled,
+    proxmox.needs_run,
     lambda obj: (spec_version(obj), proxmox.mode_of(obj)),
 )
 
-PROXMOX_CONNECTIONS = Route(
+PROXMOX_CONNECTIONS = Trigger(
     proxmox.PROXMOX_CONNECTION,
     "connection",
-    m.TEND_CONNECTION,
-    request=lambda obj: m.ConnectionRequest(owner=ObjectRef.of(obj)),
+    contracts.TEND_CONNECTION,
+    request=lambda obj: contracts.ConnectionRequest(owner=ObjectRef.of(obj)),
     summary=lambda obj: f"Check {ObjectRef.of(obj)}",
-    unsettled=_connection_unsettled,
+    needs_run=_connection_needs_run,
     signal=CHANGED_SIGNAL,
 )
 
@@ -68,7 +68,7 @@ NUTANIX_MACHINES = dataclasses.replace(
     _machines(
         "nutanix",
         openshift.MACHINE,
-        openshift.is_unsettled,
+        openshift.needs_run,
         lambda obj: (
             openshift.version_of(obj),
             is_deleting(obj),

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from starter.watcher.trigger import Route
+from starter.watcher.trigger import Trigger
 from wherry.contracts.migrations import (
     EVACUATE_NODE,
     MIGRATE_VM,
-    RUN_TICKET,
-    SWEEP_LOCK,
+    RUN_LOCK_PREFIX,
+    SWEEP_MIGRATION_LOCK,
     EvacuationRequest,
     MigrationRequest,
-    StaleLock,
+    SweepRequest,
 )
 from wherry.resources.kind import ObjectRef
 from wherry.resources.migrations import (
@@ -20,7 +20,7 @@ from wherry.resources.migrations import (
     VIRTINK_VM,
     LiveMigrationSpec,
     NodeEvacuationSpec,
-    is_over,
+    is_finished,
 )
 from wherry.resources.models import parse
 from wherry.resources.objects import (
@@ -36,8 +36,8 @@ from wherry.resources.objects import (
 _TIMEOUT = "wherry.dev/timeout-seconds"
 
 
-def _unsettled(obj: Object) -> bool:
-    return FINALIZER in finalizers(obj) or not (is_over(obj) or is_deleting(obj))
+def _needs_run(obj: Object) -> bool:
+    return FINALIZER in finalizers(obj) or not (is_finished(obj) or is_deleting(obj))
 
 
 def _migration(obj: Object, spec: Object) -> MigrationRequest:
@@ -62,47 +62,47 @@ def _summary(obj: Object) -> str:
     return f"Migrate {obj['metadata']['namespace']}/{dig(obj, 'spec', 'vmName')}"
 
 
-def _sweep(wanted: Callable[[str], bool], *, opt_in: bool) -> Route:
-    return Route(
+def _sweep(wanted: Callable[[str], bool], *, opt_in: bool) -> Trigger:
+    return Trigger(
         VIRTINK_VM,
         "sweep",
-        SWEEP_LOCK,
-        request=lambda vm: StaleLock(
+        SWEEP_MIGRATION_LOCK,
+        request=lambda vm: SweepRequest(
             owner=ObjectRef.of(vm),
             namespace=vm["metadata"]["namespace"],
             vm_name=vm["metadata"]["name"],
         ),
         summary=lambda vm: f"Check the migration lock on {ObjectRef.of(vm).path}",
-        unsettled=lambda vm: wanted(dig(vm, "status", "migration", "uid", default="")),
+        needs_run=lambda vm: wanted(dig(vm, "status", "migration", "uid", default="")),
         # Only a resync starts it, so most migrations are over before it would look.
         version=lambda _: None,
         opt_in=opt_in,
     )
 
 
-LIVE_MIGRATIONS = Route(
+LIVE_MIGRATIONS = Trigger(
     LIVE_MIGRATION,
     "migrate",
     MIGRATE_VM,
     request=lambda obj: _migration(obj, obj["spec"]),
     summary=_summary,
-    unsettled=_unsettled,
+    needs_run=_needs_run,
     cancel_on_delete=True,
     cancelled=is_cancelled,
 )
 
-VIRTINK_MIGRATIONS = Route(
+VIRTINK_MIGRATIONS = Trigger(
     VIRTINK_MIGRATION,
     "migrate",
     MIGRATE_VM,
     request=_virtink_migration,
     summary=_summary,
-    unsettled=_unsettled,
+    needs_run=_needs_run,
     cancel_on_delete=True,
     opt_in=True,
 )
 
-EVACUATIONS = Route(
+EVACUATIONS = Trigger(
     NODE_EVACUATION,
     "evacuate",
     EVACUATE_NODE,
@@ -110,13 +110,13 @@ EVACUATIONS = Route(
         owner=ObjectRef.of(obj), spec=parse(NodeEvacuationSpec, obj["spec"], "spec")
     ),
     summary=lambda obj: f"Evacuate {obj['spec']['nodeName']}",
-    unsettled=_unsettled,
+    needs_run=_needs_run,
     cancel_on_delete=True,
     cancelled=is_cancelled,
 )
 
 # A bare uid may be another orchestrator's, so sweeping those is for the operator to allow.
 SWEEPS = [
-    _sweep(lambda ticket: ticket.startswith(RUN_TICKET), opt_in=False),
-    _sweep(lambda ticket: bool(ticket) and not ticket.startswith(RUN_TICKET), opt_in=True),
+    _sweep(lambda lock_id: lock_id.startswith(RUN_LOCK_PREFIX), opt_in=False),
+    _sweep(lambda lock_id: bool(lock_id) and not lock_id.startswith(RUN_LOCK_PREFIX), opt_in=True),
 ]

@@ -1,6 +1,6 @@
 """Vinos, and the DaemonSets and ConfigMaps that they depend on."""
 
-from starter.watcher.trigger import Related, Route
+from starter.watcher.trigger import Related, Trigger
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.contracts.vino import DEPLOY_VINO, VinoRequest
 from wherry.kube.watch import Selection
@@ -15,7 +15,7 @@ def _key(obj: Object) -> tuple[str, str]:
     return obj["metadata"]["namespace"], obj["metadata"]["name"]
 
 
-def _unsettled(vino: Object) -> bool:
+def _needs_run(vino: Object) -> bool:
     held = VINO_FINALIZER in finalizers(vino)
     if is_deleting(vino):
         return held
@@ -35,7 +35,7 @@ def _its_daemon_set(daemon_set: Object, vino: Object) -> bool:
     return _key(daemon_set) == _key(vino) or from_last_revision
 
 
-VINOS = Route(
+VINOS = Trigger(
     VINO,
     "vino",
     DEPLOY_VINO,
@@ -43,7 +43,7 @@ VINOS = Route(
         owner=ObjectRef.of(obj), namespace=_key(obj)[0], name=_key(obj)[1]
     ),
     summary=lambda obj: f"Deploy libvirt for {ObjectRef.of(obj)}",
-    unsettled=_unsettled,
+    needs_run=_needs_run,
     signal=CHANGED_SIGNAL,
     # By name and not by label: a template, or a stranger in our way, carries none of ours.
     related=(

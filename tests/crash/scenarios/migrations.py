@@ -6,7 +6,7 @@ from tests.support.machines import ProxmoxMachine
 from tests.support.migrations import Pool, Requests
 from tests.support.waiting import eventually
 from wherry.contracts.migrations import MIGRATE_VM
-from wherry.resources.migrations import is_over
+from wherry.resources.migrations import is_finished
 from wherry_lab.base import dig
 from wherry_lab.parts.virtink.kinds import EVACUATION, LIVE_MIGRATION, VMM
 
@@ -20,7 +20,7 @@ def ask(stage, requests, resource, **spec):
 
 
 def succeeded(request, *, may_stop, stopped=("Cancelled",)):
-    eventually(lambda: is_over(request.obj))
+    eventually(lambda: is_finished(request.obj))
     phase = request.status["phase"]
     assert phase == "Succeeded" or (may_stop and phase in stopped), request.status
     request.ends(phase)
@@ -101,7 +101,7 @@ def an_evacuation_that_inherits_a_move(stage):
         pool.add_vms("vm")
         pool.hold("Running")
         request = evacuate(stage, pool)
-        eventually(lambda: dig(pool.lock("vm"), "phase") == "Running" or is_over(request.obj))
+        eventually(lambda: dig(pool.lock("vm"), "phase") == "Running" or is_finished(request.obj))
         terminate(stage.lab, request.workflow_id)
         pool.hold(None)
         judge_evacuation(stage, pool, request, ["vm"])

@@ -3,7 +3,7 @@
 from tests.interference.games import Game, action
 from tests.support.migrations import PHASES, Pool
 from tests.support.waiting import eventually
-from wherry.resources.migrations import is_over
+from wherry.resources.migrations import is_finished
 
 
 class LiveMigrationGame(Game):
@@ -44,7 +44,7 @@ class LiveMigrationGame(Game):
     def awaited(self):
         objs = {one.workflow_id: one.obj for one in self.requests}
         owed = {
-            name: bool(obj["metadata"].get("finalizers")) or not is_over(obj)
+            name: bool(obj["metadata"].get("finalizers")) or not is_finished(obj)
             for name, obj in objs.items()
             if obj
         }

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.openstack import ON_OPENSTACK
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient, WherryError
 from wherry.imports.source import VmGone
 from wherry.resources.imports import ImportSpec
@@ -31,11 +31,11 @@ class Exports:
     async def run(self, **source_spec):
         """Returns the Range header of each request for the image."""
         traffic = self.site.lab.openstack.traffic
-        before, transfer = len(traffic()["downloads"]), Transfer(self.site.directory / "copy")
+        before, writer = len(traffic()["downloads"]), DiskWriter(self.site.directory / "copy")
         async with self.site.adapter(**source_spec) as source:
             spec = spec_of(self.site, self.vm)
-            await source.export(await source.describe(spec), 0, spec, transfer, self.notes)
-        assert same_disk(transfer.directory / "data", self.vm.raws[0])
+            await source.export(await source.describe(spec), 0, spec, writer, self.notes)
+        assert same_disk(writer.directory / "data", self.vm.raws[0])
         return [asked for _, asked in traffic()["downloads"][before:]]
 
     async def tidy(self):

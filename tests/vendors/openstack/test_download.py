@@ -6,7 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Transient
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
@@ -22,7 +22,7 @@ CUTS = [MIB + 5, 3 * MIB]
 class Glance:
     def __init__(self, directory):
         make_disk(raw := directory / "in.raw", 4 * MIB, 2 * MIB)
-        self.file, self.transfer = Download(raw), Transfer(directory / "spool")
+        self.file, self.writer = Download(raw), DiskWriter(directory / "spool")
         self.session = Mock(get_auth_headers=dict)
 
     def download(self, handle=None):
@@ -42,8 +42,8 @@ class Glance:
                 session=self.session,
                 dialer=Dialer(tls_context(None), allow_loopback=True),
             )
-            assert download_image(cloud, image, self.transfer) == f"sha512:{image.hash_value}"
-        assert same_disk(self.file.path, self.transfer.directory / "data")
+            assert download_image(cloud, image, self.writer) == f"sha512:{image.hash_value}"
+        assert same_disk(self.file.path, self.writer.directory / "data")
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_damage_is_found_by_the_digest(glance):
 
 def test_a_stop_ends_the_retries(glance):
     def handle(_):
-        glance.transfer.stop()
+        glance.writer.stop()
         return Reply(503)
 
     with pytest.raises(Transient, match="was stopped"):

@@ -14,7 +14,7 @@ import pytest
 from tests.support.disks import SUFFIXES, compress, converted, zipped
 from tests.support.files import SAMPLES
 from wherry.contracts.sources import SourceAddress
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.source import SourceContext
 from wherry.kube.secrets import Credentials
@@ -53,11 +53,11 @@ class Bench:
         self.server.handle = Download(self.file, **behaviour)
         return self.server.handle
 
-    def export(self, silence=None, transfer=None):
-        transfer = transfer or Transfer(self.spool)
+    def export(self, silence=None, writer=None):
+        writer = writer or DiskWriter(self.spool)
         with RemoteFile(DIALER, self.server.url, {}, silence) as remote:
-            transfer.on_stop(remote.interrupt)
-            return Package(remote).export(0, transfer)
+            writer.on_stop(remote.interrupt)
+            return Package(remote).export(0, writer)
 
     def describe(self):
         with RemoteFile(DIALER, self.server.url, {}, None) as remote:
@@ -345,7 +345,7 @@ async def test_a_file_that_is_replaced_after_preflight_is_refused(bench):
     assert [(one.name, one.capacity) for one in await source.list_vms()] == [("vm", SIZE)]
     bench.serve(bench.members(capacity=2 * SIZE))
     with pytest.raises(Permanent, match="was replaced"):
-        await source.export(vm, 0, SPEC, Transfer(bench.spool), None)
+        await source.export(vm, 0, SPEC, DiskWriter(bench.spool), None)
 
 
 async def test_a_disk_is_exported_by_its_id_whichever_release_put_them_in_order(bench):
@@ -358,27 +358,27 @@ async def test_a_disk_is_exported_by_its_id_whichever_release_put_them_in_order(
     as_first_released = {"id": vm.id.removesuffix("-reordered"), "disks": vm.disks[::-1]}
     assert as_first_released["id"] != vm.id
     for planned, first in ((vm, "img1"), (vm.model_copy(update=as_first_released), "img0")):
-        await bench.source().export(planned, 0, SPEC, Transfer(bench.spool), None)
+        await bench.source().export(planned, 0, SPEC, DiskWriter(bench.spool), None)
         assert (bench.spool / "data").read_bytes().startswith(files[first])
 
 
 @pytest.mark.parametrize("ending", ["timeout", "stop"])
 def test_a_silent_server_is_left(bench, ending):
-    archive, over, transfer = (
+    archive, over, writer = (
         pack(bench.members().items()),
         threading.Event(),
-        Transfer(bench.spool),
+        DiskWriter(bench.spool),
     )
 
     def body():
         yield archive[:MIB]
         if ending == "stop":
-            transfer.stop()
+            writer.stop()
         over.wait()
 
     bench.server.handle = lambda _: Reply(body=body())
     with pytest.raises(Transient):
-        bench.export(0.2 if ending == "timeout" else None, transfer)
+        bench.export(0.2 if ending == "timeout" else None, writer)
     over.set()
 
 
@@ -392,7 +392,9 @@ def test_a_mangled_archive_gives_an_error_or_the_right_disk(tmp_path):
         at = noise.choice(used)
         rest = noise.choice([b"", noise.randbytes(1) + good[at + 1 :], good[at + 512 :]])
         try:
-            Package(LocalFile(io.BytesIO(good[:at] + rest))).export(0, Transfer(tmp_path / "spool"))
+            Package(LocalFile(io.BytesIO(good[:at] + rest))).export(
+                0, DiskWriter(tmp_path / "spool")
+            )
         except (Permanent, BadTransfer):
             refused += 1
         else:

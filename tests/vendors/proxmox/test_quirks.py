@@ -7,11 +7,11 @@ import pytest
 from tests.support.machines import ProxmoxMachine, remove, unique
 from tests.support.objects import holds
 from tests.support.waiting import eventually
-from wherry.machines.provider import Context
+from wherry.machines.provider import MachineContext
 from wherry.machines.settings import MachineSettings
 from wherry.settings import Settings
 from wherry.vendors.proxmox.api.connections import Connections
-from wherry.vendors.proxmox.machine import Proxmox
+from wherry.vendors.proxmox.machine import ProxmoxProvider
 
 
 def test_deleting_spares_other_volumes_of_its_id_and_needs_no_other_storage(lab):
@@ -117,7 +117,7 @@ async def test_a_listing_that_lags_behind_a_start_is_no_drift(lab, kube, allowed
             MachineSettings: MachineSettings(listing_lag_seconds=allowed),
         }
         settings = Settings(allow_loopback_urls=True)
-        provider = Proxmox(Context(kube, settings, made.get, None, None, None))
+        provider = ProxmoxProvider(MachineContext(kube, settings, made.get, None, None, None))
         found = await provider.survey([provider.read(obj)])
     assert [warning.split(maxsplit=2)[2] for _, warning in found.drifted] == drifted
     remove(machine)

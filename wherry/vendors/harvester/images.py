@@ -5,10 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 
 from wherry.errors import Transient
-from wherry.imports.destination import DRY_RUN, EPOCH_ANNOTATION, Offer, Volume, VolumeState
+from wherry.imports.destination import (
+    DISK_REVISION_ANNOTATION,
+    DRY_RUN,
+    ServedDisk,
+    Volume,
+    VolumeState,
+)
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import (
     DATA_VOLUME,
@@ -18,7 +24,7 @@ from wherry.resources.external import (
     PVC,
 )
 from wherry.resources.objects import Object, annotations, dig, is_deleting
-from wherry.vendors.kubevirt.cdi import failure_of, obstacle_of, require_claim
+from wherry.vendors.kubevirt.cdi import blocker_of, failure_of, require_claim
 
 _LONGHORN_NAMESPACE = "longhorn-system"
 
@@ -37,7 +43,7 @@ def uses_longhorn_v1(storage_class: Object) -> bool:
     return bool(storage_class["provisioner"] == "driver.longhorn.io" and engine == "v1")
 
 
-class Harvester:
+class LonghornDestination:
     """Longhorn keeps the image, and the VM's claim is a clone of it."""
 
     checksum_algorithm = "sha512"
@@ -45,17 +51,17 @@ class Harvester:
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
 
-    def changes(self, volume: Volume) -> list[On]:
+    def changes(self, volume: Volume) -> list[WatchTarget]:
         return [
-            On(HARVESTER_IMAGE, volume.namespace, volume.name),
-            On(PVC, volume.namespace, volume.claim_name),
+            WatchTarget(HARVESTER_IMAGE, volume.namespace, volume.name),
+            WatchTarget(PVC, volume.namespace, volume.claim_name),
         ]
 
     async def check(self, volume: Volume) -> None:
         with suppress(Conflict):
             await self._kube.create(HARVESTER_IMAGE, self._image(volume, DRY_RUN), dry_run=True)
 
-    async def create(self, volume: Volume, offer: Offer) -> None:
+    async def create(self, volume: Volume, offer: ServedDisk) -> None:
         await volume.create(self._kube, HARVESTER_IMAGE, self._image(volume, offer))
 
     async def state(self, volume: Volume) -> VolumeState | None:
@@ -64,7 +70,7 @@ class Harvester:
             return None
         failure = _failure(image)
         return VolumeState(
-            epoch=annotations(image).get(EPOCH_ANNOTATION, ""),
+            disk_revision=annotations(image).get(DISK_REVISION_ANNOTATION, ""),
             url=image["spec"]["url"],
             percent=dig(image, "status", "progress", default=0),
             ready=find_condition(image, "Imported").get("status") == "True" and not failure,
@@ -104,10 +110,10 @@ class Harvester:
         unused = await _claim_of(volume).delete(self._kube, PVC)
         return unused and await volume.delete(self._kube, HARVESTER_IMAGE)
 
-    def _image(self, volume: Volume, offer: Offer) -> Object:
+    def _image(self, volume: Volume, offer: ServedDisk) -> Object:
         # Harvester 1.4 has neither `backend` nor `targetStorageClassName`. Later releases take
         # this backend by default, and the class from the annotation.
-        notes = {EPOCH_ANNOTATION: offer.epoch}
+        notes = {DISK_REVISION_ANNOTATION: offer.disk_revision}
         if volume.storage_class:
             notes["harvesterhci.io/storageClassName"] = volume.storage_class
         metadata = volume.metadata(notes)
@@ -121,11 +127,11 @@ class Harvester:
         return {"metadata": metadata, "spec": spec}
 
 
-class HarvesterCdi(Harvester):
+class HarvesterCdiDestination(LonghornDestination):
     """Harvester makes a DataVolume for the image, and the VM writes to that one's claim."""
 
-    def changes(self, volume: Volume) -> list[On]:
-        return [*super().changes(volume), On(DATA_VOLUME, volume.namespace, volume.name)]
+    def changes(self, volume: Volume) -> list[WatchTarget]:
+        return [*super().changes(volume), WatchTarget(DATA_VOLUME, volume.namespace, volume.name)]
 
     async def state(self, volume: Volume) -> VolumeState | None:
         state = await super().state(volume)
@@ -135,7 +141,7 @@ class HarvesterCdi(Harvester):
         found = await self._kube.get(DATA_VOLUME, volume.namespace, volume.name)
         if not found or dig(found, "spec", "source", "http", "url") != state.url:
             return state
-        return replace(state, failure=failure_of(found), obstacle=obstacle_of(found))
+        return replace(state, failure=failure_of(found), blocker=blocker_of(found))
 
     async def claim(self, volume: Volume) -> None:
         await require_claim(self._kube, volume)
@@ -150,7 +156,7 @@ class HarvesterCdi(Harvester):
             and not await volume.dependent(self._kube, PVC, DATA_VOLUME)
         )
 
-    def _image(self, volume: Volume, offer: Offer) -> Object:
+    def _image(self, volume: Volume, offer: ServedDisk) -> Object:
         image = super()._image(volume, offer)
         image["spec"] |= {"backend": "cdi", "targetStorageClassName": volume.storage_class}
         return image

@@ -3,10 +3,16 @@
 from contextlib import suppress
 
 from wherry.errors import Permanent, Transient
-from wherry.imports.destination import DRY_RUN, EPOCH_ANNOTATION, Offer, Volume, VolumeState
+from wherry.imports.destination import (
+    DISK_REVISION_ANNOTATION,
+    DRY_RUN,
+    ServedDisk,
+    Volume,
+    VolumeState,
+)
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import DATA_VOLUME, PVC, STORAGE_CLASS, STORAGE_PROFILE
 from wherry.resources.objects import Object, annotations, dig, is_deleting
@@ -21,21 +27,21 @@ _DEFAULT_MARKS = (
 _MOST_RESTARTS = 3
 
 
-class Cdi:
+class CdiDestination:
     checksum_algorithm = "sha256"
 
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
 
-    def changes(self, volume: Volume) -> list[On]:
-        return [On(kind, volume.namespace, volume.name) for kind in (DATA_VOLUME, PVC)]
+    def changes(self, volume: Volume) -> list[WatchTarget]:
+        return [WatchTarget(kind, volume.namespace, volume.name) for kind in (DATA_VOLUME, PVC)]
 
     async def check(self, volume: Volume) -> None:
         with suppress(Conflict):
             wanted = await self._data_volume(volume, DRY_RUN)
             await self._kube.create(DATA_VOLUME, wanted, dry_run=True)
 
-    async def create(self, volume: Volume, offer: Offer) -> None:
+    async def create(self, volume: Volume, offer: ServedDisk) -> None:
         wanted = await self._data_volume(volume, offer)
         http = wanted["spec"]["source"]["http"]
         http["checksum"] = offer.checksum
@@ -56,12 +62,12 @@ class Cdi:
         with suppress(ValueError):  # N/A
             percent = int(float(dig(found, "status", "progress", default="").removesuffix("%")))
         return VolumeState(
-            epoch=annotations(found).get(EPOCH_ANNOTATION, ""),
+            disk_revision=annotations(found).get(DISK_REVISION_ANNOTATION, ""),
             url=found["spec"]["source"]["http"]["url"],
             percent=min(percent, 99),
             ready=dig(found, "status", "phase") == "Succeeded" and not failure,
             failure=failure,
-            obstacle=obstacle_of(found),
+            blocker=blocker_of(found),
         )
 
     async def claim(self, volume: Volume) -> None:
@@ -74,7 +80,7 @@ class Cdi:
         gone = await volume.delete(self._kube, DATA_VOLUME)
         return gone and not await volume.dependent(self._kube, PVC, DATA_VOLUME)
 
-    async def _data_volume(self, volume: Volume, offer: Offer) -> Object:
+    async def _data_volume(self, volume: Volume, offer: ServedDisk) -> Object:
         name = volume.storage_class or dig(await default_class(self._kube), "metadata", "name")
         if not name:
             raise Permanent("NoStorageClass", "no StorageClass is the default; set storageClass")
@@ -87,7 +93,7 @@ class Cdi:
             # CDI would wait for ever to be told. Every provisioner can do this pair.
             storage |= {"accessModes": ["ReadWriteOnce"], "volumeMode": "Filesystem"}
         notes = {
-            EPOCH_ANNOTATION: offer.epoch,
+            DISK_REVISION_ANNOTATION: offer.disk_revision,
             # Else a WaitForFirstConsumer class waits for the VM, which waits for the volume.
             "cdi.kubevirt.io/storage.bind.immediate.requested": "true",
             # Some releases delete a finished DataVolume, and with it our record of the epoch.
@@ -124,7 +130,7 @@ def failure_of(data_volume: Object) -> str | None:
     return None
 
 
-def obstacle_of(data_volume: Object) -> str:
+def blocker_of(data_volume: Object) -> str:
     """Why nothing is being copied just now, if CDI says."""
     stuck = (find_condition(data_volume, name) for name in ("Running", "Bound"))
     return next(

@@ -3,10 +3,10 @@
 from contextlib import suppress
 
 from wherry.contracts.base import Failure
-from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.contracts.migrations import MigratableVm, MigrationAttempt, MigrationStatus
 from wherry.errors import Permanent
 from wherry.kube.errors import Conflict
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.migrations import backend
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI, NODE
@@ -24,20 +24,20 @@ _PHASES = {
 }
 
 
-class KubeVirt:
+class KubeVirtBackend:
     name: BackendName = "KubeVirt"
     kind = KUBEVIRT_VMI
 
-    def __init__(self, context: backend.Context) -> None:
+    def __init__(self, context: backend.MigrationContext) -> None:
         self._kube = context.kube
 
-    async def find(self, namespace: str, name: str) -> Guest | None:
+    async def find(self, namespace: str, name: str) -> MigratableVm | None:
         if instance := await self._kube.get(KUBEVIRT_VMI, namespace, name):
             return _guest(instance)
         stopped = await self._kube.get(KUBEVIRT_VM, namespace, name)
         return _guest({"metadata": stopped["metadata"]}) if stopped else None
 
-    async def residents(self, node: str) -> list[Guest]:
+    async def vms_on_node(self, node: str) -> list[MigratableVm]:
         return [
             _guest(instance)
             for instance in await self._kube.list(KUBEVIRT_VMI)
@@ -45,13 +45,13 @@ class KubeVirt:
             and instance["status"].get("phase") not in backend.ENDED
         ]
 
-    def changes(self, guest: Guest) -> list[On]:
+    def changes(self, guest: MigratableVm) -> list[WatchTarget]:
         return [
-            On(KUBEVIRT_VMI, guest.namespace, guest.name),
-            On(KUBEVIRT_MIGRATION, guest.namespace),
+            WatchTarget(KUBEVIRT_VMI, guest.namespace, guest.name),
+            WatchTarget(KUBEVIRT_MIGRATION, guest.namespace),
         ]
 
-    async def begin(self, move: Move) -> None:
+    async def begin(self, move: MigrationAttempt) -> None:
         guest = move.guest
         if await self._request(move):
             return
@@ -59,7 +59,7 @@ class KubeVirt:
         meta = {
             "namespace": guest.namespace,
             "name": _name(move),
-            "labels": {OWNER_LABEL: digest(move.ticket)},
+            "labels": {OWNER_LABEL: digest(move.lock_id)},
         }
         spec: Object = {"vmiName": guest.name}
         if move.target_node:
@@ -75,7 +75,7 @@ class KubeVirt:
             if not await self._request(move):
                 raise Permanent("VMBusy", f"{guest.name} is held by another migration") from None
 
-    async def look(self, move: Move, *, abort: bool) -> Sighting:
+    async def observe(self, move: MigrationAttempt, *, abort: bool) -> MigrationStatus:
         guest, request = move.guest, await self._request(move)
         phase = dig(request, "status", "phase")
         if abort and request and phase not in backend.ENDED and not is_deleting(request):
@@ -91,36 +91,38 @@ class KubeVirt:
             return backend.stopped(guest.name)
         node = instance["status"].get("nodeName")
         if request is None and node != guest.node:
-            return Sighting(phase=Phase.SUCCEEDED, target_node=node)
+            return MigrationStatus(phase=Phase.SUCCEEDED, target_node=node)
         if request is None:
-            return Sighting.failed("Aborted", f"something else deleted {_name(move)}")
+            return MigrationStatus.failed("Aborted", f"something else deleted {_name(move)}")
         state = dig(instance, "status", "migrationState", default={})
         if state.get("migrationUid") != request["metadata"]["uid"]:
             state = dig(request, "status", "migrationState", default={})
         if phase == "Succeeded":
-            return Sighting(phase=Phase.SUCCEEDED, target_node=state.get("targetNode") or node)
+            return MigrationStatus(
+                phase=Phase.SUCCEEDED, target_node=state.get("targetNode") or node
+            )
         if phase == "Failed":
             why = state.get("failureReason") or f"KubeVirt gave up; see the Events of {_name(move)}"
             reason = "TransferFailed" if state.get("startTimestamp") else "TargetFailed"
-            return Sighting.failed(reason, why, retryable=True)
+            return MigrationStatus.failed(reason, why, retryable=True)
         quota = find_condition(request, "migrationRejectedByResourceQuota").get("status") == "True"
-        return Sighting(
+        return MigrationStatus(
             phase=_PHASES.get(phase, Phase.PENDING),
             target_node=state.get("targetNode"),
             note="a resource quota has no room for the target pod" if quota else "",
         )
 
-    async def release(self, move: Move) -> bool:
+    async def release(self, move: MigrationAttempt) -> bool:
         # KubeVirt keeps the five newest finished requests of an instance, and removes the rest.
         return True
 
-    async def _request(self, move: Move) -> Object | None:
+    async def _request(self, move: MigrationAttempt) -> Object | None:
         return await self._kube.get(KUBEVIRT_MIGRATION, move.guest.namespace, _name(move))
 
 
-def _name(move: Move) -> str:
+def _name(move: MigrationAttempt) -> str:
     # The time tells apart two runs of one workflow id, which have the same ticket.
-    unique = digest(move.ticket, str(round(move.started_at.timestamp())), length=8)
+    unique = digest(move.lock_id, str(round(move.started_at.timestamp())), length=8)
     return suffixed(move.guest.name.replace(".", "-"), f"{unique}-{move.attempt}")
 
 
@@ -129,24 +131,24 @@ def _in_flight(instance: Object) -> Object:
     return {} if state.get("failed") or state.get("completed") else state
 
 
-def _guest(instance: Object) -> Guest:
+def _guest(instance: Object) -> MigratableVm:
     meta, status = instance["metadata"], instance.get("status") or {}
     name, phase = meta["name"], status.get("phase")
-    obstacle: Failure | None
+    blocker: Failure | None
     if is_deleting(instance):
-        obstacle = backend.being_deleted(name)
+        blocker = backend.being_deleted(name)
     elif phase != "Running":
-        obstacle = backend.not_running(name, phase)
+        blocker = backend.not_running(name, phase)
     elif other := _in_flight(instance).get("migrationUid"):
-        obstacle = backend.busy(name, other)
+        blocker = backend.busy(name, other)
     else:
-        obstacle = backend.unmigratable(instance, "LiveMigratable")
-    return Guest(
+        blocker = backend.unmigratable(instance, "LiveMigratable")
+    return MigratableVm(
         backend="KubeVirt",
         namespace=meta["namespace"],
         name=name,
         uid=meta["uid"],
         node=status.get("nodeName", ""),
-        obstacle=obstacle,
+        blocker=blocker,
         settling=phase in backend.STARTING,
     )

@@ -12,11 +12,11 @@ from contextlib import suppress
 
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.machines.marker import marked_owner
-from wherry.machines.provider import Context, Machine, edit_object
-from wherry.machines.record import Record
+from wherry.machines.provider import Machine, MachineContext, edit_object
+from wherry.machines.record import MachineRecordStore
 from wherry.machines.reservation import swap_reservation
 from wherry.resources.objects import Object, annotations, is_deleting
-from wherry.util.threads import outlast
+from wherry.util.threads import await_despite_cancel
 from wherry.vendors.nutanix.api import vms
 from wherry.vendors.nutanix.api.catalog import VMS_WITH_PROJECTS
 from wherry.vendors.nutanix.api.session import NoSuchPath, Session, failure_of, odata
@@ -39,13 +39,13 @@ def _is_task(recorded: str | None) -> bool:
 
 
 class Creation:
-    def __init__(self, context: Context, session: Session, machine: Machine) -> None:
+    def __init__(self, context: MachineContext, session: Session, machine: Machine) -> None:
         self._context, self._session, self._machine = context, session, machine
         # Bound to the owner: a copied annotation must not lead to another Machine's VM.
         seed = f"{machine.key}/{machine.reservation}"
         self._request_id = str(uuid.uuid5(uuid.NAMESPACE_OID, seed))
         namespace = context.settings.system_namespace
-        self._record = Record(context.kube, namespace, "nutanix", machine.key)
+        self._record = MachineRecordStore(context.kube, namespace, "nutanix", machine.key)
 
     async def complete(self, body: Callable[[], Awaitable[Object]]) -> str:
         """Returns the VM's id."""
@@ -62,7 +62,7 @@ class Creation:
         await self._record_task(_SENT)
         self._session.unsent.discard(self._machine.reservation or "")
         try:
-            task_id = await outlast(asyncio.create_task(self._submit(request)))
+            task_id = await await_despite_cancel(asyncio.create_task(self._submit(request)))
         except Permanent as refusal:
             if not is_first and (vm_id := await self._await_listing(f"; {refusal.message}")):
                 return vm_id

@@ -6,56 +6,60 @@ from datetime import UTC, datetime
 from wherry.errors import WherryError
 from wherry.kube.client import Kube, path_of
 from wherry.kube.errors import Conflict, NotFound
-from wherry.machines.provider import Context, Machine
+from wherry.machines.provider import Machine, MachineContext
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import NODE, POD
 from wherry.resources.objects import Object, annotations, dig, is_deleting, labels
 from wherry.resources.openshift import SKIP_DRAIN
 from wherry.vendors.nutanix.nodes import linked_node
-from wherry.vendors.nutanix.status import Reporter, hooks, verdict
+from wherry.vendors.nutanix.status import StatusWriter, hooks, verdict
 
 _CONTROL_PLANE = {"node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane"}
 
 
-async def vacate(context: Context, machine: Machine) -> None:
+async def vacate(context: MachineContext, machine: Machine) -> None:
     """Removing a hook changes the spec, and that starts this step anew."""
-    reporter, obj = Reporter(context.kube, machine), machine.obj
-    await reporter.write(phase="Deleting")
+    status_writer, obj = StatusWriter(context.kube, machine), machine.obj
+    await status_writer.write(phase="Deleting")
     if find_condition(obj, "Drained").get("status") != "True":
         if dig(obj, "status", "nodeRef") and SKIP_DRAIN not in annotations(obj):
-            await _outwait_hooks(context, reporter, obj, "preDrain")
-            await reporter.event("DrainProceeds", "draining the Node")
-            await _drain(context, reporter, machine)
-            await reporter.event("DrainSucceeded", "the Node is drained")
+            await _wait_for_hooks(context, status_writer, obj, "preDrain")
+            await status_writer.event("DrainProceeds", "draining the Node")
+            await _drain(context, status_writer, machine)
+            await status_writer.event("DrainSucceeded", "the Node is drained")
         else:
-            await reporter.event("DrainSkipped", "there is no Node to drain, or it is excluded")
-        await reporter.write(verdict("Drained"))
-    await _outwait_hooks(context, reporter, obj, "preTerminate")
-    await _outwait_volumes(context, reporter, machine)
+            await status_writer.event(
+                "DrainSkipped", "there is no Node to drain, or it is excluded"
+            )
+        await status_writer.write(verdict("Drained"))
+    await _wait_for_hooks(context, status_writer, obj, "preTerminate")
+    await _wait_for_volumes(context, status_writer, machine)
 
 
-async def _outwait_hooks(context: Context, reporter: Reporter, obj: Object, stage: str) -> None:
+async def _wait_for_hooks(
+    context: MachineContext, status_writer: StatusWriter, obj: Object, stage: str
+) -> None:
     names = ", ".join(hooks(obj, stage))
     if names and stage == "preDrain":
-        await reporter.event("DrainBlocked", f"the drain is held by the hooks {names}")
+        await status_writer.event("DrainBlocked", f"the drain is held by the hooks {names}")
     while names:
         await context.pause(f"the {stage} hooks {names} to be removed", patient=True)
 
 
-async def _drain(context: Context, reporter: Reporter, machine: Machine) -> None:
+async def _drain(context: MachineContext, status_writer: StatusWriter, machine: Machine) -> None:
     said = None
     while node := await linked_node(context, machine):
-        obstacle = await _cordon(context, node) or await _evict_all(context.kube, node)
-        if obstacle is None:
+        blocker = await _cordon(context, node) or await _evict_all(context.kube, node)
+        if blocker is None:
             return
-        if obstacle != said:
-            await reporter.write(verdict("Drained", "DrainError", f"waiting for {obstacle}"))
-            await reporter.event("DrainRequeued", f"waiting for {obstacle}")
-        said = obstacle
+        if blocker != said:
+            await status_writer.write(verdict("Drained", "DrainError", f"waiting for {blocker}"))
+            await status_writer.event("DrainRequeued", f"waiting for {blocker}")
+        said = blocker
         await context.pause("the Node to be drained", patient=True)
 
 
-async def _cordon(context: Context, node: Object) -> str | None:
+async def _cordon(context: MachineContext, node: Object) -> str | None:
     if not _CONTROL_PLANE & labels(node).keys():
         await _set_unschedulable(context.kube, node)
         return None
@@ -119,7 +123,9 @@ async def _evict(kube: Kube, pod: Object, *, dead: bool) -> str | None:
     return None
 
 
-async def _outwait_volumes(context: Context, reporter: Reporter, machine: Machine) -> None:
+async def _wait_for_volumes(
+    context: MachineContext, status_writer: StatusWriter, machine: Machine
+) -> None:
     """With a limit, because nothing detaches the volumes of a dead Node."""
     now = datetime.now(UTC).isoformat()
     passed = (find_condition(machine.obj, type_) for type_ in ("Drained", "Terminable"))
@@ -130,6 +136,6 @@ async def _outwait_volumes(context: Context, reporter: Reporter, machine: Machin
     while dig(await linked_node(context, machine), "status", "volumesAttached"):
         if (datetime.now(UTC) - since).total_seconds() > context.options.detach_seconds:
             message = "volumes are still attached to the Node; deleting its VM regardless"
-            return await reporter.event("DetachTimedOut", message, warning=True)
+            return await status_writer.event("DetachTimedOut", message, warning=True)
         await context.pause("the Node's volumes to detach", patient=True)
     return None

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import ClassVar
 
-from wherry.contracts.machines import Action, News, Situation, Vm
+from wherry.contracts.machines import MachineAction, MachineAssessment, MachineOutcome, Vm
 from wherry.errors import Permanent, Transient
 from wherry.kube.finalizers import change_finalizers
 from wherry.kube.secrets import read_credentials
 from wherry.machines.marker import read_notes, with_notes
-from wherry.machines.provider import Context, Machine, Survey
+from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.resources import openshift
 from wherry.resources.kind import Kind
 from wherry.resources.models import SecretRef, parse
@@ -25,15 +25,15 @@ from wherry.vendors.nutanix.api.connections import Connections
 from wherry.vendors.nutanix.api.session import Session
 from wherry.vendors.nutanix.creation import Creation, search
 from wherry.vendors.nutanix.drain import vacate
-from wherry.vendors.nutanix.status import Reporter, is_provisioned
+from wherry.vendors.nutanix.status import StatusWriter, is_provisioned
 from wherry.vendors.nutanix.survey import survey
 
 
-class Nutanix:
+class NutanixProvider:
     kind: ClassVar[Kind] = openshift.MACHINE
     finalizer: ClassVar[str] = openshift.MACHINE_FINALIZER
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: MachineContext) -> None:
         self._context, self._kube, self._pause = context, context.kube, context.pause
 
     def read(self, obj: Object) -> Machine | None:
@@ -43,13 +43,15 @@ class Nutanix:
         vm_id = dig(obj, "status", "providerStatus", "vmUUID") or provider_id or None
         return Machine.of(obj, spec, vm_id)
 
-    async def examine(self, machine: Machine) -> Situation:
+    async def examine(self, machine: Machine) -> MachineAssessment:
         obj, owner = machine.obj, machine.owner
         version = openshift.version_of(obj) if obj else None
         if obj and is_deleting(obj) and not openshift.is_paused(obj):
-            return Situation(action="delete" if self.finalizer in finalizers(obj) else "nothing")
+            return MachineAssessment(
+                action="delete" if self.finalizer in finalizers(obj) else "nothing"
+            )
         if _is_frozen(obj):
-            return Situation(action="observe", version=version)
+            return MachineAssessment(action="observe", version=version)
         if owner and not machine.labels.get(CLUSTER_LABEL):
             raise Permanent("InvalidSpec", f"the label {CLUSTER_LABEL} is missing; add it")
         if owner and self.finalizer not in finalizers(obj):
@@ -57,15 +59,17 @@ class Nutanix:
         try:
             found = await self._find(machine)
         except Transient as error:
-            await Reporter(self._kube, machine).cannot_look(error.message)
+            await StatusWriter(self._kube, machine).cannot_look(error.message)
             raise
         if found:
-            action: Action = "observe" if is_provisioned(obj) else "update"
-            return Situation(action=action, vm_id=found["extId"], version=version)
+            action: MachineAction = "observe" if is_provisioned(obj) else "update"
+            return MachineAssessment(action=action, vm_id=found["extId"], version=version)
         if is_provisioned(obj):
             raise Permanent("InstanceMissing", "can't find created instance")
-        spent = machine.reservation if machine.vm_id else None
-        return Situation(action="create", spent=spent, version=version)
+        used_reservation = machine.reservation if machine.vm_id else None
+        return MachineAssessment(
+            action="create", used_reservation=used_reservation, version=version
+        )
 
     async def reserve(self, machine: Machine) -> str:
         await self._body(machine)  # Nothing is put on record for a VM that cannot be made.
@@ -74,12 +78,12 @@ class Nutanix:
         return reservation
 
     async def announce(self, machine: Machine) -> None:
-        await Reporter(self._kube, machine).provisioning()
+        await StatusWriter(self._kube, machine).provisioning()
 
     async def create(self, machine: Machine) -> str:
         creation = Creation(self._context, await self._session(machine), machine)
         vm_id = await creation.complete(lambda: self._body(machine))
-        await Reporter(self._kube, machine).created(vm_id)
+        await StatusWriter(self._kube, machine).created(vm_id)
         return vm_id
 
     async def _body(self, machine: Machine) -> Object:
@@ -110,17 +114,17 @@ class Nutanix:
             return vms.as_vm(found)
         raise Permanent("VmNotFound", f"VM {machine.vm_id} no longer exists")
 
-    async def publish(self, machine: Machine, news: News) -> None:
-        reporter = Reporter(self._kube, machine)
-        if news.state == "Stalled":
-            return await reporter.stalled(news)
+    async def publish(self, machine: Machine, outcome: MachineOutcome) -> None:
+        status_writer = StatusWriter(self._kube, machine)
+        if outcome.state == "Stalled":
+            return await status_writer.stalled(outcome)
         if _is_frozen(machine.obj):
-            return await reporter.frozen(news)
+            return await status_writer.frozen(outcome)
         vm = await self.describe(machine)
         region, zone = await Catalog(await self._session(machine)).names(vm.location)
-        await reporter.identify(vm, region, zone)
+        await status_writer.identify(vm, region, zone)
         node = await nodes.link(self._context, machine, vm)
-        return await reporter.provisioned(news, vm, node)
+        return await status_writer.provisioned(outcome, vm, node)
 
     async def vacate(self, machine: Machine) -> None:
         await vacate(self._context, machine)
@@ -141,7 +145,7 @@ class Nutanix:
             await vms.delete(session, vm_id, self._pause)
 
     async def release(self, machine: Machine) -> None:
-        await Reporter(self._kube, machine).deleted()
+        await StatusWriter(self._kube, machine).deleted()
         await nodes.remove(self._context, machine)
 
     async def survey(self, machines: Sequence[Machine]) -> Survey:

@@ -1,11 +1,11 @@
 """The Node that a Machine's VM becomes."""
 
 from wherry.contracts.machines import Vm
-from wherry.machines.provider import Context, Machine
+from wherry.machines.provider import Machine, MachineContext
 from wherry.resources.external import NODE
 from wherry.resources.objects import Object, annotations, dig
 from wherry.resources.openshift import PREFIX, PROVIDER_ID
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 
 _MACHINE = f"{PREFIX}machine"
 
@@ -32,13 +32,15 @@ class NodeIndex:
         return None
 
 
-async def index(context: Context) -> NodeIndex:
+async def index(context: MachineContext) -> NodeIndex:
     return NodeIndex(await context.kube.list(NODE))
 
 
-async def link(context: Context, machine: Machine, vm: Vm) -> Object | None:
+async def link(context: MachineContext, machine: Machine, vm: Vm) -> Object | None:
     """Give the VM's Node what the Machine has for it, and return a reference to it."""
-    known = context.shared(Memo).get("nodes", context.settings.poll_seconds, lambda: index(context))
+    known = context.shared(AnswerCache).get(
+        "nodes", context.settings.poll_seconds, lambda: index(context)
+    )
     node = (await known).of(machine, vm)
     if node is None:
         return None
@@ -60,7 +62,7 @@ async def link(context: Context, machine: Machine, vm: Vm) -> Object | None:
     return {"kind": "Node", "name": name, "uid": uid} if linked else None
 
 
-async def linked_node(context: Context, machine: Machine) -> Object | None:
+async def linked_node(context: MachineContext, machine: Machine) -> Object | None:
     """Never a Node of the same name that another VM has registered since."""
     ref = dig(machine.obj, "status", "nodeRef")
     node = await context.kube.get(NODE, None, ref["name"]) if ref else None
@@ -72,6 +74,6 @@ async def linked_node(context: Context, machine: Machine) -> Object | None:
     )
 
 
-async def remove(context: Context, machine: Machine) -> None:
+async def remove(context: MachineContext, machine: Machine) -> None:
     if node := await linked_node(context, machine):
         await context.kube.delete(NODE, node)

@@ -3,7 +3,7 @@
 import re
 
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.machines import NEEDS_EDIT, News, Vm
+from wherry.contracts.machines import NEEDS_EDIT, MachineOutcome, Vm
 from wherry.kube.client import Kube
 from wherry.kube.events import record_event, timestamp
 from wherry.kube.status import merge_fields, write_status
@@ -49,7 +49,7 @@ def _label(text: str) -> str:
     return re.sub(r"[^-\w.]+", "-", text, flags=re.ASCII)[:63].strip("-_.")
 
 
-class Reporter:
+class StatusWriter:
     def __init__(self, kube: Kube, machine: Machine) -> None:
         self._kube, self._machine, self._obj = kube, machine, machine.obj
 
@@ -112,7 +112,7 @@ class Reporter:
         notes = {_INSTANCE_STATE: "COMPLETE", POWER_STATE: power_of(vm)}
         await self._annotate(notes, labels, PROVIDER_ID + vm.id)
 
-    async def provisioned(self, news: News, vm: Vm, node: Object | None) -> None:
+    async def provisioned(self, outcome: MachineOutcome, vm: Vm, node: Object | None) -> None:
         running, now = vm.state == "running", openshift.fingerprint(self._machine.spec)
         original = dig(self._obj, "status", "providerStatus", "createdFrom", default=now)
         ignored = (
@@ -122,7 +122,7 @@ class Reporter:
         provider = {
             "vmUUID": vm.id,
             "createdFrom": original,
-            "observedVersion": news.version,
+            "observedVersion": outcome.version,
             "conditions": [
                 _outcome("MachineUpdate"),
                 condition("MachineInstanceReady", running, ready),
@@ -141,29 +141,29 @@ class Reporter:
         if ignored:
             await self.event("SpecChangeIgnored", ignored, warning=True)
 
-    async def frozen(self, news: News) -> None:
-        await self.write(provider={"observedVersion": news.version})
+    async def frozen(self, outcome: MachineOutcome) -> None:
+        await self.write(provider={"observedVersion": outcome.version})
 
-    async def stalled(self, news: News) -> None:
+    async def stalled(self, outcome: MachineOutcome) -> None:
         obj, fields, conditions = self._obj, Object(), []
         stages = ("MachineUpdate", "FailedUpdate"), ("MachineCreation", "FailedCreate")
         stage, event = stages[not is_provisioned(obj)]
         if is_deleting(obj):
             stage, event = "MachineDeletion", "FailedDelete"
-        provider: Object = {"conditions": [_outcome(stage, news.message)]}
-        if news.reason in NEEDS_EDIT:
-            provider["observedVersion"] = news.version or openshift.version_of(obj)
-        if news.reason == "InvalidSpec":
+        provider: Object = {"conditions": [_outcome(stage, outcome.message)]}
+        if outcome.reason in NEEDS_EDIT:
+            provider["observedVersion"] = outcome.version or openshift.version_of(obj)
+        if outcome.reason == "InvalidSpec":
             event = "FailedValidate"
-        elif news.reason in NEEDS_EDIT:
+        elif outcome.reason in NEEDS_EDIT:
             await self._annotate({_INSTANCE_STATE: "Unknown"}, {}, None)
-            fields = {"phase": "Failed", "errorMessage": news.message}
-            if news.reason == "InstanceMissing":
-                conditions.append(verdict("InstanceExists", news.reason, news.message))
+            fields = {"phase": "Failed", "errorMessage": outcome.message}
+            if outcome.reason == "InstanceMissing":
+                conditions.append(verdict("InstanceExists", outcome.reason, outcome.message))
             else:
-                fields["errorReason"] = news.reason
+                fields["errorReason"] = outcome.reason
         await self.write(*conditions, provider=provider, **fields)
-        await self.event(event, news.message, warning=True)
+        await self.event(event, outcome.message, warning=True)
 
     async def deleted(self) -> None:
         await self.write(provider={"conditions": [_outcome("MachineDeletion")]}, addresses=None)

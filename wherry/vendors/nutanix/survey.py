@@ -7,9 +7,9 @@ from contextlib import suppress
 
 from wherry.contracts.machines import Vm
 from wherry.errors import WherryError
-from wherry.machines.provider import Context, Machine, Survey
+from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.resources.objects import annotations, dig
-from wherry.resources.openshift import is_paused, is_unsettled
+from wherry.resources.openshift import is_paused, needs_run
 from wherry.vendors.nutanix import nodes
 from wherry.vendors.nutanix.api import vms
 from wherry.vendors.nutanix.api.session import Session
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 async def survey(
-    context: Context,
+    context: MachineContext,
     machines: Sequence[Machine],
     session_of: Callable[[Machine], Awaitable[Session]],
 ) -> Survey:
@@ -41,12 +41,12 @@ async def survey(
         for machine in group:
             vm = listed.get(machine.vm_id or "")
             result.states.append(vm.state if vm else "unknown")
-            if not is_unsettled(machine.obj) and (news := _news(machine, vm, index)) is not None:
+            if not needs_run(machine.obj) and (news := _drift(machine, vm, index)) is not None:
                 result.drifted.append((machine, news))
     return result
 
 
-def _news(machine: Machine, vm: Vm | None, index: nodes.NodeIndex) -> str | None:
+def _drift(machine: Machine, vm: Vm | None, index: nodes.NodeIndex) -> str | None:
     if vm is None:
         return ""  # Lists lag, so only the Machine's own run can tell that it is gone.
     if power_of(vm) != annotations(machine.obj).get(POWER_STATE):

@@ -6,7 +6,7 @@ from typing import Any
 
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.writer import Digesting, Transfer
+from wherry.disks.writer import Digesting, DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.net.download import Response
 from wherry.net.resuming_file import ResumingFile
@@ -14,7 +14,7 @@ from wherry.util.units import MIB
 from wherry.vendors.openstack.cloud import Cloud
 
 
-def download_image(cloud: Cloud, image: Any, transfer: Transfer) -> str | None:
+def download_image(cloud: Cloud, image: Any, writer: DiskWriter) -> str | None:
     """Returns `algorithm:hex` of the file, if Glance has a digest of it."""
     if image.container_format not in (None, "bare", "ovf", "ami"):
         message = f"Glance holds the disk in a {image.container_format} container, not bare"
@@ -22,7 +22,7 @@ def download_image(cloud: Cloud, image: Any, transfer: Transfer) -> str | None:
     algorithm, expected = image.hash_algo, image.hash_value
     if not expected or algorithm not in hashlib.algorithms_available:
         algorithm, expected = "md5", image.checksum
-    transfer.size = image.size
+    writer.size = image.size
 
     def verify() -> None:
         if expected and read.hexdigest() != expected.lower():
@@ -30,10 +30,10 @@ def download_image(cloud: Cloud, image: Any, transfer: Transfer) -> str | None:
             raise BadTransfer("ChecksumMismatch", message) from None
 
     with _ImageFile(cloud, image) as file:
-        transfer.on_stop(file.interrupt)
+        writer.on_stop(file.interrupt)
         read: Digesting = Digesting(lambda size: file.read_at(read.count, size), algorithm)
         try:
-            decode_disk(read, transfer, image.disk_format)
+            decode_disk(read, writer, image.disk_format)
         except BadDisk:
             # Damage on the way looks the same, and another download cures that.
             while read(MIB):

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from pydantic import Field
+
 from wherry.contracts.sources import ListedVm, SourceVm
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.source import Notes, Power, SourceContext
 from wherry.net.addresses import parse_url
@@ -34,7 +36,7 @@ class _Export(Model):
 
     name: str
     of_volume: bool
-    epoch: str
+    disk_revision: str = Field(alias="epoch")
     since: float
 
 
@@ -87,7 +89,7 @@ class OpenstackSource:
             lambda cloud: hardware.has_disks(cloud, servers.resolve(cloud, vm), vm.disks)
         )
 
-    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+    async def disk_revision(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(cloud: Cloud) -> str:
             server = servers.resolve(cloud, vm)
             if not hardware.has_disks(cloud, server, vm.disks):
@@ -97,18 +99,18 @@ class OpenstackSource:
         return await self._call(read)
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
     ) -> str | None:
-        key, epoch = f"disk-{index}", await self.epoch(vm)
+        key, disk_revision = f"disk-{index}", await self.disk_revision(vm)
         export = (await _exports(notes)).get(key)
-        if export and export.epoch != epoch:
+        if export and export.disk_revision != disk_revision:
             await self._remove(vm, key, export, notes)
             export = None
         if export is None:
             export = _Export(
                 name=f"wherry-{vm.id[:8]}-disk-{index}-{secrets.token_hex(6)}",
                 of_volume=vm.disks[index].id != hardware.ROOT_DISK,
-                epoch=epoch,
+                disk_revision=disk_revision,
                 since=time.time(),
             )
             await notes.note(key, export.model_dump_json())
@@ -122,7 +124,7 @@ class OpenstackSource:
             await self._remove(vm, key, export, notes)
             raise BadTransfer(error.reason, error.message) from None
         # The objects stay until `tidy`: deleting them takes time, and the VM is off meanwhile.
-        return await self._call(lambda cloud: download_image(cloud, image, transfer), transfer.stop)
+        return await self._call(lambda cloud: download_image(cloud, image, writer), writer.stop)
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
         def is_busy(cloud: Cloud) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from wherry.contracts.sources import SourceVm
 from wherry.disks.writer import read_up_to
 from wherry.errors import Permanent, WherryError
-from wherry.imports.manifest import build_manifest, plan_disks
+from wherry.imports.manifest import build_manifest, resolve_disks
 from wherry.net.dialer import Dialer
 from wherry.resources.imports import Finding, ImportSpec
 from wherry.resources.models import parse
@@ -45,7 +45,7 @@ def preview(vm: SourceVm, namespace: str, fields: Object) -> tuple[Object, list[
     spec = parse(ImportSpec, source | fields, "the options")
     if not vm.disks:
         raise Permanent("NoDisks", f"{vm.name} has no disks")
-    manifest, findings = build_manifest(vm, spec, namespace, plan_disks(vm, spec, ""), "")
+    manifest, findings = build_manifest(vm, spec, namespace, resolve_disks(vm, spec, ""), "")
     # No import owns it, and an import starts the VM once it has created it.
     del manifest["metadata"]["labels"][OWNER_LABEL]
     manifest["spec"]["runStrategy"] = "RerunOnFailure"

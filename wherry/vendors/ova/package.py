@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from wherry.contracts.sources import SourceVm
 from wherry.disks import formats
 from wherry.disks.compression import compression_of, without_suffix
-from wherry.disks.dry_run import rehearse_vmdk
+from wherry.disks.dry_run import check_vmdk
 from wherry.disks.errors import BadDisk
 from wherry.disks.sparse import SECTOR, SparseDisk
 from wherry.disks.vmdk import is_stream_optimized
-from wherry.disks.writer import Read, Transfer, drain, peek
+from wherry.disks.writer import DiskWriter, Read, drain, peek
 from wherry.errors import BadTransfer
 from wherry.resources.imports import Finding
 from wherry.util.units import human_size, round_up
@@ -71,19 +71,19 @@ class Package:
         """Read every disk and check its digest. Those that can be streamed are decoded too."""
         for disk in self.descriptor.appliance(name).disks:
             if disk.file:
-                self._rehearse(disk, disk.file)
+                self._dry_run(disk, disk.file)
 
-    def export(self, index: int, transfer: Transfer, name: str | None = None) -> str | None:
+    def export(self, index: int, writer: DiskWriter, name: str | None = None) -> str | None:
         """Returns `algorithm:hex`, if the manifest has one digest for the whole disk."""
         disk = self.descriptor.appliance(name).disks[index]
         if not (file := disk.file):
-            with transfer.create(disk.capacity):
+            with writer.create(disk.capacity):
                 return None
         taken: Taken = {}
         with self._verified(disk, file, taken) as opened:
-            transfer.size = transfer.largest = opened.capacity
-            formats.decode_disk(opened.read, transfer, file.format)
-        with _naming(file), SparseDisk(transfer.directory) as written:
+            writer.size = writer.largest = opened.capacity
+            formats.decode_disk(opened.read, writer, file.format)
+        with _naming(file), SparseDisk(writer.directory) as written:
             if opened.format == "raw":
                 _require_whole(written.size, disk.capacity)
             # A capacity beyond the image's asks for the disk to be enlarged.
@@ -120,7 +120,7 @@ class Package:
         """
         if opened.streams:
             try:
-                self._rehearse(disk, file)
+                self._dry_run(disk, file)
             except (BadDisk, BadTransfer) as error:
                 if error.reason not in ("CorruptDisk", "DigestMismatch"):
                     raise
@@ -134,10 +134,10 @@ class Package:
         self._contents.read_manifest()
         return bool(self._contents.is_listed(file))
 
-    def _rehearse(self, disk: Disk, file: DiskFile) -> None:
+    def _dry_run(self, disk: Disk, file: DiskFile) -> None:
         with self._verified(disk, file, {}) as opened:
             if opened.streams:
-                rehearse_vmdk(opened.read, opened.capacity)
+                check_vmdk(opened.read, opened.capacity)
             drain(opened.read)
 
     def _open(self, disk: Disk, file: DiskFile, first: Member, stored: Read) -> _OpenDisk:

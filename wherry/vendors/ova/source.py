@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from wherry.contracts.sources import ListedVm, SourceVm
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import WherryError
 from wherry.imports.source import Notes, Power, SourceContext
 from wherry.net.addresses import parse_url
@@ -68,20 +68,20 @@ class OvaSource:
             return bool(await self._with_file(lambda file: self._same_package(file, vm)))
         return False
 
-    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+    async def disk_revision(self, vm: SourceVm, earlier: str | None = None) -> str:
         # Each export checks the file against this, so the server is not needed after the last.
         return vm.id
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
     ) -> str | None:
         def copy(file: RemoteFile) -> str | None:
-            transfer.on_stop(file.interrupt)
+            writer.on_stop(file.interrupt)
             package = self._same_package(file, vm)
             ids = [disk.id for disk in package.descriptor.appliance(vm.name).disks]
-            return package.export(ids.index(vm.disks[index].id), transfer, vm.name)
+            return package.export(ids.index(vm.disks[index].id), writer, vm.name)
 
-        return await self._with_file(copy, transfer.stop)
+        return await self._with_file(copy, writer.stop)
 
     async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
         """A download leaves nothing at the server."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import ClassVar
 
-from wherry.contracts.machines import Action, News, Situation, Vm
+from wherry.contracts.machines import MachineAction, MachineAssessment, MachineOutcome, Vm
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.kube.finalizers import change_finalizers
 from wherry.kube.secrets import SecretMissing, read_credentials
 from wherry.machines.marker import marked_owner, with_notes
-from wherry.machines.provider import Context, Machine, Survey
+from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.machines.reservation import swap_reservation
 from wherry.resources import proxmox as resource
 from wherry.resources.kind import Kind
@@ -20,11 +20,11 @@ from wherry.resources.proxmox import GuestSpec, connection_of, mode_of
 from wherry.vendors.proxmox import status
 from wherry.vendors.proxmox.api import creation, guests
 from wherry.vendors.proxmox.api.config import (
-    Changes,
+    ConfigDiff,
+    diff_config,
     inherits_protection,
     is_protected,
     needs_reboot,
-    plan,
 )
 from wherry.vendors.proxmox.api.connections import Connections
 from wherry.vendors.proxmox.api.guests import Guest
@@ -36,28 +36,28 @@ class OwnershipUnclear(Permanent):
     """The guest looks like the machine's, but lacks the proof."""
 
 
-class Proxmox:
+class ProxmoxProvider:
     kind: ClassVar[Kind] = resource.PROXMOX_VM
     finalizer: ClassVar[str] = resource.VM_FINALIZER
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: MachineContext) -> None:
         self._context, self._kube, self._pause = context, context.kube, context.pause
 
     def read(self, obj: Object) -> Machine:
         vmid = dig(obj, "status", "status", "id")
         return Machine.of(obj, obj["spec"], str(vmid) if vmid else None)
 
-    async def examine(self, machine: Machine) -> Situation:
+    async def examine(self, machine: Machine) -> MachineAssessment:
         obj = machine.obj
         mode = mode_of(obj) if obj else "Reconcile"
         version = resource.version_of(obj) if obj else None
         if obj and is_deleting(obj):
-            return Situation(action=self._farewell(machine, mode), version=version)
+            return MachineAssessment(action=self._deletion_action(machine, mode), version=version)
         if mode not in resource.MODES:
             message = f"the reconcile mode {mode!r} is not one of {', '.join(resource.MODES)}"
             raise Permanent("InvalidSpec", message)
         if mode not in ("Reconcile", "EnsureExists"):
-            return Situation(action="observe", version=version)
+            return MachineAssessment(action="observe", version=version)
         _spec(machine)
         # A new machine gets its finalizer in the same write as its reservation.
         recorded = machine.reservation or machine.vm_id
@@ -65,13 +65,15 @@ class Proxmox:
             await change_finalizers(self._kube, owner, add=[self.finalizer], seen=obj)
         guest = await self._find(machine)
         if guest is None:
-            spent = machine.reservation if machine.reservation == machine.vm_id else None
-            return Situation(action="create", spent=spent, version=version)
+            used_reservation = machine.reservation if machine.reservation == machine.vm_id else None
+            return MachineAssessment(
+                action="create", used_reservation=used_reservation, version=version
+            )
         finished = mode == "EnsureExists" and machine.vm_id == str(guest.vmid)
-        action: Action = "observe" if finished else "update"
-        return Situation(action=action, vm_id=str(guest.vmid), version=version)
+        action: MachineAction = "observe" if finished else "update"
+        return MachineAssessment(action=action, vm_id=str(guest.vmid), version=version)
 
-    def _farewell(self, machine: Machine, mode: str) -> Action:
+    def _deletion_action(self, machine: Machine, mode: str) -> MachineAction:
         if self.finalizer not in finalizers(machine.obj):
             return "nothing"
         spec = machine.spec
@@ -137,25 +139,29 @@ class Proxmox:
     async def describe(self, machine: Machine) -> Vm:
         return await guests.describe(await self._session(machine), await self._require(machine))
 
-    async def publish(self, machine: Machine, news: News) -> None:
+    async def publish(self, machine: Machine, outcome: MachineOutcome) -> None:
         mode = mode_of(machine.obj)
-        if news.state == "Stalled":
-            return await status.stalled(self._kube, machine, news, await self._glance(machine))
+        if outcome.state == "Stalled":
+            return await status.stalled(
+                self._kube, machine, outcome, await self._try_describe(machine)
+            )
         if mode == "Disable":
-            return await status.settled(self._kube, machine, news, None, "reconciling is disabled")
+            return await status.settled(
+                self._kube, machine, outcome, None, "reconciling is disabled"
+            )
         if mode in ("Reconcile", "EnsureExists"):
-            return await status.settled(self._kube, machine, news, await self.describe(machine))
+            return await status.settled(self._kube, machine, outcome, await self.describe(machine))
         guest = await self._find(machine)
         vm = await guests.describe(await self._session(machine), guest) if guest else None
-        note = await self._rehearse(machine, guest, vm) if mode == "DryRun" else None
-        return await status.settled(self._kube, machine, news, vm, note)
+        note = await self._dry_run(machine, guest, vm) if mode == "DryRun" else None
+        return await status.settled(self._kube, machine, outcome, vm, note)
 
-    async def _glance(self, machine: Machine) -> Vm | None:
+    async def _try_describe(self, machine: Machine) -> Vm | None:
         with suppress(WherryError):
             return await self.describe(machine) if machine.vm_id else None
         return None
 
-    async def _rehearse(self, machine: Machine, guest: Guest | None, vm: Vm | None) -> str:
+    async def _dry_run(self, machine: Machine, guest: Guest | None, vm: Vm | None) -> str:
         spec = _spec(machine)
         if not (guest and vm):
             return f"dry run: would create {spec.name} on {spec.node_name}"
@@ -275,7 +281,7 @@ class Proxmox:
             )
         return tagged
 
-    async def _plan(self, machine: Machine, config: Object) -> Changes:
+    async def _plan(self, machine: Machine, config: Object) -> ConfigDiff:
         spec, context = _spec(machine), self._context
         init = spec.hardware.cloud_init_config
         password = init.password if init else None
@@ -284,7 +290,7 @@ class Proxmox:
                 found = await read_credentials(self._kube, context.settings, ref, machine.namespace)
                 password = found.values.get(ref.key) if ref.optional else found.require(ref.key)
         tag = context.options.guest_tag
-        return plan(spec, config, owner=machine.key, tag=tag, password=password)
+        return diff_config(spec, config, owner=machine.key, tag=tag, password=password)
 
 
 def _spec(machine: Machine) -> GuestSpec:

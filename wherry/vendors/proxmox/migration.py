@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from wherry.contracts.base import Failure
-from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.contracts.migrations import MigratableVm, MigrationAttempt, MigrationStatus
 from wherry.errors import Permanent, Transient
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import check_reference
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.machines.marker import marked_owner
 from wherry.migrations import backend
 from wherry.resources.migrations import BackendName, Phase
@@ -44,40 +44,42 @@ class _Task:
         return task_path(self.upid)
 
 
-class Proxmox:
+class ProxmoxBackend:
     name: BackendName = "Proxmox"
     kind = PROXMOX_VM
 
-    def __init__(self, context: backend.Context) -> None:
+    def __init__(self, context: backend.MigrationContext) -> None:
         self._context = context
 
-    async def find(self, namespace: str, name: str) -> Guest | None:
+    async def find(self, namespace: str, name: str) -> MigratableVm | None:
         if (machine := await self._machine(namespace, name)) is None:
             return None
         uid, vmid = machine["metadata"]["uid"], dig(machine, "status", "status", "id")
         facts: Object = {"backend": self.name, "namespace": namespace, "name": name, "uid": uid}
-        if obstacle := self._forbidden(machine):
-            return Guest(**facts, obstacle=obstacle)
+        if blocker := self._forbidden(machine):
+            return MigratableVm(**facts, blocker=blocker)
         if is_deleting(machine):
-            return Guest(**facts, obstacle=backend.being_deleted(name))
+            return MigratableVm(**facts, blocker=backend.being_deleted(name))
         if not vmid:
-            return Guest(**facts, obstacle=backend.not_running(name, "not created"), settling=True)
+            return MigratableVm(
+                **facts, blocker=backend.not_running(name, "not created"), settling=True
+            )
         session = await self._session(machine)
         found = await guests.locate(session, vmid, dig(machine, "status", "status", "node"))
         if not found or marked_owner(found.config.get("description")) != uid:
             message = f"guest {vmid} is gone, or does not bear the marker of {name}"
-            return Guest(**facts, obstacle=Failure(reason="NotManaged", message=message))
+            return MigratableVm(**facts, blocker=Failure(reason="NotManaged", message=message))
         newest = max((task.serial for task in await _tasks(session, found.node, vmid)), default="")
-        obstacle = await _obstacle(session, name, found)
-        return Guest(**facts, node=found.node, instance=f"{vmid}/{newest}", obstacle=obstacle)
+        blocker = await _blocker(session, name, found)
+        return MigratableVm(**facts, node=found.node, instance=f"{vmid}/{newest}", blocker=blocker)
 
-    async def residents(self, node: str) -> list[Guest]:
+    async def vms_on_node(self, node: str) -> list[MigratableVm]:
         return []  # Its nodes are not Kubernetes nodes.
 
-    def changes(self, guest: Guest) -> list[On]:
+    def changes(self, guest: MigratableVm) -> list[WatchTarget]:
         return []
 
-    async def begin(self, move: Move) -> None:
+    async def begin(self, move: MigrationAttempt) -> None:
         # Two runs with one login could not tell their tasks apart.
         if others := await self._claim(move).acquire(self._context.holder):
             raise Permanent("VMBusy", backend.busy(move.guest.name, str(others[0])).message)
@@ -87,7 +89,7 @@ class Proxmox:
             await self.release(move)
             raise
 
-    async def _start(self, move: Move) -> None:
+    async def _start(self, move: MigrationAttempt) -> None:
         guest, session = move.guest, await self._session_of(move)
         if session and await _own_tasks(session, move):
             return
@@ -104,11 +106,11 @@ class Proxmox:
         target = _target(move, checks, await session.get("nodes"), replicas)
         await session.call("post", path, target=target, online=1, **disks)
 
-    async def look(self, move: Move, *, abort: bool) -> Sighting:
+    async def observe(self, move: MigrationAttempt, *, abort: bool) -> MigrationStatus:
         if (session := await self._session_of(move)) is None:
             return backend.deleted(move.guest.name)
         if not (tasks := await _own_tasks(session, move)):
-            return Sighting.failed("Aborted", "Proxmox has no task for this migration")
+            return MigrationStatus.failed("Aborted", "Proxmox has no task for this migration")
         task = tasks[-1]
         status = await session.get(f"{task.path}/status")
         outcome = status.get("exitstatus", "unexpected status")
@@ -116,15 +118,15 @@ class Proxmox:
             return await _queued(session, move, abort=abort)
         if status["status"] != "stopped":
             note = await _stop(session, task) if abort else ""
-            return Sighting(phase=Phase.RUNNING, target_node=move.target_node, note=note)
+            return MigrationStatus(phase=Phase.RUNNING, target_node=move.target_node, note=note)
         cause = "" if outcome == "OK" else await session.cause_of(task.upid)
         return await _result(session, move, ": ".join(filter(None, [outcome, cause])))
 
-    async def release(self, move: Move) -> bool:
+    async def release(self, move: MigrationAttempt) -> bool:
         await self._claim(move).release(self._context.holder)
         return True
 
-    def _claim(self, move: Move) -> Lock:
+    def _claim(self, move: MigrationAttempt) -> Lock:
         return self._context.lock(f"migration of machine {move.guest.uid}")
 
     def _forbidden(self, machine: Object) -> Failure | None:
@@ -151,13 +153,13 @@ class Proxmox:
         context, name = self._context, connection_of(machine["spec"])
         return await context.shared(Connections).open(context.kube, context.settings, name)
 
-    async def _session_of(self, move: Move) -> Session | None:
+    async def _session_of(self, move: MigrationAttempt) -> Session | None:
         machine = await self._machine(move.guest.namespace, move.guest.name)
         same = machine and machine["metadata"]["uid"] == move.guest.uid
         return await self._session(machine) if machine and same else None
 
 
-def _vmid(move: Move) -> int:
+def _vmid(move: MigrationAttempt) -> int:
     return int(move.guest.instance.partition("/")[0])
 
 
@@ -168,7 +170,7 @@ async def _tasks(session: Session, node: str, vmid: int) -> list[_Task]:
     return sorted(_Task.of(row["upid"]) for row in found)
 
 
-async def _own_tasks(session: Session, move: Move) -> list[_Task]:
+async def _own_tasks(session: Session, move: MigrationAttempt) -> list[_Task]:
     """This attempt's task and, for an HA guest, the transfer that the manager made of it."""
     attempts: list[list[_Task]] = []
     for task in await _tasks(session, move.guest.node, _vmid(move)):
@@ -181,7 +183,7 @@ async def _own_tasks(session: Session, move: Move) -> list[_Task]:
     return attempts[move.attempt - 1] if len(attempts) >= move.attempt else []
 
 
-async def _obstacle(session: Session, name: str, guest: guests.Guest) -> Failure | None:
+async def _blocker(session: Session, name: str, guest: guests.Guest) -> Failure | None:
     if lock := guest.config.get("lock"):
         message = f"{name} is locked in Proxmox ({lock}); migrate it when that task has ended"
         return Failure(reason="VMBusy", message=message)
@@ -199,7 +201,7 @@ async def _obstacle(session: Session, name: str, guest: guests.Guest) -> Failure
     return None
 
 
-def _target(move: Move, checks: Object, nodes: list[Object], replicas: set[str]) -> str:
+def _target(move: MigrationAttempt, checks: Object, nodes: list[Object], replicas: set[str]) -> str:
     """The named node, or the one with most free memory; a retry takes the next."""
     barred = {name for name, why in (checks.get("not_allowed_nodes") or {}).items() if why}
     if replicas:  # The preconditions do not say that a replicated guest may go nowhere else.
@@ -217,7 +219,7 @@ def _target(move: Move, checks: Object, nodes: list[Object], replicas: set[str])
     return move.target_node or str(able[(move.attempt - 1) % len(able)])
 
 
-async def _queued(session: Session, move: Move, *, abort: bool) -> Sighting:
+async def _queued(session: Session, move: MigrationAttempt, *, abort: bool) -> MigrationStatus:
     """The transfer is root's task, which only Sys.Audit shows. So look at the guest too."""
     found = await guests.locate(session, _vmid(move), move.guest.node)
     gives_up = abort and datetime.now(UTC) >= move.deadline
@@ -227,13 +229,13 @@ async def _queued(session: Session, move: Move, *, abort: bool) -> Sighting:
             message = (
                 f"the guest is still locked, and its task is hidden without Sys.Audit; {advice}"
             )
-            return Sighting.failed("LeftLocked", message)
-        return Sighting(phase=Phase.RUNNING, target_node=move.target_node)
+            return MigrationStatus.failed("LeftLocked", message)
+        return MigrationStatus(phase=Phase.RUNNING, target_node=move.target_node)
     if not found or found.node != move.guest.node:
         return await _result(session, move, "the HA manager has moved it")
     if gives_up:
-        return Sighting.failed("TimedOut", "the HA manager has not acted on the request")
-    return Sighting(phase=Phase.SCHEDULING, note="the HA manager has the request")
+        return MigrationStatus.failed("TimedOut", "the HA manager has not acted on the request")
+    return MigrationStatus(phase=Phase.SCHEDULING, note="the HA manager has the request")
 
 
 async def _stop(session: Session, task: _Task) -> str:
@@ -249,7 +251,7 @@ async def _stop(session: Session, task: _Task) -> str:
     return ""
 
 
-async def _result(session: Session, move: Move, outcome: str) -> Sighting:
+async def _result(session: Session, move: MigrationAttempt, outcome: str) -> MigrationStatus:
     """Where and how the guest is decides: a task may fail, or be killed, after the switch."""
     guest = move.guest
     found = await guests.locate(session, _vmid(move), guest.node)
@@ -260,10 +262,10 @@ async def _result(session: Session, move: Move, outcome: str) -> Sighting:
     left = f"Proxmox: {outcome}; the guest is {state} on {found.node}"
     if found.config.get("lock") == "migrate":
         advice = f"check that no other node runs it, then `qm unlock {found.vmid}`"
-        return Sighting.failed("LeftLocked", f"{left}, and locked: {advice}")
+        return MigrationStatus.failed("LeftLocked", f"{left}, and locked: {advice}")
     if state != "running":
         advice = f"check that no other node runs it, then `qm resume {found.vmid}`"
-        return Sighting.failed("LeftPaused", f"{left}: {advice}")
+        return MigrationStatus.failed("LeftPaused", f"{left}: {advice}")
     if found.node != guest.node:
-        return Sighting(phase=Phase.SUCCEEDED, target_node=found.node)
-    return Sighting.failed("TransferFailed", f"Proxmox: {outcome}", retryable=True)
+        return MigrationStatus(phase=Phase.SUCCEEDED, target_node=found.node)
+    return MigrationStatus.failed("TransferFailed", f"Proxmox: {outcome}", retryable=True)

@@ -1,7 +1,7 @@
 """A VirtualMachine's status, conditions and Events, in kubemox's words."""
 
 from wherry.contracts.base import StatusUpdate, workflow_id
-from wherry.contracts.machines import MACHINE_VERB, NEEDS_EDIT, News, Vm
+from wherry.contracts.machines import MACHINE_VERB, NEEDS_EDIT, MachineOutcome, Vm
 from wherry.kube.client import Kube
 from wherry.kube.events import timestamp
 from wherry.kube.status import write_status
@@ -68,9 +68,9 @@ async def deleting(kube: Kube, machine: Machine) -> None:
 
 
 async def settled(
-    kube: Kube, machine: Machine, news: News, vm: Vm | None, note: str | None = None
+    kube: Kube, machine: Machine, outcome: MachineOutcome, vm: Vm | None, note: str | None = None
 ) -> None:
-    seen = _seen(machine, news.version, True)
+    seen = _seen(machine, outcome.version, True)
     fields = observed(vm) if vm else {"conditions": []}
     if not vm and seen["message"] != "Disable":
         fields["conditions"] = [condition("Available", False, "NotFound", "there is no guest")]
@@ -90,16 +90,16 @@ async def settled(
     await _write(kube, machine, update)
 
 
-async def stalled(kube: Kube, machine: Machine, news: News, vm: Vm | None) -> None:
-    seen = _seen(machine, news.version, news.reason in NEEDS_EDIT)
+async def stalled(kube: Kube, machine: Machine, outcome: MachineOutcome, vm: Vm | None) -> None:
+    seen = _seen(machine, outcome.version, outcome.reason in NEEDS_EDIT)
     fields = observed(vm) if vm else {"conditions": []}
     if not vm and find_condition(machine.obj, "Available").get("reason") != "Creating":
-        fields["conditions"] = [condition("Available", False, news.reason, news.message)]
+        fields["conditions"] = [condition("Available", False, outcome.reason, outcome.message)]
     fields["conditions"].append(seen)
     update = StatusUpdate(
         state="Stalled",
-        reason=news.reason,
-        message=news.message,
+        reason=outcome.reason,
+        message=outcome.message,
         generation=seen["observedGeneration"],
         fields=fields,
         event="Warning",

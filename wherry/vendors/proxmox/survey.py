@@ -11,11 +11,11 @@ from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import Vm
 from wherry.errors import WherryError
 from wherry.kube.status import write_status
-from wherry.machines.provider import Context, Machine, Survey
+from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.resources.conditions import find_condition
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, dig
-from wherry.resources.proxmox import GuestSpec, connection_of, is_unsettled, mode_of
+from wherry.resources.proxmox import GuestSpec, connection_of, mode_of, needs_run
 from wherry.vendors.proxmox.api import guests
 from wherry.vendors.proxmox.api.config import drifted_devices
 from wherry.vendors.proxmox.api.connections import Connections
@@ -34,7 +34,7 @@ _INSPECTIONS = 20
 _Seen = list[tuple[Machine, Vm]]
 
 
-async def survey(context: Context, machines: Sequence[Machine]) -> Survey:
+async def survey(context: MachineContext, machines: Sequence[Machine]) -> Survey:
     result = Survey()
     groups: defaultdict[str, list[Machine]] = defaultdict(list)
     for machine in machines:
@@ -65,7 +65,7 @@ def _compare(
         row, known = rows.get(int(machine.vm_id or 0)), machine.obj["status"]["status"]
         vm = guests.as_vm(row, row["node"]) if row else None
         result.states.append(vm.state if vm else "unknown")
-        if is_unsettled(machine.obj) or known["state"] == UNKNOWN or dig(row, "lock"):
+        if needs_run(machine.obj) or known["state"] == UNKNOWN or dig(row, "lock"):
             continue
         if _age(machine) < lag:
             continue  # What a run has just seen is newer than the listing.
@@ -138,7 +138,7 @@ def _age(machine: Machine) -> float:
     return (datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()
 
 
-async def _refresh(context: Context, session: Session, machine: Machine, vm: Vm) -> None:
+async def _refresh(context: MachineContext, session: Session, machine: Machine, vm: Vm) -> None:
     known = machine.obj["status"]["status"]
     if _awaits_agent(known, vm):
         fields = observed(await guests.ask_agent(session, vm))

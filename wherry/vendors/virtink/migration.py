@@ -10,11 +10,11 @@ from contextlib import suppress
 from pydantic import PositiveFloat
 
 from wherry.contracts.base import Failure
-from wherry.contracts.migrations import Guest, Move, Sighting
+from wherry.contracts.migrations import MigratableVm, MigrationAttempt, MigrationStatus
 from wherry.errors import Permanent
 from wherry.kube.errors import Conflict, Forbidden, NotFound
 from wherry.kube.events import record_event
-from wherry.kube.wakeups import On
+from wherry.kube.wakeups import WatchTarget
 from wherry.migrations import backend
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import EVENT, POD, PVC
@@ -38,20 +38,20 @@ def _lock(vm: Object | None) -> Object:
     return lock
 
 
-class Virtink:
+class VirtinkBackend:
     name: BackendName = "Virtink"
     kind = VIRTINK_VM
 
-    def __init__(self, context: backend.Context) -> None:
+    def __init__(self, context: backend.MigrationContext) -> None:
         self._kube = context.kube
         self._settle_seconds = context.shared(VirtinkSettings).virtink_settle_seconds
 
-    async def find(self, namespace: str, name: str) -> Guest | None:
+    async def find(self, namespace: str, name: str) -> MigratableVm | None:
         vm = await self._kube.get(VIRTINK_VM, namespace, name)
         if vm is None:
             return None
         guest = _guest(vm)
-        return guest.model_copy(update={"obstacle": guest.obstacle or await self._tied_claim(vm)})
+        return guest.model_copy(update={"blocker": guest.blocker or await self._tied_claim(vm)})
 
     async def _tied_claim(self, vm: Object) -> Failure | None:
         """Virtink's own condition ignores access modes, and its target pod would wait for ever."""
@@ -66,7 +66,7 @@ class Virtink:
                     return Failure(reason="NotMigratable", message=message)
         return None
 
-    async def residents(self, node: str) -> list[Guest]:
+    async def vms_on_node(self, node: str) -> list[MigratableVm]:
         return [
             _guest(vm)
             for vm in await self._kube.list(VIRTINK_VM)
@@ -74,18 +74,18 @@ class Virtink:
             and vm["status"].get("phase") not in backend.ENDED
         ]
 
-    def changes(self, guest: Guest) -> list[On]:
-        return [On(VIRTINK_VM, guest.namespace, guest.name)]
+    def changes(self, guest: MigratableVm) -> list[WatchTarget]:
+        return [WatchTarget(VIRTINK_VM, guest.namespace, guest.name)]
 
-    async def begin(self, move: Move) -> None:
+    async def begin(self, move: MigrationAttempt) -> None:
         if move.target_node:
             message = "Virtink leaves the target to the scheduler; remove spec.targetNode"
             raise Permanent("TargetNotSupported", message)
 
         def take(vm: Object) -> None:
-            if _lock(vm).get("uid") != move.ticket:
+            if _lock(vm).get("uid") != move.lock_id:
                 backend.require_movable(move.guest, _guest(vm))
-                vm["status"]["migration"] = {"uid": move.ticket}
+                vm["status"]["migration"] = {"uid": move.lock_id}
 
         guest = move.guest
         if not await self._kube.change(
@@ -93,7 +93,7 @@ class Virtink:
         ):
             backend.require_movable(guest, None)
 
-    async def look(self, move: Move, *, abort: bool) -> Sighting:
+    async def observe(self, move: MigrationAttempt, *, abort: bool) -> MigrationStatus:
         settled = False
         while True:
             vm = await self._read(move)
@@ -104,21 +104,21 @@ class Virtink:
             if abort and phase in _STOPPABLE:
                 await self._write(vm, lock | {"phase": Phase.FAILED})
             elif not _failed_in_transfer(lock):
-                return await self._sighting(vm, phase)
+                return await self._status_of(vm, phase)
             elif (source := await self._source_phase(vm)) == "Succeeded":
                 # A daemon that restarts just after a transfer reports failure. A source that
                 # has exited cleanly is what it would have called Sent.
                 await self._warn_of_mounts(vm)
                 await self._write(vm, lock | {"phase": Phase.SENT})
             elif source != "Running":
-                return Sighting(phase=Phase.RUNNING, note=f"the source pod is {source}")
+                return MigrationStatus(phase=Phase.RUNNING, note=f"the source pod is {source}")
             elif settled:
-                return await self._sighting(vm, phase)
+                return await self._status_of(vm, phase)
             else:
                 await asyncio.sleep(self._settle_seconds)
                 settled = True
 
-    async def release(self, move: Move) -> bool:
+    async def release(self, move: MigrationAttempt) -> bool:
         while (vm := await self._read(move)) and _holds(move, vm):
             lock = _lock(vm)
             if lock.get("phase") not in FINAL_PHASES:
@@ -137,7 +137,7 @@ class Virtink:
             )
             await record_event(self._kube, ObjectRef.of(vm), "Warning", "LeftMounted", message)
 
-    async def _read(self, move: Move) -> Object | None:
+    async def _read(self, move: MigrationAttempt) -> Object | None:
         vm = await self._kube.get(VIRTINK_VM, move.guest.namespace, move.guest.name)
         return vm if vm and vm["metadata"]["uid"] == move.guest.uid else None
 
@@ -157,25 +157,25 @@ class Virtink:
         pod = await self._pod(vm, vm["status"].get("vmPodName"))
         return str(dig(pod, "status", "phase", default="gone"))
 
-    async def _sighting(self, vm: Object, phase: Phase) -> Sighting:
+    async def _status_of(self, vm: Object, phase: Phase) -> MigrationStatus:
         lock = _lock(vm)
-        seen = Sighting(phase=phase)
+        seen = MigrationStatus(phase=phase)
         if phase == Phase.FAILED and _failed_in_transfer(lock):
             why = await self._complaint(vm) or "the transfer broke off"
-            seen = Sighting.failed("TransferFailed", why, retryable=True)
+            seen = MigrationStatus.failed("TransferFailed", why, retryable=True)
         elif phase == Phase.FAILED:
             target = lock.get("targetVMPodName", "")
             why = f"the target pod {target} did not become ready; see its Events"
-            seen = Sighting.failed("TargetFailed", why, retryable=True)
+            seen = MigrationStatus.failed("TargetFailed", why, retryable=True)
         elif vm["status"].get("phase") != "Running":
-            seen = Sighting(phase=phase, note=f"the VM is {vm['status'].get('phase')}")
+            seen = MigrationStatus(phase=phase, note=f"the VM is {vm['status'].get('phase')}")
         elif phase == Phase.SCHEDULING and (
             pod := await self._pod(vm, lock.get("targetVMPodName"))
         ):
             note = find_condition(pod, "PodScheduled").get("message", "")
             if pod["spec"].get("nodeName"):
                 _, note = await self._latest_event(pod, "type=Warning,reason!=FailedScheduling")
-            seen = Sighting(phase=phase, note=note)
+            seen = MigrationStatus(phase=phase, note=note)
         return seen.model_copy(update={"target_node": lock.get("targetNodeName") or None})
 
     async def _complaint(self, vm: Object) -> str | None:
@@ -192,36 +192,38 @@ class Virtink:
         dated = [(event.get("lastTimestamp") or "", event["message"]) for event in events]
         return max(dated, default=("", ""))
 
-    async def _without_lock(self, move: Move, vm: Object | None) -> Sighting:
+    async def _without_lock(self, move: MigrationAttempt, vm: Object | None) -> MigrationStatus:
         """A lock that has vanished is never taken again; the VM tells what became of the move."""
         guest = move.guest
         if vm is None or is_deleting(vm):
             return backend.deleted(guest.name)
         status = vm.get("status") or {}
         if status.get("phase") == "Running" and status.get("vmPodUID") == guest.instance:
-            return Sighting.failed("LockLost", f"something else cleared the lock on {guest.name}")
+            return MigrationStatus.failed(
+                "LockLost", f"something else cleared the lock on {guest.name}"
+            )
         if status.get("phase") == "Running" and _received(await self._pod(vm, status["vmPodName"])):
-            return Sighting(phase=Phase.SUCCEEDED, target_node=status["nodeName"])
+            return MigrationStatus(phase=Phase.SUCCEEDED, target_node=status["nodeName"])
         return backend.stopped(guest.name)
 
 
-def _guest(vm: Object) -> Guest:
+def _guest(vm: Object) -> MigratableVm:
     meta, status, lock = vm["metadata"], vm.get("status") or {}, _lock(vm)
     name, phase = meta["name"], status.get("phase")
-    obstacle: Failure | None
+    blocker: Failure | None
     if is_deleting(vm):
-        obstacle, settling = backend.being_deleted(name), False
+        blocker, settling = backend.being_deleted(name), False
     elif phase != "Running":
-        obstacle, settling = backend.not_running(name, phase), phase in backend.STARTING
+        blocker, settling = backend.not_running(name, phase), phase in backend.STARTING
     elif lock:
-        obstacle, settling = (
+        blocker, settling = (
             backend.busy(name, lock.get("uid", "")),
             lock.get("phase") in FINAL_PHASES,
         )
     else:
-        obstacle = backend.unmigratable(vm, "Migratable")
+        blocker = backend.unmigratable(vm, "Migratable")
         settling = not find_condition(vm, "Migratable")
-    return Guest(
+    return MigratableVm(
         backend="Virtink",
         namespace=meta["namespace"],
         name=name,
@@ -229,7 +231,7 @@ def _guest(vm: Object) -> Guest:
         node=status.get("nodeName", ""),
         instance=status.get("vmPodUID", ""),
         held_by=lock.get("uid"),
-        obstacle=obstacle,
+        blocker=blocker,
         settling=settling,
     )
 
@@ -243,10 +245,10 @@ def _claims(vm: Object) -> dict[str, bool]:
     }
 
 
-def _holds(move: Move, vm: Object) -> bool:
+def _holds(move: MigrationAttempt, vm: Object) -> bool:
     # Virtink erases the lock of a VM that has ended or is being deleted.
     alive = not is_deleting(vm) and dig(vm, "status", "phase") not in backend.ENDED
-    return alive and _lock(vm).get("uid") == move.ticket
+    return alive and _lock(vm).get("uid") == move.lock_id
 
 
 def _failed_in_transfer(lock: Object) -> bool:

@@ -15,7 +15,7 @@ from pyVmomi import vim, vmodl
 from wherry.contracts.sources import SourceDisk
 from wherry.disks.errors import BadDisk
 from wherry.disks.vmdk import decode_vmdk
-from wherry.disks.writer import Digesting, Transfer
+from wherry.disks.writer import Digesting, DiskWriter
 from wherry.errors import BadTransfer, Permanent, WherryError
 from wherry.net.dialer import Connection, Dialer
 from wherry.net.download import fetch
@@ -54,7 +54,7 @@ def export_disk(
     vm: Any,
     disks: Sequence[SourceDisk],
     index: int,
-    transfer: Transfer,
+    writer: DiskWriter,
     esxi_host: str | None,
 ) -> str | None:
     """Returns the digest of the stream, if the lease's manifest gave one to check it against."""
@@ -64,13 +64,13 @@ def export_disk(
         for connection in streams:
             connection.interrupt()
 
-    transfer.on_stop(interrupt)
-    with export_lease(session, vm, transfer, interrupt) as lease:
+    writer.on_stop(interrupt)
+    with export_lease(session, vm, writer, interrupt) as lease:
         device = _offered([url for url in lease.info.deviceUrl if url.disk], disks, disk)
         algorithm = _ask_for_sha256(lease, device.key)
         with fetch(*_route(session, device, esxi_host)) as response:
             streams.append(response.connection)
-            transfer.pause(0)
+            writer.pause(0)
             if response.status != 200:
                 raise BadTransfer("StreamCut", f"the ESXi host answered {response.status}")
             response.connection.allow_silence(
@@ -78,19 +78,19 @@ def export_disk(
             )
             stream = Digesting(response.read_promptly, algorithm)
             try:
-                decode_vmdk(stream, transfer)
+                decode_vmdk(stream, writer)
             except BadDisk as error:
                 # The stream is made on the fly, so the next one may well be whole.
                 raise BadTransfer(error.reason, error.message) from None
         # vSphere may round a disk's capacity up to whole MiB, but never down.
-        if not 0 <= transfer.size - disk.capacity < MIB:
-            raise BadTransfer("CorruptDisk", f"got {transfer.size} bytes, not {disk.capacity}")
+        if not 0 <= writer.size - disk.capacity < MIB:
+            raise BadTransfer("CorruptDisk", f"got {writer.size} bytes, not {disk.capacity}")
         return _verify(lease, device.key, stream, algorithm)
 
 
 @contextmanager
 def export_lease(
-    session: Session, vm: Any, transfer: Transfer, on_loss: Callable[[], object] = lambda: None
+    session: Session, vm: Any, writer: DiskWriter, on_loss: Callable[[], object] = lambda: None
 ) -> Iterator[Any]:
     try:
         lease = vm.ExportVm()
@@ -98,14 +98,14 @@ def export_lease(
         raise _refusal(session, fault) or fault from None
     ended = threading.Event()
     try:
-        _await_ready(session, lease, transfer)
+        _await_ready(session, lease, writer)
         interval = min(lease.info.leaseTimeout / 4, 15)
 
         def keep_alive() -> None:
             while not ended.wait(interval):
                 with suppress(WherryError), translated(session.host):
                     try:
-                        lease.HttpNfcLeaseProgress(transfer.percent)
+                        lease.HttpNfcLeaseProgress(writer.percent)
                     except _LEASE_IS_OVER:
                         on_loss()
 
@@ -122,12 +122,12 @@ def export_lease(
         ended.set()
 
 
-def _await_ready(session: Session, lease: Any, transfer: Transfer) -> None:
+def _await_ready(session: Session, lease: Any, writer: DiskWriter) -> None:
     waited, pause = 0.0, 0.02
     while (state := lease.state) == vim.HttpNfcLease.State.initializing:
         if waited > _INITIALISE_SECONDS:
             raise BadTransfer("LeaseFailed", "the export lease never became ready")
-        transfer.pause(pause)
+        writer.pause(pause)
         waited, pause = waited + pause, min(1.0, pause * 1.5)
     if state != vim.HttpNfcLease.State.ready:
         fault = lease.error

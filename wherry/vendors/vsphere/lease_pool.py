@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from weakref import WeakValueDictionary
 
-_BY_VM: WeakValueDictionary[str, "Turns"] = WeakValueDictionary()
+_BY_VM: WeakValueDictionary[str, "LeasePool"] = WeakValueDictionary()
 
 
-class Turns:
+class LeasePool:
     def __init__(self, limit: int) -> None:
         self._limit, self._taken = limit, 0
         self._freed = asyncio.Condition()
@@ -23,12 +23,12 @@ class Turns:
         self.noting = asyncio.Lock()
 
     @classmethod
-    def of(cls, vm: str, limit: int) -> "Turns":
+    def of(cls, vm: str, limit: int) -> "LeasePool":
         """Lives for as long as any export of this VM holds it."""
         return _BY_VM.setdefault(vm, cls(limit))
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         async with self._freed:
             await self._freed.wait_for(lambda: self._taken < self._limit)
             self._taken += 1

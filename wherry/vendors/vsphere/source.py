@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pyVmomi import vim
 
 from wherry.contracts.sources import ListedVm, SourceVm
-from wherry.disks.writer import Transfer
+from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.source import Notes, Power, SourceContext, VmGone
 from wherry.net.addresses import parse_url
@@ -22,7 +22,7 @@ from wherry.resources.sources import VmwareSourceSpec
 from wherry.util.threads import in_thread
 from wherry.vendors.vsphere import findings, hardware, inventory
 from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
-from wherry.vendors.vsphere.lease_pool import Turns
+from wherry.vendors.vsphere.lease_pool import LeasePool
 from wherry.vendors.vsphere.power import power_of, switch
 from wherry.vendors.vsphere.session import Session, translated
 
@@ -75,7 +75,7 @@ class VsphereSource:
         capacities = {disk.id: disk.capacity for disk in now}
         return all(capacities.get(disk.id, 0) >= disk.capacity for disk in vm.disks)
 
-    async def epoch(self, vm: SourceVm, earlier: str | None = None) -> str:
+    async def disk_revision(self, vm: SourceVm, earlier: str | None = None) -> str:
         def read(session: Session) -> str:
             found = _resolve(session, vm)
             now = {(disk.id, disk.capacity) for disk in hardware.disks(found.config)}
@@ -88,25 +88,25 @@ class VsphereSource:
         return await self._call(read)
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, transfer: Transfer, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
     ) -> str | None:
         def copy(session: Session) -> str | None:
             found, host = _resolve(session, vm), spec.overrides.esxi_host
-            return export_disk(session, found, vm.disks, index, transfer, host)
+            return export_disk(session, found, vm.disks, index, writer, host)
 
-        turns = Turns.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
+        leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
         while True:
             await self.close()  # The wait may outlast an idle login.
-            async with turns.turn(), self._login_on_record(f"login-{index}", notes, turns):
+            async with leases.slot(), self._login_on_record(f"login-{index}", notes, leases):
                 refusal = None
                 try:
-                    return await self._call(copy, transfer.stop)
+                    return await self._call(copy, writer.stop)
                 except LeaseRefused as error:
                     refusal = error
                 finally:
                     if refusal is None:
-                        turns.lease_ended()
-                if not turns.explains_refusal(_GRACE_POLLS * self._poll_seconds):
+                        leases.lease_ended()
+                if not leases.explains_refusal(_GRACE_POLLS * self._poll_seconds):
                     raise refusal.otherwise
             await asyncio.sleep(self._poll_seconds)
 
@@ -151,21 +151,23 @@ class VsphereSource:
         return await self._call(lambda session: work(_resolve(session, vm)))
 
     @asynccontextmanager
-    async def _login_on_record(self, name: str, notes: Notes, turns: Turns) -> AsyncIterator[None]:
+    async def _login_on_record(
+        self, name: str, notes: Notes, leases: LeasePool
+    ) -> AsyncIterator[None]:
         """A lease belongs to a login, and keeps the VM from starting or from granting another.
         Whoever follows a crash can end it only by that login's cookie."""
         cookie = await self._call(lambda session: session.cookie)
-        turns.cookies.add(cookie)
+        leases.cookies.add(cookie)
         try:
-            async with turns.noting:
-                await self._end_logins(notes, but=turns.cookies)
+            async with leases.noting:
+                await self._end_logins(notes, but=leases.cookies)
                 await notes.note(name, cookie)
             yield
             await self.close()
             with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
                 await notes.note(name, None)
         finally:
-            turns.cookies.remove(cookie)
+            leases.cookies.remove(cookie)
 
     async def _end_logins(self, notes: Notes, but: Container[str]) -> None:
         def log_out(cookie: str) -> None:

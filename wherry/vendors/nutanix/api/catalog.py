@@ -12,7 +12,7 @@ from wherry.vendors.nutanix.api.session import ImageNotFound, NoSuchPath, Sessio
 CLUSTERS = "clustermgmt/v4.0/config/clusters"
 VMS_WITH_PROJECTS = "vmm/v4.2/ahv/config/vms"
 _IMAGES = "vmm/v4.0/content/images"
-_MEMO_SECONDS = 30
+_CACHE_SECONDS = 30
 
 
 def invalid(message: str) -> Permanent:
@@ -50,7 +50,7 @@ class Catalog:
             exact = [row for row in rows if row.get(field) == str(wanted) and fits(row)]
             return str(_only(what, f"{wanted}{scope}", exact)["extId"])
 
-        return await self._session.memo.get((what, wanted, scope), _MEMO_SECONDS, ask)
+        return await self._session.cache.get((what, wanted, scope), _CACHE_SECONDS, ask)
 
     async def cluster(self, wanted: Identifier) -> str:
         return await self._find("cluster", CLUSTERS, wanted, lambda c: not _is_prism_central(c))
@@ -61,7 +61,7 @@ class Catalog:
         # Unlike clusters and subnets, images cannot be filtered by their id.
         fetch = partial(self._session.call, "GET", f"{_IMAGES}/{wanted}")
         try:
-            await self._session.memo.get(("image", wanted), _MEMO_SECONDS, fetch)
+            await self._session.cache.get(("image", wanted), _CACHE_SECONDS, fetch)
         except ImageNotFound:
             raise invalid(f"Prism Central has no image {wanted}") from None
         return str(wanted)
@@ -76,11 +76,11 @@ class Catalog:
 
     async def category(self, wanted: Category) -> str | None:
         where = f"key eq {odata(wanted.key)} and value eq {odata(wanted.value)}"
-        rows = await self._session.memo.get(
-            wanted, _MEMO_SECONDS, lambda: self._session.all("prism/v4.0/config/categories", where)
+        rows = await self._session.cache.get(
+            wanted, _CACHE_SECONDS, lambda: self._session.all("prism/v4.0/config/categories", where)
         )
         if not rows:
-            self._session.memo.forget(wanted)
+            self._session.cache.forget(wanted)
         return str(rows[0]["extId"]) if rows else None
 
     async def project(self, wanted: Identifier) -> str:
@@ -131,7 +131,7 @@ class Catalog:
 
     async def names(self, cluster: str) -> tuple[str, str]:
         """Those of Prism Central and of the cluster."""
-        rows = await self._session.memo.get(
+        rows = await self._session.cache.get(
             ("clusters", cluster), 600, lambda: self._session.all(CLUSTERS)
         )
         central = next((row["name"] for row in rows if _is_prism_central(row)), "")

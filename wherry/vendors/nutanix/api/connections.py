@@ -13,7 +13,7 @@ from wherry.resources.models import SecretRef
 from wherry.resources.objects import Object, dig
 from wherry.resources.openshift import DEFAULT_SECRET, INFRASTRUCTURE
 from wherry.settings import Settings
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 from wherry.vendors.nutanix.api.session import Login, Session
 
 
@@ -23,7 +23,7 @@ class Connections(Sessions[Login, Session]):
     def __init__(self) -> None:
         super().__init__(Session)
         self._last: dict[tuple[str | None, str], Login] = {}
-        self._memo = Memo()
+        self._memo = AnswerCache()
 
     async def platform(self, kube: Kube, settings: Settings) -> Object:
         """The Nutanix part of Infrastructure `cluster`; empty if there is none."""

@@ -17,7 +17,7 @@ from wherry.errors import Permanent, Transient, WherryError
 from wherry.net.rest import Pause, Rest
 from wherry.net.tls import tls_context
 from wherry.resources.objects import Object, dig
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 
 _PAGE = 100
 _THROTTLED_TRIES = 10
@@ -140,7 +140,7 @@ class Session:
         self._is_password_good = False
         self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
         self._trial, self._refused_until = asyncio.Lock(), 0.0
-        self.memo = Memo()
+        self.cache = AnswerCache()
         self.unsent: set[str] = set()
         """Reservations that this worker has just made, and has sent no create for."""
 

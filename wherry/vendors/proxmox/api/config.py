@@ -27,7 +27,7 @@ _UNITS = {"": 1, "K": KIB, "M": MIB, "G": GIB, "T": TIB}
 
 
 @dataclass
-class Changes:
+class ConfigDiff:
     write: dict[str, str] = field(default_factory=dict, repr=False)
     delete: list[str] = field(default_factory=list)
     grow: dict[str, str] = field(default_factory=dict)
@@ -110,10 +110,12 @@ def _cloud_init(init: CloudInit, password: str | None) -> dict[str, str]:
     return {key: value for key, value in keys.items() if value}
 
 
-def plan(spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str | None) -> Changes:
+def diff_config(
+    spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str | None
+) -> ConfigDiff:
     """`config` is empty for a guest that does not exist yet. Raises if a disk cannot be had."""
     have = {key: str(value) for key, value in config.items()}
-    wanted, changes = wanted_config(spec, password), Changes()
+    wanted, changes = wanted_config(spec, password), ConfigDiff()
     notes = read_notes(have.get("description"))
     listed = set(notes.get("keys", "").split())
     text = wanted.pop("description", have.get("description"))
@@ -182,7 +184,7 @@ def inherits_protection(config: Object) -> bool:
 def drifted_devices(spec: GuestSpec, config: Object) -> list[str]:
     """The NICs and disks that are not as specified."""
     try:
-        changes = plan(spec, config, owner="", tag="", password=None)
+        changes = diff_config(spec, config, owner="", tag="", password=None)
     except Permanent as refusal:
         return [refusal.message]
     return [key for key in changes.keys if _NIC.fullmatch(key) or _is_disk(key, config.get(key))]
@@ -217,7 +219,7 @@ def _is_disk(key: str, value: str | None) -> bool:
     return bool(value and re.fullmatch(DISK_DEVICE, key) and "media=cdrom" not in value)
 
 
-def _plan_volume(changes: Changes, key: str, old: str, new: str) -> None:
+def _plan_volume(changes: ConfigDiff, key: str, old: str, new: str) -> None:
     """Writing over a disk would put an empty one in its place, so that is never done."""
     request = _NEW_VOLUME.fullmatch(new)
     if "media=cdrom" in old:

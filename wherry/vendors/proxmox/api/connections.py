@@ -10,7 +10,7 @@ from wherry.resources.models import parse
 from wherry.resources.objects import Object
 from wherry.resources.proxmox import PROXMOX_CONNECTION, ConnectionSpec
 from wherry.settings import Settings
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 from wherry.vendors.proxmox.api.session import Login, Session, api_url
 
 _VARIABLES = {
@@ -29,7 +29,7 @@ class Connections(Sessions[Login, Session]):
 
     def __init__(self) -> None:
         super().__init__(Session)
-        self._logins = Memo()
+        self._logins = AnswerCache()
 
     async def open(self, kube: Kube, settings: Settings, name: str) -> Session:
         """An empty `name` means the connection in the worker's environment."""

@@ -11,7 +11,7 @@ from wherry.vendors.proxmox.api.config import CREATE_ONLY, first_storage, notes_
 from wherry.vendors.proxmox.api.guests import Guest
 from wherry.vendors.proxmox.api.session import NotHere, Session
 
-_MEMO_SECONDS = 60
+_CACHE_SECONDS = 60
 
 
 async def create(
@@ -41,7 +41,7 @@ async def clone(
 async def storage_of_clone(session: Session, spec: GuestSpec) -> str:
     assert spec.template
     key = "storage", spec.template.name, spec.node_name
-    source = await session.memo.get(key, _MEMO_SECONDS, lambda: find_template(session, spec))
+    source = await session.cache.get(key, _CACHE_SECONDS, lambda: find_template(session, spec))
     asked = _placement(session, spec) | _asked_storage(spec, source)
     return asked.get("storage") or first_storage(source.config) or ""
 
@@ -77,8 +77,8 @@ async def find_template(session: Session, spec: GuestSpec) -> Guest:
 
     key = "template", name, node
     with suppress(NotHere):
-        found = await guests.read(session, *await session.memo.get(key, _MEMO_SECONDS, search))
+        found = await guests.read(session, *await session.cache.get(key, _CACHE_SECONDS, search))
         if found.config.get("name", "").lower() == name.lower():
             return found
-    session.memo.forget(key)
+    session.cache.forget(key)
     raise Transient("TemplateChanged", f"template {name} has just been moved or replaced")

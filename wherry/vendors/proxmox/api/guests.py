@@ -53,7 +53,7 @@ async def is_free(session: Session, vmid: int) -> bool:
 
 async def free_id(session: Session) -> int:
     """Proxmox reserves nothing and tells everyone the same id, so keep track of ours."""
-    taken, now = session.spoken_for, time.monotonic()
+    taken, now = session.reserved_ids, time.monotonic()
     for old in [vmid for vmid, since in taken.items() if now - since > _SPOKEN_FOR_SECONDS]:
         del taken[old]
     vmid = lowest = int(await session.get("cluster/nextid"))

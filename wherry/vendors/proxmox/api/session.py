@@ -11,7 +11,7 @@ from wherry.errors import Permanent, Transient, WherryError
 from wherry.net.addresses import parse_url
 from wherry.net.rest import Pause, Reply, Rest
 from wherry.net.tls import tls_context
-from wherry.util.cache import Memo
+from wherry.util.cache import AnswerCache
 
 _CALLS_AT_ONCE = 16
 _TICKET_SECONDS = 3600  # Half of its life.
@@ -85,14 +85,14 @@ class Session:
 
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
         self.login = login
-        self.memo = Memo()
+        self.cache = AnswerCache()
         self.clones: dict[str, asyncio.Semaphore] = {}
         """By the storage that they go to."""
         self.inspected: dict[int, float] = {}
         """When a survey last read each guest's config."""
         self.reported: dict[int, str] = {}
         """The digest of the config in which it last found drift."""
-        self.spoken_for: dict[int, float] = {}
+        self.reserved_ids: dict[int, float] = {}
         """Ids not to hand out, each with the time at which that was learnt."""
         self._rest = Rest(
             login.url,

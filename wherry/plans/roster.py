@@ -21,7 +21,7 @@ Place = tuple[str, str]
 _GROWTH = len(',"begun":true,"bytes":1000000000000,"approved":true')
 
 
-class Entry(Model):
+class RosterEntry(Model):
     name: str
     folder: str = ""
     wave: str
@@ -56,13 +56,13 @@ class Roster(Model):
     shared: Object = {}
     waves: dict[str, bool] = {}
     """In order, each with whether it is all-or-nothing."""
-    entries: list[Entry] = []
+    entries: list[RosterEntry] = []
 
     def approving(self, approval: int | None) -> "Roster":
         marked = [one.model_copy(update={"approved": approval is not None}) for one in self.entries]
         return self.model_copy(update={"approval": approval, "entries": marked})
 
-    def import_spec(self, entry: Entry) -> Object:
+    def import_spec(self, entry: RosterEntry) -> Object:
         own = {"virtualMachineName": entry.name, "folder": entry.folder or None}
         return merge(merge({}, self.shared), entry.options | own)
 
@@ -132,7 +132,9 @@ def _require_room(roster: Roster) -> None:
         raise Permanent("BadSelection", f"{message}; split it into several plans")
 
 
-def _chosen(spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool) -> Iterator[Entry]:
+def _chosen(
+    spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool
+) -> Iterator[RosterEntry]:
     """A VM that is named belongs to the wave that names it; any other, to the first that fits."""
     folders: defaultdict[str, list[str]] = defaultdict(list)
     for listed in inventory:
@@ -146,7 +148,7 @@ def _chosen(spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool) -> I
                 raise Permanent("BadSelection", message)
             taken[place] = wave.name
             options = _typed(vm, exclude={"name", "folder"})
-            yield Entry(name=vm.name, folder=place[0], wave=wave.name, options=options)
+            yield RosterEntry(name=vm.name, folder=place[0], wave=wave.name, options=options)
     ordered = sorted(inventory, key=lambda vm: (vm.folder, vm.name))
     for wave in spec.waves:
         found = {f"folder {one!r}": _below(ordered, one) for one in wave.folders}
@@ -160,7 +162,7 @@ def _chosen(spec: PlanSpec, inventory: Sequence[ListedVm], *, strict: bool) -> I
                 unwanted |= is_cluster_agent(one.name)
                 if not (unwanted or template or (one.folder, one.name) in taken):
                     taken[one.folder, one.name] = wave.name
-                    yield Entry(name=one.name, folder=one.folder, wave=wave.name)
+                    yield RosterEntry(name=one.name, folder=one.folder, wave=wave.name)
 
 
 def _folder_of(vm: PlannedVm, found: list[str]) -> str:
@@ -185,9 +187,9 @@ def _matching(vms: Sequence[ListedVm], pattern: str) -> list[ListedVm]:
     return [vm for vm in vms if fnmatchcase(vm.name, pattern.replace("[", "[[]"))]
 
 
-def _require_distinct_targets(entries: list[Entry]) -> None:
+def _require_distinct_targets(entries: list[RosterEntry]) -> None:
     """Dry runs claim nothing, so no single preflight would notice."""
-    seen: dict[str, Entry] = {}
+    seen: dict[str, RosterEntry] = {}
     for entry in entries:
         target = entry.options.get("targetName") or dns_label(entry.name)
         if (other := seen.setdefault(target, entry)) is not entry:
