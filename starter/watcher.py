@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 
 from temporalio.client import Client
@@ -30,6 +30,8 @@ AT_ONCE = 16
 _LONGEST_PAUSE = 15
 # Temporal's index may be wrong for good, so each run is asked about once in so many.
 _RESYNCS_ON_TRUST = 40
+# A stuck run that no object waits for does no harm, so looking for one is not urgent.
+_RESYNCS_BETWEEN_CLEANUPS = 10
 
 
 class _Cause(IntEnum):
@@ -66,6 +68,7 @@ class Watcher:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watch())
             group.create_task(self._resync())
+            group.create_task(self._end_stuck_runs())
             for related in self._route.related:
                 group.create_task(self._watch_related(related))
             if self._route.periodic:
@@ -125,6 +128,22 @@ class Watcher:
                 trusted = (turn + hash(uid)) % _RESYNCS_ON_TRUST and not self._wants_cancel(obj)
                 if not (trusted and route.workflow_id(obj) in listed):
                     self._enqueue(_Cause.RESYNC, obj)
+
+    async def _end_stuck_runs(self) -> None:
+        """A restore of Temporal can bring back the run of an object that has ended or is gone."""
+        route, queue = self._route, self._settings.task_queue
+        while True:
+            await asyncio.sleep(self._settings.resync_seconds * _RESYNCS_BETWEEN_CLEANUPS)
+            failing = await temporal.listed_as_failing(
+                self._client, route.flow, route.kind.kind, queue
+            )
+            awaited = filter(self._is_unsettled, self._known.values()) if failing else ()
+            for id in failing - set(map(route.workflow_id, awaited)):
+                with suppress(WherryError, RPCError):
+                    run = await temporal.describe(self._client, id)
+                    if run and await temporal.cannot_be_replayed(self._client, run):
+                        handle = self._client.get_workflow_handle(id, run_id=run.run_id)
+                        await handle.terminate(reason="its history cannot be replayed")
 
     def _is_unsettled(self, obj: Object) -> bool:
         with _contained(obj):

@@ -195,6 +195,20 @@ async def cannot_be_replayed(client: Client, run: WorkflowExecutionDescription) 
     return False
 
 
+async def listed_as_failing(
+    client: Client, flow: Flow[Any, Any], kind: str, task_queue: str
+) -> set[str]:
+    """The ids of the open runs for objects of one kind whose workflow task keeps failing."""
+    query = (
+        f"WorkflowType = '{flow.name}' AND WherryKind = '{kind}' AND TaskQueue = '{task_queue}'"
+        f" AND ExecutionStatus = 'Running' AND {_PROBLEMS.name} IS NOT NULL"
+    )
+    try:
+        return {run.id async for run in client.list_workflows(query)}
+    except RPCError:
+        return set()
+
+
 async def listed_as_open(client: Client, flow: Flow[Any, Any]) -> set[str]:
     """The ids of a workflow's open and healthy runs, by one call for each thousand.
 

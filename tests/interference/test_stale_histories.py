@@ -1,10 +1,12 @@
 """Runs that are reset, and workers that wake from a long freeze."""
 
 import asyncio
+import json
 from contextlib import closing
 
 import pytest
 from temporalio import workflow
+from temporalio.common import TypedSearchAttributes
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from tests.interference.disasters import Disasters
@@ -82,6 +84,35 @@ async def test_a_run_whose_history_cannot_be_replayed_is_replaced(site, temporal
     site.lab.start("worker")
     one.succeeds()
     assert "RunReplaced" in one.reasons()
+
+
+async def test_such_a_run_is_ended_even_if_its_import_needs_no_other(site, temporal, runs):
+    one = site.start(site.vm())
+    result = one.succeeds()
+    await soon(lambda: not runs.is_open(one.workflow_id))
+    attributes = runs.describe(one.workflow_id).typed_search_attributes
+    ours = [pair for pair in attributes if pair.key.name.startswith("Wherry")]
+    site.lab.process("worker").kill()
+    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
+    async with Worker(temporal, task_queue="wherry", **options):
+        await temporal.start_workflow(
+            IMPORT_VM.name,
+            await first_input(temporal, one.workflow_id),
+            id=one.workflow_id,
+            task_queue="wherry",
+            search_attributes=TypedSearchAttributes(ours),
+        )
+        await soon(lambda: runs.tasks(one.workflow_id))
+    site.lab.start("worker")
+    await soon(lambda: runs.describe(one.workflow_id).status.name == "TERMINATED")
+    assert one.succeeds() == result
+
+
+async def first_input(temporal, workflow_id):
+    history = await temporal.get_workflow_handle(workflow_id).fetch_history()
+    return json.loads(
+        history.events[0].workflow_execution_started_event_attributes.input.payloads[0].data
+    )
 
 
 def test_a_thawed_worker_does_not_start_the_source_beside_a_later_import(site):

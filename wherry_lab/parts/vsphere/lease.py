@@ -138,6 +138,10 @@ class Lease(Managed):
             raise vim.fault.InvalidState(msg="The lease has ended")
         self._ended = "error"
 
+    def break_off(self) -> None:
+        """Its VM is gone, and with it the files that it streams."""
+        self._ended = self._ended or "error"
+
     def stream(self, index: int) -> Iterator[bytes]:
         streams, path = self._streams, Path(self._disks[index].file)
         streams.downloads[index] += 1

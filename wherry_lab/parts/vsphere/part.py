@@ -101,6 +101,8 @@ class Vsphere(Part):
             vm = self._vms.pop(name)
             del vm.siblings[vm.name], vm.objects[vm.moid]
             vm.set_power("poweredOff", "removed", PERSON)
+            for lease in vm.leases:
+                lease.break_off()
 
     @control
     def behave(self, name: str, **behaviour: Any) -> None:
