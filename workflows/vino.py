@@ -20,6 +20,7 @@ from wherry.contracts.vino import (
 from wherry.resources.conditions import condition
 from wherry.resources.objects import Object
 from wherry.resources.vino import VINO_FINALIZER, VinoSpec
+from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.base import BaseWorkflow
 from workflows.common.converging import ConvergingWorkflow
@@ -125,7 +126,7 @@ class DeployVino(ConvergingWorkflow):
         self.fields |= {"desiredNodes": rollout.desired, "readyNodes": rollout.ready}
         if rollout.complete:
             self.first_seen = {}
-            if spec.bmc_credentials and spec.nodes and workflow.patched("no-hosts"):
+            if spec.bmc_credentials and spec.nodes and patches.vino_refuses_hosts():
                 raise failure("HostsNotServed", f"{rollout.message}, but {_NO_HOSTS}")
             await self._show("Ready", rollout.message)
             named = {"namespace": self.target.namespace, "name": self.target.name}

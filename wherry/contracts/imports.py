@@ -1,7 +1,7 @@
 """The import workflow and its steps."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, field_serializer
 
@@ -115,6 +115,10 @@ class EarlierImport(Model):
 
 class ImportInput(Owned):
     resolved: ResolvedImport = Field(alias="plan")
+
+    def with_spec(self, **fields: object) -> Self:
+        spec = self.resolved.spec.model_copy(update=fields)
+        return self.model_copy(update={"resolved": self.resolved.model_copy(update={"spec": spec})})
 
 
 class HoldInput(ImportInput):

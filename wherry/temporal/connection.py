@@ -2,9 +2,7 @@
 
 import re
 
-from temporalio.client import (
-    Client,
-)
+from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import Runtime
 

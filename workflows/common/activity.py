@@ -19,16 +19,20 @@ _RETRY = RetryPolicy(initial_interval=timedelta(seconds=1), maximum_interval=tim
 
 
 async def run_activity(
-    what: ActivityDef[In, Out], request: In, summary: str, *, worker: str | None = None
+    definition: ActivityDef[In, Out], request: In, summary: str, *, worker: str | None = None
 ) -> Out:
-    """Run one activity. With `worker` it runs there, or fails as WORKER_LOST."""
-    options: dict[str, Any] = {"result_type": what.result, "summary": summary[:200]}
+    """Run one activity. With `worker` it runs on that task queue, or fails as WORKER_LOST.
+
+    A failure is raised as ApplicationError, with the reason as its `type`. The heartbeat and
+    schedule-to-start timeouts are the operator's settings, so `worker.interceptor` adds them.
+    """
+    options: dict[str, Any] = {"result_type": definition.result, "summary": summary[:200]}
     result: Out
     try:
-        if what.local_first:
+        if definition.local_first:
             # Once only: retries of a local activity fill the history; ordinary ones add nothing.
             local = workflow.start_local_activity(
-                what.name,
+                definition.name,
                 request,
                 start_to_close_timeout=_LOCAL_LIMIT,
                 retry_policy=RetryPolicy(maximum_attempts=1),
@@ -38,7 +42,7 @@ async def run_activity(
                 result = await wait_for_task(local, interrupt=False)
                 return result
         handle = workflow.start_activity(
-            what.name,
+            definition.name,
             request,
             task_queue=worker,
             start_to_close_timeout=_NO_LIMIT,
@@ -54,4 +58,4 @@ async def run_activity(
             raise failure(WORKER_LOST, f"worker {worker} no longer answers") from None
         if isinstance(cause, ApplicationError):
             raise failure(cause.type or "StepFailed", cause.message) from None
-        raise failure("StepFailed", f"{what.name}: {cause}") from None
+        raise failure("StepFailed", f"{definition.name}: {cause}") from None

@@ -1,6 +1,7 @@
 """What every workflow has: a status to report, and its object's finalizers."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 from temporalio import workflow
 
@@ -19,6 +20,23 @@ from workflows.common.activity import run_activity
 from workflows.common.undo import Undo
 
 
+class Reporter(Protocol):
+    """All that a part of a workflow may do to the workflow as a whole."""
+
+    def show(self) -> None: ...
+
+    async def report(
+        self,
+        reason: str,
+        message: str,
+        fields: Object | None = None,
+        *,
+        state: State = "Reconciling",
+        warning: bool = False,
+        generation: int | None = None,
+    ) -> None: ...
+
+
 class BaseWorkflow:
     def __init__(self) -> None:
         self.owner: ObjectRef | None = None
@@ -34,6 +52,7 @@ class BaseWorkflow:
         return []
 
     def show(self) -> None:
+        """Bring the Temporal UI up to date."""
         headline = f"**{self._progress.reason}**: {self._progress.message}"
         workflow.set_current_details("\n".join([headline, "", *self.details()]))
 

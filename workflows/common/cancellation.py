@@ -1,7 +1,7 @@
-"""Running steps so that a cancel is neither early nor lost.
+"""Awaiting things so that a cancel is neither early nor lost.
 
-Whatever is awaited here, a cancel arrives as CancelledError, and only after the work has stopped.
-A failed step raises ApplicationError, with the reason as its `type`.
+A cancel is raised as CancelledError, and only after the work has stopped, so no undo can overtake
+the work that it undoes. Only `shield_ignoring_cancel` drops a cancel.
 """
 
 import asyncio

@@ -6,9 +6,7 @@ from typing import Any, TypeVar
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts.base import (
-    CHANGED_SIGNAL,
-)
+from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.resources.objects import Object
 from workflows.common.base import BaseWorkflow
 from workflows.common.cancellation import wait_unless

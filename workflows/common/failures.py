@@ -2,9 +2,7 @@
 
 from temporalio.exceptions import ApplicationError
 
-from wherry.contracts.base import (
-    Failure,
-)
+from wherry.contracts.base import Failure
 
 
 def failure(reason: str, message: str) -> ApplicationError:

@@ -1,60 +1,60 @@
 """Waiting for people, who answer by editing the import or by signalling its run."""
 
 from wherry.contracts import imports as contracts
-from wherry.contracts.imports import HoldInput, ImportInput, ResolvedImport
+from wherry.contracts.imports import HoldInput, ImportInput
 from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, AmendSpecInput
 from wherry.resources.imports import AT_GATE_REASON, Hold, ImportPhase, held_reason
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
-from workflows.common.base import BaseWorkflow
+from workflows.common.base import Reporter
 from workflows.common.cancellation import wait_unless
 
 
 class Gates:
-    def __init__(self, run: BaseWorkflow) -> None:
-        self._run = run
-        self.approved = False
-        self.released = False
-        self._holding = True
+    def __init__(self, reporter: Reporter) -> None:
+        self._report = reporter.report
+        self._approve_signalled = self._release_signalled = False
+        self._holds_are_over = False
 
-    async def enter(self, resolved: ResolvedImport) -> tuple[ResolvedImport, bool]:
-        """Wait until the source may be shut down. Also returns whether that took a while."""
+    def approve(self) -> None:
+        self._approve_signalled = True
+
+    def lift_hold(self) -> None:
+        self._release_signalled = True
+
+    async def wait_until_open(self, request: ImportInput) -> tuple[ImportInput, bool]:
+        """Wait until the source VM may be shut down. Also returns whether that took a while."""
         fields = {"importStatus": ImportPhase.VALID, "importConditions": None}
-        await self._run.report(AT_GATE_REASON, f"{resolved.vm.name} is at the gate", fields)
-        signalled = False
+        await self._report(AT_GATE_REASON, f"{request.resolved.vm.name} is at the gate", fields)
+        was_interrupted = False
         while True:
-            if self.approved:
-                self.approved = False
-                await self._record(APPROVAL)
-                gate = resolved.spec.gate.model_copy(update={"approved": True})
-                resolved = _amended(resolved, gate=gate)
-            request = ImportInput(owner=self._run.owner, resolved=resolved)
+            if self._approve_signalled:
+                self._approve_signalled = False
+                await _record_signal(request, APPROVAL)
+                gate = request.resolved.spec.gate.model_copy(update={"approved": True})
+                request = request.with_spec(gate=gate)
             waiting = run_activity(contracts.WAIT_AT_GATE, request, "Wait at the gate")
-            if (waited := await wait_unless(lambda: self.approved, waiting)) is not None:
-                return resolved, waited or signalled
-            signalled = True
+            if (waited := await wait_unless(lambda: self._approve_signalled, waiting)) is not None:
+                return request, waited or was_interrupted
+            was_interrupted = True
 
-    async def hold(
-        self, resolved: ResolvedImport, point: Hold, fields: Object | None = None
-    ) -> None:
+    async def hold(self, request: ImportInput, point: Hold, fields: Object | None = None) -> None:
         """Stay, able to roll back, for as long as `spec.hold` says."""
-        if not (self._holding and resolved.spec.holds(point)):
+        resolved = request.resolved
+        if self._holds_are_over or not resolved.spec.holds(point):
             return
-        await self._run.report(held_reason(point), f"{resolved.target} is held", fields)
-        holding = HoldInput(owner=self._run.owner, resolved=resolved, point=point)
-        waiting = run_activity(contracts.WAIT_FOR_RELEASE, holding, f"Hold {resolved.target}")
-        again = await wait_unless(lambda: self.released, waiting)
-        if again is None:
-            await self._record(RELEASE)
-        self._holding = bool(again)
-        await self._run.report("Released", f"{resolved.target} goes on")
-
-    async def _record(self, patch: Object) -> None:
-        if owner := self._run.owner:
-            await run_activity(
-                AMEND_SPEC, AmendSpecInput(owner=owner, patch=patch), "Record the signal"
-            )
+        await self._report(held_reason(point), f"{resolved.target} is held", fields)
+        held = HoldInput(owner=request.owner, resolved=resolved, point=point)
+        waiting = run_activity(contracts.WAIT_FOR_RELEASE, held, f"Hold {resolved.target}")
+        has_later_hold = await wait_unless(lambda: self._release_signalled, waiting)
+        if has_later_hold is None:
+            await _record_signal(request, RELEASE)
+        self._holds_are_over = not has_later_hold
+        await self._report("Released", f"{resolved.target} goes on")
 
 
-def _amended(resolved: ResolvedImport, **fields: object) -> ResolvedImport:
-    return resolved.model_copy(update={"spec": resolved.spec.model_copy(update=fields)})
+async def _record_signal(request: ImportInput, patch: Object) -> None:
+    """In the object's spec, where it outlives the run."""
+    if request.owner:
+        amendment = AmendSpecInput(owner=request.owner, patch=patch)
+        await run_activity(AMEND_SPEC, amendment, "Record the signal")

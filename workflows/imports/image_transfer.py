@@ -1,4 +1,4 @@
-"""Copying a stopped VM's disks through one worker's spool into volumes."""
+"""The phase *copy*: disks go to one worker's spool, and the cluster fetches them as images."""
 
 from temporalio.exceptions import ApplicationError
 
@@ -7,6 +7,8 @@ from wherry.contracts.base import WORKER_LOST
 from wherry.contracts.imports import (
     CopyInput,
     DiskInput,
+    DiskProgress,
+    EarlierImport,
     ImportInput,
     ReleaseSpoolInput,
     ResolvedImport,
@@ -16,7 +18,7 @@ from wherry.resources.imports import ImportPhase
 from wherry.resources.objects import Object
 from wherry.util.units import human_size
 from workflows.common.activity import run_activity
-from workflows.common.base import BaseWorkflow
+from workflows.common.base import Reporter
 from workflows.common.cancellation import gather_or_cancel
 from workflows.common.failures import failure
 
@@ -25,54 +27,57 @@ _WORKERS = 5
 
 
 class ImageTransfer:
-    def __init__(self, run: BaseWorkflow) -> None:
-        self._run = run
-        self._plan: ResolvedImport | None = None
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._resolved: ResolvedImport | None = None
         self._states: dict[int, str] = {}
-        self.worker: str | None = None
+        self._worker: str | None = None
         """The task queue of the worker whose spool holds the disks."""
 
+    def resume(self, earlier: EarlierImport) -> None:
+        self._worker = earlier.worker
+
     async def reserve(self, request: ImportInput) -> None:
-        if self.worker is None:
+        if self._worker is None:
             size = human_size(request.resolved.spool_bytes)
-            self.worker = await run_activity(
+            self._worker = await run_activity(
                 contracts.RESERVE_SPOOL, request, f"Reserve {size} of a spool"
             )
 
-    async def release(self, *, keep: bool = False) -> None:
-        if self.worker is None:
+    async def release(self, request: ImportInput, *, keep: bool = False) -> None:
+        if self._worker is None:
             return
-        release = ReleaseSpoolInput(owner=self._run.owner, keep=keep)
+        release = ReleaseSpoolInput(owner=request.owner, keep=keep)
         try:
             await run_activity(
-                contracts.RELEASE_SPOOL, release, "Release the spool", worker=self.worker
+                contracts.RELEASE_SPOOL, release, "Release the spool", worker=self._worker
             )
         except ApplicationError as error:
             # If that worker ever returns, it sweeps its spool.
             if error.type != WORKER_LOST:
                 raise
-        self.worker = None
+        self._worker = None
 
     async def copy(self, request: CopyInput) -> None:
-        self._plan = request.resolved
+        self._resolved = request.resolved
         for workers_left in range(_WORKERS - 1, -1, -1):
             try:
-                await self.reserve(ImportInput(owner=request.owner, resolved=request.resolved))
+                await self.reserve(request)
                 return await self._copy_missing(request)
             except ApplicationError as error:
                 if error.type != WORKER_LOST:
                     raise
-                self.worker = None
+                self._worker = None
                 if not workers_left:
                     raise
-                await self._run.report(error.type, f"{error.message}; moving on", warning=True)
+                await self._reporter.report(error.type, f"{error.message}; moving on", warning=True)
         return None
 
     async def _copy_missing(self, request: CopyInput) -> None:
         resolved = request.resolved
         delivered = await run_activity(contracts.FIND_VOLUMES, request, "Look for finished volumes")
         self._states = dict.fromkeys(delivered, "ready")
-        jobs = [
+        disk_inputs = [
             DiskInput(
                 owner=request.owner,
                 resolved=resolved,
@@ -86,45 +91,45 @@ class ImageTransfer:
             {"diskName": disk.name, "diskSize": disk.capacity, "busType": disk.bus}
             for disk in resolved.disks
         ]
-        await self._run.report(
+        await self._reporter.report(
             "Exporting",
-            f"exporting {len(jobs)} of {len(resolved.disks)} disks",
+            f"exporting {len(disk_inputs)} of {len(resolved.disks)} disks",
             _fields(ImportPhase.SOURCE_READY, listed, "VMPoweredOff"),
         )
-        exported = await self._export_all(jobs)
-        await self._run.report(
+        exported = await self._export_all(disk_inputs)
+        await self._reporter.report(
             "Exported",
             "all disks are exported and verified",
             _fields(ImportPhase.EXPORTED, exported, "VMExported"),
         )
-        await gather_or_cancel(self._submit(job) for job in jobs)
-        await self._run.report(
+        await gather_or_cancel(self._submit(job) for job in disk_inputs)
+        await self._reporter.report(
             "Delivering",
             f"{resolved.destination} is fetching the disks",
-            _fields(ImportPhase.SUBMITTED, [_image(job, "Submitted") for job in jobs]),
+            _fields(ImportPhase.SUBMITTED, [_image(job, "Submitted") for job in disk_inputs]),
         )
-        await gather_or_cancel(self._deliver(job) for job in jobs)
-        await self._run.report(
+        await gather_or_cancel(self._deliver(job) for job in disk_inputs)
+        await self._reporter.report(
             "Delivered",
             "all volumes are ready",
-            _fields(ImportPhase.IMAGES_READY, [_image(job, "Ready") for job in jobs]),
+            _fields(ImportPhase.IMAGES_READY, [_image(job, "Ready") for job in disk_inputs]),
         )
 
-    async def _export_all(self, jobs: list[DiskInput]) -> list[Object]:
+    async def _export_all(self, disk_inputs: list[DiskInput]) -> list[Object]:
         try:
-            return await gather_or_cancel(self._export(job) for job in jobs)
+            return await gather_or_cancel(self._export(job) for job in disk_inputs)
         except ApplicationError as error:
             if error.type not in (WORKER_LOST, contracts.STALE_COPY):
                 message = f"error exporting VM: {error.message}"
                 failed = {"importConditions": [condition("VMExportFailed", message=message)]}
-                await self._run.report("ExportFailed", message, failed, warning=True)
+                await self._reporter.report("ExportFailed", message, failed, warning=True)
             raise
 
     async def _export(self, job: DiskInput) -> Object:
-        self.note(job.index, "exporting")
+        self._note(job.index, "exporting")
         summary = f"Export disk {job.index} ({human_size(job.disk.capacity)})"
-        exported = await run_activity(contracts.EXPORT_DISK, job, summary, worker=self.worker)
-        self.note(job.index, "exported")
+        exported = await run_activity(contracts.EXPORT_DISK, job, summary, worker=self._worker)
+        self._note(job.index, "exported")
         return {
             "diskName": job.disk.name,
             "diskLocalPath": exported.directory,
@@ -133,33 +138,36 @@ class ImageTransfer:
         }
 
     async def _submit(self, job: DiskInput) -> None:
-        self.note(job.index, "delivering")
+        self._note(job.index, "delivering")
         await run_activity(
-            contracts.SUBMIT_VOLUME, job, f"Create {job.disk.volume}", worker=self.worker
+            contracts.SUBMIT_VOLUME, job, f"Create {job.disk.volume}", worker=self._worker
         )
 
     async def _deliver(self, job: DiskInput) -> None:
         for attempt in range(1, _VOLUME_ATTEMPTS + 1):
             try:
                 summary = f"Wait for {job.disk.volume}"
-                await run_activity(contracts.WAIT_FOR_VOLUME, job, summary, worker=self.worker)
-                return self.note(job.index, "ready")
+                await run_activity(contracts.WAIT_FOR_VOLUME, job, summary, worker=self._worker)
+                return self._note(job.index, "ready")
             except ApplicationError as error:
                 if error.type != contracts.VOLUME_FAILED:
                     raise
                 message = f"{error.message} (attempt {attempt} of {_VOLUME_ATTEMPTS})"
             fields = _fields(ImportPhase.IMAGE_FAILED, [_image(job, "Failed", message)])
-            await self._run.report(contracts.VOLUME_FAILED, message, fields, warning=True)
+            await self._reporter.report(contracts.VOLUME_FAILED, message, fields, warning=True)
             if attempt < _VOLUME_ATTEMPTS:
                 await self._submit(job)
         raise failure(contracts.VOLUME_FAILED, message)
 
-    def note(self, index: int, state: str) -> None:
-        self._states[index] = state
-        self._run.show()
+    def note_progress(self, progress: DiskProgress) -> None:
+        self._note(progress.index, f"exporting, past {progress.percent}%")
 
-    def table(self) -> list[str]:
-        disks = self._plan.disks if self._plan else []
+    def _note(self, index: int, state: str) -> None:
+        self._states[index] = state
+        self._reporter.show()
+
+    def details(self) -> list[str]:
+        disks = self._resolved.disks if self._resolved else []
         return [
             f"- disk {index}, {human_size(disk.capacity)}: {self._states.get(index, 'waiting')}"
             for index, disk in enumerate(disks)
@@ -174,9 +182,9 @@ def _fields(phase: ImportPhase, disks: list[Object], *conditions: str) -> Object
     }
 
 
-def _image(job: DiskInput, news: str, message: str = "") -> Object:
+def _image(job: DiskInput, state: str, message: str = "") -> Object:
     return {
         "diskName": job.disk.name,
         "VirtualMachineImage": job.disk.volume,
-        "diskConditions": [condition(f"VirtualMachineImage{news}", message=message)],
+        "diskConditions": [condition(f"VirtualMachineImage{state}", message=message)],
     }

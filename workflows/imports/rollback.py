@@ -1,78 +1,68 @@
-"""The way back. Each step reads the journal and the world, and undoes only what was done."""
+"""The way back to the source VM.
+
+Every activity is run, however far the import got: a resumed run cannot know that. Each one reads
+the journal and looks at both VMs, and undoes only what was done and is safe to undo.
+"""
 
 from wherry.contracts import imports as contracts
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import FailureInput, ImportInput
 from wherry.resources.imports import ROLLING_BACK_REASON, ImportSpec
 from workflows.common.activity import run_activity
-from workflows.common.base import BaseWorkflow
-from workflows.common.undo import Undo
-from workflows.imports.image_transfer import ImageTransfer
+from workflows.common.base import Reporter
+from workflows.imports.transfer import DiskTransfer
+
+_NO_JOURNAL = "without its journal nothing is undone, so see to it that one of the two VMs runs"
 
 
 class Rollback:
-    def __init__(self, run: BaseWorkflow, disks: ImageTransfer) -> None:
-        self._run, self._disks = run, disks
-        self._about: ImportInput | None = None
-        self._outcome: list[str] = []
+    def __init__(self, reporter: Reporter, transfer: DiskTransfer) -> None:
+        self._report, self._transfer = reporter.report, transfer
+        self._request: ImportInput | None = None
 
     def arm(self, request: ImportInput) -> None:
-        """Register every undo at once: a resumed run does not know how far the last one got.
+        """Call before the journal is written. Until then there is nothing to undo."""
+        self._request = request
 
-        They run bottom to top. Only the target's end may hold up the source's return.
-        """
-        self._about = request
-        undo = self._run.undo = Undo()
-        undo.push(self._disks.release)
-        undo.push(lambda: self._remove_volumes(request))
-        undo.push(lambda: self._restore_source(request))
-        undo.push(
-            lambda: run_activity(
-                contracts.REMOVE_TARGET, request, f"Halt and remove {request.resolved.target}"
-            )
-        )
-
-    async def run(self, cause: Failure, *, stopped: bool) -> list[str]:
+    async def run(self, cause: Failure, *, source_was_off: bool) -> list[str]:
         """Returns what a person should know about the state that things are left in."""
-        if self._about is None:
+        if (request := self._request) is None:
             return []
-        abandoning = FailureInput(owner=self._run.owner, failure=cause)
-        touched = await run_activity(contracts.NOTE_FAILURE, abandoning, "Record the failure")
-        if touched and (why := _why_nothing_is_undone(self._about.resolved.spec, cause)):
-            await self._disks.release(keep=True)
-            await self.let_go()
-            return [why]
-        if stopped and not touched:
-            self._outcome.append(
-                "without its journal nothing is undone, so see to it that one of the two VMs runs"
-            )
-        await self._run.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
-        await self._run.undo.run()
-        await self.let_go()
-        return self._outcome
+        # From here on the journal refuses any attempt that still wants to go forward.
+        noted = FailureInput(owner=request.owner, failure=cause)
+        has_shutdown = await run_activity(contracts.NOTE_FAILURE, noted, "Record the failure")
+        if has_shutdown and (why := _why_nothing_is_undone(request.resolved.spec, cause)):
+            await self._transfer.release(request, keep=True)
+            left = [why]
+        else:
+            left = [_NO_JOURNAL] if source_was_off and not has_shutdown else []
+            await self._report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
+            left += await self._undo(request)
+        await self.release_source()
+        return left
 
-    async def let_go(self) -> None:
+    async def release_source(self) -> None:
         """What is left to do at the source, after a success as after a rollback."""
-        if self._about:
-            await run_activity(
-                contracts.TIDY_SOURCE, self._about, "Remove what is temporary at the source"
-            )
-            await run_activity(
-                contracts.RELEASE_SOURCE, self._about, "Release the claim on the source"
-            )
+        if request := self._request:
+            summary = "Remove what is temporary at the source"
+            await run_activity(contracts.TIDY_SOURCE, request, summary)
+            await run_activity(contracts.RELEASE_SOURCE, request, "Unlock the source")
 
-    async def _restore_source(self, request: ImportInput) -> None:
-        name = request.resolved.vm.name
-        summary = f"Power {name} on, if we powered it off"
-        if outcome := await run_activity(contracts.RESTORE_SOURCE, request, summary):
-            self._outcome.append(outcome)
+    async def _undo(self, request: ImportInput) -> list[str]:
+        """The new VM goes first, so that two never run. Nothing else may delay the source VM."""
+        source, target = request.resolved.vm.name, request.resolved.target
+        await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
+        summary = f"Power {source} on, if we powered it off"
+        source_state = await run_activity(contracts.RESTORE_SOURCE, request, summary)
+        summary = "Remove volumes that were never used"
+        kept_volumes = await run_activity(contracts.REMOVE_VOLUMES, request, summary)
+        await self._transfer.release(request)
 
-    async def _remove_volumes(self, request: ImportInput) -> None:
-        if kept := await run_activity(
-            contracts.REMOVE_VOLUMES, request, "Remove volumes that were never used"
-        ):
+        left = [source_state] if source_state else []
+        if kept_volumes:
             why = "volumes may hold data that the source does not"
-            self._outcome.append(f"{why}, so these are kept: {', '.join(kept)}")
+            left.append(f"{why}, so these are kept: {', '.join(kept_volumes)}")
+        return left
 
 
 def _why_nothing_is_undone(spec: ImportSpec, cause: Failure) -> str | None:

@@ -8,6 +8,7 @@ from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import machines as contracts
 from wherry.contracts.machines import MachineRequest, Vm
+from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.cancellation import shield_ignoring_cancel
 from workflows.common.failures import failure_of
@@ -37,7 +38,7 @@ class CreateMachine(MachineWorkflow):
 
     async def _hand_over(self) -> Vm:
         """Once this has begun, no cancel takes the VM back."""
-        if not workflow.patched("hand-over"):
+        if not patches.machine_is_handed_over():
             return await run_activity(contracts.DESCRIBE_VM, self.request, "Describe the VM")
         # Not local: a cancel would fail its workflow task, and the run would forget that it ran.
         recorded = replace(contracts.DESCRIBE_VM, local_first=False)

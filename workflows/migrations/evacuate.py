@@ -17,6 +17,7 @@ from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure, Owned, shortened
 from wherry.contracts.migrations import (
     AwaitRunInput,
+    EarlierEvacuation,
     EvacuationLimits,
     EvacuationRequest,
     EvacuationResult,
@@ -31,17 +32,17 @@ from wherry.resources.migrations import (
     LiveMigrationSpec,
     NodeEvacuationSpec,
 )
-from wherry.resources.objects import FINALIZER, Object
+from wherry.resources.objects import Object
+from workflows.common import patches
 from workflows.common.activity import run_activity
-from workflows.common.base import BaseWorkflow
-from workflows.common.cancellation import shield_deferring_cancel, shield_ignoring_cancel
 from workflows.common.failures import failure_of
+from workflows.common.finite import FiniteWorkflow
 
 _UNFINISHED = ("Waiting", "Moving")
 
 
 @workflow.defn(name=contracts.EVACUATE_NODE.name)
-class EvacuateNode(BaseWorkflow):
+class EvacuateNode(FiniteWorkflow[EvacuationRequest, EarlierEvacuation, EvacuationResult]):
     spec: NodeEvacuationSpec
 
     def __init__(self) -> None:
@@ -49,41 +50,40 @@ class EvacuateNode(BaseWorkflow):
         self.vms: dict[str, EvacuatedVm] = {}
         self.movers: list[asyncio.Task[None]] = []
         self.stopping = False
-        self.already_finished = False
 
     @workflow.run
     async def run(self, request: EvacuationRequest) -> EvacuationResult:
-        self.owner, self.spec = request.owner, request.spec
-        try:
-            await shield_deferring_cancel(self._recover())
-            left = [] if self.already_finished else await self._evacuate()
-        except (ApplicationError, asyncio.CancelledError) as error:
-            await shield_ignoring_cancel(self._give_up(failure_of(error)))
-            raise
-        return await shield_ignoring_cancel(self._finish(left))
+        self.spec = request.spec
+        return await self.run_to_end(request)
 
-    async def _recover(self) -> None:
-        earlier = await run_activity(
-            contracts.RECOVER_EVACUATION, Owned(owner=self.owner), "Look for a run"
-        )
-        self.already_finished = earlier.finished
+    async def recover(self, request: EvacuationRequest) -> EarlierEvacuation:
+        owned = Owned(owner=request.owner)
+        earlier = await run_activity(contracts.RECOVER_EVACUATION, owned, "Look for a run")
         self.spec = self.spec.model_copy(update={"node_name": earlier.node or self.spec.node_name})
         self.vms = {vm.id: vm for vm in earlier.vms}
-        if not earlier.finished and not await self.change_finalizers(add=[FINALIZER]):
-            raise asyncio.CancelledError
+        return earlier
 
-    async def _evacuate(self) -> list[EvacuatedVm]:
-        """Returns the VMs that stay."""
+    async def perform(
+        self, request: EvacuationRequest, earlier: EarlierEvacuation
+    ) -> EvacuationResult:
+        if earlier.finished:
+            return EvacuationResult(outcome="AlreadyFinished", vms=list(self.vms.values()))
+        await self._evacuate()
+        vms = list(self.vms.values())
+        return EvacuationResult(outcome="Incomplete" if _staying(vms) else "Evacuated", vms=vms)
+
+    async def _evacuate(self) -> None:
         if self.spec.cancelled:
             raise asyncio.CancelledError
         node = self.spec.node_name
         await self.report("Cordoning", f"cordoning {node}", {"phase": "Running", "nodeName": node})
-        await run_activity(contracts.CORDON_NODE, self._order(), f"Cordon {node}")
+        await run_activity(contracts.CORDON_NODE, self._node_input(), f"Cordon {node}")
         # Until a listing finds nothing new: a VM may have been on its way here at the cordon.
         while True:
-            guests = (
-                await run_activity(contracts.LIST_RESIDENTS, self._order(), "List its VMs")
-            ).guests
+            listed = await run_activity(
+                contracts.LIST_RESIDENTS, self._node_input(), "List its VMs"
+            )
+            guests = listed.guests
             self.vms = {_id(guest): _evacuated_vm(guest) for guest in guests} | self.vms
             if not (todo := [vm for vm in self.vms.values() if vm.state in _UNFINISHED]):
                 break
@@ -94,8 +94,7 @@ class EvacuateNode(BaseWorkflow):
             if vm.id not in here and vm.state != "Moved":
                 self.vms[vm.id] = vm.model_copy(update={"state": "Gone"})
             elif vm.id in here and vm.state == "Moved":
-                self.vms[vm.id] = _with(vm, "Failed", "Returned", f"it is on {node} again")
-        return [vm for vm in self.vms.values() if vm.id in here]
+                self.vms[vm.id] = _in_state(vm, "Failed", "Returned", f"it is on {node} again")
 
     async def _move_all(self, todo: list[EvacuatedVm]) -> None:
         queue = deque(sorted(todo, key=lambda vm: (vm.state != "Moving", vm.id)))
@@ -118,27 +117,29 @@ class EvacuateNode(BaseWorkflow):
         result = await self._await_earlier_run(vm) if vm.state == "Moving" else None
         try:
             if result is None and not self.stopping:
-                await self._note(_with(vm, "Moving"), f"moving {vm.id}")
+                await self._report_vm(_in_state(vm, "Moving"), f"moving {vm.id}")
             while result is None and not self.stopping:
                 result = await self._run_child(vm)
         except ChildWorkflowError as error:
-            state, cause = _verdict(error)
-            await self._note(_with(vm, state, cause.reason, cause.message), cause.message)
+            state, cause = _state_after(error)
+            await self._report_vm(_in_state(vm, state, cause.reason, cause.message), cause.message)
         else:
             if result:
                 moved = EvacuatedVm(
                     id=vm.id, state="Moved", target_node_name=result.target_node or ""
                 )
-                await self._note(moved, f"moved {vm.id} to {result.target_node}")
+                await self._report_vm(moved, f"moved {vm.id} to {result.target_node}")
             else:
-                self.vms[vm.id] = _with(vm, "Cancelled")
+                self.vms[vm.id] = _in_state(vm, "Cancelled")
 
     async def _run_child(self, vm: EvacuatedVm) -> MigrationResult | None:
         backend, namespace, name = vm.id.split("/")
-        effort = self.spec.model_dump(include={"timeout_seconds", "retries"})
+        retry_options = self.spec.model_dump(include={"timeout_seconds", "retries"})
         request = MigrationRequest(
             namespace=namespace,
-            spec=LiveMigrationSpec.model_validate(effort | {"vmName": name, "backend": backend}),
+            spec=LiveMigrationSpec.model_validate(
+                retry_options | {"vmName": name, "backend": backend}
+            ),
             evacuation=EvacuationLimits(
                 node=self.spec.node_name,
                 max_parallel=self.spec.max_parallel,
@@ -163,7 +164,7 @@ class EvacuateNode(BaseWorkflow):
             result: MigrationResult = await child
         except ChildWorkflowError as error:
             # A new run has the same id, so it takes over whatever this one held.
-            if isinstance(error.cause, TerminatedError) and workflow.patched("resume-move"):
+            if isinstance(error.cause, TerminatedError) and patches.evacuation_resumes_migration():
                 return None
             raise
         return result
@@ -174,44 +175,40 @@ class EvacuateNode(BaseWorkflow):
             await run_activity(contracts.AWAIT_RUN, other, f"Wait for the move of {vm.id}")
         ).result
 
-    async def _give_up(self, cause: Failure) -> None:
-        if not self.already_finished:
-            self.stopping = True
-            for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
-                await _cancel(vm)
-            await run_activity(
-                contracts.RELEASE_NODE, self._order(uncordon=True), "Restore the cordon"
-            )
-            with suppress(ApplicationError):
-                await self._await_movers()
-            for vm in [vm for vm in self.vms.values() if vm.state == "Moving"]:
-                await self._move(vm)
-            for vm in [vm for vm in self.vms.values() if vm.state == "Waiting"]:
-                self.vms[vm.id] = _with(vm, "Cancelled")
-            phase = "Cancelled" if cause.reason == "Cancelled" else "Failed"
-            fields = self._summary() | {"phase": phase}
-            await self.report(cause.reason, cause.message, fields, state="Stalled")
-        await self.change_finalizers(remove=[FINALIZER])
+    async def give_up(self, error: BaseException, earlier: EarlierEvacuation | None) -> None:
+        if earlier and earlier.finished:
+            return
+        cause, self.stopping = failure_of(error), True
+        for vm in self._having("Moving"):
+            await _cancel(vm)
+        await run_activity(
+            contracts.RELEASE_NODE, self._node_input(uncordon=True), "Restore the cordon"
+        )
+        with suppress(ApplicationError):
+            await self._await_movers()
+        for vm in self._having("Moving"):
+            await self._move(vm)
+        for vm in self._having("Waiting"):
+            self.vms[vm.id] = _in_state(vm, "Cancelled")
+        phase = "Cancelled" if cause.reason == "Cancelled" else "Failed"
+        fields = self._summary() | {"phase": phase}
+        await self.report(cause.reason, cause.message, fields, state="Stalled")
 
-    async def _finish(self, left: list[EvacuatedVm]) -> EvacuationResult:
-        node, vms = self.spec.node_name, list(self.vms.values())
-        result = EvacuationResult(outcome="Incomplete" if left else "Evacuated", vms=vms)
-        if self.already_finished:
-            result = EvacuationResult(outcome="AlreadyFinished", vms=vms)
-        elif left:
-            names = ", ".join(f"{vm.id} ({vm.reason})" for vm in left)
+    async def finish(self, result: EvacuationResult) -> None:
+        node = self.spec.node_name
+        if result.outcome == "Incomplete":
+            names = ", ".join(f"{vm.id} ({vm.reason})" for vm in _staying(result.vms))
             fields = self._summary() | {"phase": "Incomplete"}
             await self.report("VMsRemain", f"still on {node}: {names}", fields, state="Stalled")
-        else:
-            fields = self._summary() | {"phase": "Succeeded"}
-            await self.report(
-                "Evacuated", f"{node} is cordoned and has no VMs", fields, state="Ready"
-            )
-        await run_activity(contracts.RELEASE_NODE, self._order(), f"Leave {node} cordoned")
-        await self.change_finalizers(remove=[FINALIZER])
-        return result
+        elif result.outcome == "Evacuated":
+            message, fields = f"{node} is cordoned and has no VMs", self._summary()
+            await self.report("Evacuated", message, fields | {"phase": "Succeeded"}, state="Ready")
+        await run_activity(contracts.RELEASE_NODE, self._node_input(), f"Leave {node} cordoned")
 
-    async def _note(self, vm: EvacuatedVm, message: str) -> None:
+    def _having(self, state: EvacuatedVmState) -> list[EvacuatedVm]:
+        return [vm for vm in self.vms.values() if vm.state == state]
+
+    async def _report_vm(self, vm: EvacuatedVm, message: str) -> None:
         self.vms[vm.id] = vm
         fields = self._summary() | {"vms": [_row(vm)]}
         await self.report(vm.reason or vm.state, message, fields, warning=vm.state == "Failed")
@@ -221,7 +218,7 @@ class EvacuateNode(BaseWorkflow):
         vms = [_row(vm) for vm in self.vms.values()]
         return {"progress": f"{moved}/{len(vms)}", "vms": vms}
 
-    def _order(self, *, uncordon: bool = False) -> NodeInput:
+    def _node_input(self, *, uncordon: bool = False) -> NodeInput:
         return NodeInput(owner=self.owner, node=self.spec.node_name, uncordon=uncordon)
 
     def details(self) -> list[str]:
@@ -230,6 +227,10 @@ class EvacuateNode(BaseWorkflow):
             for vm in self.vms.values()
         ]
         return ["| VM | State | |", "|---|---|---|", *rows]
+
+
+def _staying(vms: list[EvacuatedVm]) -> list[EvacuatedVm]:
+    return [vm for vm in vms if vm.state not in ("Moved", "Gone")]
 
 
 def _id(guest: MigratableVm) -> str:
@@ -243,7 +244,7 @@ def _row(vm: EvacuatedVm) -> Object:
 
 def _child_id(vm: EvacuatedVm) -> str:
     short = shortened(whole := f"{workflow.info().workflow_id}/{vm.id}")
-    return short if short == whole or workflow.patched("short-ids") else whole
+    return short if short == whole or patches.child_ids_are_shortened() else whole
 
 
 async def _cancel(vm: EvacuatedVm) -> None:
@@ -251,7 +252,7 @@ async def _cancel(vm: EvacuatedVm) -> None:
         await workflow.get_external_workflow_handle(_child_id(vm)).cancel()
 
 
-def _with(
+def _in_state(
     vm: EvacuatedVm, state: EvacuatedVmState, reason: str = "", message: str = ""
 ) -> EvacuatedVm:
     return EvacuatedVm(id=vm.id, state=state, reason=reason, message=message)
@@ -260,11 +261,11 @@ def _with(
 def _evacuated_vm(guest: MigratableVm) -> EvacuatedVm:
     vm, blocker = EvacuatedVm(id=_id(guest)), guest.blocker
     if blocker and blocker.reason == "NotMigratable" and not guest.settling:
-        return _with(vm, "Unmigratable", blocker.reason, blocker.message)
+        return _in_state(vm, "Unmigratable", blocker.reason, blocker.message)
     return vm
 
 
-def _verdict(error: ChildWorkflowError) -> tuple[EvacuatedVmState, Failure]:
+def _state_after(error: ChildWorkflowError) -> tuple[EvacuatedVmState, Failure]:
     cause = failure_of(error.cause or error)
     states: dict[str, EvacuatedVmState] = {
         "NotMigratable": "Unmigratable",

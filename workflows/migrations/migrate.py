@@ -4,7 +4,6 @@ import asyncio
 from datetime import datetime, timedelta
 
 from temporalio import workflow
-from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure, State
@@ -20,12 +19,14 @@ from wherry.contracts.migrations import (
     MigrationStatus,
     lock_id_of,
 )
-from wherry.resources.migrations import VIRTINK_MIGRATION, Phase
-from wherry.resources.objects import FINALIZER, Object
+from wherry.resources.migrations import Phase
+from wherry.resources.objects import Object
+from workflows.common import patches
 from workflows.common.activity import run_activity
-from workflows.common.base import BaseWorkflow
 from workflows.common.cancellation import shield_deferring_cancel, shield_ignoring_cancel
 from workflows.common.failures import failure, failure_of
+from workflows.common.finite import FiniteWorkflow
+from workflows.migrations.status import StatusReporter, progress_fields
 
 _LONGEST_BACKOFF = 60
 # Worse news than the cancel or the deadline that came before them.
@@ -41,41 +42,36 @@ _DOING = {
 
 
 @workflow.defn(name=contracts.MIGRATE_VM.name)
-class MigrateVirtualMachine(BaseWorkflow):
+class MigrateVirtualMachine(FiniteWorkflow[MigrationRequest, EarlierMigration, MigrationResult]):
+    status: StatusReporter
+
     def __init__(self) -> None:
         super().__init__()
         self.move: MigrationAttempt | None = None
         """Set for as long as the backend may hold something of ours."""
         self.concluded = False
+        """The status shows a result, and no migration that could change it is under way."""
 
     @workflow.run
     async def run(self, request: MigrationRequest) -> MigrationResult:
-        self.owner = request.owner
-        try:
-            result = await self._migrate(request)
-        except (ApplicationError, asyncio.CancelledError) as error:
-            moved = await shield_ignoring_cancel(self._give_up(failure_of(error)))
-            if moved is None:
-                await shield_ignoring_cancel(self._close())
-                raise
-            result = moved
-        await shield_ignoring_cancel(self._close())
-        return result
+        self.status = StatusReporter(self, request.owner)
+        return await self.run_to_end(request)
 
-    async def _migrate(self, request: MigrationRequest) -> MigrationResult:
-        earlier = await shield_deferring_cancel(self._recover(request))
-        if earlier.finished:
+    async def perform(
+        self, request: MigrationRequest, earlier: EarlierMigration
+    ) -> MigrationResult:
+        if self.concluded:
             return MigrationResult(outcome="AlreadyFinished")
         if request.spec.cancelled:
             raise asyncio.CancelledError
         if request.evacuation:
-            turn = MigrationSlotInput(evacuation=request.evacuation)
+            slot = MigrationSlotInput(evacuation=request.evacuation)
             self.undo.push(
                 lambda: run_activity(
-                    contracts.END_MIGRATION_TURN, turn, "Make room for the next move"
+                    contracts.END_MIGRATION_TURN, slot, "Make room for the next move"
                 )
             )
-            await run_activity(contracts.TAKE_MIGRATION_TURN, turn, "Wait for a turn")
+            await run_activity(contracts.TAKE_MIGRATION_TURN, slot, "Wait for a turn")
 
         if (move := self.move) is None:
             move = await self._inspect(request, earlier)
@@ -95,7 +91,7 @@ class MigrateVirtualMachine(BaseWorkflow):
                 raise failure("TimedOut", f"no time is left to retry; {seen.failure.message}")
             move = move.model_copy(update={"attempt": move.attempt + 1})
 
-    async def _recover(self, request: MigrationRequest) -> EarlierMigration:
+    async def recover(self, request: MigrationRequest) -> EarlierMigration:
         if self.owner is None:
             return EarlierMigration()
         earlier = await run_activity(
@@ -103,44 +99,40 @@ class MigrateVirtualMachine(BaseWorkflow):
         )
         self.concluded = earlier.finished
         if earlier.guest and earlier.started_at:
-            self.move = self._plan(request, earlier.guest, earlier.started_at, earlier.attempt)
+            self.move = self._new_attempt(
+                request, earlier.guest, earlier.started_at, earlier.attempt
+            )
         if earlier.finished and self.move:
             # A transfer that was reported as failed may have ended since, and must be seen out.
             self.concluded = await run_activity(
                 contracts.RELEASE_GUEST, self.move, "Release the VM"
             )
-        elif not (
-            earlier.finished
-            or self._is_virtink_object
-            or await self.change_finalizers(add=[FINALIZER])
-        ):
-            raise asyncio.CancelledError
-        return earlier.model_copy(update={"finished": self.concluded})
+        return earlier
 
     async def _inspect(
         self, request: MigrationRequest, earlier: EarlierMigration
     ) -> MigrationAttempt:
         started = workflow.now()
-        given = InspectInput(
+        inspection = InspectInput(
             **dict(request),
             lock_id=self._lock_id,
             deadline=started + timedelta(seconds=request.spec.timeout_seconds),
             was_locked=earlier.locked_on is not None,
         )
         guest = await run_activity(
-            contracts.INSPECT_GUEST, given, f"Look at {request.spec.vm_name}"
+            contracts.INSPECT_GUEST, inspection, f"Look at {request.spec.vm_name}"
         )
         guest = guest.model_copy(update={"node": earlier.locked_on or guest.node})
-        return self._plan(request, guest, started, 1)
+        return self._new_attempt(request, guest, started, 1)
 
-    def _plan(
-        self, request: MigrationRequest, guest: MigratableVm, started: datetime, nth: int
+    def _new_attempt(
+        self, request: MigrationRequest, guest: MigratableVm, started: datetime, number: int
     ) -> MigrationAttempt:
         return MigrationAttempt(
             owner=self.owner,
             guest=guest,
             lock_id=self._lock_id,
-            attempt=nth,
+            attempt=number,
             target_node=request.spec.target_node,
             started_at=started,
             deadline=started + timedelta(seconds=request.spec.timeout_seconds),
@@ -148,20 +140,7 @@ class MigrateVirtualMachine(BaseWorkflow):
 
     async def _begin(self, move: MigrationAttempt) -> None:
         guest, self.move = move.guest, move
-        # Intent first: a run that resumes this one moves this very guest or none.
-        intent: Object = {"sourceNodeName": guest.node}
-        if not self._is_virtink_object:
-            intent |= {
-                "phase": Phase.PENDING,
-                "targetNodeName": None,
-                "backend": guest.backend,
-                "vmName": guest.name,
-                "vmUID": guest.uid,
-                "sourceInstance": guest.instance or None,
-                "attempts": move.attempt,
-                "startedAt": move.started_at.isoformat(),
-            }
-        await self._tell("Migrating", f"moving {guest.name} off {guest.node}", intent)
+        await self.status.report_intent(move)
         refusal = await run_activity(
             contracts.BEGIN_MOVE, move, f"Ask {guest.backend} to move {guest.name}"
         )
@@ -193,15 +172,15 @@ class MigrateVirtualMachine(BaseWorkflow):
             if stop:
                 message = f"{stop.reason}, but phase {seen.phase} must run its course: {doing}"
                 reason = "Overdue" if seen.overdue else "Stopping"
-                await self._tell(reason, message, _place(seen), warning=True)
+                await self.status.report(reason, message, progress_fields(seen), warning=True)
             elif seen.overdue:
                 allowed = (move.deadline - move.started_at).total_seconds()
-                if not (_is_risky_to_stop(move, seen) and workflow.patched("outlast-deadline")):
+                if not (_is_risky_to_stop(move, seen) and patches.transfer_outlasts_deadline()):
                     raise failure("TimedOut", f"gave up after {allowed:.0f} s, while {doing}")
                 message = f"still {doing} after {allowed:.0f} s; only a cancel stops that"
-                await self._tell("Overdue", message, _place(seen), warning=True)
+                await self.status.report("Overdue", message, progress_fields(seen), warning=True)
             else:
-                await self._tell(seen.phase, doing, _place(seen))
+                await self.status.report(seen.phase, doing, progress_fields(seen))
 
     async def _record_and_release(
         self, move: MigrationAttempt, seen: MigrationStatus, stop: Failure | None, *, retry: bool
@@ -210,10 +189,12 @@ class MigrateVirtualMachine(BaseWorkflow):
         if seen.failure is None:
             message = f"{guest.name} moved from {guest.node} to {seen.target_node}"
             late = "; it was too late to stop" if stop else ""
-            await self._conclude("Migrated", message + late, _place(seen), "Ready")
+            await self._conclude("Migrated", message + late, progress_fields(seen), "Ready")
         elif retry:
             message = f"attempt {move.attempt} failed: {seen.failure.message}; retrying"
-            await self._tell(seen.failure.reason, message, {"phase": Phase.PENDING}, warning=True)
+            await self.status.report(
+                seen.failure.reason, message, {"phase": Phase.PENDING}, warning=True
+            )
         elif stop and seen.failure.reason not in _WORSE:
             message = f"{stop.message}; {guest.name} still runs on {guest.node}"
             await self._fail(Failure(reason=stop.reason, message=message))
@@ -225,10 +206,12 @@ class MigrateVirtualMachine(BaseWorkflow):
             self.concluded = False
         return released
 
-    async def _give_up(self, cause: Failure) -> MigrationResult | None:
-        """Returns a result if the guest moved all the same."""
+    async def give_up(
+        self, error: BaseException, earlier: EarlierMigration | None
+    ) -> MigrationResult | None:
         if self.concluded:
             return None
+        cause = failure_of(error)
         if (move := self.move) is None:
             await self._fail(cause)
             return None
@@ -241,39 +224,24 @@ class MigrateVirtualMachine(BaseWorkflow):
         return MigrationResult(outcome="NotNeeded", backend=guest.backend, target_node=guest.node)
 
     async def _fail(self, cause: Failure) -> None:
-        cancelled = cause.reason == Phase.CANCELLED and not self._is_virtink_object
-        phase = Phase.CANCELLED if cancelled else Phase.FAILED
-        await self._conclude(cause.reason, cause.message, {"phase": phase}, "Stalled")
+        fields = self.status.failure_fields(cause)
+        await self._conclude(cause.reason, cause.message, fields, "Stalled")
 
     async def _conclude(self, reason: str, message: str, fields: Object, state: State) -> None:
         self.concluded = True
-        await self._tell(reason, message, fields, state=state)
+        await self.status.report(reason, message, fields, state=state)
 
-    async def _tell(
-        self,
-        reason: str,
-        message: str,
-        fields: Object,
-        *,
-        state: State = "Reconciling",
-        warning: bool = False,
-    ) -> None:
-        own = {} if self._is_virtink_object else {"reason": reason}
-        await self.report(reason, message, fields | own, state=state, warning=warning)
+    async def add_finalizer(self) -> bool:
+        return not self.status.is_own_kind or await super().add_finalizer()
 
-    async def _close(self) -> None:
+    async def close(self) -> None:
         await self.undo.run()
-        if not self._is_virtink_object:
-            await self.change_finalizers(remove=[FINALIZER])
+        if self.status.is_own_kind:
+            await super().close()
 
     @property
     def _lock_id(self) -> str:
         return lock_id_of(self.owner, workflow.info().workflow_id)
-
-    @property
-    def _is_virtink_object(self) -> bool:
-        """Virtink's kind has three status fields, and its webhook can trap a finalizer."""
-        return self.owner is not None and self.owner.kind == VIRTINK_MIGRATION.kind
 
 
 def _is_in_place(request: MigrationRequest, move: MigrationAttempt) -> bool:
@@ -287,12 +255,6 @@ def _is_in_place(request: MigrationRequest, move: MigrationAttempt) -> bool:
 def _is_risky_to_stop(move: MigrationAttempt, seen: MigrationStatus) -> bool:
     """Proxmox kills a stopped task that needs more than five seconds to clean up."""
     return move.guest.backend == "Proxmox" and seen.phase == Phase.RUNNING
-
-
-def _place(seen: MigrationStatus) -> Object:
-    return {"phase": seen.phase} | (
-        {"targetNodeName": seen.target_node} if seen.target_node else {}
-    )
 
 
 def _migrated(move: MigrationAttempt, seen: MigrationStatus) -> MigrationResult:

@@ -1,0 +1,42 @@
+"""Every place where a run takes another path than the first release's runs did.
+
+Each function is true in a new run, and false while a history that lacks the change is replayed.
+The code behind a false answer exists only for those histories, and can go when none is open.
+"""
+
+from temporalio import workflow
+
+
+def import_confirms_target() -> bool:
+    """An import looks at both VMs before it reports success, and tidies the source afterwards."""
+    return workflow.patched("confirm-target")
+
+
+def import_queues_for_each_copy() -> bool:
+    """An import whose copy went stale waits for an export slot again."""
+    return workflow.patched("slot-for-each-copy")
+
+
+def machine_is_handed_over() -> bool:
+    """No cancel destroys a VM once CreateMachine has begun to describe it to its caller."""
+    return workflow.patched("hand-over")
+
+
+def transfer_outlasts_deadline() -> bool:
+    """A migration's deadline only warns of a transfer that is risky to stop."""
+    return workflow.patched("outlast-deadline")
+
+
+def evacuation_resumes_migration() -> bool:
+    """An evacuation starts a migration again that someone has terminated."""
+    return workflow.patched("resume-move")
+
+
+def child_ids_are_shortened() -> bool:
+    """An evacuation's migrations get ids that a SQL database can store."""
+    return workflow.patched("short-ids")
+
+
+def vino_refuses_hosts() -> bool:
+    """A Vino that asks for BareMetalHosts stalls, and is not reported as Ready."""
+    return workflow.patched("no-hosts")
