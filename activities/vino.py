@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from wherry.contracts import vino as contracts
 from wherry.contracts.base import Failure
@@ -24,6 +24,7 @@ from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, annotations, finalizers, is_deleting, labels
 from wherry.resources.vino import DAEMON_SET, VINO_FINALIZER, VinoSpec
+from wherry.util.waiting import Waiting
 from wherry.vino import manifests, ownership, rollout, template
 
 

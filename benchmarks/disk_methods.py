@@ -43,7 +43,7 @@ class _NoNotes:
     async def read_notes(self) -> dict[str, str]:
         return {}
 
-    async def note(self, name: str, value: str | None) -> None:
+    async def write_note(self, name: str, value: str | None) -> None:
         """Nothing resumes a benchmark."""
 
 

@@ -1,11 +1,13 @@
-"""The lifecycles that an operator can switch on, and the Kubernetes rights that each needs.
+"""The features that an operator can switch on, and the Kubernetes rights that each needs.
 
-The chart's roles, the lab's and `wherry doctor` all come from this table.
+The chart calls them `lifecycles`. Its roles, the lab's and `wherry doctor` come from this table.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from wherry.resources.registry import all_kinds
 
 ROLES = ("worker", "starter")
 FEATURE_LABEL = "wherry.dev/lifecycle"
@@ -23,14 +25,17 @@ _PROXMOX = "proxmox.alperen.cloud"
 @dataclass(frozen=True)
 class Feature:
     name: str
-    kinds: tuple[str, ...]
-    """What the starter watches."""
     worker: Rules
-    """Besides reading those kinds, and writing their status and Events."""
+    """Besides reading `kinds`, and writing their status and Events."""
     starter: Rules = field(default_factory=dict)
     system: Rules = field(default_factory=dict)
     """The worker's rights in its own namespace."""
     opt_in: bool = False
+
+    @property
+    def kinds(self) -> list[str]:
+        """What the starter watches."""
+        return [kind.resource for kind in all_kinds() if self.name in kind.features]
 
     def rules(self, role: str) -> Rules:
         watched = dict.fromkeys(self.kinds, _READ) | {f"{k}/status": "update" for k in self.kinds}
@@ -53,14 +58,7 @@ _MOVES = {
 FEATURES = (
     Feature(
         "import",
-        (
-            f"virtualmachineimports.{_HARVESTER}",
-            f"vmwaresources.{_HARVESTER}",
-            f"openstacksources.{_HARVESTER}",
-            f"ovasources.{_HARVESTER}",
-            "importplans.wherry.dev",
-        ),
-        {
+        worker={
             f"virtualmachineimports.{_HARVESTER}": "create update delete",
             "importplans.wherry.dev": "update",
             "configmaps": "get create patch",
@@ -81,8 +79,7 @@ FEATURES = (
     ),
     Feature(
         "migration",
-        ("livemigrations.wherry.dev", "nodeevacuations.wherry.dev", f"virtualmachines.{_VIRTINK}"),
-        {
+        worker={
             **_MOVES,
             "livemigrations.wherry.dev": "update",
             "nodeevacuations.wherry.dev": "update",
@@ -97,15 +94,17 @@ FEATURES = (
     ),
     Feature(
         "virtink",
-        (f"virtualmachinemigrations.{_VIRTINK}", f"virtualmachines.{_VIRTINK}"),
-        {**_MOVES, "livemigrations.wherry.dev": "get list", "nodeevacuations.wherry.dev": "get"},
+        worker={
+            **_MOVES,
+            "livemigrations.wherry.dev": "get list",
+            "nodeevacuations.wherry.dev": "get",
+        },
         system=_LOCKS,
         opt_in=True,
     ),
     Feature(
         "proxmox",
-        (f"virtualmachines.{_PROXMOX}", f"proxmoxconnections.{_PROXMOX}"),
-        {
+        worker={
             f"virtualmachines.{_PROXMOX}": "update",
             f"proxmoxconnections.{_PROXMOX}": "update",
             "secrets": "get",
@@ -114,8 +113,7 @@ FEATURES = (
     ),
     Feature(
         "nutanix",
-        ("machines.machine.openshift.io",),
-        {
+        worker={
             "machines.machine.openshift.io": "update",
             "infrastructures.config.openshift.io": "get",
             "secrets": "get",
@@ -128,8 +126,7 @@ FEATURES = (
     ),
     Feature(
         "vino",
-        ("vinoes.airship.airshipit.org",),
-        {
+        worker={
             "vinoes.airship.airshipit.org": "update",
             "configmaps": "get create update delete",
             "daemonsets.apps": f"{_READ} create update delete",

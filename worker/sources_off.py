@@ -6,7 +6,7 @@ deleted with the import, just when the rollback needs it.
 
 import asyncio
 import logging
-import time
+from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NoReturn
@@ -15,13 +15,14 @@ from temporalio.common import MetricMeter
 
 from activities.common.environment import WorkerEnvironment
 from activities.imports.common import current_source
-from activities.imports.probe_source import REFUSED_LOGIN_PAUSE
 from wherry.errors import WherryError
 from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, JournalRecord, read_journals
-from wherry.imports.source import SourceContext, open_source
+from wherry.imports.probe import Prober
+from wherry.imports.source import SourceContext
 from wherry.kube.errors import Forbidden
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import SECRET
+from wherry.vendors.registry import open_source
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,8 @@ class SourcesOff:
         self._longest = meter.create_gauge(
             "wherry_source_off_longest_seconds", "For how long the first of them has been off"
         )
-        self._refused: dict[str, tuple[SourceContext, float]] = {}
+        pause = env.settings.resync_seconds
+        self._probers: dict[str, Prober] = defaultdict(lambda: Prober(open_source, pause, pause))
 
     async def watch_for_ever(self) -> NoReturn:
         settings = self._env.settings
@@ -88,15 +90,4 @@ class SourcesOff:
 
     async def _works(self, context: SourceContext) -> bool:
         """A mistyped password must not replace the right one."""
-        tried, due = self._refused.get(str(context.address), (None, 0))
-        if tried == context and time.monotonic() < due:
-            return False
-        try:
-            async with open_source(context) as source:
-                await source.probe()
-        except WherryError as error:
-            refused = error.reason == "LoginFailed"
-            pause = REFUSED_LOGIN_PAUSE if refused else context.settings.resync_seconds
-            self._refused[str(context.address)] = context, time.monotonic() + pause
-            return False
-        return True
+        return await self._probers[str(context.address)].problem_with(context) is None

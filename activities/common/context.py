@@ -4,8 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -21,6 +19,7 @@ from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.resources.registry import kind_of
 from wherry.settings import Settings
+from wherry.util.waiting import Wait, Waiting
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +27,6 @@ T = TypeVar("T")
 
 # A wait that has worked for this long ends a streak of failures.
 _HEALTHY_SECONDS = 600
-
-
-@dataclass(frozen=True)
-class Waiting:
-    """A check's answer while it is not satisfied."""
-
-    what: str
-    """Completes the sentence "waiting for ..."."""
 
 
 class ActivityContext:
@@ -72,9 +63,9 @@ class ActivityContext:
         if await self.has_ended():
             raise Permanent("AlreadyFinished", f"{self.owner} has already ended")
 
-    def heartbeat(self, **news: Any) -> None:
-        """Does nothing unless it is news: Temporal Cloud counts each heartbeat as an action."""
-        if (changed := self.details.model_copy(update=news)) != self.details:
+    def heartbeat(self, **fields: Any) -> None:
+        """Sent only if a field changes: Temporal Cloud counts each heartbeat as an action."""
+        if (changed := self.details.model_copy(update=fields)) != self.details:
             self.details, self._changed = changed, time.monotonic()
             self._send_heartbeat()
 
@@ -138,29 +129,29 @@ class ActivityContext:
         `from_now`. `quiet` is for a check that writes the owner's status itself.
         """
         start = self.elapsed if from_now else 0
-        pause = poll or (self.settings.resync_seconds if on else self.settings.poll_seconds)
-        result = await check()
-        if not isinstance(result, Waiting):
-            return result
+        if not isinstance(first := await check(), Waiting):
+            return first
+
+        async def report(what: str, _: float) -> None:
+            self.note_healthy()
+            if quiet:
+                self.heartbeat(message=f"waiting for {what}")
+            await self.report_message(f"waiting for {what}")
+
+        # Only now: most checks are satisfied at once, and a watch costs a listing.
         with self.env.wakeups.subscribe(on) as woken:
             if on:
                 woken.set()  # A change may have come before the subscription.
-            while isinstance(result, Waiting):
-                spent = self.elapsed - start - self.details.excused_seconds
-                left = pause if seconds is None else seconds - spent
-                if left <= 0:
-                    message = f"gave up after {seconds:.0f} s of waiting for {result.what}"
-                    raise Permanent("TimedOut", message)
-                if quiet:
-                    self.heartbeat(message=f"waiting for {result.what}")
-                await self.report_message(f"waiting for {result.what}")
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(min(pause, left)):
-                        await woken.wait()
-                woken.clear()
-                result = await check()
-                self.note_healthy()
-        return result
+            wait = Wait(
+                interval=poll
+                or (self.settings.resync_seconds if on else self.settings.poll_seconds),
+                timeout=seconds,
+                elapsed=lambda: self.elapsed - start - self.details.excused_seconds,
+                woken=woken,
+                report=report,
+            )
+            await wait.pause(first.what)
+            return await wait.until(check)
 
 
 def heartbeat_pause(settings: Settings, quiet_seconds: float) -> float:

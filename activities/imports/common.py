@@ -8,17 +8,16 @@ from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.imports.destination import Destination, Volume, volume_of
 from wherry.imports.journal import Journal
-from wherry.imports.source import Source, SourceContext, credentials_of, open_source
+from wherry.imports.source import Source, SourceContext, credentials_of
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import Credentials, SecretMissing
 from wherry.resources.objects import dig
-from wherry.resources.sources import SOURCE_KINDS
+from wherry.resources.registry import source_kind_named
 from wherry.settings import Settings
-from wherry.vendors.destinations import destination
-
-_PLACE = ("endpoint", "region", "url")
+from wherry.vendors.destinations import ClusterDestinations
+from wherry.vendors.registry import open_source
 
 
 def journal_of(ctx: ActivityContext) -> Journal:
@@ -41,10 +40,11 @@ async def current_source(
     kube: Kube, settings: Settings, address: SourceAddress
 ) -> tuple[SourceAddress, Credentials | None]:
     """No credentials if its Secret is gone, or is now for another server."""
-    live = None
+    kind, live = source_kind_named(address.kind), None
     with suppress(NotServed):
-        live = await kube.get(SOURCE_KINDS[address.kind.lower()], address.namespace, address.name)
-    if live and any(live["spec"].get(name) != address.spec.get(name) for name in _PLACE):
+        live = await kube.get(kind, address.namespace, address.name)
+    location = kind.spec.location_fields
+    if live and any(live["spec"].get(name) != address.spec.get(name) for name in location):
         return address, None
     if live and dig(live, "status", "status") == "clusterReady":
         address = SourceAddress.of(live)
@@ -67,4 +67,4 @@ def volumes_of(ctx: ActivityContext, resolved: ResolvedImport) -> tuple[Destinat
     volumes = [
         volume_of(resolved, index, journal_of(ctx).key) for index in range(len(resolved.disks))
     ]
-    return destination(resolved.destination, ctx.kube), volumes
+    return ClusterDestinations(ctx.kube).named(resolved.destination), volumes

@@ -19,7 +19,7 @@ from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.safety import GuardedAction
 from wherry.imports.spool import CompletedCopy, SpooledDisk
 from wherry.util.threads import in_thread
-from wherry.vendors.destinations import destination
+from wherry.vendors.destinations import ClusterDestinations
 
 # Each signal adds four events to the history, so an import sends only about this many.
 _SIGNALS = 12
@@ -78,7 +78,7 @@ async def _copy(
             resolved.vm, request.index, resolved.spec, writer, journal
         )
     image_format = resolved.spec.image_format
-    algorithm = destination(resolved.destination, ctx.kube).checksum_algorithm
+    algorithm = ClusterDestinations(ctx.kube).named(resolved.destination).checksum_algorithm
     checksum = await in_thread(lambda: writer.seal(image_format, algorithm), writer.stop)
     description = "The capacity of the disks exported, their empty parts included"
     activity.metric_meter().create_counter("wherry_exported_bytes", description).add(writer.size)

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of
 from wherry.contracts import imports as contracts
@@ -13,6 +13,7 @@ from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import ImportControls
 from wherry.resources.models import parse
 from wherry.resources.objects import is_cancelled
+from wherry.util.waiting import Waiting
 
 # A step that began this late, as after a worker's outage, has in effect waited.
 _PROMPT_SECONDS = 60

@@ -90,8 +90,8 @@ class Guard:
         return await other_copy_state(self.ctx.kube, self.resolved, journal_of(self.ctx).key)
 
     async def _volumes_ready(self) -> bool:
-        into, volumes = volumes_of(self.ctx, self.resolved)
-        states = [await into.state(volume) for volume in volumes]
+        destination, volumes = volumes_of(self.ctx, self.resolved)
+        states = [await destination.state(volume) for volume in volumes]
         return all(state and state.ready for state in states)
 
     async def _see_source(self, action: GuardedAction) -> SourceState:

@@ -3,7 +3,7 @@
 import asyncio
 from datetime import UTC, datetime
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
@@ -18,6 +18,7 @@ from wherry.imports.safety import Decision, GuardedAction, Refusal, Verdict
 from wherry.imports.source import Power, Source, VmGone
 from wherry.resources.conditions import condition
 from wherry.util.threads import await_despite_cancel
+from wherry.util.waiting import Waiting
 
 # Cutting or restoring power takes seconds; this only bounds a hypervisor that never reports.
 _POWER_SECONDS = 900

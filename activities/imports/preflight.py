@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_context
 from activities.imports.locks import claim_conflicts
@@ -19,15 +19,19 @@ from wherry.contracts.imports import (
 from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent, Transient
 from wherry.imports.preflight import BAD_NAME, Checks, capped
-from wherry.imports.source import SourceContext, credentials_of, open_source
+from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.imports import Finding, ImportPhase, ImportSpec, SourceRef
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import dig
-from wherry.resources.sources import API_VERSION, SOURCE_KINDS
+from wherry.resources.registry import source_kinds
+from wherry.resources.sources import API_VERSION
 from wherry.util.threads import in_thread
+from wherry.util.waiting import Waiting
+from wherry.vendors.destinations import ClusterDestinations
+from wherry.vendors.registry import open_source
 
 # Each is a login and several searches. More at once would slow the imports whose VMs are off.
 _AT_ONCE_FOR_A_SOURCE = 2
@@ -48,8 +52,8 @@ async def preflight(ctx: ActivityContext, request: ImportRequest) -> PreflightRe
             await _show_source_not_ready(ctx, found, generation)
         return found
 
-    sources = [WatchTarget(kind, request.namespace) for kind in SOURCE_KINDS.values()]
-    checks = partial(Checks, ctx.kube, ctx.settings, request.namespace, key=journal_of(ctx).key)
+    sources = [WatchTarget(kind, request.namespace) for kind in source_kinds().values()]
+    checks = partial(_checks, ctx, request.namespace)
     try:
         address = await ctx.wait_until(
             source_ready,
@@ -84,7 +88,7 @@ async def _show_source_not_ready(
 @implements(PREFLIGHT_AGAIN)
 async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult:
     old = request.resolved
-    checks = Checks(ctx.kube, ctx.settings, old.namespace, old.spec, journal_of(ctx).key)
+    checks = _checks(ctx, old.namespace, old.spec)
     result = await _check(ctx, await source_context(ctx, old), checks)
     result = result.model_copy(update={"findings": capped(result.findings)})
     if result.resolved is None:
@@ -94,6 +98,11 @@ async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult
     # The export slot is held under the old host's name, wherever the VM has moved since.
     vm = result.resolved.vm.model_copy(update={"host": old.vm.host})
     return result.model_copy(update={"resolved": result.resolved.model_copy(update={"vm": vm})})
+
+
+def _checks(ctx: ActivityContext, namespace: str, spec: ImportSpec) -> Checks:
+    destinations = ClusterDestinations(ctx.kube)
+    return Checks(ctx.kube, ctx.settings, destinations, namespace, spec, journal_of(ctx).key)
 
 
 async def _check(ctx: ActivityContext, context: SourceContext, checks: Checks) -> PreflightResult:
@@ -139,7 +148,7 @@ async def ready_source(ctx: ActivityContext, ref: SourceRef, home: str) -> Sourc
 def _source_kind(ref: SourceRef) -> Kind:
     if ref.api_version != API_VERSION:
         raise Permanent("BadSourceRef", f"sourceCluster.apiVersion must be {API_VERSION}")
-    if (kind := SOURCE_KINDS.get(ref.kind.lower())) is None:
-        known = ", ".join(kind.kind for kind in SOURCE_KINDS.values())
+    if (kind := source_kinds().get(ref.kind.lower())) is None:
+        known = ", ".join(kind.kind for kind in source_kinds().values())
         raise Permanent("BadSourceRef", f"sourceCluster.kind {ref.kind!r} is not one of {known}")
     return kind

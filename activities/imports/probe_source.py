@@ -1,50 +1,38 @@
 """Probing a source until it works."""
 
-import time
-
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.sources import PROBE_UNTIL_READY, ProbeRequest, SourceAddress
 from wherry.errors import WherryError
-from wherry.imports.source import SourceContext, credentials_of, open_source
+from wherry.imports.probe import Prober
+from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.status import write_status
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import condition, find_condition
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object, is_deleting
-from wherry.resources.sources import SOURCE_KINDS
+from wherry.resources.registry import source_kind_named
+from wherry.util.waiting import Waiting
+from wherry.vendors.registry import open_source
 
-# Directory services lock an account after a few bad logins, so wait for a new password.
-REFUSED_LOGIN_PAUSE = 600
 _LONGEST_PAUSE = 60
 
 
 @implements(PROBE_UNTIL_READY)
 async def probe_until_ready(ctx: ActivityContext, request: ProbeRequest) -> None:
-    tried: SourceContext | None = None
-    problem: WherryError | None = None
-    pause, due = 0.5, 0.0
+    prober = Prober(open_source, first_pause=1, longest_pause=_LONGEST_PAUSE)
 
     async def check() -> Waiting | None:
-        nonlocal tried, problem, pause, due
         obj = await ctx.kube.resolve(request.owner)
         if obj is None or is_deleting(obj):
             return None
         address = SourceAddress.of(obj)
         try:
             credentials = await credentials_of(ctx.kube, ctx.settings, address)
-            context = SourceContext(address, credentials, ctx.settings)
-            if context != tried or time.monotonic() >= due:
-                tried, pause = context, min(pause * 2, _LONGEST_PAUSE)
-                async with open_source(context) as source:
-                    await source.probe()
-                problem = None
+            problem = await prober.problem_with(SourceContext(address, credentials, ctx.settings))
         except WherryError as error:
             problem = error
-            due = time.monotonic() + (
-                REFUSED_LOGIN_PAUSE if error.reason == "LoginFailed" else pause
-            )
         await _report(ctx, obj, problem, ctx.lock_owner.workflow_id)
         return Waiting(f"a fix: {problem.message}") if problem else None
 
@@ -65,7 +53,7 @@ async def mark_if_broken(ctx: ActivityContext, context: SourceContext) -> None:
         async with open_source(context) as source:
             await source.probe()
     except WherryError as problem:
-        kind = SOURCE_KINDS[address.kind.lower()]
+        kind = source_kind_named(address.kind)
         if obj := await ctx.kube.get(kind, address.namespace, address.name):
             # The watcher then has it probed again.
             await _report(ctx, obj, problem)

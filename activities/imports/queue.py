@@ -21,7 +21,7 @@ from wherry.kube.client import Kube
 from wherry.kube.locks import LockOwner, LockSlot
 from wherry.kube.queue import Queue, Waiter
 from wherry.resources.models import parse
-from wherry.resources.sources import SOURCE_KINDS, SourceSpec, VmwareSourceSpec
+from wherry.resources.registry import source_kind_named
 
 # The retries find the slots of runs that were terminated, or freed by an older worker.
 _LONGEST_PAUSE_IN_RESYNCS = 100
@@ -76,20 +76,15 @@ async def _wake(kube: Kube, temporal: Client, holder: LockOwner) -> bool:
 
 def _slots(resolved: ResolvedImport) -> dict[str, LockSlot]:
     """Each by its rule. The host comes first, as it does for a worker of the first release."""
-    schema = SOURCE_KINDS[resolved.source.kind.lower()].schema
-    assert schema is not None
-    spec = parse(schema.spec, resolved.source.spec, resolved.source)
-    assert isinstance(spec, SourceSpec)
-    slots = {}
-    if resolved.vm.host and isinstance(spec, VmwareSourceSpec):
-        vms, streams = spec.max_concurrent_exports_per_host, spec.max_streams_per_host
-        slots[f"host {resolved.vm.host} allows {vms} VMs and {streams} disks at once"] = LockSlot(
-            subject=f"exports of host {resolved.vm.host}",
-            limit=vms,
+    source, host = resolved.source, resolved.vm.host
+    spec, slots = parse(source_kind_named(source.kind).spec, source.spec, source), {}
+    if host and (limits := spec.host_limits(len(resolved.disks))):
+        slots[f"host {host} allows {limits.vms} VMs and {limits.streams} disks at once"] = LockSlot(
+            subject=f"exports of host {host}",
+            limit=limits.vms,
             # All its streams are taken before its source is shut down.
-            weight=spec.streams_for(len(resolved.disks)),
-            capacity=streams,
+            weight=limits.streams_of_this_vm,
+            capacity=limits.streams,
         )
-    vms = spec.max_concurrent_exports
-    slot = LockSlot(subject=f"exports of {resolved.source}", limit=vms)
-    return slots | {f"{resolved.source} allows {vms} at once": slot}
+    slot = LockSlot(subject=f"exports of {source}", limit=spec.max_concurrent_exports)
+    return slots | {f"{source} allows {slot.limit} at once": slot}

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of
 from activities.imports.guard import Guard
@@ -14,6 +14,7 @@ from wherry.imports.preflight import no_room
 from wherry.imports.safety import GuardedAction, Refusal, Verdict
 from wherry.util.threads import in_thread
 from wherry.util.units import human_size
+from wherry.util.waiting import Waiting
 
 # A retry may land on a worker with more room.
 _RESERVE_ATTEMPTS = 3

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
@@ -18,6 +18,7 @@ from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 from wherry.util.threads import await_despite_cancel
+from wherry.util.waiting import Waiting
 
 
 @implements(contracts.CREATE_TARGET)
@@ -25,9 +26,9 @@ async def create_target(ctx: ActivityContext, request: CopyInput) -> None:
     resolved = request.resolved
     await journal_of(ctx).update_unless_failed()
     await Guard(ctx, resolved, request.disk_revision).require(GuardedAction.CREATE_TARGET)
-    into, volumes = volumes_of(ctx, resolved)
+    destination, volumes = volumes_of(ctx, resolved)
     for volume in volumes:
-        await into.claim(volume)
+        await destination.claim(volume)
     found = await ctx.kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
     if found is None:
         await ctx.kube.create(KUBEVIRT_VM, resolved.manifest)
@@ -52,7 +53,7 @@ async def start_target(ctx: ActivityContext, request: CopyInput) -> None:
 async def await_target(ctx: ActivityContext, request: ImportInput) -> None:
     """The time for which storage keeps the VM waiting counts as a volume's, not as the boot's."""
     resolved, timeouts = request.resolved, request.resolved.spec.timeouts
-    into, volumes = volumes_of(ctx, resolved)
+    destination, volumes = volumes_of(ctx, resolved)
 
     await journal_of(ctx).update_unless_failed()
     began = ended = False
@@ -62,7 +63,7 @@ async def await_target(ctx: ActivityContext, request: ImportInput) -> None:
         vm = await _require(ctx, resolved)
         if dig(vm, "status", "ready"):
             return None
-        names = [volume.claim_name for volume in volumes if await into.is_attaching(volume)]
+        names = [volume.claim_name for volume in volumes if await destination.is_attaching(volume)]
         # Only the first time: a VM that keeps crashing attaches its volumes again and again.
         if (names or began) and not ended:
             ctx.heartbeat(excused_seconds=min(ctx.elapsed, timeouts.volume_seconds))

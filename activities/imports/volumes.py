@@ -1,6 +1,6 @@
 """Turning spooled disks into volumes."""
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
@@ -13,12 +13,13 @@ from wherry.imports.destination import ServedDisk
 from wherry.imports.safety import GuardedAction, Refusal
 from wherry.resources.external import PVC
 from wherry.util.threads import in_thread
+from wherry.util.waiting import Waiting
 
 
 @implements(contracts.FIND_VOLUMES)
 async def find_volumes(ctx: ActivityContext, request: CopyInput) -> list[int]:
-    into, volumes = volumes_of(ctx, request.resolved)
-    states = [await into.state(volume) for volume in volumes]
+    destination, volumes = volumes_of(ctx, request.resolved)
+    states = [await destination.state(volume) for volume in volumes]
     return [
         i
         for i, one in enumerate(states)
@@ -29,7 +30,7 @@ async def find_volumes(ctx: ActivityContext, request: CopyInput) -> list[int]:
 @implements(contracts.SUBMIT_VOLUME)
 async def submit_volume(ctx: ActivityContext, request: DiskInput) -> None:
     """Create the volume, first removing one that failed, is stale or waits on a lost worker."""
-    into, volumes = volumes_of(ctx, request.resolved)
+    destination, volumes = volumes_of(ctx, request.resolved)
     volume, journal = volumes[request.index], journal_of(ctx)
     slot = ctx.env.spool.slot(journal.key, request.disk_revision, request.index)
     if (sealed := await in_thread(slot.sealed)) is None:
@@ -39,28 +40,30 @@ async def submit_volume(ctx: ActivityContext, request: DiskInput) -> None:
     )
 
     async def submit() -> Waiting | None:
-        state = await into.state(volume)
+        state = await destination.state(volume)
         usable = state and state.disk_revision == request.disk_revision and not state.failure
         if state and usable and (state.ready or state.url == offer.url):
             return None
         await Guard(ctx, request.resolved).require(GuardedAction.REPLACE_VOLUME)
-        if not await into.remove(volume):
+        if not await destination.remove(volume):
             return Waiting(f"the old {volume.name} to be deleted")
-        await into.create(volume, offer)
+        await destination.create(volume, offer)
         return None
 
     await ctx.wait_until(
-        submit, seconds=request.resolved.spec.timeouts.volume_seconds, on=into.changes(volume)
+        submit,
+        seconds=request.resolved.spec.timeouts.volume_seconds,
+        on=destination.changes(volume),
     )
 
 
 @implements(contracts.WAIT_FOR_VOLUME)
 async def await_volume(ctx: ActivityContext, request: DiskInput) -> None:
-    into, volumes = volumes_of(ctx, request.resolved)
+    destination, volumes = volumes_of(ctx, request.resolved)
     volume = volumes[request.index]
 
     async def filled() -> Waiting | None:
-        state = await into.state(volume)
+        state = await destination.state(volume)
         if state is None or state.failure:
             cause = state.failure if state else "it was deleted"
             if state and cause:
@@ -74,17 +77,18 @@ async def await_volume(ctx: ActivityContext, request: DiskInput) -> None:
         return Waiting(f"{news}: {blocker}" if blocker else news)
 
     seconds = request.resolved.spec.timeouts.volume_seconds
-    await ctx.wait_until(filled, seconds=seconds, on=into.changes(volume), quiet=True)
+    await ctx.wait_until(filled, seconds=seconds, on=destination.changes(volume), quiet=True)
 
 
 @implements(contracts.REMOVE_VOLUMES)
 async def remove_volumes(ctx: ActivityContext, request: ImportInput) -> list[str]:
     """Returns the volumes that are kept, because they may hold data that the source does not."""
-    into, volumes = volumes_of(ctx, request.resolved)
+    destination, volumes = volumes_of(ctx, request.resolved)
     existing = [
         volume.name
         for volume in volumes
-        if await into.state(volume) or await ctx.kube.get(PVC, volume.namespace, volume.claim_name)
+        if await destination.state(volume)
+        or await ctx.kube.get(PVC, volume.namespace, volume.claim_name)
     ]
     if existing and isinstance(
         await Guard(ctx, request.resolved).decide(GuardedAction.DELETE_VOLUMES), Refusal
@@ -92,8 +96,10 @@ async def remove_volumes(ctx: ActivityContext, request: ImportInput) -> list[str
         return existing
 
     async def gone() -> Waiting | None:
-        left = [volume.name for volume in volumes if not await into.remove(volume)]
+        left = [volume.name for volume in volumes if not await destination.remove(volume)]
         return Waiting(f"{', '.join(left)} to be deleted") if left else None
 
-    await ctx.wait_until(gone, seconds=None, on=[on for one in volumes for on in into.changes(one)])
+    await ctx.wait_until(
+        gone, seconds=None, on=[on for one in volumes for on in destination.changes(one)]
+    )
     return []

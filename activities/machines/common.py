@@ -1,8 +1,6 @@
 """From a step's input to a provider and a machine."""
 
-import asyncio
 import dataclasses
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -11,14 +9,10 @@ from temporalio import activity
 from activities.common.context import ActivityContext
 from wherry.contracts.machines import MachineRequest, ProviderName
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.machines.provider import (
-    Machine,
-    MachineContext,
-    MachineProvider,
-    provider_name,
-    provider_named,
-)
+from wherry.machines.provider import Machine, MachineContext, MachineProvider
 from wherry.machines.settings import MachineSettings
+from wherry.util.waiting import Wait
+from wherry.vendors.registry import machine_type_of, machine_types
 
 # Most tasks end within this, and saying so would cost each machine a write.
 _SILENT_SECONDS = 3
@@ -29,21 +23,22 @@ class Gone(Permanent):
 
 
 def context_of(ctx: ActivityContext) -> MachineContext:
-    waits: dict[str, float] = {}
-    limit = ctx.env.shared(MachineSettings).machine_wait_seconds
-
-    async def pause(what: str, *, patient: bool = False) -> None:
+    async def report(what: str, waited: float) -> None:
         if ctx.info.is_local:
             raise Transient("Waiting", what)  # An ordinary activity takes over, and waits.
         ctx.note_healthy()
-        waited = time.monotonic() - waits.setdefault(what, time.monotonic())
-        if waited > limit and not patient:
-            raise Permanent("TimedOut", f"gave up after {limit:.0f} s of waiting for {what}")
         if waited > _SILENT_SECONDS:
             await ctx.report_message(f"waiting for {what}")
-        await asyncio.sleep(min(0.05 + waited / 2, ctx.settings.poll_seconds))
 
-    return MachineContext(ctx.kube, ctx.settings, ctx.env.shared, pause, ctx.lock_owner, ctx.lock)
+    wait = Wait(
+        first_interval=0.05,
+        interval=ctx.settings.poll_seconds,
+        timeout=ctx.env.shared(MachineSettings).machine_wait_seconds,
+        report=report,
+    )
+    return MachineContext(
+        ctx.kube, ctx.settings, ctx.env.shared, wait.pause, ctx.lock_owner, ctx.lock
+    )
 
 
 @asynccontextmanager
@@ -51,8 +46,8 @@ async def working_on(
     ctx: ActivityContext, request: MachineRequest, operation: str
 ) -> AsyncIterator[tuple[MachineProvider, Machine]]:
     """Reads the machine as it is now, and counts the failures of `operation`."""
-    name = provider_name(request.owner) if request.owner else _standalone(request)[0]
-    provider = provider_named(name, context_of(ctx))
+    name = machine_type_of(request.owner).name if request.owner else _standalone(request)[0]
+    provider = machine_types()[name].load()(context_of(ctx))
     try:
         yield provider, await _machine(ctx, request, provider)
     except WherryError as error:

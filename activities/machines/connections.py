@@ -1,6 +1,6 @@
 """A ProxmoxConnection's status, and its finalizer."""
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.machines import CHECK_CONNECTION, ConnectionRequest
@@ -11,6 +11,7 @@ from wherry.kube.wakeups import WatchTarget
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_deleting
 from wherry.resources.proxmox import PROXMOX_VM, VM_FINALIZER, connection_of
+from wherry.util.waiting import Waiting
 from wherry.vendors.proxmox.api.connections import Connections
 from wherry.vendors.proxmox.api.privileges import access_of
 

@@ -17,15 +17,18 @@ from wherry.contracts.machines import (
     SurveyResult,
 )
 from wherry.kube.events import record_event
-from wherry.machines.provider import provider_named
 from wherry.resources.kind import ObjectRef
 from wherry.temporal.start import StartOptions, start_workflow
+from wherry.vendors.registry import machine_types
 
 
 @implements(SURVEY_VMS)
 async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
-    provider = provider_named(request.provider, context_of(ctx))
-    machines = [one for obj in await ctx.kube.list(provider.kind) if (one := provider.read(obj))]
+    machine_type = machine_types()[request.provider]
+    provider = machine_type.load()(context_of(ctx))
+    machines = [
+        one for obj in await ctx.kube.list(machine_type.kind) if (one := provider.read(obj))
+    ]
     found = await provider.survey(machines)
     for machine, warning in found.drifted:
         owner = ObjectRef.of(machine.obj)

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from wherry.contracts import migrations as contracts
 from wherry.contracts.base import Failure
@@ -21,13 +21,15 @@ from wherry.migrations.backend import MigrationContext
 from wherry.migrations.backends import Backends
 from wherry.resources.migrations import LiveMigrationStatus, is_finished
 from wherry.resources.objects import Object, dig
+from wherry.util.waiting import Waiting
+from wherry.vendors.registry import migration_backends
 
 # Long enough for a VM to start, or for the migration before this one to let go.
 _SETTLING_SECONDS = 120
 
 
 def backends(ctx: ActivityContext) -> Backends:
-    return Backends(
+    return migration_backends(
         MigrationContext(ctx.kube, ctx.settings, ctx.env.shared, ctx.lock_owner, ctx.lock)
     )
 

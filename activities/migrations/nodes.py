@@ -3,7 +3,7 @@
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.migrations.migrate import backends
 from wherry.contracts import migrations as contracts
@@ -25,6 +25,7 @@ from wherry.resources.external import NODE
 from wherry.resources.migrations import is_finished
 from wherry.resources.objects import Object, annotations, dig
 from wherry.temporal.status import is_open
+from wherry.util.waiting import Waiting
 
 # Written together with the cordon, so a cordon without it is somebody else's.
 _CORDONED_BY = "wherry.dev/cordoned-by"

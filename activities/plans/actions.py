@@ -1,12 +1,12 @@
 """A plan's moves. Each is an edit of ordinary imports, which then run by themselves."""
 
-from activities.common.context import ActivityContext, Waiting
+from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.preflight import ready_source
 from wherry.contracts.plans import ADVANCE_PLAN, AdvancePlanInput, PlanAction
 from wherry.contracts.signals import CANCELLATION, RELEASE
 from wherry.contracts.sources import ListedVm, SourceAddress
-from wherry.imports.source import SourceContext, credentials_of, open_source
+from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.specs import amend_spec
 from wherry.plans.decide import PlanSnapshot, decide
 from wherry.plans.members import Member, dry_run_of, import_name, is_disposable
@@ -16,6 +16,8 @@ from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.resources.plans import PlanSpec
+from wherry.util.waiting import Waiting
+from wherry.vendors.registry import open_source
 
 _PATCHES: dict[PlanAction, Object] = {
     PlanAction.START_TARGETS: {"hold": "BeforeFinish"},

@@ -1,7 +1,6 @@
 """Waiting until a plan has something to do or to say."""
 
 import asyncio
-from contextlib import suppress
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
@@ -16,6 +15,7 @@ from wherry.plans.store import PlanStore
 from wherry.plans.summary import status_fields, tally
 from wherry.resources.imports import AT_GATE_REASON
 from wherry.resources.objects import Object
+from wherry.util.waiting import Wait
 
 # Imports write their progress many times a second between them.
 _CALM_SECONDS = 0.25
@@ -55,9 +55,8 @@ async def watch_plan(ctx: ActivityContext, request: WatchPlanInput) -> PlanProgr
                     return _plan_progress(obj, snapshot, decision)
                 # No watch fires when a time comes.
                 timed = decision.reason == AT_GATE_REASON
-                with suppress(TimeoutError):
-                    pause = ctx.settings.poll_seconds if timed else ctx.settings.resync_seconds
-                    await asyncio.wait_for(woken.wait(), pause)
+                interval = ctx.settings.poll_seconds if timed else ctx.settings.resync_seconds
+                await Wait(interval=interval, woken=woken).pause(decision.message)
                 await asyncio.sleep(_CALM_SECONDS)
         finally:
             following.cancel()

@@ -1,9 +1,10 @@
 """A source's inventory."""
 
 from wherry.contracts.sources import SourceAddress
-from wherry.imports.source import SourceContext, open_source
+from wherry.imports.source import SourceContext
 from wherry.kube.secrets import Credentials
 from wherry.settings import Settings
+from wherry.vendors.registry import open_source
 from wherry_lab.guest import MIB
 
 

@@ -8,10 +8,11 @@ import pytest
 from tests.support.imports import Import, Site, SourceVm
 from tests.support.needs import need_program
 from wherry.contracts.sources import SourceAddress
-from wherry.imports.source import SourceContext, open_source
+from wherry.imports.source import SourceContext
 from wherry.kube.secrets import Credentials
 from wherry.settings import Settings
 from wherry.util.units import GIB
+from wherry.vendors.registry import open_source
 from wherry_lab.kinds import IMPORT, OPENSTACK_SOURCE, SECRET
 
 # One group, so that only one pytest process starts OpenStack. The first test may install it too.

@@ -10,7 +10,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.exceptions import CancelledError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from activities.common.context import Waiting, heartbeat_pause
+from activities.common.context import heartbeat_pause
 from activities.common.environment import WorkerEnvironment
 from activities.common.implementation import implements
 from tests.workflows.sample import ACT, UNDO, Converge, Saga
@@ -18,6 +18,7 @@ from wherry.contracts.base import Owned
 from wherry.errors import Permanent, Transient
 from wherry.kube.wakeups import Wakeups
 from wherry.settings import Settings
+from wherry.util.waiting import Waiting
 from worker.interceptor import ActivityTimeouts
 
 

@@ -8,6 +8,7 @@ from wherry.errors import Permanent
 from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
 from wherry.kube.wakeups import WatchTarget
+from wherry.resources.imports import ImportSpec
 from wherry.resources.kind import Kind
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 
@@ -118,3 +119,21 @@ class Destination(Protocol):
 
     async def remove(self, volume: Volume) -> bool:
         """Take the next step in deleting the volume. True once nothing is left."""
+
+
+@dataclass(frozen=True)
+class DestinationChoice:
+    destination: str
+    storage_class: str
+    """Empty for the default."""
+    is_harvester: bool = True
+    own_claim_names: bool = False
+
+
+class Destinations(Protocol):
+    """All destinations, and the choice between them."""
+
+    def named(self, name: str) -> Destination: ...
+
+    async def choose(self, spec: ImportSpec, storage_class: Object | None) -> DestinationChoice:
+        """`storage_class` is the one that the spec names, if any. Raises if none can serve."""

@@ -101,7 +101,7 @@ class Journal:
         entry = await self.read()
         return entry.notes if entry else {}
 
-    async def note(self, name: str, value: str | None) -> None:
+    async def write_note(self, name: str, value: str | None) -> None:
         await self._change(
             lambda old: {"notes": {k: v for k, v in (old.notes | {name: value}).items() if v}}
         )

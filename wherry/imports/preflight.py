@@ -10,7 +10,7 @@ from wherry.contracts.imports import PreflightResult, ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.errors import Permanent
 from wherry.imports.copies import is_copy_of
-from wherry.imports.destination import volume_of
+from wherry.imports.destination import Destinations, volume_of
 from wherry.imports.fallbacks import negotiate
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
 from wherry.imports.networks import used_mappings
@@ -22,7 +22,6 @@ from wherry.resources.imports import Bus, Finding, ImportSpec
 from wherry.resources.objects import Object, dig
 from wherry.settings import Settings
 from wherry.util.units import human_size
-from wherry.vendors.destinations import choose_destination, destination
 
 BAD_NAME = "BadVmName"
 # Status must stay far below the size of an object in etcd.
@@ -33,6 +32,7 @@ _MOST_FINDINGS, _LONGEST_TEXT = 50, 1000
 class Checks:
     kube: Kube
     settings: Settings
+    destinations: Destinations
     namespace: str
     spec: ImportSpec
     key: str
@@ -68,7 +68,7 @@ class Checks:
         disks, quotas = resolve_disks(vm, self.spec, self.key), await self._quotas()
         build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key)
         try:
-            chosen = await choose_destination(self.kube, self.spec, await self._storage_class())
+            chosen = await self.destinations.choose(self.spec, await self._storage_class())
         except Permanent as error:
             refusal = Finding.of(error)
             return PreflightResult(findings=[*findings, *build()[1], refusal])
@@ -149,7 +149,7 @@ class Checks:
     async def _volumes(self, resolved: ResolvedImport) -> list[Finding]:
         try:
             for index in range(len(resolved.disks)):
-                await destination(resolved.destination, self.kube).check(
+                await self.destinations.named(resolved.destination).check(
                     volume_of(resolved, index, self.key)
                 )
         except Permanent as error:

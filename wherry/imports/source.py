@@ -1,28 +1,23 @@
-"""What an import needs from the place that a VM comes from."""
+"""What an import needs from the place that a VM comes from.
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+Every method may be repeated, on any worker, and raises only Permanent or Transient.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from importlib import import_module
 from typing import Protocol
 
 from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent
+from wherry.imports.notes import NoteStore
 from wherry.kube.client import Kube
 from wherry.kube.secrets import Credentials, read_credentials
 from wherry.resources.imports import ImportSpec
 from wherry.resources.models import SecretRef
+from wherry.resources.sources import SourceKind
 from wherry.settings import Settings
-from wherry.util.threads import in_thread
-
-# By name, so that a vendor's SDK is imported only when a source of its kind is used.
-_ADAPTERS = {
-    "OpenstackSource": "wherry.vendors.openstack.source:OpenstackSource",
-    "VmwareSource": "wherry.vendors.vsphere.source:VsphereSource",
-    "OvaSource": "wherry.vendors.ova.source:OvaSource",
-}
 
 
 class Power(Enum):
@@ -36,14 +31,6 @@ class VmGone(Permanent):
     """The source answered, and the VM is not there."""
 
 
-class Notes(Protocol):
-    """An adapter's memory across crashes and workers. Kept in a Secret."""
-
-    async def read_notes(self) -> dict[str, str]: ...
-
-    async def note(self, name: str, value: str | None) -> None: ...
-
-
 @dataclass(frozen=True)
 class SourceContext:
     address: SourceAddress
@@ -51,9 +38,7 @@ class SourceContext:
     settings: Settings
 
 
-class Source(Protocol):
-    """Every method may be repeated, and raises only Permanent or Transient."""
-
+class Inventory(Protocol):
     async def probe(self) -> None:
         """Raise unless the source can be used."""
 
@@ -63,6 +48,8 @@ class Source(Protocol):
     async def describe(self, spec: ImportSpec) -> SourceVm:
         """Find the VM, with findings on whatever at the source would spoil its import."""
 
+
+class PowerControl(Protocol):
     async def power(self, vm: SourceVm) -> Power: ...
 
     async def shut_down(self, vm: SourceVm) -> None:
@@ -72,6 +59,8 @@ class Source(Protocol):
 
     async def power_on(self, vm: SourceVm) -> None: ...
 
+
+class DiskReader(Protocol):
     async def has_disks(self, vm: SourceVm) -> bool:
         """Whether it still has every disk that was described, so that a copy may be deleted."""
 
@@ -82,34 +71,35 @@ class Source(Protocol):
         """
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: NoteStore
     ) -> str | None:
         """Copy one disk into `writer`. Returns the source's `algorithm:hex`, once verified."""
 
-    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+    async def end_exports(self, vm: SourceVm, notes: NoteStore) -> None:
         """End whatever a dead worker's export left that keeps the VM from starting."""
 
-    async def tidy(self, vm: SourceVm, notes: Notes) -> None:
+    async def tidy(self, vm: SourceVm, notes: NoteStore) -> None:
         """Remove everything temporary that exports made."""
 
-    async def close(self) -> None: ...
+
+class Source(Inventory, PowerControl, DiskReader, Protocol):
+    async def close(self) -> None:
+        """End the login, if any call has made one."""
+
+
+SourceFactory = Callable[[SourceContext], Source]
+
+
+@dataclass(frozen=True)
+class SourceType:
+    """The descriptor that a vendor's `__init__.py` declares for each kind of source."""
+
+    kind: SourceKind
+    load: Callable[[], SourceFactory]
+    """Imports the class, and with it the vendor's SDK."""
 
 
 async def credentials_of(kube: Kube, settings: Settings, address: SourceAddress) -> Credentials:
     if not (ref := address.spec.get("credentials")):
         return Credentials(f"{address}, which names no Secret,", {})
     return await read_credentials(kube, settings, SecretRef.model_validate(ref), address.namespace)
-
-
-@asynccontextmanager
-async def open_source(context: SourceContext) -> AsyncIterator[Source]:
-    module, _, name = _ADAPTERS[context.address.kind].partition(":")
-    # In a thread: importing an SDK takes a second, and heartbeats must go on.
-    adapter: Callable[[SourceContext], Source] = getattr(
-        await in_thread(lambda: import_module(module)), name
-    )
-    source = adapter(context)
-    try:
-        yield source
-    finally:
-        await source.close()

@@ -1,7 +1,6 @@
 """What the machine lifecycle asks of a provider, and what it gives one to work with."""
 
-import importlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -14,18 +13,9 @@ from wherry.resources.objects import Object, annotations
 from wherry.resources.registry import kind_of
 from wherry.settings import Settings
 from wherry.util.cache import Shared
+from wherry.util.waiting import Pause
 
 RESERVATION = "wherry.dev/reservation"
-
-PROVIDERS: dict[ProviderName, tuple[str, str]] = {
-    "proxmox": ("VirtualMachine", "wherry.vendors.proxmox.machine:ProxmoxProvider"),
-    "nutanix": ("Machine", "wherry.vendors.nutanix.machine:NutanixProvider"),
-}
-
-
-class Pause(Protocol):
-    def __call__(self, what: str, *, patient: bool = False) -> Awaitable[None]:
-        """Wait a little for `what`. Raises once the step has waited too long, unless `patient`."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +74,6 @@ class Survey:
 class MachineProvider(Protocol):
     """Each method looks before it acts, and may be cut short at any point and called again."""
 
-    kind: ClassVar[Kind]
     finalizer: ClassVar[str]
 
     def __init__(self, context: MachineContext) -> None: ...
@@ -122,14 +111,13 @@ class MachineProvider(Protocol):
     async def survey(self, machines: Sequence[Machine]) -> Survey: ...
 
 
-def provider_named(name: ProviderName, context: MachineContext) -> MachineProvider:
-    module, _, attribute = PROVIDERS[name][1].partition(":")
-    provider: MachineProvider = getattr(importlib.import_module(module), attribute)(context)
-    return provider
+@dataclass(frozen=True)
+class MachineType:
+    """The descriptor that a vendor's `__init__.py` declares if it provides machines."""
 
-
-def provider_name(owner: ObjectRef) -> ProviderName:
-    return next(name for name, (kind, _) in PROVIDERS.items() if kind == owner.kind)
+    name: ProviderName
+    kind: Kind
+    load: Callable[[], type[MachineProvider]]
 
 
 async def edit_object(kube: Kube, machine: Machine, edit: Callable[[Object], Any]) -> Object | None:

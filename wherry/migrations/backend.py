@@ -56,6 +56,17 @@ class MigrationBackend(Protocol):
         """Let go of the guest after a final sighting. False if the move is not over after all."""
 
 
+BackendFactory = Callable[[MigrationContext], MigrationBackend]
+
+
+@dataclass(frozen=True)
+class BackendType:
+    """The descriptor that a vendor's `__init__.py` declares if it can migrate VMs."""
+
+    name: BackendName
+    load: Callable[[], BackendFactory]
+
+
 def unmigratable(vm: Object, condition: str) -> Failure | None:
     """What the VM's own controller says against moving it."""
     found, name = find_condition(vm, condition), vm["metadata"]["name"]

@@ -1,26 +1,15 @@
 """The systems that move a running VM, and finding a VM among them."""
 
-from collections.abc import Callable
-
 from wherry.contracts.migrations import MigratableVm
 from wherry.errors import Permanent
-from wherry.migrations.backend import MigrationBackend, MigrationContext
+from wherry.kube.client import Kube
+from wherry.migrations.backend import MigrationBackend
 from wherry.resources.migrations import BackendName
-from wherry.vendors.kubevirt.migration import KubeVirtBackend
-from wherry.vendors.proxmox.migration import ProxmoxBackend
-from wherry.vendors.virtink.migration import VirtinkBackend
-
-_BACKENDS: dict[BackendName, Callable[[MigrationContext], MigrationBackend]] = {
-    "Virtink": VirtinkBackend,
-    "KubeVirt": KubeVirtBackend,
-    "Proxmox": ProxmoxBackend,
-}
 
 
 class Backends:
-    def __init__(self, context: MigrationContext) -> None:
-        self._kube = context.kube
-        self._all = {name: make(context) for name, make in _BACKENDS.items()}
+    def __init__(self, kube: Kube, backends: list[MigrationBackend]) -> None:
+        self._kube, self._all = kube, {backend.name: backend for backend in backends}
 
     def __getitem__(self, name: BackendName) -> MigrationBackend:
         return self._all[name]

@@ -1,13 +1,14 @@
 """Blocking connections to addresses that users supply: guarded, verified and interruptible."""
 
 import hashlib
-import http.client
 import socket
 import ssl
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
+
+import urllib3
 
 from wherry.errors import Permanent, Transient
 from wherry.net.addresses import guarded_connection
@@ -68,10 +69,16 @@ class Dialer:
         return secured
 
 
-class Connection(http.client.HTTPConnection):
-    def __init__(self, dialer: Dialer, host: str, port: int | None, tls: bool, **_: Any) -> None:
-        self.default_port = 443 if tls else 80
-        super().__init__(host, port or self.default_port)
+class DialedConnection(urllib3.connection.HTTPConnection):
+    """The dialer does the TLS, so this one class serves both schemes."""
+
+    def __init__(
+        self, host: str, port: int | None, *, dialer: Dialer, tls: bool, **more: Any
+    ) -> None:
+        # So that the Host header names no port that its scheme implies.
+        self.default_port = 443 if tls else 80  # type: ignore[misc]
+        more.setdefault("timeout", dialer.timeout)
+        super().__init__(host, port or self.default_port, **more)
         self._dialer, self._tls = dialer, tls
         self._dialed: socket.socket | None = None
 

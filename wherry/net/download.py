@@ -6,23 +6,26 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
+
+import urllib3
 
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.net.addresses import parse_url
-from wherry.net.dialer import Connection, Dialer
+from wherry.net.dialer import DialedConnection, Dialer
 
 _REDIRECTS = 5
 _CREDENTIALS = ("authorization", "cookie", "x-auth-token")
+_BROKEN = (OSError, http.client.HTTPException, urllib3.exceptions.HTTPError)
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-\d+/(\d{1,20}|\*)")
 
 
 @dataclass(frozen=True)
 class Response:
     status: int
-    headers: http.client.HTTPMessage
-    connection: Connection
-    _body: http.client.HTTPResponse
+    headers: urllib3.HTTPHeaderDict
+    connection: DialedConnection
+    _body: urllib3.BaseHTTPResponse
 
     @property
     def start(self) -> int | None:
@@ -58,42 +61,53 @@ class Response:
 
     def _read(self, read: Callable[[int], bytes], size: int) -> bytes:
         try:
-            data = read(size)
-        except (OSError, http.client.HTTPException) as error:
-            raise self._cut(type(error).__name__) from None
-        # http.client lets a body end before its Content-Length without a word.
-        if not data and self._body.length:
-            raise self._cut(f"{self._body.length} bytes short")
-        return data
-
-    def _cut(self, cause: str) -> BadTransfer:
-        return BadTransfer("StreamCut", f"the download from {self.connection.host} broke: {cause}")
+            return read(size)
+        except _BROKEN as error:
+            message = f"the download from {self.connection.host} broke: {_cause(error)}"
+            raise BadTransfer("StreamCut", message) from None
 
 
 @contextmanager
-def fetch(
-    dialer: Dialer, url: str, headers: Mapping[str, str] | None = None, method: str = "GET"
-) -> Iterator[Response]:
-    """Follows redirects, each through the guard. Errors name the host, never the whole URL."""
+def fetch(dialer: Dialer, url: str, headers: Mapping[str, str] | None = None) -> Iterator[Response]:
+    """Follows redirects, each through the guard. Errors name the host, never the whole URL.
+
+    urllib3's pools could follow them, but they re-encode a URL, which voids its signature, log it,
+    and read a redirect's body to its end.
+    """
     sent = dict(headers or {})
     for _ in range(_REDIRECTS + 1):
         parts = parse_url(url, "the address")
-        host, target = parts.hostname or "", parts._replace(scheme="", netloc="", fragment="")
-        with closing(Connection(dialer, host, parts.port, parts.scheme == "https")) as connection:
-            try:
-                connection.request(method, target.geturl() or "/", headers=sent)
-                body = connection.getresponse()
-            except (http.client.InvalidURL, UnicodeError):
-                raise Permanent("BadAddress", "the URL has characters to percent-encode") from None
-            except (OSError, http.client.HTTPException) as error:
-                cause = type(error).__name__
-                raise Transient("Unreachable", f"{host} did not answer: {cause}") from None
-            with body:
-                location = body.headers.get("Location")
-                if body.status not in (301, 302, 303, 307, 308) or not location:
-                    yield Response(body.status, body.headers, connection, body)
-                    return
+        with _get(dialer, parts, sent) as (connection, body):
+            if not (location := body.get_redirect_location()):
+                yield Response(body.status, body.headers, connection, body)
+                return
         url = urljoin(url, location)
         if urlsplit(url)[:2] != parts[:2]:
-            sent = {k: v for k, v in sent.items() if k.lower() not in _CREDENTIALS}
+            sent = {name: text for name, text in sent.items() if name.lower() not in _CREDENTIALS}
     raise Permanent("BadAddress", f"the URL redirects more than {_REDIRECTS} times")
+
+
+@contextmanager
+def _get(
+    dialer: Dialer, url: SplitResult, headers: Mapping[str, str]
+) -> Iterator[tuple[DialedConnection, urllib3.BaseHTTPResponse]]:
+    host, target = url.hostname or "", url._replace(scheme="", netloc="", fragment="").geturl()
+    with closing(
+        DialedConnection(host, url.port, dialer=dialer, tls=url.scheme == "https")
+    ) as connection:
+        try:
+            connection.request(
+                "GET", target or "/", headers=headers, preload_content=False, decode_content=False
+            )
+            body = connection.getresponse()
+        except (http.client.InvalidURL, UnicodeError):
+            raise Permanent("BadAddress", "the URL has characters to percent-encode") from None
+        except _BROKEN as error:
+            raise Transient("Unreachable", f"{host} did not answer: {_cause(error)}") from None
+        with body:
+            yield connection, body
+
+
+def _cause(error: BaseException) -> str:
+    # urllib3 wraps the socket's error, and its own texts may quote the URL.
+    return type(error.__cause__ or error).__name__

@@ -4,7 +4,7 @@ import asyncio
 import json
 import socket
 import ssl
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
@@ -17,7 +17,6 @@ from wherry.net.addresses import check_address
 from wherry.settings import Settings
 from wherry.util.threads import await_despite_cancel
 
-Pause = Callable[[str], Awaitable[None]]
 """Waits a little for the thing that it is told, between two looks at a task."""
 
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=60)

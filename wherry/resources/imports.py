@@ -206,27 +206,6 @@ class ImportStatus(Status):
     downtime_seconds: int | None = None
 
 
-IMPORT = Kind(
-    API_VERSION,
-    "VirtualMachineImport",
-    "virtualmachineimports",
-    schema=Schema(
-        ImportSpec,
-        ImportStatus,
-        columns=(
-            Column("Status", ".status.importStatus"),
-            Column("Progress", ".status.progress"),
-            Column("Downtime", ".status.downtimeSeconds", "integer", wide=True),
-            MESSAGE_COLUMN,
-        ),
-    ),
-    list_keys={"diskImportStatus": "diskName"},
-    is_final=lambda obj: (
-        is_finished(obj) and find_condition(obj, "Reconciling").get("status") != "True"
-    ),
-)
-
-
 def has_moved(obj: Object) -> bool:
     """Whether the import has succeeded. Its run may still be tidying up at the source."""
     ready = find_condition(obj, "Ready")
@@ -242,3 +221,27 @@ def is_finished(obj: Object) -> bool:
         return bool(dig(obj, "status", "observedGeneration", default=generation) == generation)
     ended = (ImportPhase.RUNNING, ImportPhase.FAILED, ImportPhase.INVALID_BEFORE_2025)
     return phase in ended or ready.get("status") == "True"
+
+
+IMPORT = Kind(
+    API_VERSION,
+    "VirtualMachineImport",
+    "virtualmachineimports",
+    schema=Schema(
+        ImportSpec,
+        ImportStatus,
+        columns=(
+            Column("Status", ".status.importStatus"),
+            Column("Progress", ".status.progress"),
+            Column("Downtime", ".status.downtimeSeconds", "integer", wide=True),
+            MESSAGE_COLUMN,
+        ),
+    ),
+    features=("import",),
+    cli_name="import",
+    is_finished=is_finished,
+    list_keys={"diskImportStatus": "diskName"},
+    is_final=lambda obj: (
+        is_finished(obj) and find_condition(obj, "Reconciling").get("status") != "True"
+    ),
+)

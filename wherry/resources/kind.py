@@ -38,6 +38,12 @@ class Kind:
     namespaced: bool = True
     schema: Schema | None = field(default=None, compare=False)
     """None for another project's kind: its CRD is never installed, and Events carry our news."""
+    features: tuple[str, ...] = field(default=(), compare=False)
+    """Those that have the starter watch it. Their roles may read it and write its status."""
+    cli_name: str | None = field(default=None, compare=False)
+    """Makes its objects jobs of `wherry list`, `status` and `cancel`, as in `plan/estate`."""
+    is_finished: Callable[[Object], bool] = field(default=lambda _: False, compare=False)
+    """Whether an object's work has ended, well or not, so that it needs no run."""
     list_keys: Mapping[str, str] = field(default_factory=dict, compare=False)
     """Status lists that are merged item by item, each with the field that names an item."""
     is_final: Callable[[Object], bool] = field(default=lambda _: False, compare=False)

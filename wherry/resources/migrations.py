@@ -15,8 +15,10 @@ _API_VERSION = "wherry.dev/v1alpha1"
 _VIRTINK = "virt.virtink.smartx.com/v1alpha1"
 _WEEK = 7 * 24 * 3600
 
-VIRTINK_VM = Kind(_VIRTINK, "VirtualMachine", "virtualmachines")
-VIRTINK_MIGRATION = Kind(_VIRTINK, "VirtualMachineMigration", "virtualmachinemigrations")
+VIRTINK_VM = Kind(_VIRTINK, "VirtualMachine", "virtualmachines", features=("migration", "virtink"))
+VIRTINK_MIGRATION = Kind(
+    _VIRTINK, "VirtualMachineMigration", "virtualmachinemigrations", features=("virtink",)
+)
 KUBEVIRT_MIGRATION = Kind(
     "kubevirt.io/v1", "VirtualMachineInstanceMigration", "virtualmachineinstancemigrations"
 )
@@ -114,6 +116,9 @@ LIVE_MIGRATION = Kind(
     _API_VERSION,
     "LiveMigration",
     "livemigrations",
+    features=("migration",),
+    cli_name="migration",
+    is_finished=is_finished,
     schema=Schema(
         LiveMigrationSpec,
         LiveMigrationStatus,
@@ -134,6 +139,9 @@ NODE_EVACUATION = Kind(
     _API_VERSION,
     "NodeEvacuation",
     "nodeevacuations",
+    features=("migration",),
+    cli_name="evacuation",
+    is_finished=is_finished,
     namespaced=False,
     schema=Schema(
         NodeEvacuationSpec,

@@ -12,7 +12,7 @@ from wherry.resources.objects import Object, annotations, dig, finalizers, is_de
 from wherry.util.names import digest
 from wherry.util.units import GIB, MIB, quantity
 
-MACHINE = Kind("machine.openshift.io/v1beta1", "Machine", "machines")
+MACHINE = Kind("machine.openshift.io/v1beta1", "Machine", "machines", features=("nutanix",))
 INFRASTRUCTURE = Kind(
     "config.openshift.io/v1", "Infrastructure", "infrastructures", namespaced=False
 )

@@ -134,6 +134,8 @@ PLAN = Kind(
     "wherry.dev/v1alpha1",
     "ImportPlan",
     "importplans",
+    features=("import",),
+    cli_name="plan",
     schema=Schema(
         PlanSpec,
         PlanStatus,

@@ -235,6 +235,7 @@ PROXMOX_VM = Kind(
     API_VERSION,
     "VirtualMachine",
     "virtualmachines",
+    features=("proxmox",),
     namespaced=False,
     schema=Schema(GuestSpec, GuestStatus, _COLUMNS, ("vm",)),
     once_namespaced=True,
@@ -243,6 +244,7 @@ PROXMOX_CONNECTION = Kind(
     API_VERSION,
     "ProxmoxConnection",
     "proxmoxconnections",
+    features=("proxmox",),
     namespaced=False,
     schema=Schema(
         ConnectionSpec,

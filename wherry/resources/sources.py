@@ -1,10 +1,10 @@
 """Where imported VMs come from."""
 
-from typing import Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from wherry.errors import Permanent
 from wherry.resources.conditions import Status
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import SecretRef, Spec
@@ -12,8 +12,19 @@ from wherry.resources.models import SecretRef, Spec
 API_VERSION = "migration.harvesterhci.io/v1beta1"
 
 
+class HostLimits(NamedTuple):
+    """How much may be exported from one host of a source at once."""
+
+    vms: int
+    streams: int
+    streams_of_this_vm: int
+
+
 class SourceSpec(Spec):
     """The fields of every kind of source."""
+
+    location_fields: ClassVar[tuple[str, ...]]
+    """An edit of one of these leads to another server, where a running import's VM is not."""
 
     credentials: SecretRef | None = None
     insecure_skip_tls_verify: bool = Field(default=False, alias="insecureSkipTLSVerify")
@@ -21,8 +32,14 @@ class SourceSpec(Spec):
     max_concurrent_exports: PositiveInt = 8
     """How many VMs may be exported from this source at once, by all workers together."""
 
+    def host_limits(self, disks: int) -> HostLimits | None:
+        """For a VM with so many disks. None if the source's hosts have no limits of their own."""
+        return None
+
 
 class VmwareSourceSpec(SourceSpec):
+    location_fields = ("endpoint",)
+
     endpoint: str
     """The SDK address of vCenter or ESXi, such as https://vcenter.example.com/sdk."""
     dc: str
@@ -39,8 +56,14 @@ class VmwareSourceSpec(SourceSpec):
     def streams_for(self, disks: int) -> int:
         return min(disks, self.max_leases_per_vm, self.max_streams_per_host)
 
+    def host_limits(self, disks: int) -> HostLimits:
+        vms, streams = self.max_concurrent_exports_per_host, self.max_streams_per_host
+        return HostLimits(vms, streams, self.streams_for(disks))
+
 
 class OpenstackSourceSpec(SourceSpec):
+    location_fields = ("endpoint", "region")
+
     endpoint: str
     """Keystone's address, such as https://cloud.example.com:5000/v3."""
     region: str = ""
@@ -68,6 +91,8 @@ class OpenstackSourceSpec(SourceSpec):
 
 
 class OvaSourceSpec(SourceSpec):
+    location_fields = ("url",)
+
     url: str
     """The http or https address of an .ova file."""
     credentials: SecretRef | None = None
@@ -82,22 +107,17 @@ class SourceStatus(Status):
     status: Literal["clusterReady", "clusterNotReady"] | None = None
 
 
-def source_kind(kind: str, spec: type[SourceSpec]) -> Kind:
-    columns = (Column("Status", ".status.status"), MESSAGE_COLUMN)
-    return Kind(API_VERSION, kind, f"{kind.lower()}s", schema=Schema(spec, SourceStatus, columns))
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SourceKind(Kind):
+    spec: type[SourceSpec]
+
+
+def source_kind(name: str, spec: type[SourceSpec]) -> SourceKind:
+    schema = Schema(spec, SourceStatus, (Column("Status", ".status.status"), MESSAGE_COLUMN))
+    plural = f"{name.lower()}s"
+    return SourceKind(API_VERSION, name, plural, schema=schema, features=("import",), spec=spec)
 
 
 VMWARE_SOURCE = source_kind("VmwareSource", VmwareSourceSpec)
 OPENSTACK_SOURCE = source_kind("OpenstackSource", OpenstackSourceSpec)
 OVA_SOURCE = source_kind("OvaSource", OvaSourceSpec)
-
-SOURCE_KINDS = {kind.kind.lower(): kind for kind in (VMWARE_SOURCE, OPENSTACK_SOURCE, OVA_SOURCE)}
-
-
-def source_kind_named(word: str) -> Kind:
-    """As people type it: vmware, VmwareSource or vmwaresources."""
-    for name, kind in SOURCE_KINDS.items():
-        if word.lower() in (name, kind.plural, name.removesuffix("source")):
-            return kind
-    known = ", ".join(name.removesuffix("source") for name in SOURCE_KINDS)
-    raise Permanent("BadSourceRef", f"{word} is no kind of source; use one of {known}")

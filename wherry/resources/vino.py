@@ -99,6 +99,7 @@ VINO = Kind(
     "airship.airshipit.org/v1",
     "Vino",
     "vinoes",
+    features=("vino",),
     schema=Schema(
         VinoSpec,
         VinoStatus,

@@ -53,6 +53,8 @@ def run_service(serve: Callable[[Settings], Coroutine[Any, Any, None]]) -> None:
     logging.basicConfig(level=settings.log_level, handlers=[handler])
     # The SDK would log a traceback for each retry that a step has already reported in a line.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
+    # Its warning of a malformed header quotes the URL, which may be a credential.
+    logging.getLogger("urllib3.connection").setLevel(logging.ERROR)
 
     async def main() -> None:
         task = asyncio.create_task(serve(settings))

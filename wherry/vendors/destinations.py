@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wherry.errors import Permanent
-from wherry.imports.destination import Destination
+from wherry.imports.destination import Destination, DestinationChoice
 from wherry.kube.client import Kube
 from wherry.resources.external import DATA_VOLUME, HARVESTER_IMAGE, KUBEVIRT_VM
 from wherry.resources.imports import ImportSpec
@@ -25,41 +25,35 @@ _DESTINATIONS: dict[str, Callable[[Kube], Destination]] = {
 }
 
 
-def destination(name: str, kube: Kube) -> Destination:
-    return _DESTINATIONS[name](kube)
-
-
 @dataclass(frozen=True)
-class Choice:
-    destination: str
-    storage_class: str
-    """Empty for the default."""
-    is_harvester: bool = True
-    own_claim_names: bool = False
+class ClusterDestinations:
+    kube: Kube
 
+    def named(self, name: str) -> Destination:
+        return _DESTINATIONS[name](self.kube)
 
-async def choose_destination(kube: Kube, spec: ImportSpec, storage_class: Object | None) -> Choice:
-    """`storage_class` is the one that the spec names, if any."""
+    async def choose(self, spec: ImportSpec, storage_class: Object | None) -> DestinationChoice:
+        async def require(kind: Kind, remedy: str) -> None:
+            if not await self.kube.serves(kind):
+                message = f"the cluster does not serve {kind.resource}; {remedy}"
+                raise Permanent("NoDestination", message)
 
-    async def require(kind: Kind, remedy: str) -> None:
-        if not await kube.serves(kind):
-            message = f"the cluster does not serve {kind.resource}; {remedy}"
-            raise Permanent("NoDestination", message)
-
-    await require(KUBEVIRT_VM, "install KubeVirt")
-    chosen = spec.destination or ("Harvester" if await kube.serves(HARVESTER_IMAGE) else "KubeVirt")
-    if chosen == "KubeVirt":
-        await require(DATA_VOLUME, "install CDI")
-        return Choice("KubeVirt", spec.storage_class, is_harvester=False)
-    await require(HARVESTER_IMAGE, "leave destination out, or set it to KubeVirt")
-    # 1.5 takes any claim with an image's name for a golden image, which no VM may mount and nobody
-    # can delete. Later releases keep the shared name, on which older workers rely.
-    release = await release_of(kube)
-    may_be_golden = release is None or release < (1, 6)
-    storage_class = storage_class or await default_class(kube)
-    if not storage_class or uses_longhorn_v1(storage_class):
-        return Choice("Harvester", spec.storage_class, own_claim_names=may_be_golden)
-    await require(DATA_VOLUME, "name a StorageClass of Longhorn's v1 engine")
-    return Choice(
-        "KubeVirt" if may_be_golden else "HarvesterCDI", storage_class["metadata"]["name"]
-    )
+        await require(KUBEVIRT_VM, "install KubeVirt")
+        chosen = spec.destination or (
+            "Harvester" if await self.kube.serves(HARVESTER_IMAGE) else "KubeVirt"
+        )
+        if chosen == "KubeVirt":
+            await require(DATA_VOLUME, "install CDI")
+            return DestinationChoice("KubeVirt", spec.storage_class, is_harvester=False)
+        await require(HARVESTER_IMAGE, "leave destination out, or set it to KubeVirt")
+        # 1.5 takes any claim with an image's name for a golden image, which no VM may mount and
+        # nobody can delete. Later releases keep the shared name, on which older workers rely.
+        release = await release_of(self.kube)
+        may_be_golden = release is None or release < (1, 6)
+        storage_class = storage_class or await default_class(self.kube)
+        if not storage_class or uses_longhorn_v1(storage_class):
+            return DestinationChoice("Harvester", spec.storage_class, own_claim_names=may_be_golden)
+        await require(DATA_VOLUME, "name a StorageClass of Longhorn's v1 engine")
+        return DestinationChoice(
+            "KubeVirt" if may_be_golden else "HarvesterCDI", storage_class["metadata"]["name"]
+        )

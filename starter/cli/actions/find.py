@@ -4,12 +4,13 @@ import re
 from contextlib import suppress
 
 from starter.cli.actions.display import note
-from starter.cli.actions.jobs import KINDS, Job, ObjectJob, Summary
+from starter.cli.actions.jobs import Job, ObjectJob, Summary
 from starter.cli.actions.session import Session
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.kube.errors import NotServed
 from wherry.resources.kind import Kind
 from wherry.resources.objects import Object
+from wherry.resources.registry import job_kinds
 
 # The id of a custom resource's run holds that object's UID.
 _UID = re.compile(r"/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/|$)")
@@ -30,7 +31,7 @@ async def find_job(session: Session, name: str) -> Job:
 
 async def find_plan(session: Session, name: str) -> ObjectJob:
     word, _, rest = name.rpartition("/")
-    is_plan = _kind_named(word or "plan") == KINDS["plan"]
+    is_plan = _kind_named(word or "plan") == job_kinds()["plan"]
     if is_plan and (found := await _objects_named(session, "plan", rest)):
         return found
     raise Permanent("NotFound", f"there is no plan named {name} in namespace {session.namespace}")
@@ -49,7 +50,7 @@ async def summaries(session: Session, namespace: str | None) -> list[Summary]:
     from starter.cli.actions.run_jobs import summary_of
 
     found: list[Summary] = []
-    for kind in KINDS.values():
+    for kind in job_kinds().values():
         try:
             jobs = await objects(session, kind, namespace)
         except Transient as error:
@@ -68,7 +69,7 @@ async def summaries(session: Session, namespace: str | None) -> list[Summary]:
 
 
 def _kind_named(word: str) -> Kind | None:
-    for short, kind in KINDS.items():
+    for short, kind in job_kinds().items():
         if word.lower() in (short, f"{short}s", kind.kind.lower(), kind.plural, kind.resource):
             return kind
     return None
@@ -77,7 +78,7 @@ def _kind_named(word: str) -> Kind | None:
 async def _objects_named(session: Session, word: str, name: str) -> ObjectJob | None:
     kube = await session.kube()
     found: list[Object | None] = []
-    for kind in [named] if (named := _kind_named(word)) else KINDS.values():
+    for kind in [named] if (named := _kind_named(word)) else job_kinds().values():
         try:
             found.append(await kube.get(kind, session.namespace, name))
         except Transient as error:

@@ -13,24 +13,15 @@ from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden
 from wherry.kube.specs import amend_spec, merge
 from wherry.kube.watch import Listed, Selection, list_and_watch
-from wherry.resources import migrations
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM
-from wherry.resources.imports import DRY_RUN_REASON, IMPORT, has_moved, is_finished
-from wherry.resources.kind import Kind, ObjectRef
-from wherry.resources.migrations import LIVE_MIGRATION, NODE_EVACUATION
+from wherry.resources.imports import DRY_RUN_REASON, IMPORT, has_moved
+from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
 from wherry.resources.objects import FINALIZER, Object, annotations, dig, finalizers, labels
 from wherry.resources.plans import PLAN, PLAN_LABEL
 from wherry.resources.registry import kind_of
 from wherry.temporal.links import ui_link
-
-KINDS: dict[str, Kind] = {
-    "import": IMPORT,
-    "plan": PLAN,
-    "migration": LIVE_MIGRATION,
-    "evacuation": NODE_EVACUATION,
-}
 
 
 class Summary(Model):
@@ -74,8 +65,7 @@ class ObjectJob:
 
     @property
     def name(self) -> str:
-        word = next(word for word, kind in KINDS.items() if kind == self.kind)
-        return f"{word}/{self.obj['metadata']['name']}"
+        return f"{self.kind.cli_name}/{self.obj['metadata']['name']}"
 
     @property
     def plan(self) -> str | None:
@@ -202,9 +192,7 @@ class ObjectJob:
         stopped = going.get("status") == "False"
         if stopped and going.get("observedGeneration") == obj["metadata"]["generation"]:
             return True
-        return self.kind != PLAN and (
-            is_finished if self.kind == IMPORT else migrations.is_finished
-        )(obj)
+        return self.kind.is_finished(obj)
 
     def _require_open(self) -> None:
         if self._has_ended:

@@ -16,6 +16,7 @@ from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
 from wherry.resources.models import parse
 from wherry.resources.objects import Object
 from wherry.settings import Settings
+from wherry.vendors.registry import migration_backends
 
 
 async def preview_migration(session: Session, fields: Object, output: Format) -> None:
@@ -44,7 +45,9 @@ def _read_only_backends(kube: Kube) -> Backends:
         raise AssertionError(f"a dry run must not lock the {subject}")
 
     nobody = LockOwner(workflow_id="")
-    return Backends(MigrationContext(kube, Settings(), lambda make: make(), nobody, no_lock))
+    return migration_backends(
+        MigrationContext(kube, Settings(), lambda make: make(), nobody, no_lock)
+    )
 
 
 def _print_moves(guests: list[MigratableVm], target: str | None, output: Format) -> None:

@@ -7,19 +7,20 @@ from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent
-from wherry.imports.source import SourceContext, credentials_of, open_source
+from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.errors import NotServed
 from wherry.resources.objects import Object
-from wherry.resources.sources import SOURCE_KINDS, source_kind_named
+from wherry.resources.registry import source_kind_named, source_kinds
 from wherry.settings import Settings
 from wherry.util.units import MIB, human_size
+from wherry.vendors.registry import open_source
 
 
 async def find_source(session: Session, given: str) -> Object:
     """`given` is NAME, or KIND/NAME as in vmware/lab."""
     word, _, name = given.rpartition("/")
     kube, found = await session.kube(), []
-    for kind in [source_kind_named(word)] if word else SOURCE_KINDS.values():
+    for kind in [source_kind_named(word)] if word else source_kinds().values():
         with suppress(NotServed):
             if obj := await kube.get(kind, session.namespace, name):
                 found.append(obj)

@@ -10,12 +10,12 @@ from starter.cli.app import app
 
 def _names(ctx: typer.Context, incomplete: str) -> list[str]:
     from starter.cli.actions.find import objects
-    from starter.cli.actions.jobs import KINDS
     from starter.cli.actions.session import Session
     from wherry.errors import WherryError
+    from wherry.resources.registry import job_kinds
 
     async def names(session: Session) -> list[str]:
-        found = [await objects(session, kind, session.namespace) for kind in KINDS.values()]
+        found = [await objects(session, kind, session.namespace) for kind in job_kinds().values()]
         return [job.name for jobs in found for job in jobs if job.name.startswith(incomplete)]
 
     try:

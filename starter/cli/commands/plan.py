@@ -60,7 +60,7 @@ def from_csv(
     from wherry.plans.tables import LARGEST_FILE
     from wherry.resources.models import parse
     from wherry.resources.plans import PLAN, PlanSpec
-    from wherry.resources.sources import source_kind_named
+    from wherry.resources.registry import source_kind_named
     from wherry.util.names import dns_label
 
     piped = str(file) == "-"

@@ -9,7 +9,7 @@ from wherry.resources.imports import IMPORT, UPSTREAM_FINALIZER, ImportSpec, is_
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
 from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_cancelled, is_deleting
-from wherry.resources.sources import SOURCE_KINDS
+from wherry.resources.registry import source_kinds
 
 
 def _import_needs_run(obj: Object) -> bool:
@@ -63,5 +63,5 @@ SOURCES = [
         signal=CHANGED_SIGNAL,
         version=lambda obj: (spec_version(obj), _source_needs_run(obj)),
     )
-    for kind in SOURCE_KINDS.values()
+    for kind in source_kinds().values()
 ]

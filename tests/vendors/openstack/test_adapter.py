@@ -17,7 +17,7 @@ class Notes(dict):
     async def read_notes(self):
         return {name: value for name, value in self.items() if value}
 
-    async def note(self, name, value):
+    async def write_note(self, name, value):
         self[name] = value
 
 

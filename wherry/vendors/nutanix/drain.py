@@ -43,7 +43,7 @@ async def _wait_for_hooks(
     if names and stage == "preDrain":
         await status_writer.event("DrainBlocked", f"the drain is held by the hooks {names}")
     while names:
-        await context.pause(f"the {stage} hooks {names} to be removed", patient=True)
+        await context.pause(f"the {stage} hooks {names} to be removed", no_timeout=True)
 
 
 async def _drain(context: MachineContext, status_writer: StatusWriter, machine: Machine) -> None:
@@ -56,7 +56,7 @@ async def _drain(context: MachineContext, status_writer: StatusWriter, machine: 
             await status_writer.write(verdict("Drained", "DrainError", f"waiting for {blocker}"))
             await status_writer.event("DrainRequeued", f"waiting for {blocker}")
         said = blocker
-        await context.pause("the Node to be drained", patient=True)
+        await context.pause("the Node to be drained", no_timeout=True)
 
 
 async def _cordon(context: MachineContext, node: Object) -> str | None:
@@ -137,5 +137,5 @@ async def _wait_for_volumes(
         if (datetime.now(UTC) - since).total_seconds() > context.options.detach_seconds:
             message = "volumes are still attached to the Node; deleting its VM regardless"
             return await status_writer.event("DetachTimedOut", message, warning=True)
-        await context.pause("the Node's volumes to detach", patient=True)
+        await context.pause("the Node's volumes to detach", no_timeout=True)
     return None

@@ -13,7 +13,6 @@ from wherry.kube.secrets import read_credentials
 from wherry.machines.marker import read_notes, with_notes
 from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.resources import openshift
-from wherry.resources.kind import Kind
 from wherry.resources.models import SecretRef, parse
 from wherry.resources.objects import Object, dig, finalizers, is_deleting
 from wherry.resources.openshift import CLUSTER_LABEL, PREFIX, PROVIDER_ID, NutanixConfig
@@ -30,7 +29,6 @@ from wherry.vendors.nutanix.survey import survey
 
 
 class NutanixProvider:
-    kind: ClassVar[Kind] = openshift.MACHINE
     finalizer: ClassVar[str] = openshift.MACHINE_FINALIZER
 
     def __init__(self, context: MachineContext) -> None:

@@ -12,31 +12,19 @@ from openstack import exceptions as sdk
 from openstack.connection import Connection
 from requests.adapters import HTTPAdapter
 from urllib3 import HTTPConnectionPool
-from urllib3.connection import HTTPConnection
 
 from wherry.errors import Permanent, Transient
 from wherry.kube.secrets import Credentials
 from wherry.net.addresses import parse_url
-from wherry.net.dialer import Dialer
+from wherry.net.dialer import DialedConnection, Dialer
 from wherry.resources.sources import OpenstackSourceSpec
 
 REFUSED = "OpenstackRefused"
 OVER_QUOTA = "QuotaExceeded"
 
 
-class _Dialed(HTTPConnection):
-    def __init__(self, *args: Any, dialer: Dialer, tls: bool, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._dialer, self._tls = dialer, tls
-        # So that the Host header names no port that its scheme implies.
-        self.default_port = 443 if tls else 80  # type: ignore[misc]
-
-    def connect(self) -> None:
-        self.sock = self._dialer.dial(self.host, self.port, tls=self._tls)
-
-
 class _Pool(HTTPConnectionPool):
-    ConnectionCls = _Dialed
+    ConnectionCls = DialedConnection
 
 
 class _Guarded(HTTPAdapter):

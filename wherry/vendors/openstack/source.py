@@ -1,6 +1,5 @@
 """The Source protocol for OpenStack."""
 
-import asyncio
 import secrets
 import time
 from collections.abc import Callable
@@ -11,7 +10,8 @@ from pydantic import Field
 from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient
-from wherry.imports.source import Notes, Power, SourceContext
+from wherry.imports.notes import DiskNotes, NoteStore
+from wherry.imports.source import Power, SourceContext
 from wherry.net.addresses import parse_url
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
@@ -20,10 +20,11 @@ from wherry.resources.models import Model, parse
 from wherry.resources.sources import OpenstackSourceSpec
 from wherry.util.threads import in_thread
 from wherry.util.units import GIB
+from wherry.util.waiting import Wait, Waiting, WaitTimedOut
 from wherry.vendors.openstack import hardware, servers
 from wherry.vendors.openstack.cloud import OVER_QUOTA, REFUSED, Cloud, translated
 from wherry.vendors.openstack.download import download_image
-from wherry.vendors.openstack.staging import FAILED, Pending, Staging
+from wherry.vendors.openstack.staging import FAILED, Staging
 
 T = TypeVar("T")
 
@@ -38,6 +39,9 @@ class _Export(Model):
     of_volume: bool
     disk_revision: str = Field(alias="epoch")
     since: float
+
+
+_EXPORTS = DiskNotes[_Export]("disk-", _Export.model_dump_json, _Export.model_validate_json)
 
 
 class OpenstackSource:
@@ -74,13 +78,13 @@ class OpenstackSource:
     power_off = shut_down
 
     async def power_on(self, vm: SourceVm) -> None:
-        def started(cloud: Cloud) -> Pending | None:
+        def started(cloud: Cloud) -> Waiting | None:
             server = servers.resolve(cloud, vm)
             if server.status == "SHUTOFF" and server.task_state is None:
                 cloud.nova.start_server(server)
             if server.status == "ACTIVE":
                 return None
-            return Pending(f"Nova to start it: {servers.busy(server).message}")
+            return Waiting(f"Nova to start it: {servers.busy(server).message}")
 
         await self._settle(started)
 
@@ -99,12 +103,12 @@ class OpenstackSource:
         return await self._call(read)
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: NoteStore
     ) -> str | None:
-        key, disk_revision = f"disk-{index}", await self.disk_revision(vm)
-        export = (await _exports(notes)).get(key)
+        disk_revision = await self.disk_revision(vm)
+        export = (await _EXPORTS.read(notes)).get(index)
         if export and export.disk_revision != disk_revision:
-            await self._remove(vm, key, export, notes)
+            await self._remove(vm, index, export, notes)
             export = None
         if export is None:
             export = _Export(
@@ -113,7 +117,7 @@ class OpenstackSource:
                 disk_revision=disk_revision,
                 since=time.time(),
             )
-            await notes.note(key, export.model_dump_json())
+            await _EXPORTS.write(notes, index, export)
         try:
             image = await self._stage(vm, index, export)
         except Transient as error:
@@ -121,24 +125,24 @@ class OpenstackSource:
                 raise Permanent(error.reason, error.message) from None
             if error.reason not in (FAILED, REFUSED):
                 raise
-            await self._remove(vm, key, export, notes)
+            await self._remove(vm, index, export, notes)
             raise BadTransfer(error.reason, error.message) from None
         # The objects stay until `tidy`: deleting them takes time, and the VM is off meanwhile.
         return await self._call(lambda cloud: download_image(cloud, image, writer), writer.stop)
 
-    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+    async def end_exports(self, vm: SourceVm, notes: NoteStore) -> None:
         def is_busy(cloud: Cloud) -> bool:
             return bool(servers.resolve(cloud, vm).task_state)
 
         # Nova does not start a server while it uploads its root disk. Any other image is left
         # for `tidy`, so that an outage of Glance does not keep the server off.
-        for key, export in (await _exports(notes)).items():
+        for index, export in (await _EXPORTS.read(notes)).items():
             if not export.of_volume and await self._call(is_busy):
-                await self._remove(vm, key, export, notes)
+                await self._remove(vm, index, export, notes)
 
-    async def tidy(self, vm: SourceVm, notes: Notes) -> None:
-        for key, export in (await _exports(notes)).items():
-            await self._remove(vm, key, export, notes)
+    async def tidy(self, vm: SourceVm, notes: NoteStore) -> None:
+        for index, export in (await _EXPORTS.read(notes)).items():
+            await self._remove(vm, index, export, notes)
 
     async def close(self) -> None:
         cloud, self._cloud = self._cloud, None
@@ -161,31 +165,33 @@ class OpenstackSource:
             size, disk_format = disk.capacity // GIB, self._spec.upload_image_format
             return staging.image_of_volume(disk.id, size, disk_format)
 
-        seconds = self._spec.upload_seconds
-        image = await self._poll(advance, export.since + seconds)
-        if isinstance(image, Pending):
-            message = f"gave up after {seconds} s of waiting for {image.what}"
-            raise Permanent("TimedOut", f"{message}; raise uploadImageTimeoutSeconds")
-        return image
+        try:
+            return await self._wait(advance, self._spec.upload_seconds, since=export.since)
+        except WaitTimedOut as error:
+            message = f"{error.message}; raise uploadImageTimeoutSeconds"
+            raise Permanent(error.reason, message) from None
 
-    async def _remove(self, vm: SourceVm, key: str, export: _Export, notes: Notes) -> None:
+    async def _remove(self, vm: SourceVm, index: int, export: _Export, notes: NoteStore) -> None:
         staging = await self._staging(vm, export)
         remove = staging.remove_with_volumes if export.of_volume else staging.remove_images
         await self._settle(lambda _: remove())
-        await notes.note(key, None)
+        await _EXPORTS.delete(notes, index)
 
-    async def _settle(self, check: Callable[[Cloud], Pending | None]) -> None:
-        if pending := await self._poll(check, time.time() + _QUIET_SECONDS):
-            raise Transient("OpenstackBusy", f"still waiting for {pending.what}")
+    async def _settle(self, check: Callable[[Cloud], Waiting | None]) -> None:
+        try:
+            await self._wait(check, _QUIET_SECONDS, since=time.time())
+        except WaitTimedOut as error:
+            raise Transient("OpenstackBusy", f"still waiting for {error.what}") from None
 
-    async def _poll(self, check: Callable[[Cloud], T], deadline: float) -> T:
-        """The first result that is not Pending, or the last before the deadline."""
-        pause, before = 0.0, None
-        while isinstance(result := await self._call(check), Pending) and time.time() < deadline:
-            pause = pause * 1.2 if result == before else self._settings.poll_seconds
-            pause, before = min(pause, self._spec.longest_pause), result
-            await asyncio.sleep(pause)
-        return result
+    async def _wait(self, check: Callable[[Cloud], T | Waiting], seconds: int, since: float) -> T:
+        wait = Wait(
+            first_interval=self._settings.poll_seconds,
+            backoff=1.2,
+            interval=self._spec.longest_pause,
+            timeout=seconds,
+            elapsed=lambda: time.time() - since,
+        )
+        return await wait.until(lambda: self._call(check))
 
     async def _call(
         self, work: Callable[[Cloud], T], interrupt: Callable[[], object] | None = None
@@ -203,8 +209,3 @@ class OpenstackSource:
         self._cloud = Cloud(self._spec, self._credentials, dialer)
         self._cloud.log_in()
         return self._cloud
-
-
-async def _exports(notes: Notes) -> dict[str, _Export]:
-    noted = await notes.read_notes()
-    return {key: _Export.model_validate_json(note) for key, note in noted.items()}

@@ -5,11 +5,11 @@ bears that name and takes one step, so another worker can carry on, or clear up.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from wherry.errors import BadTransfer, Transient
+from wherry.util.waiting import Waiting
 from wherry.vendors.openstack.cloud import Cloud
 
 FAILED = "StagingFailed"
@@ -20,29 +20,23 @@ _DESCRIPTION = "Temporary. The wherry import that made it will remove it."
 _NOT_INHERITED = ("os_glance", "img_signature", "signature_verified")
 
 
-@dataclass(frozen=True)
-class Pending:
-    what: str
-    """Completes the sentence "waiting for ..."."""
-
-
 class Staging:
     def __init__(self, cloud: Cloud, name: str, server_id: str) -> None:
         self._cloud, self._name, self._tags = cloud, name, {_TAG: server_id}
         self._image_asked_for = False
 
     def image_of_root(self, server: Any) -> Any:
-        """The active image, or Pending."""
+        """The active image, or Waiting."""
         if (image := self._image()) is not None:
             return image
         if server.task_state:
-            return Pending(f"Nova to finish {server.task_state} on {server.name}")
+            return Waiting(f"Nova to finish {server.task_state} on {server.name}")
         server.create_image(self._cloud.nova, self._name, self._tags)
         self._image_asked_for = True
-        return Pending(f"Nova to make image {self._name}")
+        return Waiting(f"Nova to make image {self._name}")
 
     def image_of_volume(self, volume_id: str, size: int, disk_format: str) -> Any:
-        """The active image, or Pending. `size` is in GiB."""
+        """The active image, or Waiting. `size` is in GiB."""
         if (image := self._image()) is not None:
             return image
         cinder = self._cloud.cinder
@@ -51,12 +45,12 @@ class Staging:
         snapshot = self._available(
             "snapshot", lambda: cinder.create_snapshot(volume_id=volume_id, is_forced=True, **marks)
         )
-        if isinstance(snapshot, Pending):
+        if isinstance(snapshot, Waiting):
             return snapshot
         copy = self._available(
             "volume", lambda: cinder.create_volume(snapshot_id=snapshot.id, size=size, **marks)
         )
-        if isinstance(copy, Pending):
+        if isinstance(copy, Waiting):
             return copy
         if keys := [k for k in copy.volume_image_metadata or {} if k.startswith(_NOT_INHERITED)]:
             cinder.delete_volume_image_metadata(copy, keys)
@@ -64,7 +58,7 @@ class Staging:
             copy, self._name, disk_format=disk_format, container_format="bare"
         )
         self._image_asked_for = True
-        return Pending(f"Cinder to make image {self._name}")
+        return Waiting(f"Cinder to make image {self._name}")
 
     def others_are_exporting(self) -> bool:
         """Whether another server's export holds quota, which it will give back."""
@@ -77,7 +71,7 @@ class Staging:
         for image in self._named("image"):
             self._cloud.glance.delete_image(image)
 
-    def remove_with_volumes(self) -> Pending | None:
+    def remove_with_volumes(self) -> Waiting | None:
         self.remove_images()
         # Some backends cannot delete a snapshot while a volume made from it exists.
         for kind in ("volume", "snapshot"):
@@ -89,7 +83,7 @@ class Staging:
                     message = f"temporary {kind} {one.id} is {one.status}"
                     raise Transient("CleanupStuck", f"{message}; have an administrator delete it")
             if found:
-                return Pending(f"Cinder to delete {kind} {self._name}, which is {found[0].status}")
+                return Waiting(f"Cinder to delete {kind} {self._name}, which is {found[0].status}")
         return None
 
     def _named(self, kind: str) -> list[Any]:
@@ -102,7 +96,7 @@ class Staging:
         one, *_ = self._named(kind) or [create()]
         if one.status.startswith("error"):
             raise BadTransfer(FAILED, f"Cinder could not make {kind} {self._name}; see its log")
-        return one if one.status == "available" else Pending(f"Cinder to make {kind} {self._name}")
+        return one if one.status == "available" else Waiting(f"Cinder to make {kind} {self._name}")
 
     def _image(self) -> Any:
         images = self._named("image")
@@ -114,7 +108,7 @@ class Staging:
             return None
         self._image_asked_for, image = True, images[0]
         if image.status in ("queued", "saving", "uploading", "importing"):
-            return Pending(f"image {self._name}, which is {image.status}")
+            return Waiting(f"image {self._name}, which is {image.status}")
         if image.status != "active" or not image.size:
             state = "empty" if image.status == "active" else image.status
             raise BadTransfer(FAILED, f"image {self._name} is {state}")

@@ -8,7 +8,8 @@ from typing import TypeVar
 from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import WherryError
-from wherry.imports.source import Notes, Power, SourceContext
+from wherry.imports.notes import NoteStore
+from wherry.imports.source import Power, SourceContext
 from wherry.net.addresses import parse_url
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
@@ -73,7 +74,7 @@ class OvaSource:
         return vm.id
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: NoteStore
     ) -> str | None:
         def copy(file: RemoteFile) -> str | None:
             writer.on_stop(file.interrupt)
@@ -83,7 +84,7 @@ class OvaSource:
 
         return await self._with_file(copy, writer.stop)
 
-    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+    async def end_exports(self, vm: SourceVm, notes: NoteStore) -> None:
         """A download leaves nothing at the server."""
 
     tidy = end_exports

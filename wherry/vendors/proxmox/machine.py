@@ -13,7 +13,6 @@ from wherry.machines.marker import marked_owner, with_notes
 from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.machines.reservation import swap_reservation
 from wherry.resources import proxmox as resource
-from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, dig, finalizers, is_deleting
 from wherry.resources.proxmox import GuestSpec, connection_of, mode_of
@@ -37,7 +36,6 @@ class OwnershipUnclear(Permanent):
 
 
 class ProxmoxProvider:
-    kind: ClassVar[Kind] = resource.PROXMOX_VM
     finalizer: ClassVar[str] = resource.VM_FINALIZER
 
     def __init__(self, context: MachineContext) -> None:
@@ -245,7 +243,10 @@ class ProxmoxProvider:
             or guest.config.get("name", "").lower() != str(machine.spec.get("name")).lower()
         ):
             return
-        if all(other["metadata"]["uid"] != owner for other in await self._kube.list(self.kind)):
+        if all(
+            other["metadata"]["uid"] != owner
+            for other in await self._kube.list(resource.PROXMOX_VM)
+        ):
             raise OwnershipUnclear(
                 "OwnershipUnclear",
                 f"guest {guest.vmid} has the recorded id and name, but is marked as {owner}'s, "

@@ -17,9 +17,10 @@ from wherry.disks.errors import BadDisk
 from wherry.disks.vmdk import decode_vmdk
 from wherry.disks.writer import Digesting, DiskWriter
 from wherry.errors import BadTransfer, Permanent, WherryError
-from wherry.net.dialer import Connection, Dialer
+from wherry.net.dialer import DialedConnection, Dialer
 from wherry.net.download import fetch
 from wherry.util.units import MIB
+from wherry.util.waiting import Wait, Waiting, WaitTimedOut
 from wherry.vendors.vsphere.session import Session, fault_text, translated
 
 _INITIALISE_SECONDS = 600
@@ -58,7 +59,7 @@ def export_disk(
     esxi_host: str | None,
 ) -> str | None:
     """Returns the digest of the stream, if the lease's manifest gave one to check it against."""
-    disk, streams = disks[index], list[Connection]()
+    disk, streams = disks[index], list[DialedConnection]()
 
     def interrupt() -> None:
         for connection in streams:
@@ -123,12 +124,15 @@ def export_lease(
 
 
 def _await_ready(session: Session, lease: Any, writer: DiskWriter) -> None:
-    waited, pause = 0.0, 0.02
-    while (state := lease.state) == vim.HttpNfcLease.State.initializing:
-        if waited > _INITIALISE_SECONDS:
-            raise BadTransfer("LeaseFailed", "the export lease never became ready")
-        writer.pause(pause)
-        waited, pause = waited + pause, min(1.0, pause * 1.5)
+    def initialised() -> Any:
+        state = lease.state
+        return Waiting("the lease") if state == vim.HttpNfcLease.State.initializing else state
+
+    wait = Wait(first_interval=0.02, interval=1, timeout=_INITIALISE_SECONDS)
+    try:
+        state = wait.until_blocking(initialised, writer.pause)
+    except WaitTimedOut:
+        raise BadTransfer("LeaseFailed", "the export lease never became ready") from None
     if state != vim.HttpNfcLease.State.ready:
         fault = lease.error
         failed = BadTransfer(

@@ -2,7 +2,7 @@
 
 import http.client
 import ssl
-import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -16,14 +16,16 @@ from pyVmomi import SoapStubAdapter, VmomiSupport, vim, vmodl
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.source import VmGone
 from wherry.net.addresses import parse_url
-from wherry.net.dialer import Connection, Dialer
+from wherry.net.dialer import Dialer
 from wherry.net.download import fetch
+from wherry.net.login_backoff import LoginBackoff
 from wherry.util.names import digest
 from wherry.util.units import MIB
+from wherry.util.waiting import Wait, Waiting, WaitTimedOut
 
 # Single sign-on locks an account after five bad logins in three minutes, and retries come faster.
 _REFUSED_SECONDS = 180
-_refused_until: dict[str, float] = {}
+_BACKOFFS: defaultdict[str, LoginBackoff] = defaultdict(lambda: LoginBackoff(_REFUSED_SECONDS))
 _TASK_SECONDS = 600
 # Waiting does not cure these, and the VM may be off meanwhile.
 _LASTING = (
@@ -75,14 +77,31 @@ def translated(host: str) -> Iterator[None]:
 
 def result_of(task: Any) -> Any:
     """Wait for a task's end, and raise its fault if it has one."""
-    deadline = time.monotonic() + _TASK_SECONDS
-    while (info := task.info).state in ("queued", "running"):
-        if time.monotonic() > deadline:
-            raise Transient("VsphereFault", f"vSphere's task {info.key} has not finished")
-        time.sleep(0.2)
+
+    def ended() -> Any:
+        info = task.info
+        return Waiting(f"task {info.key}") if info.state in ("queued", "running") else info
+
+    try:
+        info = Wait(interval=0.2, timeout=_TASK_SECONDS).until_blocking(ended)
+    except WaitTimedOut as error:
+        raise Transient("VsphereFault", f"vSphere's {error.what} has not finished") from None
     if info.error is not None:
         raise info.error
     return info.result
+
+
+class _SoapConnection(http.client.HTTPConnection):
+    """pyVmomi needs the standard library's class."""
+
+    default_port = 443
+
+    def __init__(self, dialer: Dialer, host: str, port: int | None, **_: Any) -> None:
+        super().__init__(host, port)
+        self._dialer = dialer
+
+    def connect(self) -> None:
+        self.sock = self._dialer.dial(self.host, self.port)
 
 
 class Session:
@@ -93,7 +112,7 @@ class Session:
         path = parts.path.rstrip("/") or "/sdk"
         self.stub = SoapStubAdapter(self.host, self.port, path=path, version=self._version(path))
         # Our connection, for the address guard, and because pyVmomi trusts anything on loopback.
-        self.stub.scheme = partial(Connection, dialer, tls=True)
+        self.stub.scheme = partial(_SoapConnection, dialer)
         self.content = vim.ServiceInstance("ServiceInstance", self.stub).RetrieveContent()
 
     @property
@@ -105,14 +124,9 @@ class Session:
         return bool(self.content.about.apiType == "HostAgent")
 
     def log_in(self, username: str, password: str) -> None:
-        login = digest(self.netloc, username, password, length=64)
-        if time.monotonic() < _refused_until.get(login, 0):
-            raise vim.fault.InvalidLogin
-        try:
+        backoff = _BACKOFFS[digest(self.netloc, username, password, length=64)]
+        with backoff.attempt(), translated(self.netloc):
             self.key = self.content.sessionManager.Login(username, password, None).key
-        except vim.fault.InvalidLogin:
-            _refused_until[login] = time.monotonic() + _REFUSED_SECONDS
-            raise
 
     def log_out(self, cookie: str | None = None) -> None:
         """End this login, or the one that `cookie` belongs to, and with it its leases."""

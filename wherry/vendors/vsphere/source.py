@@ -12,7 +12,8 @@ from pyVmomi import vim
 from wherry.contracts.sources import ListedVm, SourceVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.imports.source import Notes, Power, SourceContext, VmGone
+from wherry.imports.notes import DiskNotes, NoteStore
+from wherry.imports.source import Power, SourceContext, VmGone
 from wherry.net.addresses import parse_url
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
@@ -30,6 +31,8 @@ T = TypeVar("T")
 
 # For so many polls after a lease of ours has ended, it may still be why the next is refused.
 _GRACE_POLLS = 5
+# The cookie of the login that holds each disk's lease.
+_LOGINS = DiskNotes[str]("login-", str, str)
 
 
 class VsphereSource:
@@ -88,7 +91,7 @@ class VsphereSource:
         return await self._call(read)
 
     async def export(
-        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: Notes
+        self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: NoteStore
     ) -> str | None:
         def copy(session: Session) -> str | None:
             found, host = _resolve(session, vm), spec.overrides.esxi_host
@@ -97,7 +100,7 @@ class VsphereSource:
         leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
         while True:
             await self.close()  # The wait may outlast an idle login.
-            async with leases.slot(), self._login_on_record(f"login-{index}", notes, leases):
+            async with leases.slot(), self._login_on_record(index, notes, leases):
                 refusal = None
                 try:
                     return await self._call(copy, writer.stop)
@@ -110,7 +113,7 @@ class VsphereSource:
                     raise refusal.otherwise
             await asyncio.sleep(self._poll_seconds)
 
-    async def end_exports(self, vm: SourceVm, notes: Notes) -> None:
+    async def end_exports(self, vm: SourceVm, notes: NoteStore) -> None:
         await self._end_logins(notes, but=())
 
     tidy = end_exports
@@ -152,7 +155,7 @@ class VsphereSource:
 
     @asynccontextmanager
     async def _login_on_record(
-        self, name: str, notes: Notes, leases: LeasePool
+        self, index: int, notes: NoteStore, leases: LeasePool
     ) -> AsyncIterator[None]:
         """A lease belongs to a login, and keeps the VM from starting or from granting another.
         Whoever follows a crash can end it only by that login's cookie."""
@@ -161,22 +164,22 @@ class VsphereSource:
         try:
             async with leases.noting:
                 await self._end_logins(notes, but=leases.cookies)
-                await notes.note(name, cookie)
+                await _LOGINS.write(notes, index, cookie)
             yield
             await self.close()
             with suppress(WherryError):  # Not worth a finished disk; `tidy` sees to the rest.
-                await notes.note(name, None)
+                await _LOGINS.delete(notes, index)
         finally:
             leases.cookies.remove(cookie)
 
-    async def _end_logins(self, notes: Notes, but: Container[str]) -> None:
+    async def _end_logins(self, notes: NoteStore, but: Container[str]) -> None:
         def log_out(cookie: str) -> None:
             self._connect().log_out(cookie)
 
-        for name, cookie in (await notes.read_notes()).items():
+        for index, cookie in (await _LOGINS.read(notes)).items():
             if cookie not in but:
                 await self._blocking(partial(log_out, cookie))
-                await notes.note(name, None)
+                await _LOGINS.delete(notes, index)
 
     def _describe(self, session: Session, spec: ImportSpec) -> SourceVm:
         found = inventory.find_vm(session, self._spec.dc, spec.folder, spec.virtual_machine_name)

@@ -14,10 +14,12 @@ from functools import partial
 from typing import Any
 
 from wherry.errors import Permanent, Transient, WherryError
-from wherry.net.rest import Pause, Rest
+from wherry.net.login_backoff import LoginBackoff
+from wherry.net.rest import Rest
 from wherry.net.tls import tls_context
 from wherry.resources.objects import Object, dig
 from wherry.util.cache import AnswerCache
+from wherry.util.waiting import Pause
 
 _PAGE = 100
 _THROTTLED_TRIES = 10
@@ -126,7 +128,6 @@ class Session:
     """Shared by all steps of a worker that use the same credentials."""
 
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
-        self._refusal_seconds = refusal_seconds
         host = f"[{login.host}]" if ":" in login.host else login.host
         self._rest = Rest(
             f"https://{host}:{login.port}/api",
@@ -139,7 +140,7 @@ class Session:
         self._cookie: _Headers = {}
         self._is_password_good = False
         self._paces: defaultdict[str, _Pace] = defaultdict(_Pace)
-        self._trial, self._refused_until = asyncio.Lock(), 0.0
+        self._trial, self._backoff = asyncio.Lock(), LoginBackoff(refusal_seconds)
         self.cache = AnswerCache()
         self.unsent: set[str] = set()
         """Reservations that this worker has just made, and has sent no create for."""
@@ -203,8 +204,7 @@ class Session:
                     self._cookie, self._is_password_good = {}, False
         if not self._is_password_good:
             async with self._trial:
-                if time.monotonic() < self._refused_until:
-                    raise translate(401, [])
+                self._backoff.check()
                 if not self._is_password_good:
                     return await send(self._password)
         return await send(self._cookie or self._password)
@@ -218,7 +218,7 @@ class Session:
         if login == self._password and reply.status < 500:
             self._is_password_good = reply.status != 401
             if reply.status == 401:
-                self._refused_until = time.monotonic() + self._refusal_seconds
+                self._backoff.note(translate(401, []))
             elif reply.cookie:
                 self._cookie = {"Cookie": reply.cookie}
         if reply.status >= 300:

@@ -4,9 +4,9 @@ import ipaddress
 from contextlib import suppress
 
 from wherry.contracts.machines import Vm
-from wherry.net.rest import Pause
 from wherry.resources.objects import Object, dig
 from wherry.util.units import MIB
+from wherry.util.waiting import Pause
 from wherry.vendors.nutanix.api.session import Answer, Session, Stale, VmNotFound, failure_of, odata
 
 VMS = "vmm/v4.0/ahv/config/vms"

@@ -3,9 +3,9 @@
 from contextlib import suppress
 
 from wherry.errors import Permanent, Transient
-from wherry.net.rest import Pause
 from wherry.resources.objects import Object
 from wherry.resources.proxmox import GuestSpec
+from wherry.util.waiting import Pause
 from wherry.vendors.proxmox.api import guests
 from wherry.vendors.proxmox.api.config import CREATE_ONLY, first_storage, notes_for_clone
 from wherry.vendors.proxmox.api.guests import Guest

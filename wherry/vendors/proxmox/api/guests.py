@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from wherry.contracts.machines import Vm
 from wherry.errors import WherryError
-from wherry.net.rest import Pause
 from wherry.resources.objects import Object
 from wherry.util.units import MIB
+from wherry.util.waiting import Pause
 from wherry.vendors.proxmox.api.session import IdTaken, NotHere, Session
 
 # Long enough for the guest of a reserved id to appear, even behind a queue of clones.

@@ -9,9 +9,11 @@ from typing import Any
 
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.net.addresses import parse_url
-from wherry.net.rest import Pause, Reply, Rest
+from wherry.net.login_backoff import LoginBackoff
+from wherry.net.rest import Reply, Rest
 from wherry.net.tls import tls_context
 from wherry.util.cache import AnswerCache
+from wherry.util.waiting import Pause
 
 _CALLS_AT_ONCE = 16
 _TICKET_SECONDS = 3600  # Half of its life.
@@ -103,9 +105,7 @@ class Session:
         )
         self._credentials: dict[str, str] = {}
         self._calls, self._logging_in = asyncio.Semaphore(_CALLS_AT_ONCE), asyncio.Lock()
-        self._refusal_seconds = refusal_seconds
-        self._valid_until = self._refused_until = 0.0
-        self._refusal = ""
+        self._backoff, self._valid_until = LoginBackoff(refusal_seconds), 0.0
 
     async def aclose(self) -> None:
         await self._rest.aclose()
@@ -164,15 +164,8 @@ class Session:
 
     async def _log_in(self) -> None:
         # A thousand machines must not each try a wrong password: realms lock accounts.
-        if time.monotonic() < self._refused_until:
-            raise Transient("LoginFailed", self._refusal)
-        try:
+        with self._backoff.attempt():
             await self._authenticate()
-        except Transient as error:
-            if error.reason == "LoginFailed":
-                self._refused_until = time.monotonic() + self._refusal_seconds
-                self._refusal = error.message
-            raise
         self._valid_until = time.monotonic() + _TICKET_SECONDS
 
     async def _authenticate(self) -> None:
