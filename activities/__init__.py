@@ -1,1 +1,1 @@
-"""The steps of each lifecycle: thin, idempotent functions over the adapters."""
+"""The activities of each lifecycle: thin, idempotent functions over the adapters."""

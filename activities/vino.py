@@ -1,4 +1,4 @@
-"""The steps that deploy libvirt, watch it come up, and remove it."""
+"""The activities that deploy libvirt, watch it come up, and remove it."""
 
 from collections.abc import Callable
 

@@ -25,6 +25,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def patience(request, monkeypatch):
+    """Slow tests wait for dead workers, for OpenStack, or for many runs at once."""
+    if request.node.get_closest_marker("slow"):
+        monkeypatch.setattr("tests.support.waiting.PATIENCE", 240)
+
+
 @pytest.fixture(scope="session")
 def shared_lab():
     with Lab.temporary() as lab:

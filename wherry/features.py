@@ -151,11 +151,11 @@ def rbac(namespace: str) -> Iterator[dict[str, Any]]:
     for role in ROLES:
         metadata = {"name": f"wherry-{role}", "namespace": namespace}
         yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}
-    for one in FEATURES:
+    for feature in FEATURES:
         for role in ROLES:
-            yield from _granted("ClusterRole", one, role, one.rules(role), namespace)
-        if one.system:
-            yield from _granted("Role", one, "worker", one.system, namespace)
+            yield from _granted("ClusterRole", feature, role, feature.rules(role), namespace)
+        if feature.system:
+            yield from _granted("Role", feature, "worker", feature.system, namespace)
 
 
 def _granted(

@@ -19,7 +19,7 @@ class EnvSettings(BaseSettings):
 
 
 class Settings(EnvSettings):
-    """Settings of every lifecycle. docs/configuration.md explains each."""
+    """Settings of every workflow. docs/configuration.md explains each."""
 
     task_queue: str = "wherry"
     system_namespace: str = "wherry-system"

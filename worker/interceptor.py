@@ -1,4 +1,4 @@
-"""Gives steps the operator's timeouts, which workflow code may not read for itself.
+"""Gives activities the operator's timeouts, which workflow code may not read for itself.
 
 Timeouts are not compared on replay, so changing them does not disturb open runs.
 """

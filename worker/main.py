@@ -59,7 +59,7 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
             "activities": [implementation.bind(env) for implementation in all_activities()],
             "interceptors": [ActivityTimeouts(settings), telemetry.Telemetry(), *interceptors],
             "max_concurrent_activities": _CONCURRENT_ACTIVITIES,
-            # Also how late a step may hear of a cancel.
+            # Also how late an activity may hear of a cancel.
             "max_heartbeat_throttle_interval": timedelta(seconds=settings.poll_seconds),
         }
         workers = (

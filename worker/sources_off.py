@@ -63,7 +63,7 @@ class SourcesOff:
     async def _look(self) -> bool:
         """Returns whether there are any."""
         entries = await read_journals(self._env.kube, self._namespace, SHUT_DOWN_LABEL)
-        since = [one.shutdown_asked_at for one in entries if not one.runs_again]
+        since = [entry.shutdown_asked_at for entry in entries if not entry.runs_again]
         now = datetime.now(UTC)
         self._count.set(len(since))
         self._longest.set(
@@ -82,7 +82,7 @@ class SourcesOff:
         address, credentials = await current_source(kube, settings, entries[0].resolved.source)
         if credentials is None:
             return
-        outdated = [one for one in entries if one.credentials != credentials.values]
+        outdated = [entry for entry in entries if entry.credentials != credentials.values]
         if outdated and await self._works(SourceContext(address, credentials, settings)):
             for entry in outdated:
                 journal = Journal(kube, self._namespace, entry.workflow_id)

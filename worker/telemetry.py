@@ -1,4 +1,4 @@
-"""Prometheus metrics for every run and step, and the object that a step's log lines name."""
+"""Prometheus metrics for every run and activity, and the object that log lines name."""
 
 import asyncio
 from typing import Any

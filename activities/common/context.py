@@ -30,7 +30,7 @@ _HEALTHY_SECONDS = 600
 
 
 class ActivityContext:
-    """One attempt at one step."""
+    """One attempt at one activity."""
 
     def __init__(self, env: WorkerEnvironment, owner: ObjectRef | None) -> None:
         self.env, self.owner = env, owner
@@ -48,7 +48,7 @@ class ActivityContext:
 
     @property
     def elapsed(self) -> float:
-        """Seconds since the step's first attempt was scheduled."""
+        """Seconds since the activity's first attempt was scheduled."""
         return (datetime.now(UTC) - self.info.scheduled_time).total_seconds()
 
     def lock(self, subject: str) -> Lock:
@@ -93,7 +93,7 @@ class ActivityContext:
     async def report_message(
         self, message: str, *, reason: str = "Waiting", warning: bool = False
     ) -> None:
-        """Show what the step is doing, in the Temporal UI and on the owner."""
+        """Show what the activity is doing, in the Temporal UI and on the owner."""
         if message == self.details.message:
             return
         self.heartbeat(message=message)
@@ -125,7 +125,7 @@ class ActivityContext:
     ) -> T:
         """Repeat `check` on each change to `on` until it gives a result.
 
-        Without `on` it polls. The deadline counts from the step's first attempt, unless it is
+        Without `on` it polls. The deadline counts from the activity's first attempt, unless it is
         `from_now`. `quiet` is for a check that writes the owner's status itself.
         """
         start = self.elapsed if from_now else 0
@@ -155,6 +155,6 @@ class ActivityContext:
 
 
 def heartbeat_pause(settings: Settings, quiet_seconds: float) -> float:
-    """The longer a step has had no news, the rarer its heartbeats."""
+    """The longer an activity has had no news, the rarer its heartbeats."""
     longest = min(settings.waiting_heartbeat_seconds, settings.heartbeat_seconds * 3 / 4)
     return min(max(settings.poll_seconds, quiet_seconds), longest)

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass
 class WorkerEnvironment:
-    """What the steps of one worker share."""
+    """What the activities of one worker share."""
 
     settings: Settings
     kube: Kube

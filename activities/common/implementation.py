@@ -17,12 +17,12 @@ from wherry.errors import Permanent, Transient, WherryError
 
 log = logging.getLogger(__name__)
 
-# However far apart they are, so few failures do not end a step.
+# However far apart they are, so few failures do not end an activity.
 _FEWEST_FAILURES = 3
 
 
 class RetryLater(Exception):
-    """Ends an attempt that can only wait. Temporal keeps the step until the next, at no cost."""
+    """Ends an attempt that can only wait. Temporal holds the next one back, at no cost."""
 
     def __init__(self, what: str, seconds: float) -> None:
         super().__init__(f"waiting for {what}")
@@ -35,7 +35,7 @@ class Implementation(Generic[In, Out]):
     function: Callable[[ActivityContext, In], Awaitable[Out]]
 
     def bind(self, env: WorkerEnvironment) -> Callable[..., Any]:
-        """The Temporal activity that runs this step on one worker."""
+        """The Temporal activity that runs this activity on one worker."""
 
         async def run(request: Any) -> Any:
             return await self._attempt(ActivityContext(env, request.owner), request)
@@ -92,6 +92,6 @@ def implements(
 
 
 def was_asked_to_stop() -> bool:
-    """Whether the workflow cancelled this step, as against a timeout or the worker's shutdown."""
+    """Whether the workflow cancelled this activity, and not a timeout or the worker's shutdown."""
     details = activity.cancellation_details()
     return details is not None and details.cancel_requested

@@ -1,4 +1,4 @@
-"""The steps that write to a run's own custom resource."""
+"""The activities that write to a run's own custom resource."""
 
 import logging
 

@@ -1,1 +1,1 @@
-"""The steps of an import, one module for each thing that they act on."""
+"""The activities of an import, one module for each thing that they act on."""

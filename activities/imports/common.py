@@ -1,4 +1,4 @@
-"""What the import's steps share."""
+"""What the import's activities share."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress

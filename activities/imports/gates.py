@@ -15,7 +15,7 @@ from wherry.resources.models import parse
 from wherry.resources.objects import is_cancelled
 from wherry.util.waiting import Waiting
 
-# A step that began this late, as after a worker's outage, has in effect waited.
+# An activity that began this late, as after a worker's outage, has in effect waited.
 _PROMPT_SECONDS = 60
 
 

@@ -32,7 +32,7 @@ class Guard:
     disk_revision: str | None = None
     """That of the copy, for an action that depends on the copy being current."""
     source: Source | None = None
-    """A login that the step has open anyway."""
+    """A login that the activity has open anyway."""
     facts: Facts = field(init=False)
     """Those of the last decision."""
     _source_error: WherryError | None = field(init=False, default=None)

@@ -55,7 +55,7 @@ async def claim_conflicts(ctx: ActivityContext, vm: SourceVm) -> list[Finding]:
 
 
 def _named(ctx: ActivityContext, other: LockOwner) -> str:
-    home, theirs = (one.namespace if one else None for one in (ctx.owner, other.owner))
+    home, theirs = (ref.namespace if ref else None for ref in (ctx.owner, other.owner))
     return str(other) if ctx.settings.may_name(theirs, home) else "an import of another namespace"
 
 

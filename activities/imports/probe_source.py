@@ -47,7 +47,7 @@ async def probe_until_ready(ctx: ActivityContext, request: ProbeRequest) -> None
 
 
 async def mark_if_broken(ctx: ActivityContext, context: SourceContext) -> None:
-    """For a step that a ready source has failed. The fault may lie with that one request."""
+    """For an activity that a ready source has failed. The fault may lie with that one request."""
     address = context.address
     try:
         async with open_source(context) as source:
@@ -55,7 +55,7 @@ async def mark_if_broken(ctx: ActivityContext, context: SourceContext) -> None:
     except WherryError as problem:
         kind = source_kind_named(address.kind)
         if obj := await ctx.kube.get(kind, address.namespace, address.name):
-            # The watcher then has it probed again.
+            # The starter then has it probed again.
             await _report(ctx, obj, problem)
 
 

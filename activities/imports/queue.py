@@ -1,6 +1,6 @@
 """An import's wait for an export slot.
 
-A step that waits costs heartbeats. So this one ends its attempt and asks Temporal for a late
+An activity that waits costs heartbeats. So this one ends its attempt and asks Temporal for a late
 retry, and whoever frees a slot completes it from outside. None of that enters the history.
 """
 
@@ -62,13 +62,13 @@ def _queue(env: WorkerEnvironment) -> Queue:
 
 
 async def _wake(kube: Kube, temporal: Client, holder: LockOwner) -> bool:
-    # If this fails, the step's next attempt finds that it has its slots.
+    # If this fails, the activity's next attempt finds that it has its slots.
     with suppress(RPCError):
         run = await temporal.get_workflow_handle(holder.workflow_id).describe()
-        for step in run.raw_description.pending_activities:
-            if step.activity_type.name == contracts.WAIT_FOR_EXPORT_SLOT.name:
+        for pending in run.raw_description.pending_activities:
+            if pending.activity_type.name == contracts.WAIT_FOR_EXPORT_SLOT.name:
                 await temporal.get_async_activity_handle(
-                    workflow_id=run.id, run_id=run.run_id, activity_id=step.activity_id
+                    workflow_id=run.id, run_id=run.run_id, activity_id=pending.activity_id
                 ).complete(True)
                 return True
     return await holder.is_alive(kube, temporal)

@@ -47,7 +47,9 @@ class RunningExports:
             )
 
     async def stop(self, below: Path) -> None:
-        tasks = [one.task for path, one in self._running.items() if path.is_relative_to(below)]
+        tasks = [
+            running.task for path, running in self._running.items() if path.is_relative_to(below)
+        ]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

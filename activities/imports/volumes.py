@@ -22,8 +22,8 @@ async def find_volumes(ctx: ActivityContext, request: CopyInput) -> list[int]:
     states = [await destination.state(volume) for volume in volumes]
     return [
         i
-        for i, one in enumerate(states)
-        if one and one.ready and one.disk_revision == request.disk_revision
+        for i, state in enumerate(states)
+        if state and state.ready and state.disk_revision == request.disk_revision
     ]
 
 
@@ -100,6 +100,6 @@ async def remove_volumes(ctx: ActivityContext, request: ImportInput) -> list[str
         return Waiting(f"{', '.join(left)} to be deleted") if left else None
 
     await ctx.wait_until(
-        gone, seconds=None, on=[on for one in volumes for on in destination.changes(one)]
+        gone, seconds=None, on=[on for volume in volumes for on in destination.changes(volume)]
     )
     return []

@@ -1,1 +1,1 @@
-"""The steps of the machine lifecycle."""
+"""The activities of the machine lifecycle."""

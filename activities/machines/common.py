@@ -1,4 +1,4 @@
-"""From a step's input to a provider and a machine."""
+"""From an activity's input to a provider and a machine."""
 
 import dataclasses
 from collections.abc import AsyncIterator
@@ -51,7 +51,7 @@ async def working_on(
     try:
         yield provider, await _machine(ctx, request, provider)
     except WherryError as error:
-        # A quick step that fails is run again as an ordinary one, and counted then.
+        # A local activity that fails is run again as an ordinary one, and counted then.
         if not ctx.info.is_local and not isinstance(error, Gone):
             failures = activity.metric_meter().create_counter(
                 "wherry_machine_failures", "Failed attempts at a machine's steps"

@@ -40,7 +40,9 @@ async def _probe(ctx: ActivityContext, obj: Object) -> Waiting | None:
         ready, message = access.suffices, str(access)
     except WherryError as error:
         access, ready, message = None, False, error.message
-    missing = [f"{one.name} on {one.path}" for one in access.missing] if access else []
+    missing = (
+        [f"{privilege.name} on {privilege.path}" for privilege in access.missing] if access else []
+    )
     is_news = dig(obj, "status", "message") != message
     update = StatusUpdate(
         owner=owner,

@@ -1,4 +1,4 @@
-"""One machine's steps. Each is one call to its provider."""
+"""One machine's activities. Each is one call to its provider."""
 
 from contextlib import suppress
 from dataclasses import replace

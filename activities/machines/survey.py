@@ -27,7 +27,7 @@ async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
     machine_type = machine_types()[request.provider]
     provider = machine_type.load()(context_of(ctx))
     machines = [
-        one for obj in await ctx.kube.list(machine_type.kind) if (one := provider.read(obj))
+        machine for obj in await ctx.kube.list(machine_type.kind) if (machine := provider.read(obj))
     ]
     found = await provider.survey(machines)
     for machine, warning in found.drifted:

@@ -1,1 +1,1 @@
-"""The steps of live migrations and evacuations."""
+"""The activities of live migrations and evacuations."""

@@ -1,4 +1,4 @@
-"""The steps that move one guest, whatever its backend."""
+"""The activities that move one guest, whatever its backend."""
 
 from datetime import UTC, datetime
 

@@ -1,4 +1,4 @@
-"""The steps of an evacuation: the cordon, the node's guests, and the limits on moves."""
+"""The activities of an evacuation: the cordon, the node's guests, and the limits on moves."""
 
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError
@@ -77,7 +77,9 @@ async def release(ctx: ActivityContext, order: NodeInput) -> None:
 async def vms_on_node(ctx: ActivityContext, order: NodeInput) -> NodeVms:
     await ctx.require_unfinished()
     installed = await backends(ctx).installed()
-    return NodeVms(guests=[one for each in installed for one in await each.vms_on_node(order.node)])
+    return NodeVms(
+        guests=[guest for each in installed for guest in await each.vms_on_node(order.node)]
+    )
 
 
 @implements(contracts.AWAIT_RUN)

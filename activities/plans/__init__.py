@@ -1,1 +1,1 @@
-"""The steps of a plan: watching its imports, and moving them on."""
+"""The activities of a plan: watching its imports, and moving them on."""

@@ -58,7 +58,7 @@ async def _select(
         return await store.save(old.approving(approval), generation)
     inventory: list[ListedVm] | None
     if old.frozen:
-        inventory = [ListedVm(name=one.name, folder=one.folder) for one in old.entries]
+        inventory = [ListedVm(name=entry.name, folder=entry.folder) for entry in old.entries]
     elif (inventory := await _inventory(ctx, store.plan, snapshot.spec, generation)) is None:
         return None
     roster = snapshot.reselected(inventory)
@@ -113,8 +113,8 @@ async def _begin(
 ) -> None:
     # Written first, so that an import that someone deletes is not made and run a second time.
     begun = {
-        one.entry.place: one.entry.model_copy(update={"begun": True, "bytes": one.bytes})
-        for one in members
+        member.entry.place: member.entry.model_copy(update={"begun": True, "bytes": member.bytes})
+        for member in members
     }
     entries = [begun.get(entry.place, entry) for entry in snapshot.roster.entries]
     await store.save(snapshot.roster.model_copy(update={"entries": entries, "frozen": True}))

@@ -28,7 +28,7 @@ async def watch_plan(ctx: ActivityContext, request: WatchPlanInput) -> PlanProgr
     listed = asyncio.Event()
 
     async def follow(woken: asyncio.Event) -> None:
-        # A copy is safe here: this step changes no import, and each call lists them anew.
+        # A copy is safe here: this activity changes no import, and each call lists them anew.
         async for event in list_and_watch(ctx.kube, store.selection):
             if isinstance(event, Listed):
                 imports.clear()

@@ -15,7 +15,7 @@ def enabled_triggers(settings: Settings) -> list[Trigger]:
     )
     wanted = settings.kinds or {"default"}
     if unknown := wanted.difference(*map(_words_for, triggers)):
-        names = ", ".join(one.name for one in FEATURES)
+        names = ", ".join(feature.name for feature in FEATURES)
         message = f"WHERRY_KINDS: {min(unknown)} is not default, all, {names} or a watched kind"
         raise Permanent("UnknownKind", message)
     return [trigger for trigger in triggers if wanted & _words_for(trigger)]
@@ -23,7 +23,7 @@ def enabled_triggers(settings: Settings) -> list[Trigger]:
 
 def enabled_features(settings: Settings) -> list[Feature]:
     words = set().union(*map(_words_for, enabled_triggers(settings)))
-    return [one for one in FEATURES if one.name in words]
+    return [feature for feature in FEATURES if feature.name in words]
 
 
 def _words_for(trigger: Trigger) -> set[str]:

@@ -34,7 +34,7 @@ class Related:
 
     selection: Selection
     concerns: Callable[[Object, Object], bool]
-    """Given the related object and one of the route's own."""
+    """Given the related object and one of the trigger's own."""
 
 
 @dataclass(frozen=True)

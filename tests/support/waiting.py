@@ -5,13 +5,13 @@ import time
 
 from wherry_lab.api import ApiError
 
-# Only a failing test waits this long.
-PATIENCE = 240
+PATIENCE = 45
+"""Only a failing wait takes this long. conftest.py raises it for the slow suites."""
 
 
-def eventually(check, patience=PATIENCE, pause=0.1):
+def eventually(check, patience=None, pause=0.1):
     """Repeat `check` until it returns something true without failing an assertion."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + (patience or PATIENCE)
     while True:
         try:
             if result := check():

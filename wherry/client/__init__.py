@@ -15,7 +15,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from wherry.client.run import Run, RunFailed, RunInfo, translated
 from wherry.contracts.base import In, Owned, WorkflowDef
-from wherry.contracts.imports import IMPORT_VM, ImportResult
+from wherry.contracts.imports import IMPORT_VM, ImportResult, ResolvedDisk, ResolvedImport
 from wherry.contracts.machines import (
     CREATE_MACHINE,
     DELETE_MACHINE,
@@ -25,31 +25,65 @@ from wherry.contracts.machines import (
 )
 from wherry.contracts.migrations import EVACUATE_NODE, MIGRATE_VM, EvacuationResult, MigrationResult
 from wherry.contracts.plans import RUN_PLAN
+from wherry.contracts.sources import SourceAddress, SourceDisk, SourceNic, SourceVm
 from wherry.contracts.updates import Transfer, Update
 from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
 from wherry.errors import Permanent, WherryError
-from wherry.resources.imports import ImportSpec
-from wherry.resources.migrations import LiveMigrationSpec, NodeEvacuationSpec
+from wherry.resources.gates import Gate
+from wherry.resources.imports import (
+    Finding,
+    ImportSpec,
+    NetworkMapping,
+    Overrides,
+    SourceRef,
+    Timeouts,
+)
+from wherry.resources.migrations import EvacuatedVm, LiveMigrationSpec, NodeEvacuationSpec
 from wherry.resources.models import parse
 from wherry.resources.openshift import NutanixConfig
 from wherry.resources.proxmox import GuestSpec
-from wherry.resources.vino import VinoSpec
+from wherry.resources.vino import (
+    BmcCredentials,
+    Configuration,
+    DaemonSetOptions,
+    NamespacedName,
+    NodeSelector,
+    VinoSpec,
+)
 from wherry.temporal.connection import connect_to_temporal
 from wherry.temporal.converter import DATA_CONVERTER
 from wherry.temporal.start import StartOptions, start_workflow
 from wherry.util.names import digest
 
 __all__ = [
+    "BmcCredentials",
+    "Configuration",
+    "DaemonSetOptions",
+    "EvacuatedVm",
     "EvacuationResult",
+    "Finding",
+    "Gate",
     "ImportResult",
     "ImportSpec",
     "LiveMigrationSpec",
     "MachineDefinition",
     "MigrationResult",
+    "NamespacedName",
+    "NetworkMapping",
     "NodeEvacuationSpec",
+    "NodeSelector",
+    "Overrides",
+    "ResolvedDisk",
+    "ResolvedImport",
     "Run",
     "RunFailed",
     "RunInfo",
+    "SourceAddress",
+    "SourceDisk",
+    "SourceNic",
+    "SourceRef",
+    "SourceVm",
+    "Timeouts",
     "Transfer",
     "Update",
     "VinoResult",

@@ -143,11 +143,11 @@ class Run(Generic[T]):
         self, said: Progress, run: client.WorkflowExecutionDescription
     ) -> Update:
         doing, transfers = [], []
-        for step in run.raw_description.pending_activities:
-            details = await self._converter.decode(step.heartbeat_details.payloads)
+        for pending in run.raw_description.pending_activities:
+            details = await self._converter.decode(pending.heartbeat_details.payloads)
             beat = Heartbeat.model_validate(details[0] if details else {})
             if beat.total and beat.done is not None:
-                item = " ".join(filter(None, [step.activity_type.name, beat.item]))
+                item = " ".join(filter(None, [pending.activity_type.name, beat.item]))
                 transfers.append(Transfer(item=item, done=beat.done, total=beat.total))
             elif beat.message:
                 doing.append(beat.message)

@@ -1,1 +1,1 @@
-"""Names, inputs and results of workflows and their steps. Pure data."""
+"""Names, inputs and results of workflows and their activities. Pure data."""

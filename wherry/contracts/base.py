@@ -1,4 +1,4 @@
-"""How workflows and steps are declared, and the steps that every lifecycle uses."""
+"""How workflows and activities are declared, and the activities that every workflow uses."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,7 +15,7 @@ WORKER_LOST = "WorkerLost"
 
 
 class Owned(Model):
-    """The input of a workflow or step."""
+    """The input of a workflow or activity."""
 
     owner: ObjectRef | None = None
     """The custom resource that shows this run's status, if it has one."""
@@ -47,7 +47,7 @@ class ActivityDef(Generic[In, Out]):
     local_first: bool = False
     """A few API calls and no wait: tried first as a local activity."""
     retry_forever: bool = False
-    """Transient failures never become permanent. For undo steps, which must not give up."""
+    """Transient failures never become permanent. For undo activities, which must not give up."""
 
 
 State = Literal["Reconciling", "Ready", "Stalled"]
@@ -67,7 +67,7 @@ class Failure(Model):
 
 
 class Heartbeat(Answer):
-    """What a running step is doing. The Temporal UI shows it under pending activities."""
+    """What a running activity is doing. The Temporal UI shows it under pending activities."""
 
     message: str = ""
     item: str | None = None
@@ -78,7 +78,7 @@ class Heartbeat(Answer):
     furthest: int = 0
     """The most that any attempt has had `done`."""
     excused_seconds: float = 0
-    """So much of the step's time does not count towards its deadline."""
+    """So much of the activity's time does not count towards its deadline."""
 
 
 class StatusUpdate(Owned):

@@ -1,4 +1,4 @@
-"""The import workflow and its steps."""
+"""The import workflow and its activities."""
 
 from datetime import datetime
 from typing import Literal, Self
@@ -40,7 +40,7 @@ class ResolvedDisk(Model):
 
 
 class ResolvedImport(Model):
-    """Everything that preflight settled. Later steps decide nothing again."""
+    """Everything that preflight settled. Later activities decide nothing again."""
 
     namespace: str
     spec: ImportSpec

@@ -1,4 +1,4 @@
-"""The machine lifecycle: its workflows, its steps, and a VM as every provider describes it."""
+"""The machine lifecycle: its workflows, its activities, and a VM as every provider describes it."""
 
 from typing import Literal, Self
 
@@ -46,7 +46,7 @@ class MachineDefinition(Spec):
 class MachineRequest(Owned):
     """Names a machine by `owner` or by `machine`.
 
-    Steps read an owner's spec for themselves, because it may hold a password.
+    Activities read an owner's spec for themselves, because it may hold a password.
     """
 
     machine: MachineDefinition | None = None

@@ -1,4 +1,4 @@
-"""The workflows that move running VMs, and their steps."""
+"""The workflows that move running VMs, and their activities."""
 
 from datetime import datetime
 from typing import Literal
@@ -19,7 +19,7 @@ from wherry.resources.models import Answer, Model
 from wherry.util.names import DNS_LABEL
 
 RUN_LOCK_PREFIX = "wherry/"
-"""Begins the ticket of a run without an owner; its workflow id follows."""
+"""Begins the lock id of a run without an owner; its workflow id follows."""
 
 
 def lock_id_of(owner: ObjectRef | None, workflow_id: str) -> str:
@@ -79,7 +79,7 @@ class MigratableVm(Model):
     instance: str = ""
     """Tells this run of the VM from one that was started later."""
     held_by: str | None = None
-    """The ticket of the migration that has it now."""
+    """The lock id of the migration that has it now."""
     blocker: Failure | None = Field(default=None, alias="obstacle")
     settling: bool = False
     """The obstacle is about to go: the VM is starting, or its last migration is ending."""
@@ -125,7 +125,7 @@ class MigrationStatus(Model):
 class FollowInput(Owned):
     move: MigrationAttempt
     seen: MigrationStatus | None = None
-    """The step returns when it sees something else."""
+    """The activity returns when it sees something else."""
     abort: bool = False
     """Stop the move, if and when that is safe."""
 

@@ -1,4 +1,4 @@
-"""The plan's workflow and its steps. The VMs stay in Kubernetes, so history stays small."""
+"""The plan's workflow and its activities. The VMs stay in Kubernetes, so history stays small."""
 
 from enum import StrEnum
 

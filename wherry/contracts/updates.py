@@ -17,5 +17,5 @@ class Update(Progress):
     """Where a run stands. Only the last one has a state other than Reconciling."""
 
     doing: list[str] = []
-    """What its running steps say, such as what they are waiting for."""
+    """What its running activities say, such as what they are waiting for."""
     transfers: list[Transfer] = []

@@ -1,4 +1,4 @@
-"""The workflows and steps that deploy and remove libvirt."""
+"""The workflows and activities that deploy and remove libvirt."""
 
 from datetime import datetime
 from typing import Literal, Self

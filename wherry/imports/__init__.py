@@ -1,1 +1,1 @@
-"""What an import's steps share: the journal, preflight checks and the target's manifest."""
+"""What an import's activities share: the journal, preflight checks and the target's manifest."""

@@ -43,7 +43,10 @@ class Volume:
         """What a controller has made for our `owner`. It is collected when that is deleted."""
         found = await kube.get(kind, self.namespace, self.name)
         owners = dig(found, "metadata", "ownerReferences", default=[])
-        ours = any((one["kind"], one["name"]) == (owner.kind, self.name) for one in owners)
+        ours = any(
+            (reference["kind"], reference["name"]) == (owner.kind, self.name)
+            for reference in owners
+        )
         return found if ours else None
 
     async def create(self, kube: Kube, kind: Kind, obj: Object) -> None:

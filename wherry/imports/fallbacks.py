@@ -46,7 +46,11 @@ def _no_serial(domain: Object) -> Finding | None:
 
 def _all_links_up(domain: Object) -> Finding | None:
     # KubeVirt has had `state: down` since 1.5.
-    if not [one.pop("state") for one in domain["devices"]["interfaces"] if "state" in one]:
+    if not [
+        interface.pop("state")
+        for interface in domain["devices"]["interfaces"]
+        if "state" in interface
+    ]:
         return None
     message = "the cluster cannot keep a NIC disconnected, so each will be live"
     return Finding.warning("NicConnected", message, "remove a NIC that must not be, at the source")
@@ -68,10 +72,10 @@ async def negotiate(
     try:
         return await attempt([])
     except Permanent:
-        needed = [one for one in _FALLBACKS if _with(manifest, [one])[1]]
+        needed = [fallback for fallback in _FALLBACKS if _with(manifest, [fallback])[1]]
     accepted = await attempt(needed)
     for fallback in list(needed):
-        if fewer := [one for one in needed if one is not fallback]:
+        if fewer := [mapping for mapping in needed if mapping is not fallback]:
             with suppress(Permanent):
                 accepted, needed = await attempt(fewer), fewer
     return accepted

@@ -56,9 +56,11 @@ def networking(
 
 
 def _mapping_for(nic: SourceNic, spec: ImportSpec) -> NetworkMapping | None:
-    exact = [one for one in spec.network_mapping if one.source_network == nic.network]
+    exact = [mapping for mapping in spec.network_mapping if mapping.source_network == nic.network]
     by_path = [
-        one for one in spec.network_mapping if one.source_network.endswith(f"/{nic.network}")
+        mapping
+        for mapping in spec.network_mapping
+        if mapping.source_network.endswith(f"/{nic.network}")
     ]
     return next(iter(exact + by_path), None)
 
@@ -70,7 +72,11 @@ def _mapping_findings(
     for network in (name for name, count in used.items() if count > 1):
         message = f"source network {network!r} is mapped more than once"
         yield Finding.error("DuplicateMapping", message, "keep one mapping")
-    unused = [one.source_network for one in spec.network_mapping if one.source_network not in used]
+    unused = [
+        mapping.source_network
+        for mapping in spec.network_mapping
+        if mapping.source_network not in used
+    ]
     if unmapped and unused and not spec.skip_preflight_checks:
         # Most likely a misspelt name, which would put the VM on the pod network with a new MAC.
         networks = ", ".join(dict.fromkeys(repr(nic.network) for nic in unmapped))

@@ -62,7 +62,7 @@ class Checks:
         if not vm.disks:
             findings.append(Finding.error("NoDisks", f"{vm.name} has no disks", "add one"))
         for network in dict.fromkeys(
-            one.destination_network for one in used_mappings(vm, self.spec)
+            mapping.destination_network for mapping in used_mappings(vm, self.spec)
         ):
             findings += await self._network(network)
         disks, quotas = resolve_disks(vm, self.spec, self.key), await self._quotas()
@@ -181,12 +181,12 @@ def capped(findings: list[Finding]) -> list[Finding]:
         return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
 
     if (more := len(findings) - _MOST_FINDINGS) > 0:
-        errors_first = sorted(findings, key=lambda one: one.severity != "Error")
+        errors_first = sorted(findings, key=lambda finding: finding.severity != "Error")
         note = Finding.warning("MoreFindings", f"{more} more are not shown", "fix these first")
         findings = [*errors_first[:_MOST_FINDINGS], note]
     return [
-        one.model_copy(update={"message": cut(one.message), "remedy": cut(one.remedy)})
-        for one in findings
+        finding.model_copy(update={"message": cut(finding.message), "remedy": cut(finding.remedy)})
+        for finding in findings
     ]
 
 
@@ -202,7 +202,10 @@ def no_room(needed: int, room: int) -> Finding:
 def _macs(vm: Object) -> dict[str, str]:
     """Each fixed MAC of a VirtualMachine, with the network that it is on."""
     spec = dig(vm, "spec", "template", "spec", default={})
-    networks = {one["name"]: dig(one, "multus", "networkName") for one in spec.get("networks", [])}
+    networks = {
+        network["name"]: dig(network, "multus", "networkName")
+        for network in spec.get("networks", [])
+    }
     macs = {}
     for interface in dig(spec, "domain", "devices", "interfaces", default=[]):
         network = networks.get(interface["name"])

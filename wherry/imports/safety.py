@@ -1,7 +1,7 @@
 """Whether an import may take an action, going by what is seen now. Pure.
 
 A history is a memory, and may be stale: a run can be reset, Temporal restored, a worker frozen, and
-either VM started or removed by hand. So each step that switches power, destroys something or
+either VM started or removed by hand. So each activity that switches power, destroys something or
 reports success asks here first. docs/safety.md has the rules in words.
 """
 

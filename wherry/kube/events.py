@@ -23,7 +23,7 @@ def timestamp() -> str:
 async def record_event(
     kube: Kube, subject: ObjectRef, type_: str, reason: str, message: str
 ) -> None:
-    """Best effort. The same news twice, as from a retried step, is one Event with a count."""
+    """Best effort. The same news twice, as from a retried activity, is one Event with a count."""
     namespace, now = subject.namespace or "default", timestamp()
     name = f"{subject.name[:200].rstrip('-.')}.{digest(subject.uid, reason, message)}"
     event = {

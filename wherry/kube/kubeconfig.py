@@ -27,8 +27,8 @@ def default_namespace(context: str | None = None) -> str:
 
 def _contexts(files: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """As in kubectl, the first file to define a name wins."""
-    listed = (one for file in reversed(files) for one in file.get("contexts") or [])
-    return {one["name"]: one.get("context") or {} for one in listed}
+    listed = (context for file in reversed(files) for context in file.get("contexts") or [])
+    return {context["name"]: context.get("context") or {} for context in listed}
 
 
 def _files() -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ class LockOwner(Model):
     async def is_alive(self, kube: Kube, temporal: Client) -> bool:
         if await is_open(temporal, self.workflow_id):
             return True
-        # The watcher resumes a terminated run for as long as its object has our finalizer.
+        # The starter resumes a terminated run for as long as its object has our finalizer.
         found = await kube.resolve(self.owner) if self.owner else None
         return found is not None and FINALIZER in finalizers(found)
 
@@ -99,14 +99,19 @@ class Lock:
                 return
 
     async def _alive(self, held: _Weights) -> _Weights:
-        return {one: held[one] for one in held if await one.is_alive(self._kube, self._temporal)}
+        return {
+            holder: held[holder]
+            for holder in held
+            if await holder.is_alive(self._kube, self._temporal)
+        }
 
     async def _read(self) -> Object | None:
         return await self._kube.get(LEASE, self._namespace, self._name)
 
     async def _write(self, lease: Object | None, held: _Weights) -> None:
         listed = [
-            one.wire() | ({"weight": weight} if weight > 1 else {}) for one, weight in held.items()
+            lock_owner.wire() | ({"weight": weight} if weight > 1 else {})
+            for lock_owner, weight in held.items()
         ]
         notes = {_SUBJECT: self._subject, _HOLDERS: json.dumps(listed)}
         if lease is None:

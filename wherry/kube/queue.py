@@ -79,12 +79,14 @@ class Queue:
         check_holders: bool,
     ) -> list[Waiter]:
         """Returns who still waits, in order."""
-        locks = {slot.subject: self._lock(slot) for one, _ in line.values() for slot in one.slots}
+        locks = {
+            slot.subject: self._lock(slot) for queued, _ in line.values() for slot in queued.slots
+        }
         held = {subject: await lock.holders(prune=check_holders) for subject, lock in locks.items()}
         awaited: set[str] = set()
         left = []
         for waiter, lease in sorted(
-            line.values(), key=lambda one: (not one[0].urgent, one[0].since)
+            line.values(), key=lambda queued: (not queued[0].urgent, queued[0].since)
         ):
             holder = waiter.holder
             # A busy host holds up only those who need that host.
@@ -120,7 +122,9 @@ class Queue:
     async def _line(self) -> dict[LockOwner, tuple[Waiter, Object | None]]:
         leases = await self._kube.list(LEASE, self._namespace, labels=_WAITER)
         waiters = [Waiter.model_validate_json(annotations(lease)[_WAITER]) for lease in leases]
-        return {one.holder: (one, lease) for one, lease in zip(waiters, leases, strict=True)}
+        return {
+            queued.holder: (queued, lease) for queued, lease in zip(waiters, leases, strict=True)
+        }
 
     def _lease(self, waiter: Waiter) -> Object:
         metadata = {
@@ -137,5 +141,7 @@ class Queue:
 
 def _ahead(waiter: Waiter, left: list[Waiter]) -> int | None:
     subjects = {slot.subject for slot in waiter.slots}
-    rivals = [one.holder for one in left if any(slot.subject in subjects for slot in one.slots)]
+    rivals = [
+        queued.holder for queued in left if any(slot.subject in subjects for slot in queued.slots)
+    ]
     return rivals.index(waiter.holder) if waiter.holder in rivals else None

@@ -1,4 +1,4 @@
-"""Shared watches that wake waiting steps. They keep no copies, so no step reads a stale one."""
+"""Shared watches that wake waiting activities. They keep no copies, so none can be stale."""
 
 import asyncio
 from collections.abc import Iterator, Sequence

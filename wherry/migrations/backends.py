@@ -15,23 +15,31 @@ class Backends:
         return self._all[name]
 
     async def installed(self) -> list[MigrationBackend]:
-        found = [one for one in self._all.values() if await self._kube.serves(one.kind)]
+        found = [backend for backend in self._all.values() if await self._kube.serves(backend.kind)]
         # A starting API server does not serve custom kinds yet, which must not read as "no VMs".
         if len(found) < len(self._all):
             async with self._kube.open("GET", "/readyz"):
-                return [one for one in self._all.values() if await self._kube.serves(one.kind)]
+                return [
+                    backend
+                    for backend in self._all.values()
+                    if await self._kube.serves(backend.kind)
+                ]
         return found
 
     async def find(self, namespace: str, name: str, backend: BackendName | None) -> MigratableVm:
         if backend and await self._kube.serves(self[backend].kind):
             asked = [self[backend]]
         else:
-            asked = [one for one in await self.installed() if backend in (None, one.name)]
+            asked = [
+                installed
+                for installed in await self.installed()
+                if backend in (None, installed.name)
+            ]
         if not asked:
             raise Permanent("NoBackend", f"the cluster serves no VMs of {backend or 'any backend'}")
-        found = [guest for one in asked if (guest := await one.find(namespace, name))]
+        found = [guest for backend in asked if (guest := await backend.find(namespace, name))]
         if not found:
-            among = " or ".join(one.name for one in asked)
+            among = " or ".join(backend.name for backend in asked)
             raise Permanent("VMNotFound", f"there is no {among} VM {namespace}/{name}")
         # A namesake that the request may not touch makes nothing ambiguous.
         found = [guest for guest in found if not _is_forbidden(guest)] or found

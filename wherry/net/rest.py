@@ -92,7 +92,9 @@ class Rest:
             if answer.status < 300:
                 raise Transient("Unreachable", f"{self.url} does not answer in JSON")
             body = {}
-        cookie = "; ".join(f"{name}={one.coded_value}" for name, one in answer.cookies.items())
+        cookie = "; ".join(
+            f"{name}={morsel.coded_value}" for name, morsel in answer.cookies.items()
+        )
         return Reply(answer.status, answer.reason or "", answer.headers, body, cookie)
 
 
@@ -117,7 +119,7 @@ S = TypeVar("S", bound=_Closable)
 
 
 class Sessions(Generic[L, S]):
-    """A worker's sessions with one kind of hypervisor: one for each login, shared by all steps."""
+    """A worker's sessions with one kind of hypervisor: one for each login, for all activities."""
 
     def __init__(self, make: Callable[..., S]) -> None:
         self._make = make

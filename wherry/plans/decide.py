@@ -53,11 +53,11 @@ class PlanSnapshot:
         """The VMs that came after the approval."""
         if self.spec is None or self.spec.approval is None:
             return []
-        return [one for one in self.having(MemberState.READY) if not one.entry.approved]
+        return [member for member in self.having(MemberState.READY) if not member.entry.approved]
 
     def reselected(self, inventory: list[ListedVm]) -> Roster:
         def places(*states: MemberState) -> set[Place]:
-            return {one.entry.place for one in self.having(*states)}
+            return {member.entry.place for member in self.having(*states)}
 
         assert self.spec is not None
         return select(
@@ -89,7 +89,9 @@ def decide(snapshot: PlanSnapshot) -> PlanDecision:
         message = f"{decision.message}; waiting for the imports that are under way"
         decision = replace(decision, state="Reconciling", message=message)
     outdated = [
-        one for one in snapshot.having(MemberState.IMPORTING) if _has_outdated_gate(snapshot, one)
+        member
+        for member in snapshot.having(MemberState.IMPORTING)
+        if _has_outdated_gate(snapshot, member)
     ]
     return decision if snapshot.cancelled else decision.doing(PlanAction.STEER, outdated)
 
@@ -101,8 +103,8 @@ def _keep_waves_whole(snapshot: PlanSnapshot) -> PlanDecision | None:
         going = snapshot.having(
             MemberState.IMPORTING, MemberState.COPIED, MemberState.STARTED, wave=name
         )
-        held = [one for one in going if "hold" in one.spec]
-        unstarted = [one for one in held if one.spec["hold"] == "BeforeStart"]
+        held = [member for member in going if "hold" in member.spec]
+        unstarted = [holder for holder in held if holder.spec["hold"] == "BeforeStart"]
         if is_committed(wave) or (
             not snapshot.cancelled and {m.state for m in wave} == {MemberState.STARTED}
         ):
@@ -114,7 +116,9 @@ def _keep_waves_whole(snapshot: PlanSnapshot) -> PlanDecision | None:
             return PlanDecision("RollingBack", message, wave=name).doing(
                 PlanAction.ROLL_BACK, going
             )
-        elif len(going) == len(wave) and all(one.state is MemberState.COPIED for one in unstarted):
+        elif len(going) == len(wave) and all(
+            member.state is MemberState.COPIED for member in unstarted
+        ):
             message = f"wave {name} is copied; starting its VMs"
             move = PlanDecision("Importing", message).doing(PlanAction.START_TARGETS, unstarted)
         else:
@@ -125,7 +129,7 @@ def _keep_waves_whole(snapshot: PlanSnapshot) -> PlanDecision | None:
 
 
 def _waves_in_flight(snapshot: PlanSnapshot) -> list[str]:
-    active = {one.entry.wave for one in snapshot.having(*ACTIVE)}
+    active = {member.entry.wave for member in snapshot.having(*ACTIVE)}
     return [name for name, bound in snapshot.roster.waves.items() if bound and name in active]
 
 
@@ -133,7 +137,7 @@ def _rollback_cause(snapshot: PlanSnapshot, wave: str) -> str | None:
     if snapshot.cancelled:
         return "the plan is cancelled"
     if lost := snapshot.having(*LOST - {MemberState.SKIPPED}, wave=wave):
-        culprits = [one for one in lost if not one.spec.get("cancelled")]
+        culprits = [member for member in lost if not member.spec.get("cancelled")]
         return f"{culprits[0].entry.name} has failed" if culprits else "it cannot be completed"
     if snapshot.spec and snapshot.having(MemberState.READY, wave=wave):
         return snapshot.spec.gate_of(wave).ended(snapshot.now) or _over_budget(
@@ -157,11 +161,13 @@ def _losses(snapshot: PlanSnapshot) -> str:
 def _next(snapshot: PlanSnapshot) -> PlanDecision:
     spec = snapshot.spec
     if snapshot.cancelled:
-        if {one.state for one in snapshot.members} == {MemberState.SUCCEEDED}:
+        if {member.state for member in snapshot.members} == {MemberState.SUCCEEDED}:
             return _succeeded(snapshot)
         committed = _waves_in_flight(snapshot)
         going = [
-            one for one in snapshot.having(MemberState.IMPORTING) if one.entry.wave not in committed
+            member
+            for member in snapshot.having(MemberState.IMPORTING)
+            if member.entry.wave not in committed
         ]
         stopped = PlanDecision("Cancelled", "the plan is cancelled", "Stalled")
         return stopped.doing(PlanAction.ROLL_BACK, going)
@@ -190,8 +196,8 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
         return PlanDecision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
     if unfinished := snapshot.having(MemberState.READY, *ACTIVE):
         # A newcomer does not hold up the later waves' VMs, which are approved.
-        newcomers = {one.entry.place for one in snapshot.unapproved()}
-        approved = [one for one in unfinished if one.entry.place not in newcomers]
+        newcomers = {member.entry.place for member in snapshot.unapproved()}
+        approved = [member for member in unfinished if member.entry.place not in newcomers]
         wave = (approved or unfinished)[0].entry.wave
         return replace(_in_wave(snapshot, spec, wave), wave=wave)
     if snapshot.having(*LOST):
@@ -217,9 +223,11 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
         return PlanDecision("Paused", f"the plan is paused{note}")
     if awaited := gate.awaits(snapshot.now):
         return PlanDecision(AT_GATE_REASON, f"wave {wave} is waiting for {awaited}")
-    if newcomers := [one for one in snapshot.unapproved() if one.entry.wave == wave]:
+    if newcomers := [member for member in snapshot.unapproved() if member.entry.wave == wave]:
         waiting = (
-            [] if snapshot.roster.waves[wave] else [one for one in waiting if one.entry.approved]
+            []
+            if snapshot.roster.waves[wave]
+            else [member for member in waiting if member.entry.approved]
         )
         if not (waiting or snapshot.having(*ACTIVE)):
             message = f"wave {wave} is waiting for approval of {names_of(newcomers)}"
@@ -233,7 +241,7 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
 
 
 def names_of(members: list[Member]) -> str:
-    names = [one.entry.name for one in members]
+    names = [member.entry.name for member in members]
     if len(names) > _NAMES_SHOWN:
         names[_NAMES_SHOWN - 1 :] = [f"{len(names) - _NAMES_SHOWN + 1} more"]
     return ", ".join(names)

@@ -145,9 +145,9 @@ def roster_of(imports: Mapping[str, Object]) -> Roster:
 def is_committed(wave: list[Member]) -> bool:
     """Whether an all-or-nothing wave is past its point of no return."""
     return any(
-        one.state is MemberState.SUCCEEDED
-        or (one.state is MemberState.IMPORTING and "hold" not in one.spec)
-        for one in wave
+        member.state is MemberState.SUCCEEDED
+        or (member.state is MemberState.IMPORTING and "hold" not in member.spec)
+        for member in wave
     )
 
 
@@ -187,17 +187,19 @@ def _has_passed(obj: Object) -> bool:
 
 
 def _bound_together(wave: list[Member]) -> list[Member]:
-    if is_committed(wave) or all(one.state is MemberState.DELETED for one in wave):
+    if is_committed(wave) or all(member.state is MemberState.DELETED for member in wave):
         return wave
     wave = [
-        replace(one, state=MemberState.FAILED, reason="Deleted", message="its import was deleted")
-        if one.state is MemberState.DELETED
-        else one
-        for one in wave
+        replace(
+            member, state=MemberState.FAILED, reason="Deleted", message="its import was deleted"
+        )
+        if member.state is MemberState.DELETED
+        else member
+        for member in wave
     ]
-    if not any(one.state in LOST for one in wave):
+    if not any(member.state in LOST for member in wave):
         return wave
     return [
-        replace(one, state=MemberState.SKIPPED) if one.state is MemberState.READY else one
-        for one in wave
+        replace(member, state=MemberState.SKIPPED) if member.state is MemberState.READY else member
+        for member in wave
     ]

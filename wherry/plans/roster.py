@@ -59,7 +59,9 @@ class Roster(Model):
     entries: list[RosterEntry] = []
 
     def approving(self, approval: int | None) -> "Roster":
-        marked = [one.model_copy(update={"approved": approval is not None}) for one in self.entries]
+        marked = [
+            entry.model_copy(update={"approved": approval is not None}) for entry in self.entries
+        ]
         return self.model_copy(update={"approval": approval, "entries": marked})
 
     def import_spec(self, entry: RosterEntry) -> Object:
@@ -151,18 +153,18 @@ def _chosen(
             yield RosterEntry(name=vm.name, folder=place[0], wave=wave.name, options=options)
     ordered = sorted(inventory, key=lambda vm: (vm.folder, vm.name))
     for wave in spec.waves:
-        found = {f"folder {one!r}": _below(ordered, one) for one in wave.folders}
-        found |= {f"pattern {one!r}": _matching(ordered, one) for one in wave.patterns}
+        found = {f"folder {folder!r}": _below(ordered, folder) for folder in wave.folders}
+        found |= {f"pattern {pattern!r}": _matching(ordered, pattern) for pattern in wave.patterns}
         for selector, vms in found.items():
             if strict and not vms:
                 raise Permanent("BadSelection", f"wave {wave.name}: {selector} matches no VM")
-            for one in vms:
-                unwanted = any(_matching([one], pattern) for pattern in spec.exclude)
-                template = any(finding.reason == "Template" for finding in one.findings)
-                unwanted |= is_cluster_agent(one.name)
-                if not (unwanted or template or (one.folder, one.name) in taken):
-                    taken[one.folder, one.name] = wave.name
-                    yield RosterEntry(name=one.name, folder=one.folder, wave=wave.name)
+            for listed_vm in vms:
+                unwanted = any(_matching([listed_vm], pattern) for pattern in spec.exclude)
+                template = any(finding.reason == "Template" for finding in listed_vm.findings)
+                unwanted |= is_cluster_agent(listed_vm.name)
+                if not (unwanted or template or (listed_vm.folder, listed_vm.name) in taken):
+                    taken[listed_vm.folder, listed_vm.name] = wave.name
+                    yield RosterEntry(name=listed_vm.name, folder=listed_vm.folder, wave=wave.name)
 
 
 def _folder_of(vm: PlannedVm, found: list[str]) -> str:

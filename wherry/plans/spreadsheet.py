@@ -109,7 +109,7 @@ def wave_name(text: str) -> str:
 def _lines(data: bytes, choices: Choices) -> list[_Line]:
     chosen = {"name": choices.name_column, "wave": choices.wave_column}
     headings = _HEADINGS | {column: (key(name),) for column, name in chosen.items() if name}
-    known = {one for keys in headings.values() for one in keys}
+    known = {key for keys in headings.values() for key in keys}
     if not (table := read_table(data, headings["name"], known, choices.encoding)):
         wanted = choices.name_column or "VM, VM Name or Name"
         raise _mistake(f"no column is headed {wanted}; add a header, or use --name-column")

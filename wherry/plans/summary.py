@@ -14,15 +14,15 @@ _MESSAGE = 300
 
 
 def tally(members: list[Member]) -> Tally:
-    counts = Counter(one.state for one in members)
-    waiting = sum(one.is_waiting for one in members)
+    counts = Counter(member.state for member in members)
+    waiting = sum(member.is_waiting for member in members)
     return Tally(
         vms=len(members),
         waiting=waiting,
         importing=sum(counts[state] for state in ACTIVE - LOST) - waiting,
         succeeded=counts[MemberState.SUCCEEDED],
         failed=sum(counts[state] for state in LOST),
-        bytes=sum(one.bytes for one in members),
+        bytes=sum(member.bytes for member in members),
     )
 
 
@@ -30,18 +30,21 @@ def status_fields(snapshot: PlanSnapshot, decision: PlanDecision) -> Object:
     total = tally(snapshot.members)
     # Causes before the VMs that were only rolled back with them.
     lost = sorted(
-        snapshot.having(*LOST - {MemberState.SKIPPED}), key=lambda one: "cancelled" in one.spec
+        snapshot.having(*LOST - {MemberState.SKIPPED}),
+        key=lambda member: "cancelled" in member.spec,
     )
     problems = [
-        Problem(vm=one.entry.path, reason=one.reason, message=shorten(one.message, _MESSAGE))
-        for one in lost[:_PROBLEMS]
+        Problem(
+            vm=member.entry.path, reason=member.reason, message=shorten(member.message, _MESSAGE)
+        )
+        for member in lost[:_PROBLEMS]
     ]
     downtimes = [
-        Downtime(vm=one.entry.path, seconds=one.downtime)
-        for one in snapshot.having(MemberState.SUCCEEDED)
-        if one.downtime is not None
+        Downtime(vm=member.entry.path, seconds=member.downtime)
+        for member in snapshot.having(MemberState.SUCCEEDED)
+        if member.downtime is not None
     ]
-    downtimes.sort(key=lambda one: -one.seconds)
+    downtimes.sort(key=lambda downtime: -downtime.seconds)
     return {
         "phase": decision.reason,
         "wave": decision.wave,
@@ -51,7 +54,7 @@ def status_fields(snapshot: PlanSnapshot, decision: PlanDecision) -> Object:
             {"name": name} | tally(snapshot.having(*MemberState, wave=name)).wire()
             for name in snapshot.roster.waves
         ],
-        "problems": [one.wire() for one in problems] or None,
-        "unapproved": [one.entry.path for one in snapshot.unapproved()[:_PROBLEMS]] or None,
-        "longestDowntimes": [one.wire() for one in downtimes[:_DOWNTIMES]] or None,
+        "problems": [problem.wire() for problem in problems] or None,
+        "unapproved": [member.entry.path for member in snapshot.unapproved()[:_PROBLEMS]] or None,
+        "longestDowntimes": [downtime.wire() for downtime in downtimes[:_DOWNTIMES]] or None,
     }

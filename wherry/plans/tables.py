@@ -146,7 +146,9 @@ def _sheets(data: bytes) -> list[_Reading]:
             for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
                 if line > _ROWS_IN_EXCEL:
                     raise _over_limit(f"the sheet has more than {_ROWS_IN_EXCEL:,} lines")
-                yield Row(line, ["" if one is None else str(one) for one in values[:_MOST_COLUMNS]])
+                yield Row(
+                    line, ["" if value is None else str(value) for value in values[:_MOST_COLUMNS]]
+                )
 
     with _unreadable():
         sheets = openpyxl.load_workbook(_slimmed(data), read_only=True, data_only=True).worksheets

@@ -73,7 +73,7 @@ class PlanSpec(Spec):
         if count > 1:
             raise ValueError(f"{count} waves are named {name}")
         for wave in self.waves:
-            keeps = any(one.on_failure == "Keep" for one in [self.defaults, *wave.vms])
+            keeps = any(vm.on_failure == "Keep" for vm in [self.defaults, *wave.vms])
             if wave.all_or_nothing and keeps:
                 raise ValueError(f"wave {wave.name} is allOrNothing, so onFailure cannot be Keep")
         return self
@@ -84,7 +84,9 @@ class PlanSpec(Spec):
         return self.approvals if self.gate.require_approval and self.gate.approved else None
 
     def gate_of(self, wave: str) -> Gate:
-        window = next((one.window for one in self.waves if one.name == wave), None)
+        window = next(
+            (candidate.window for candidate in self.waves if candidate.name == wave), None
+        )
         return self.gate.model_copy(update=dict(window or {}))
 
 

@@ -21,7 +21,7 @@ from wherry.temporal.connection import connect_to_temporal
 _EXTRAS = ("object", "workflowId")
 
 logged_object: ContextVar[str] = ContextVar("logged_object", default="")
-"""The custom resource that the current step works for."""
+"""The custom resource that the current activity works for."""
 
 
 class _JsonLines(logging.Formatter):
@@ -51,7 +51,7 @@ def run_service(serve: Callable[[Settings], Coroutine[Any, Any, None]]) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=settings.log_level, handlers=[handler])
-    # The SDK would log a traceback for each retry that a step has already reported in a line.
+    # The SDK would log a traceback for each retry that an activity has already reported in a line.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)
     # Its warning of a malformed header quotes the URL, which may be a credential.
     logging.getLogger("urllib3.connection").setLevel(logging.ERROR)

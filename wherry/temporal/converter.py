@@ -17,7 +17,7 @@ from wherry.resources.models import Model
 class _Converter(PydanticPayloadConverter):
     def to_payloads(self, values: Sequence[Any]) -> list[Payload]:
         return super().to_payloads(
-            [one.stored() if isinstance(one, Model) else one for one in values]
+            [value.stored() if isinstance(value, Model) else value for value in values]
         )
 
     def from_payloads(
@@ -28,7 +28,7 @@ class _Converter(PydanticPayloadConverter):
         except ValidationError as error:
             if any(isinstance(hint, type) and issubclass(hint, Owned) for hint in type_hints or ()):
                 # Fails a run, which would else retry its first task for ever. The SDK retries a
-                # step whose input it cannot read, whatever is raised here.
+                # activity whose input it cannot read, whatever is raised here.
                 raise ApplicationError(
                     explain(error), type="BadInput", non_retryable=True
                 ) from None

@@ -1,4 +1,4 @@
-"""Sharing one answer among the steps that ask for it at about the same time."""
+"""Sharing one answer among the activities that ask for it at about the same time."""
 
 import asyncio
 import time

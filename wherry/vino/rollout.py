@@ -113,10 +113,13 @@ def _exclusion(node: Object, daemon_set: Object) -> str | None:
 
     def tolerated(taint: Object) -> bool:
         return any(
-            one.get("key") in (None, taint["key"])
-            and one.get("effect") in (None, taint["effect"])
-            and (one.get("operator") == "Exists" or one.get("value") == taint.get("value"))
-            for one in tolerations
+            toleration.get("key") in (None, taint["key"])
+            and toleration.get("effect") in (None, taint["effect"])
+            and (
+                toleration.get("operator") == "Exists"
+                or toleration.get("value") == taint.get("value")
+            )
+            for toleration in tolerations
         )
 
     for taint in dig(node, "spec", "taints", default=[]):

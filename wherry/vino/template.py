@@ -112,7 +112,7 @@ def parse_template(text: str, origin: str) -> Object:
         return Permanent("BadTemplate", f"{origin} {problem}")
 
     try:
-        documents = [one for one in yaml.safe_load_all(text) if one is not None]
+        documents = [document for document in yaml.safe_load_all(text) if document is not None]
         # Through JSON, so that no two parts share an anchor's value when we edit one.
         documents = json.loads(json.dumps(documents, default=str), object_hook=_without_nulls)
     except yaml.MarkedYAMLError as error:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class ConvergingWorkflow(BaseWorkflow):
-    """A lifecycle that is started by signal, and exits once its object is as specified."""
+    """A workflow that is started by signal, and exits once its object is as specified."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ from workflows.common.cancellation import shield_ignoring_cancel
 
 
 class Undo:
-    """Register an undo before its step: a step that failed may still have had its effect."""
+    """Register an undo before its activity: one that failed may still have had its effect."""
 
     def __init__(self) -> None:
         self._actions: list[Callable[[], Awaitable[object]]] = []

@@ -12,7 +12,7 @@ from workflows.common.failures import failure
 
 
 class MachineWorkflow(ConvergingWorkflow):
-    """The steps write the owner's status in its own dialect, so `report` tells only Temporal."""
+    """Activities write the owner's status in its own words, so `report` tells only Temporal."""
 
     request: MachineRequest
 

@@ -21,7 +21,7 @@ class ReconcileMachine(MachineWorkflow):
     @workflow.run
     async def run(self, request: MachineRequest) -> None:
         self._begin(request, owned=True)
-        # Every step survives a kill, so a change may also cut one short.
+        # Every activity survives a kill, so a change may also cut one short.
         await self.converge(
             request, lambda: self.unless_changed(self._reconcile_with_backoff(request))
         )

@@ -85,14 +85,17 @@ async def show_progress(updates: AsyncIterator[Update], out: TextIO) -> Update:
     try:
         async for update in updates:
             lines = [update.message or update.reason, *update.doing]
-            for one in update.transfers:
-                if one.item not in tasks:
-                    tasks[one.item] = bars.add_task(
-                        plain(one.item), total=one.total, completed=one.done, unit=one.unit
+            for transfer in update.transfers:
+                if transfer.item not in tasks:
+                    tasks[transfer.item] = bars.add_task(
+                        plain(transfer.item),
+                        total=transfer.total,
+                        completed=transfer.done,
+                        unit=transfer.unit,
                     )
-                bars.update(tasks[one.item], completed=one.done, total=one.total)
-                if not console.is_interactive and one.done:
-                    lines.append(f"{one.item}: {10 * one.done // one.total * 10}%")
+                bars.update(tasks[transfer.item], completed=transfer.done, total=transfer.total)
+                if not console.is_interactive and transfer.done:
+                    lines.append(f"{transfer.item}: {10 * transfer.done // transfer.total * 10}%")
             if update.state != "Reconciling":
                 break
             for line in (line for line in lines if line not in shown):

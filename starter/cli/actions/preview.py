@@ -64,4 +64,4 @@ def _print_moves(guests: list[MigratableVm], target: str | None, output: Format)
     if output is not Format.TABLE:
         print_document(moves, output)
     elif moves:
-        print_table([[name.upper() for name in moves[0]], *(list(one.values()) for one in moves)])
+        print_table([[name.upper() for name in moves[0]], *(list(move.values()) for move in moves)])

@@ -29,7 +29,9 @@ _HEADINGS = {
 async def report(session: Session, name: str, output: str) -> None:
     plan = ObjectRef.of((await find_plan(session, name)).obj)
     store = PlanStore(await session.kube(), plan)
-    rows = [_row(one) for one in members_of(plan, await store.roster(), await store.imports())]
+    rows = [
+        _row(member) for member in members_of(plan, await store.roster(), await store.imports())
+    ]
     if output == "csv":
         table = [list(_HEADINGS.values()), *([row[key] for key in _HEADINGS] for row in rows)]
         sys.stdout.buffer.write(write_table(table).encode())
@@ -43,7 +45,7 @@ async def report(session: Session, name: str, output: str) -> None:
 
 
 def _row(member: Member) -> Object:
-    warnings = (one["message"] for one in dig(member.obj, "status", "findings", default=[]))
+    warnings = (finding["message"] for finding in dig(member.obj, "status", "findings", default=[]))
     waits_for = member.is_waiting and dig(member.obj, "status", "message")
     return {
         "wave": member.entry.wave,

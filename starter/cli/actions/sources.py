@@ -52,7 +52,7 @@ async def list_vms(session: Session, source: str, output: Format) -> None:
             vm.cpus,
             vm.memory_mib and human_size(vm.memory_mib * MIB),
             vm.capacity and human_size(vm.capacity),
-            "; ".join(one.message for one in vm.findings if one.severity == "Error"),
+            "; ".join(finding.message for finding in vm.findings if finding.severity == "Error"),
         )
         for vm in vms
     ]

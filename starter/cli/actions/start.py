@@ -87,7 +87,7 @@ async def preview_import(session: Session, subject: str, spec: Object, output: F
             ("Target:", f"{target['namespace']}/{target['name']} on {plan['destination']}"),
             ("To copy:", f"about {human_size(plan['bytesToCopy'])}"),
             *(("Disk:", f"{human_size(d['capacity'])} on {d['bus']}") for d in plan["disks"]),
-            *(("Warning:", f"{one['message']} ({one['remedy']})") for one in findings),
+            *(("Warning:", f"{finding['message']} ({finding['remedy']})") for finding in findings),
         ]
     )
     return None

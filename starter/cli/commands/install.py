@@ -19,7 +19,7 @@ def crds() -> None:
 
 @app.command()
 def rbac() -> None:
-    """Print the service accounts, and the roles of every lifecycle."""
+    """Print the service accounts, and the roles of every workflow."""
     import os
 
     import yaml

@@ -70,7 +70,7 @@ def from_csv(
             sheet = read_sheet(stream.read(LARGEST_FILE + 1), choices)
     except Permanent as error:
         raise Permanent(error.reason, f"{file}: {error.message}") from None
-    waves = {one["name"]: one for one in sheet.waves}
+    waves = {wave["name"]: wave for wave in sheet.waves}
     for bound in map(wave_name, all_or_nothing or []):
         if bound not in waves:
             raise typer.BadParameter(f"there is no wave {bound}, only {', '.join(waves)}")
@@ -90,7 +90,7 @@ def from_csv(
     )
     parse(PlanSpec, spec, PLAN.kind)
     metadata = o.given(name=name or dns_label("plan" if piped else file.stem), namespace=namespace)
-    if (count := sum(len(one["vms"]) for one in sheet.waves)) > _ABOUT_THE_MOST_VMS:
+    if (count := sum(len(wave["vms"]) for wave in sheet.waves)) > _ABOUT_THE_MOST_VMS:
         room = f"a plan has room for about {_ABOUT_THE_MOST_VMS} VMs, and this has {count}"
         note(f"Note: {room}; take a few waves at a time with --wave")
     for line in sheet.notes:

@@ -5,7 +5,7 @@ from starter.cli.app import app
 
 @app.command()
 def worker() -> None:
-    """Run workflows and their steps, and serve exported disks."""
+    """Run workflows and their activities, and serve exported disks."""
     from wherry.runtime.process import run_service
     from worker.main import serve
 

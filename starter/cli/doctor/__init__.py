@@ -27,7 +27,7 @@ async def examine(settings: Settings, context: str | None) -> AsyncIterator[tupl
             version = await kube.request("GET", "/version")
             yield "Kubernetes", Verdict.ok(version["gitVersion"])
             installed = await cluster.installed_settings(kube, settings)
-            has_proxmox = any(one.name == "proxmox" for one in enabled_features(installed))
+            has_proxmox = any(feature.name == "proxmox" for feature in enabled_features(installed))
             for name, check in (cluster.CHECKS | (proxmox.CHECKS if has_proxmox else {})).items():
                 yield name, await _attempt(partial(check, kube, installed))
     except WherryError as error:

@@ -39,7 +39,7 @@ async def installed_settings(kube: Kube, settings: Settings) -> Settings:
     """Unless WHERRY_KINDS is set here, what counts is the installed starter's."""
     with suppress(WherryError):
         starter = await kube.get(_DEPLOYMENT, settings.system_namespace, "wherry-starter")
-        for variable in (v for one in _containers(starter) for v in one.get("env", [])):
+        for variable in (v for container in _containers(starter) for v in container.get("env", [])):
             if variable["name"] == "WHERRY_KINDS" and not settings.kinds:
                 return Settings(kinds=variable.get("value", ""))
     return settings
@@ -53,7 +53,7 @@ async def crds(kube: Kube, settings: Settings) -> Verdict:
     def schemas(crd: Object) -> Object:
         return {version["name"]: version.get("schema") for version in crd["spec"]["versions"]}
 
-    wanted = {kind for one in enabled_features(settings) for kind in one.kinds}
+    wanted = {kind for feature in enabled_features(settings) for kind in feature.kinds}
     ours = {name: crd for crd in all_crds() if (name := crd["metadata"]["name"]) in wanted}
     problems = []
     for name, crd in ours.items():
@@ -71,8 +71,11 @@ async def permissions(kube: Kube, settings: Settings) -> Verdict:
     system, at_once = settings.system_namespace, asyncio.Semaphore(8)
     installed = await kube.get(_ACCOUNT, system, "wherry-worker") is not None
     needed: set[tuple[str, str, str, str]] = set()
-    for one in enabled_features(settings):
-        grants = [*((role, "", one.rules(role)) for role in ROLES), ("worker", system, one.system)]
+    for feature in enabled_features(settings):
+        grants = [
+            *((role, "", feature.rules(role)) for role in ROLES),
+            ("worker", system, feature.system),
+        ]
         for role, namespace, rules in grants:
             needed |= {(role, v, r, namespace) for r in rules for v in rules[r].split()}
 
@@ -87,7 +90,7 @@ async def permissions(kube: Kube, settings: Settings) -> Verdict:
             review = await kube.request("POST", path, body={"spec": spec})
         return None if review["status"]["allowed"] else f"the {role} may not {verb} {resource}"
 
-    answers = await asyncio.gather(*(refusal(*one) for one in sorted(needed)))
+    answers = await asyncio.gather(*(refusal(*permission) for permission in sorted(needed)))
     if refused := list(filter(None, answers)):
         remedy = "enable the lifecycle in the chart, or apply its roles from `wherry rbac`"
         return Verdict.failed(some(refused), remedy)
@@ -105,7 +108,7 @@ async def spool(kube: Kube, settings: Settings) -> Verdict:
             return Verdict.failed(f"{some(unbound)}: not bound", "set worker.spool.storageClass")
         if names:
             return Verdict.ok(f"{some(names)}: bound; run this in a worker to see its free room")
-    nearest = next(one for one in (path, *path.parents) if one.exists())
+    nearest = next(directory for directory in (path, *path.parents) if directory.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         return Verdict.failed(f"cannot write to {path}", "set WHERRY_SPOOL_DIR to another folder")
     room = min(shutil.disk_usage(nearest).free, settings.spool_limit or 2**63)
@@ -116,20 +119,24 @@ async def spool(kube: Kube, settings: Settings) -> Verdict:
 
 
 async def rivals(kube: Kube, settings: Settings) -> Verdict:
-    enabled = {one.name for one in enabled_features(settings)}
+    enabled = {feature.name for feature in enabled_features(settings)}
     patterns = [_RIVAL_IMAGES[name] for name in enabled & _RIVAL_IMAGES.keys()]
     found = [
         deployment
         for deployment in await kube.list(_DEPLOYMENT)
         if deployment["spec"]["replicas"]
-        and any(re.search(p, one["image"]) for p in patterns for one in _containers(deployment))
+        and any(
+            re.search(p, container["image"])
+            for p in patterns
+            for container in _containers(deployment)
+        )
     ]
     for name in enabled & _RIVAL_LEASES.keys():
         leases = await kube.list(LEASE, fields=f"metadata.name={_RIVAL_LEASES[name]}")
         found += filter(_is_held, leases)
     if found:
         return Verdict.failed(
-            f"an upstream controller is at work: {some(str(ObjectRef.of(one)) for one in found)}",
+            f"an upstream controller is at work: {some(str(ObjectRef.of(rival)) for rival in found)}",
             "stop it, or switch that lifecycle off; see docs/taking-over.md",
         )
     return Verdict.ok("none found")

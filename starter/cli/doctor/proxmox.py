@@ -13,7 +13,7 @@ from wherry.vendors.proxmox.api.privileges import access_of
 
 
 async def privileges(kube: Kube, settings: Settings) -> Verdict:
-    names = [one["metadata"]["name"] for one in await kube.list(PROXMOX_CONNECTION)]
+    names = [connection["metadata"]["name"] for connection in await kube.list(PROXMOX_CONNECTION)]
     names += [""] if os.environ.get("PROXMOX_ENDPOINT") else []
     lacking: dict[str, bool] = {}
     unanswered = []

@@ -47,7 +47,9 @@ async def workers(client: Client, settings: Settings) -> Verdict:
     )
     queue = await client.workflow_service.describe_task_queue(request)
     since = time.time() - _SILENT_SECONDS
-    seen = sorted(one.identity for one in queue.pollers if one.last_access_time.seconds > since)
+    seen = sorted(
+        poller.identity for poller in queue.pollers if poller.last_access_time.seconds > since
+    )
     if not seen:
         return Verdict.failed(
             f"none polls the task queue {settings.task_queue}",

@@ -110,8 +110,14 @@ class CdiDestination:
 async def default_class(kube: Kube) -> Object | None:
     classes = await kube.list(STORAGE_CLASS)
     for mark in _DEFAULT_MARKS:
-        if marked := [one for one in classes if annotations(one).get(mark) == "true"]:
-            return max(marked, key=lambda one: one["metadata"]["creationTimestamp"])
+        if marked := [
+            storage_class
+            for storage_class in classes
+            if annotations(storage_class).get(mark) == "true"
+        ]:
+            return max(
+                marked, key=lambda storage_class: storage_class["metadata"]["creationTimestamp"]
+            )
     return None
 
 
@@ -134,7 +140,7 @@ def blocker_of(data_volume: Object) -> str:
     """Why nothing is being copied just now, if CDI says."""
     stuck = (find_condition(data_volume, name) for name in ("Running", "Bound"))
     return next(
-        (one["message"] for one in stuck if one.get("status") != "True" and one.get("message")), ""
+        (pod["message"] for pod in stuck if pod.get("status") != "True" and pod.get("message")), ""
     )
 
 

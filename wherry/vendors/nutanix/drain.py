@@ -18,7 +18,7 @@ _CONTROL_PLANE = {"node-role.kubernetes.io/master", "node-role.kubernetes.io/con
 
 
 async def vacate(context: MachineContext, machine: Machine) -> None:
-    """Removing a hook changes the spec, and that starts this step anew."""
+    """Removing a hook changes the spec, and that starts this activity anew."""
     status_writer, obj = StatusWriter(context.kube, machine), machine.obj
     await status_writer.write(phase="Deleting")
     if find_condition(obj, "Drained").get("status") != "True":
@@ -130,8 +130,10 @@ async def _wait_for_volumes(
     now = datetime.now(UTC).isoformat()
     passed = (find_condition(machine.obj, type_) for type_ in ("Drained", "Terminable"))
     since = max(
-        datetime.fromisoformat(one["lastTransitionTime"] if one.get("status") == "True" else now)
-        for one in passed
+        datetime.fromisoformat(
+            condition["lastTransitionTime"] if condition.get("status") == "True" else now
+        )
+        for condition in passed
     )
     while dig(await linked_node(context, machine), "status", "volumesAttached"):
         if (datetime.now(UTC) - since).total_seconds() > context.options.detach_seconds:

@@ -15,7 +15,7 @@ class NodeIndex:
         self._by_key: dict[str, list[Object]] = {}
         for node in nodes:
             ips = dig(node, "status", "addresses", default=[])
-            keys = [one["address"] for one in ips if one["type"] == "InternalIP"]
+            keys = [address["address"] for address in ips if address["type"] == "InternalIP"]
             # An address may be reused, so it counts only for a Node that has no providerID.
             for key in [known] if (known := dig(node, "spec", "providerID")) else set(keys):
                 self._by_key.setdefault(key, []).append(node)

@@ -33,7 +33,9 @@ async def survey(
     index = await nodes.index(context) if groups else nodes.NodeIndex([])
     for session, group in groups.items():
         try:
-            listed = await vms.listed(session, [one.vm_id for one in group if one.vm_id])
+            listed = await vms.listed(
+                session, [machine.vm_id for machine in group if machine.vm_id]
+            )
         except WherryError as error:
             log.warning("cannot survey Prism Central: %s", error.message)
             continue

@@ -89,11 +89,13 @@ class Cloud:
             found = catalog.get_endpoints_data(service, "public", self._region).get(service)
             if not found:
                 known = catalog.get_endpoints_data("compute", "public").get("compute", [])
-                regions = ", ".join(sorted({one.region_name or "" for one in known})) or "none"
+                regions = (
+                    ", ".join(sorted({endpoint.region_name or "" for endpoint in known})) or "none"
+                )
                 where = f" in region {self._region}" if self._region else ""
                 message = f"the catalog has no public {service} endpoint{where}"
                 raise Transient("NoEndpoint", f"{message}; check spec.region (known: {regions})")
-            if len({one.region_name for one in found}) > 1:
+            if len({endpoint.region_name for endpoint in found}) > 1:
                 raise Transient("NoEndpoint", "the cloud has several regions; set spec.region")
 
     def close(self) -> None:

@@ -36,7 +36,7 @@ def volume_findings(server: Any, volumes: list[Any]) -> Iterator[Finding]:
         if volume.is_encrypted:
             remedy = "retype it to a plain volume type"
             yield Finding.error("EncryptedDisk", f"{what} is encrypted", remedy)
-        if any(one.get("server_id") != server.id for one in volume.attachments or []):
+        if any(attachment.get("server_id") != server.id for attachment in volume.attachments or []):
             message = f"{what} is attached to another server too"
             yield Finding.error("SharedDisk", message, "detach it from one of them")
         if volume.status != "in-use":
@@ -56,6 +56,6 @@ def port_findings(port: Any) -> Iterator[Finding]:
         message = f"the port {port.mac_address} is of type {kind}, and becomes an emulated NIC"
         yield Finding.warning("DeviceChanged", message, "expect less throughput, and a new name")
     if subports := (port.trunk_details or {}).get("sub_ports"):
-        vlans = ", ".join(str(one["segmentation_id"]) for one in subports)
+        vlans = ", ".join(str(subport["segmentation_id"]) for subport in subports)
         message = f"the port {port.mac_address} is a trunk, whose VLANs {vlans} are left out"
         yield Finding.warning("DeviceDropped", message, "map it to a network that carries them")

@@ -81,7 +81,7 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
 def listing(cloud: Cloud) -> Iterator[ListedVm]:
     servers = list(cloud.nova.servers())
     has_volumes = any(server.attached_volumes for server in servers)
-    volumes = {one.id: one for one in cloud.cinder.volumes()} if has_volumes else {}
+    volumes = {volume.id: volume for volume in cloud.cinder.volumes()} if has_volumes else {}
     names = Counter(server.name for server in servers)
     for server in servers:
         name = server.name if server.name and names[server.name] == 1 else server.id
@@ -90,7 +90,11 @@ def listing(cloud: Cloud) -> Iterator[ListedVm]:
         except Permanent as error:
             yield ListedVm(name=name, findings=[Finding.error(error.reason, error.message)])
             continue
-        own = [volumes[one.id] for one in server.attached_volumes or [] if one.id in volumes]
+        own = [
+            volumes[attachment.id]
+            for attachment in server.attached_volumes or []
+            if attachment.id in volumes
+        ]
         root = flavor.disk if _image_id(server) else 0
         yield ListedVm(
             name=name,
@@ -146,8 +150,8 @@ def _volumes(cloud: Cloud, server: Any) -> list[tuple[str, Any]]:
     if not server.attached_volumes:
         return []
     found = [
-        (one.device or "", cloud.cinder.get_volume(one.volume_id))
-        for one in cloud.nova.volume_attachments(server)
+        (attachment.device or "", cloud.cinder.get_volume(attachment.volume_id))
+        for attachment in cloud.nova.volume_attachments(server)
     ]
     found.sort(key=lambda pair: (len(pair[0]), pair[0], pair[1].id))
     if found and not _image_id(server):
@@ -196,7 +200,9 @@ def _nics(cloud: Cloud, server: Any, ports: list[Any], model: str) -> Iterator[S
         for address in addresses
     }
     place = {mac: index for index, mac in enumerate(named)}
-    for port in sorted(ports, key=lambda one: (place.get(one.mac_address, len(place)), one.id)):
+    for port in sorted(
+        ports, key=lambda candidate: (place.get(candidate.mac_address, len(place)), candidate.id)
+    ):
         network = named.get(port.mac_address) or cloud.neutron.get_network(port.network_id).name
         nic = SourceNic(
             network=network or port.network_id,

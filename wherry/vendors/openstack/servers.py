@@ -20,7 +20,9 @@ def find(cloud: Cloud, wanted: str) -> Any:
         return server
     # The filter is a regular expression in the dialect of Nova's database.
     pattern = re.sub(r"[^A-Za-z0-9]+", ".*", wanted)
-    found = [one.id for one in cloud.nova.servers(False, name=pattern) if one.name == wanted]
+    found = [
+        server.id for server in cloud.nova.servers(False, name=pattern) if server.name == wanted
+    ]
     if len(found) > 1:
         message = f"notUniqueName: {wanted}; set virtualMachineName to one of {', '.join(found)}"
         raise Permanent("SourceVmAmbiguous", message)
@@ -72,7 +74,7 @@ def stop(cloud: Cloud, vm: SourceVm) -> None:
 
 def last_run(cloud: Cloud, server: Any) -> str:
     """Names the newest action after which the disks may differ."""
-    for one in cloud.nova.server_actions(server):
-        if one.action not in _HARMLESS_ACTIONS:
-            return f"{one.action}-{one.request_id}"
+    for action in cloud.nova.server_actions(server):
+        if action.action not in _HARMLESS_ACTIONS:
+            return f"{action.action}-{action.request_id}"
     return "never"

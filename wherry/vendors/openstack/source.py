@@ -28,7 +28,7 @@ from wherry.vendors.openstack.staging import FAILED, Staging
 
 T = TypeVar("T")
 
-# After this long a step is retried, which shows in status what it is waiting for.
+# After this long an activity is retried, which shows in status what it is waiting for.
 _QUIET_SECONDS = 120
 
 

@@ -64,7 +64,7 @@ class Staging:
         """Whether another server's export holds quota, which it will give back."""
         cinder, own = self._cloud.cinder, self._tags[_TAG]
         temporary = chain(cinder.volumes(), cinder.snapshots())
-        return any((one.metadata or {}).get(_TAG, own) != own for one in temporary)
+        return any((resource.metadata or {}).get(_TAG, own) != own for resource in temporary)
 
     def remove_images(self) -> None:
         """This also ends an upload into one."""
@@ -76,11 +76,11 @@ class Staging:
         # Some backends cannot delete a snapshot while a volume made from it exists.
         for kind in ("volume", "snapshot"):
             found = self._named(kind)
-            for one in found:
-                if one.status in ("available", "error"):
-                    getattr(self._cloud.cinder, f"delete_{kind}")(one)
-                elif one.status.startswith("error"):
-                    message = f"temporary {kind} {one.id} is {one.status}"
+            for resource in found:
+                if resource.status in ("available", "error"):
+                    getattr(self._cloud.cinder, f"delete_{kind}")(resource)
+                elif resource.status.startswith("error"):
+                    message = f"temporary {kind} {resource.id} is {resource.status}"
                     raise Transient("CleanupStuck", f"{message}; have an administrator delete it")
             if found:
                 return Waiting(f"Cinder to delete {kind} {self._name}, which is {found[0].status}")
@@ -90,13 +90,17 @@ class Staging:
         service = self._cloud.glance if kind == "image" else self._cloud.cinder
         listed = getattr(service, f"{kind}s")(name=self._name)
         # A cloud can be configured to ignore the filter.
-        return [one for one in listed if one.name == self._name]
+        return [resource for resource in listed if resource.name == self._name]
 
     def _available(self, kind: str, create: Callable[[], Any]) -> Any:
-        one, *_ = self._named(kind) or [create()]
-        if one.status.startswith("error"):
+        resource, *_ = self._named(kind) or [create()]
+        if resource.status.startswith("error"):
             raise BadTransfer(FAILED, f"Cinder could not make {kind} {self._name}; see its log")
-        return one if one.status == "available" else Waiting(f"Cinder to make {kind} {self._name}")
+        return (
+            resource
+            if resource.status == "available"
+            else Waiting(f"Cinder to make {kind} {self._name}")
+        )
 
     def _image(self) -> Any:
         images = self._named("image")

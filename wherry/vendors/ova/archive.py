@@ -45,7 +45,7 @@ class Archive(ABC):
 
         A name may come twice only if it is never wanted, like the `pad` between oVirt's disks.
         """
-        found = next((one for name, one in self._passed.items() if wanted(name)), None)
+        found = next((member for name, member in self._passed.items() if wanted(name)), None)
         while found is None and (member := self._advance()):
             if self._passed.setdefault(member.name, member) is not member:
                 self._repeated.add(member.name)

@@ -81,7 +81,7 @@ class Descriptor:
         systems, names = self._systems, self.names
         if len(systems) == 1:
             return systems[0]
-        for keys in (names, [one.get("id") for one in systems]):
+        for keys in (names, [system.get("id") for system in systems]):
             if name and keys.count(name) == 1:
                 return systems[keys.index(name)]
         raise BadOva(
@@ -101,11 +101,11 @@ def too_large(what: str) -> BadOva:
 
 def _deployment_option(root: Element, asked: str | None) -> str | None:
     options = root.findall("DeploymentOptionSection/Configuration")
-    names = [one.get("id", "") for one in options]
+    names = [option.get("id", "") for option in options]
     if asked and asked not in names:
         known = ", ".join(map(shown, names[:20])) or "none"
         raise BadOva(f"there is no deployment option {shown(asked)}; the descriptor has {known}")
-    defaults = [one.get("id", "") for one in options if is_true(one.get("default"))]
+    defaults = [option.get("id", "") for option in options if is_true(option.get("default"))]
     return asked or next(iter(defaults + names), None)
 
 
@@ -122,9 +122,9 @@ def _items(section: Element, option: str | None) -> list[Item]:
         # Reversed, so that the first of several Connections counts.
         item = {field.tag: field.text for field in reversed(element) if field.text}
         item |= {
-            one.get("key", ""): one.get("value", "")
-            for one in element.findall("Config")
-            if one.get("key", "").startswith("backing.")
+            option.get("key", ""): option.get("value", "")
+            for option in element.findall("Config")
+            if option.get("key", "").startswith("backing.")
         }
         key = (item.get("InstanceID"), item.get("ResourceType"))
         earlier, was_specific = latest.get(key, (None, False))

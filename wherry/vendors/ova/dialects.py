@@ -23,13 +23,13 @@ class Dialect:
         xen = list(system.iter("VirtualSystemOtherConfigurationData"))
         self.is_nutanix, self.is_xen = bool(nutanix), bool(xen)
         self._settings = {
-            one.get("key", "").lower(): one.get("value", "").lower()
-            for one in (*hardware.findall("ExtraConfig"), *hardware.findall("Config"), *nutanix)
+            option.get("key", "").lower(): option.get("value", "").lower()
+            for option in (*hardware.findall("ExtraConfig"), *hardware.findall("Config"), *nutanix)
         }
-        for one in xen:
+        for option in xen:
             # XenCenter writes each of a VM's maps as one text, such as `firmware=uefi;order=cd`.
-            if one.get("Name", "").lower() in ("hvm_boot_params", "platform"):
-                for pair in one.findtext("Value", "").lower().split(";"):
+            if option.get("Name", "").lower() in ("hvm_boot_params", "platform"):
+                for pair in option.findtext("Value", "").lower().split(";"):
                     key, _, value = pair.partition("=")
                     self._settings[key.strip()] = value.strip()
 
@@ -63,7 +63,9 @@ class Dialect:
     def virtualbox_macs(self) -> list[str | None]:
         """It writes one item for each enabled adapter, and keeps the MAC to its own section."""
         adapters = self._system.findall("Machine/Hardware/Network/Adapter")
-        return [one.get("MACAddress") for one in adapters if is_true(one.get("enabled"))]
+        return [
+            adapter.get("MACAddress") for adapter in adapters if is_true(adapter.get("enabled"))
+        ]
 
     @property
     def _ovirt_bios(self) -> str | None:

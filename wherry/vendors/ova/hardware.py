@@ -57,7 +57,9 @@ def disks(
     """
     controllers = {item.get("InstanceID"): item for item in of_type(items, *_CONTROLLERS)}
     boot = [
-        one.get("instanceId") for one in system.findall("BootOrderSection") if one.get("instanceId")
+        section.get("instanceId")
+        for section in system.findall("BootOrderSection")
+        if section.get("instanceId")
     ]
     listed = [(item, storage.disk_of(item)) for item in of_type(items, *_DISKS)]
     parents = [item.get("Parent") for item, _ in listed]

@@ -56,7 +56,7 @@ class Storage:
         self._files = _by(root.findall("References/File"), "id")
         self.disks = _by(root.findall("DiskSection/Disk"), "diskId")
         self._properties = {
-            f"${{{one.get('key')}}}": one.get("value") for one in root.iter("Property")
+            f"${{{option.get('key')}}}": option.get("value") for option in root.iter("Property")
         }
 
     def disk_of(self, item: Item) -> Disk:

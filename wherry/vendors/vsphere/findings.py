@@ -57,7 +57,7 @@ def of_licence(session: Session) -> Iterator[Finding]:
     editions = []
     if session.is_bare_host:
         with suppress(*_CANNOT_ASK):
-            editions = [one.editionKey for one in session.content.licenseManager.licenses]
+            editions = [licence.editionKey for licence in session.content.licenseManager.licenses]
     if editions and all(edition.startswith(_FREE_EDITIONS) for edition in editions):
         message = f"{session.host} has ESXi's free licence, which allows no export through the API"
         yield Finding.error("FreeLicence", message, "license it, or export an OVA by hand")

@@ -102,7 +102,7 @@ def smbios_uuid(config: Any) -> str | None:
     """From hardware version 13 on, the guest reads the first three fields the other way round."""
     if not config.uuid:
         return None
-    settings = {one.key.lower(): str(one.value).lower() for one in config.extraConfig}
+    settings = {option.key.lower(): str(option.value).lower() for option in config.extraConfig}
     swapped = int(config.version.rpartition("-")[2]) >= 13
     if swapped and settings.get("acpi.smbiosversion2.7") != "false":
         return str(UUID(bytes_le=UUID(config.uuid).bytes))

@@ -46,11 +46,11 @@ def vms(session: Session, dc: str, *wanted: str) -> Iterator[tuple[str, Any]]:
     """
     root = datacenter(session, dc)
     above = {
-        ref: (one.name, one.parent)
-        for ref, one in properties(session, root, vim.Folder, "name", "parent")
+        ref: (entity.name, entity.parent)
+        for ref, entity in properties(session, root, vim.Folder, "name", "parent")
     } | {
-        ref: (one.name, one.parentVApp or one.parentFolder)
-        for ref, one in properties(
+        ref: (entity.name, entity.parentVApp or entity.parentFolder)
+        for ref, entity in properties(
             session, root, vim.VirtualApp, "name", "parentFolder", "parentVApp"
         )
     }
@@ -69,8 +69,8 @@ def network_names(session: Session) -> dict[str, str]:
     root = session.content.rootFolder
     groups = properties(session, root, vim.dvs.DistributedVirtualPortgroup, "name", "key")
     opaque = properties(session, root, vim.OpaqueNetwork, "name", "summary")
-    return {one.key: unquote(one.name) for _, one in groups} | {
-        one.summary.opaqueNetworkId: unquote(one.name) for _, one in opaque
+    return {entity.key: unquote(entity.name) for _, entity in groups} | {
+        entity.summary.opaqueNetworkId: unquote(entity.name) for _, entity in opaque
     }
 
 
@@ -87,10 +87,10 @@ def properties(
     collector = session.content.propertyCollector
     page = collector.RetrievePropertiesEx([wanted], _Collector.RetrieveOptions())
     while page:
-        for one in (one for one in page.objects if one.propSet):
+        for entity in (content for content in page.objects if content.propSet):
             # vSphere leaves out a property that is unset.
-            values = dict.fromkeys(paths) | {prop.name: prop.val for prop in one.propSet}
-            yield one.obj, SimpleNamespace(**values)
+            values = dict.fromkeys(paths) | {prop.name: prop.val for prop in entity.propSet}
+            yield entity.obj, SimpleNamespace(**values)
         page = page.token and collector.ContinueRetrievePropertiesEx(page.token)
     view.Destroy()
 

@@ -159,7 +159,7 @@ def _offered(urls: Sequence[Any], disks: Sequence[SourceDisk], disk: SourceDisk)
     an equal key could name another disk, so the two lists are paired in order.
     """
     by_address = {url.key.rpartition("/")[2]: url for url in urls}
-    ours, theirs = _ranked([one.id for one in disks]), _ranked(list(by_address))
+    ours, theirs = _ranked([disk.id for disk in disks]), _ranked(list(by_address))
     pairs = (
         {address: theirs[rank] for rank, address in ours.items()}
         if ours.keys() == theirs.keys()
@@ -208,7 +208,7 @@ def _route(
 
 
 def _verify(lease: Any, key: str, stream: Digesting, algorithm: str) -> str | None:
-    entry = next((one for one in lease.HttpNfcLeaseGetManifest() if one.key == key), None)
+    entry = next((entry for entry in lease.HttpNfcLeaseGetManifest() if entry.key == key), None)
     if entry is None:
         return None
     expected = entry.checksum if entry.checksumType == algorithm else None

@@ -57,8 +57,8 @@ def _placement(config: NutanixConfig, platform: Object) -> tuple[Identifier, lis
     for domain in platform.get("failureDomains") or []:
         if domain["name"] == name:
             cluster, *subnets = (
-                parse(Identifier, one, f"failure domain {name}")
-                for one in (domain["cluster"], *domain["subnets"])
+                parse(Identifier, reference, f"failure domain {name}")
+                for reference in (domain["cluster"], *domain["subnets"])
             )
             return cluster, subnets
     raise invalid(f"Infrastructure cluster has no failure domain {name}")
@@ -73,14 +73,14 @@ async def _categories(catalog: Catalog, config: NutanixConfig, label: str | None
     if label:  # The installer tears a cluster down by this one, where it has made it.
         owned = Category.model_construct(key=f"kubernetes-io-cluster-{label}", value="owned")
         ids.append(await catalog.category(owned))
-    return [{"extId": one} for one in dict.fromkeys(ids) if one]
+    return [{"extId": reference} for reference in dict.fromkeys(ids) if reference]
 
 
 async def _drives(catalog: Catalog, config: NutanixConfig) -> Object:
     system = DataDisk(disk_size=config.system_disk_size, data_source=config.image)
     drives: Object = {"disks": [], "cdRoms": []}
     asked = [disk.device_properties for disk in config.data_disks]
-    fixed = [(one.bus, one.device_index) for one in asked if one.device_index]
+    fixed = [(backend.bus, backend.device_index) for backend in asked if backend.device_index]
     if len(set(fixed)) < len(fixed):
         raise invalid("two dataDisks have the same adapterType and deviceIndex")
     used = set(fixed)

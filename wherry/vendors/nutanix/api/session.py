@@ -72,8 +72,8 @@ class Answer:
 
 def translate(status: int, problems: list[Object]) -> WherryError:
     """`status` is 0 for the errors with which a task ended."""
-    codes = {one.get(name) for one in problems for name in ("code", "errorGroup")}
-    text = "; ".join(str(one["message"]) for one in problems if one.get("message"))
+    codes = {problem.get(name) for problem in problems for name in ("code", "errorGroup")}
+    text = "; ".join(str(problem["message"]) for problem in problems if problem.get("message"))
     message = f"Prism Central: {text or f'status {status}'}"
     if status == 429 or "RATE_LIMIT_EXCEEDED" in codes:
         return Throttled("Throttled", message)
@@ -125,7 +125,7 @@ class _Pace:
 
 
 class Session:
-    """Shared by all steps of a worker that use the same credentials."""
+    """Shared by all activities of a worker that use the same credentials."""
 
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
         host = f"[{login.host}]" if ":" in login.host else login.host

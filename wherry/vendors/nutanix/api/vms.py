@@ -26,14 +26,16 @@ async def get(session: Session, vm_id: str) -> Answer | None:
 async def listed(session: Session, ids: list[str]) -> dict[str, Vm]:
     rows = []
     for first in range(0, len(ids), _IDS_IN_A_FILTER):
-        where = " or ".join(f"extId eq {odata(one)}" for one in ids[first:][:_IDS_IN_A_FILTER])
+        where = " or ".join(f"extId eq {odata(vm_id)}" for vm_id in ids[first:][:_IDS_IN_A_FILTER])
         rows += await session.all(VMS, where, _DESCRIBED)
     return {row["extId"]: as_vm(row) for row in rows}
 
 
 def created_by(task: Object) -> str | None:
     affected = task.get("entitiesAffected") or []
-    return next((one["extId"] for one in affected if one["rel"] == "vmm:ahv:config:vm"), None)
+    return next(
+        (entity["extId"] for entity in affected if entity["rel"] == "vmm:ahv:config:vm"), None
+    )
 
 
 async def power_on(session: Session, vm_id: str, pause: Pause) -> None:

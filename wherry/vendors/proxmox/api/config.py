@@ -211,7 +211,7 @@ def _is_left_alone(spec: GuestSpec, key: str, have: dict[str, str]) -> bool:
     if not re.fullmatch(DISK_DEVICE, key):
         return False
     order = re.findall(r"[a-z]+\d+", have.get("boot", "") + " " + have.get("bootdisk", ""))
-    disks = [one for one in (*order, *sorted(have)) if _is_disk(one, have.get(one))]
+    disks = [device for device in (*order, *sorted(have)) if _is_disk(device, have.get(device))]
     return _is_disk(key, have.get(key)) and (spec.hardware.disk is None or key == disks[0])
 
 

@@ -43,7 +43,7 @@ class Access:
 
     @property
     def suffices(self) -> bool:
-        return all(one.only_for for one in self.missing)
+        return all(privilege.only_for for privilege in self.missing)
 
     def __str__(self) -> str:
         lacks = f", but the login lacks {', '.join(map(str, self.missing))}"
@@ -64,4 +64,4 @@ async def access_of(session: Session) -> Access:
             for root in roots
         )
 
-    return Access(version, [one for one in needed(version) if not is_held(one)])
+    return Access(version, [privilege for privilege in needed(version) if not is_held(privilege)])

@@ -83,7 +83,7 @@ def _complaint(reply: Reply) -> str:
 
 
 class Session:
-    """Shared by all steps of a worker that use the same credentials."""
+    """Shared by all activities of a worker that use the same credentials."""
 
     def __init__(self, login: Login, *, allow_loopback: bool, refusal_seconds: float) -> None:
         self.login = login
