@@ -8,15 +8,16 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import CancelledError, TerminatedError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from tests.support import waiting
 from tests.support.runs import connect
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import eventually
 
 
 def with_temporal(lab, action):
     """Repeats `action(client)` until Temporal answers."""
 
     async def act():
-        async with asyncio.timeout(PATIENCE):
+        async with asyncio.timeout(waiting.PATIENCE):
             return [await action(await connect(lab))]
 
     def attempt():

@@ -18,6 +18,7 @@ from temporalio.api.common.v1 import Payload
 
 from tests.crash.harness import SCENARIOS, Stage, play_all
 from tests.replay.branches import BRANCHES
+from tests.support import waiting
 from tests.support.imports import Site
 from tests.support.runs import connect
 from wherry_lab.kinds import NAMESPACE
@@ -82,6 +83,7 @@ def play(lab, directory, wanted):
 
 
 if __name__ == "__main__":
+    waiting.PATIENCE = 240
     with Lab.temporary() as lab, tempfile.TemporaryDirectory() as scratch:
         played = play(lab, Path(scratch), sys.argv[1:] or [*SCENARIOS, *BRANCHES])
         asyncio.run(save(lab, played))

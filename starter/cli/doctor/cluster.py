@@ -135,8 +135,9 @@ async def rivals(kube: Kube, settings: Settings) -> Verdict:
         leases = await kube.list(LEASE, fields=f"metadata.name={_RIVAL_LEASES[name]}")
         found += filter(_is_held, leases)
     if found:
+        named = some(str(ObjectRef.of(rival)) for rival in found)
         return Verdict.failed(
-            f"an upstream controller is at work: {some(str(ObjectRef.of(rival)) for rival in found)}",
+            f"an upstream controller is at work: {named}",
             "stop it, or switch that lifecycle off; see docs/taking-over.md",
         )
     return Verdict.ok("none found")
