@@ -40,7 +40,7 @@ class Implementation(Generic[In, Out]):
         async def run(request: Any) -> Any:
             return await self._attempt(ActivityContext(env, request.owner), request)
 
-        run.__annotations__["given"] = self.definition.input
+        run.__annotations__["request"] = self.definition.input
         return activity.defn(name=self.definition.name)(run)
 
     async def _attempt(self, ctx: ActivityContext, request: In) -> Out:
