@@ -13,18 +13,12 @@ from temporalio.client import Client
 from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
+from wherry import contracts
 from wherry.client.run import Run, RunFailed, RunInfo, translated
 from wherry.contracts.base import In, Owned, WorkflowDef
 from wherry.contracts.imports import IMPORT_VM, ImportResult, ResolvedDisk, ResolvedImport
-from wherry.contracts.machines import (
-    CREATE_MACHINE,
-    DELETE_MACHINE,
-    RECONCILE_MACHINE,
-    MachineDefinition,
-    Vm,
-)
+from wherry.contracts.machines import CREATE_MACHINE, DELETE_MACHINE, MachineDefinition, Vm
 from wherry.contracts.migrations import EVACUATE_NODE, MIGRATE_VM, EvacuationResult, MigrationResult
-from wherry.contracts.plans import RUN_PLAN
 from wherry.contracts.sources import SourceAddress, SourceDisk, SourceNic, SourceVm
 from wherry.contracts.updates import Transfer, Update
 from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
@@ -53,6 +47,7 @@ from wherry.resources.vino import (
 from wherry.temporal.connection import connect_to_temporal
 from wherry.temporal.converter import DATA_CONVERTER
 from wherry.temporal.start import StartOptions, start_workflow
+from wherry.util.discovery import members
 from wherry.util.names import digest
 
 __all__ = [
@@ -97,18 +92,12 @@ T = TypeVar("T")
 Fields = Mapping[str, Any]
 """A spec as it is written in a manifest."""
 
-_ALL: tuple[WorkflowDef[Any, Any], ...] = (
-    IMPORT_VM,
-    RUN_PLAN,
-    MIGRATE_VM,
-    EVACUATE_NODE,
-    CREATE_MACHINE,
-    DELETE_MACHINE,
-    RECONCILE_MACHINE,
-    DEPLOY_VINO,
-    REMOVE_VINO,
-)
-WORKFLOWS = {workflow.name: workflow for workflow in _ALL}
+WORKFLOWS: dict[str, WorkflowDef[Any, Any]] = {
+    workflow.name: workflow
+    for workflow in members(
+        contracts, lambda value: isinstance(value, WorkflowDef) and value.is_job
+    )
+}
 
 _Subject = tuple[str, str | None, str]
 

@@ -35,6 +35,8 @@ class WorkflowDef(Generic[In, Out]):
     name: str
     input: type[In]
     result: type[Out]
+    is_job: bool = False
+    """Work that someone has asked for, unlike housekeeping. The client lists its runs."""
 
 
 @dataclass(frozen=True)

@@ -167,7 +167,7 @@ class ReleaseSpoolInput(Owned):
     keep: bool = False
 
 
-IMPORT_VM = WorkflowDef("ImportVirtualMachine", ImportRequest, ImportResult)
+IMPORT_VM = WorkflowDef("ImportVirtualMachine", ImportRequest, ImportResult, is_job=True)
 
 _NONE = type(None)
 RECOVER_IMPORT = ActivityDef(

@@ -115,9 +115,9 @@ class ConnectionRequest(Owned):
     pass
 
 
-RECONCILE_MACHINE = WorkflowDef("ReconcileMachine", MachineRequest, type(None))
-CREATE_MACHINE = WorkflowDef("CreateMachine", MachineRequest, Vm)
-DELETE_MACHINE = WorkflowDef("DeleteMachine", MachineRequest, type(None))
+RECONCILE_MACHINE = WorkflowDef("ReconcileMachine", MachineRequest, type(None), is_job=True)
+CREATE_MACHINE = WorkflowDef("CreateMachine", MachineRequest, Vm, is_job=True)
+DELETE_MACHINE = WorkflowDef("DeleteMachine", MachineRequest, type(None), is_job=True)
 SURVEY_MACHINES = WorkflowDef("SurveyMachines", SurveyRequest, SurveyResult)
 TEND_CONNECTION = WorkflowDef("TendConnection", ConnectionRequest, type(None))
 

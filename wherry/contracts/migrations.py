@@ -63,8 +63,8 @@ class SweepRequest(Owned):
     vm_name: str
 
 
-MIGRATE_VM = WorkflowDef("MigrateVirtualMachine", MigrationRequest, MigrationResult)
-EVACUATE_NODE = WorkflowDef("EvacuateNode", EvacuationRequest, EvacuationResult)
+MIGRATE_VM = WorkflowDef("MigrateVirtualMachine", MigrationRequest, MigrationResult, is_job=True)
+EVACUATE_NODE = WorkflowDef("EvacuateNode", EvacuationRequest, EvacuationResult, is_job=True)
 SWEEP_MIGRATION_LOCK = WorkflowDef("SweepMigrationLock", SweepRequest, bool)
 
 

@@ -58,7 +58,7 @@ class PlanResult(Answer):
     total: Tally
 
 
-RUN_PLAN = WorkflowDef("RunImportPlan", PlanRequest, PlanResult)
+RUN_PLAN = WorkflowDef("RunImportPlan", PlanRequest, PlanResult, is_job=True)
 
 WATCH_PLAN = ActivityDef("WatchPlan", WatchPlanInput, PlanProgress, retry_forever=True)
 ADVANCE_PLAN = ActivityDef("AdvancePlan", AdvancePlanInput, type(None))

@@ -87,8 +87,8 @@ class AwaitRolloutInput(VinoTarget):
     seconds: float
 
 
-DEPLOY_VINO = WorkflowDef("DeployVino", VinoRequest, VinoResult)
-REMOVE_VINO = WorkflowDef("RemoveVino", VinoTarget, VinoResult)
+DEPLOY_VINO = WorkflowDef("DeployVino", VinoRequest, VinoResult, is_job=True)
+REMOVE_VINO = WorkflowDef("RemoveVino", VinoTarget, VinoResult, is_job=True)
 
 READ_VINO = ActivityDef("ReadVino", VinoRequest, ReadVinoResult, local_first=True)
 APPLY_CONFIG_MAP = ActivityDef("ApplyVinoConfigMap", ApplyInput, type(None), local_first=True)
