@@ -59,7 +59,7 @@ async def source_of(ctx: ActivityContext, resolved: ResolvedImport) -> AsyncIter
         yield source
 
 
-def source_claim(ctx: ActivityContext, vm: SourceVm) -> Lock | None:
+def source_lock(ctx: ActivityContext, vm: SourceVm) -> Lock | None:
     return ctx.lock(f"vm {vm.identity}") if vm.identity else None
 
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from activities.common.context import ActivityContext
-from activities.imports.common import journal_of, source_claim, source_of, volumes_of
+from activities.imports.common import journal_of, source_lock, source_of, volumes_of
 from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent, WherryError
 from wherry.imports.copies import other_copy_state, target_state
@@ -60,10 +60,10 @@ class Guard:
     async def _decide(self, action: GuardedAction, source: SourceState) -> Decision:
         ctx, resolved, journal = self.ctx, self.resolved, journal_of(self.ctx)
         volumes_ready = action is GuardedAction.DELETE_SPOOL and await self._volumes_ready()
-        entry, ended, claim_lost, target, other_copy = await asyncio.gather(
+        entry, ended, lock_lost, target, other_copy = await asyncio.gather(
             journal.read(),
             ctx.has_ended(),
-            self._claim_lost(),
+            self._lock_lost(),
             target_state(ctx.kube, resolved, journal.key),
             self._other_copy(action, source),
         )
@@ -72,7 +72,7 @@ class Guard:
             journal=state if entry and not ended else JournalState.GONE,
             source_was_stopped=bool(entry and entry.stopped_at),
             target_was_started=bool(entry and entry.target_started),
-            claim_lost=claim_lost,
+            lock_lost=lock_lost,
             source=source,
             target=target,
             other_copy=other_copy,
@@ -80,9 +80,9 @@ class Guard:
         )
         return decide(action, self.facts)
 
-    async def _claim_lost(self) -> bool:
-        claim = source_claim(self.ctx, self.resolved.vm)
-        return bool(claim and await claim.others(self.ctx.lock_owner))
+    async def _lock_lost(self) -> bool:
+        vm_lock = source_lock(self.ctx, self.resolved.vm)
+        return bool(vm_lock and await vm_lock.others(self.ctx.lock_owner))
 
     async def _other_copy(self, action: GuardedAction, source: SourceState) -> VmState:
         if action not in MINDING_OTHER_COPIES or source is SourceState.UNSEEN:

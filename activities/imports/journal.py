@@ -27,7 +27,7 @@ async def recover(ctx: ActivityContext, request: ImportRequest) -> EarlierImport
         resolved=entry.resolved,
         worker=entry.worker,
         target_started=entry.target_started and not halted,
-        stopped_at=entry.shutdown_asked_at or entry.stopped_at,
+        off_since=entry.shutdown_asked_at or entry.stopped_at,
         downtime_seconds=dig(obj, "status", "downtimeSeconds"),
         failure=entry.failure,
     )

@@ -2,7 +2,7 @@
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from activities.imports.common import journal_of, source_claim, source_context
+from activities.imports.common import journal_of, source_context, source_lock
 from activities.imports.queue import leave_queue
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ImportInput, ResolvedImport
@@ -32,7 +32,7 @@ async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
             raise Permanent(_BUSY, f"another import has shut {resolved.vm.name} down; {_REMEDY}")
     context = await source_context(ctx, resolved)
     await journal.open(resolved, context.credentials.values)
-    for what, lock in _claims(ctx, resolved).items():
+    for what, lock in _locks(ctx, resolved).items():
         if holders := await lock.acquire(ctx.lock_owner):
             raise Permanent(_BUSY, f"{what} is claimed by {_named(ctx, holders[0])}; {_REMEDY}")
 
@@ -46,8 +46,8 @@ async def _is_kept_off(ctx: ActivityContext, vm: SourceVm) -> bool:
     return any([await is_open(ctx.env.temporal, entry.workflow_id) for entry in entries])
 
 
-async def claim_conflicts(ctx: ActivityContext, vm: SourceVm) -> list[Finding]:
-    others = await claim.others(ctx.lock_owner) if (claim := source_claim(ctx, vm)) else []
+async def lock_conflicts(ctx: ActivityContext, vm: SourceVm) -> list[Finding]:
+    others = await vm_lock.others(ctx.lock_owner) if (vm_lock := source_lock(ctx, vm)) else []
     return [
         Finding.error(_BUSY, f"{vm.name} is claimed by {_named(ctx, other)}", _REMEDY)
         for other in others
@@ -62,11 +62,11 @@ def _named(ctx: ActivityContext, other: LockOwner) -> str:
 @implements(contracts.RELEASE_SOURCE)
 async def release_source(ctx: ActivityContext, request: ImportInput) -> None:
     await leave_queue.function(ctx, request)
-    for lock in _claims(ctx, request.resolved).values():
+    for lock in _locks(ctx, request.resolved).values():
         await lock.release(ctx.lock_owner)
 
 
-def _claims(ctx: ActivityContext, resolved: ResolvedImport) -> dict[str, Lock]:
-    claims = {resolved.vm.name: claim} if (claim := source_claim(ctx, resolved.vm)) else {}
+def _locks(ctx: ActivityContext, resolved: ResolvedImport) -> dict[str, Lock]:
+    locks = {resolved.vm.name: vm_lock} if (vm_lock := source_lock(ctx, resolved.vm)) else {}
     target = f"{resolved.namespace}/{resolved.target}"
-    return claims | {f"the name {target}": ctx.lock(f"target {target}")}
+    return locks | {f"the name {target}": ctx.lock(f"target {target}")}

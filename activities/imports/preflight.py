@@ -6,7 +6,7 @@ from functools import partial
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_context
-from activities.imports.locks import claim_conflicts
+from activities.imports.locks import lock_conflicts
 from activities.imports.probe_source import mark_if_broken
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import (
@@ -22,7 +22,7 @@ from wherry.imports.preflight import BAD_NAME, Checks, capped
 from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.imports import Finding, ImportPhase, ImportSpec, SourceRef
+from wherry.resources.imports import Finding, ImportSpec, ImportStatusValue, SourceRef
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import dig
@@ -78,7 +78,7 @@ async def _show_source_not_ready(
         reason="SourceNotReady",
         message=f"waiting for {waiting.what}",
         generation=generation,
-        fields={"importStatus": ImportPhase.SOURCE_NOT_READY},
+        fields={"importStatus": ImportStatusValue.SOURCE_NOT_READY},
         event="Warning",
     )
     if update != ctx.shown:
@@ -126,7 +126,7 @@ async def _check_now(
     except Transient:
         await mark_if_broken(ctx, context)
         raise
-    findings += await claim_conflicts(ctx, vm)
+    findings += await lock_conflicts(ctx, vm)
     room = await in_thread(lambda: ctx.env.spool.room(checks.key, once_others_end=True))
     return await checks.check_vm(context.address, vm, room, findings)
 

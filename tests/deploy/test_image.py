@@ -15,8 +15,8 @@ import importlib.util, sys
 sys.modules["rattler"] = None
 import starter.cli.doctor, starter.main, worker.main, wherry.settings
 assert not importlib.util.find_spec("wherry_lab")
-assert worker.main.all_steps() and worker.main.all_workflows()
-assert starter.main.enabled_routes(wherry.settings.Settings())
+assert worker.main.all_activities() and worker.main.all_workflows()
+assert starter.main.enabled_triggers(wherry.settings.Settings())
 sys.argv = ["wherry", "--help"]
 import starter.cli
 starter.cli.main()

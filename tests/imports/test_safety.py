@@ -89,7 +89,7 @@ def test_success_is_an_observation():
 @pytest.mark.parametrize("action", GuardedAction)
 def test_nothing_is_done_without_the_journal_and_the_claim(action):
     for facts in allowed(action):
-        assert facts.journal is not JournalState.GONE and not facts.claim_lost
+        assert facts.journal is not JournalState.GONE and not facts.lock_lost
         assert facts.journal is JournalState.OPEN or action in UNDOING
 
 

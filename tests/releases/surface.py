@@ -85,7 +85,7 @@ def temporal_names():
         yield from (f"workflow {defined.name} signal {name}" for name in defined.signals)
         yield from (f"workflow {defined.name} query {name}" for name in defined.queries)
     for step in members(contracts, lambda value: isinstance(value, ActivityDef)):
-        yield f"step {step.name}{' (local_first)' * step.local_first}"
+        yield f"step {step.name}{' (quick)' * step.local_first}"
         for side, model in (("input", step.input), ("result", step.result)):
             # What a plan, spec or machine holds is listed under its workflow or the journal.
             inner = r"\.(owner|plan|spec|machine)\."

@@ -125,7 +125,7 @@ async def test_a_cancel_during_the_rollback_does_not_cut_it_short(play):
 async def test_a_run_that_resumes_a_rollback_goes_no_step_forward(play):
     earlier = EarlierImport(
         resolved=resolved(),
-        stopped_at=datetime.now(UTC),
+        off_since=datetime.now(UTC),
         failure=Failure(reason="VolumeFailed", message="earlier"),
     )
     error, mocked = await play(RecoverImport=earlier)
@@ -134,7 +134,7 @@ async def test_a_run_that_resumes_a_rollback_goes_no_step_forward(play):
 
 
 async def test_a_resumed_run_whose_source_is_off_waits_for_no_gate_and_no_check(play):
-    earlier = EarlierImport(resolved=resolved(paused=True), stopped_at=datetime.now(UTC))
+    earlier = EarlierImport(resolved=resolved(paused=True), off_since=datetime.now(UTC))
     result, mocked = await play(RecoverImport=earlier, WaitForExportSlot=True)
     assert result.outcome == "Running"
     assert not {"Preflight", "PreflightAgain", "WaitAtGate"} & set(mocked.calls)
@@ -151,7 +151,7 @@ async def test_a_finished_import_is_only_tidied_up_even_if_it_is_cancelled(play)
 async def test_the_limit_on_being_off_spares_a_vm_that_came_up_unseen(play, seen, rolled_back):
     earlier = EarlierImport(
         resolved=resolved(timeouts={"sourceOffSeconds": 60}),
-        stopped_at=datetime.now(UTC) - timedelta(hours=1),
+        off_since=datetime.now(UTC) - timedelta(hours=1),
         target_started=True,
     )
     _, mocked = await play(RecoverImport=earlier, WaitForTarget=Hang(), ConfirmTarget=seen)

@@ -62,8 +62,8 @@ class ResolvedImport(Model):
         return str(self.manifest["metadata"]["name"])
 
     @property
-    def claims(self) -> list[str]:
-        """Each disk's PersistentVolumeClaim."""
+    def pvc_names(self) -> list[str]:
+        """One for each disk."""
         volumes = self.manifest["spec"]["template"]["spec"]["volumes"]
         return [volume["persistentVolumeClaim"]["claimName"] for volume in volumes]
 
@@ -107,7 +107,8 @@ class EarlierImport(Model):
     resolved: ResolvedImport | None = Field(default=None, alias="plan")
     worker: str | None = None
     target_started: bool = False
-    stopped_at: datetime | None = None
+    off_since: datetime | None = Field(default=None, alias="stoppedAt")
+    """When the source VM was asked to shut down, or else first seen off."""
     downtime_seconds: int | None = None
     failure: Failure | None = None
     """Set if that run had begun to roll back."""

@@ -61,7 +61,8 @@ class SourceVm(Model):
     """Identifies the VM for life, whatever it is renamed to."""
     name: str
     identity: str | None = None
-    """The same through every source object that leads to this VM; None if nothing can run."""
+    """The same through every source object that leads to this VM. The import locks it, and knows
+    a second import by it. None only for something that cannot run, such as a file."""
     host: str | None = None
     folder: str = ""
     running: bool = False

@@ -38,7 +38,7 @@ async def target_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmStat
     instance = await kube.get(KUBEVIRT_VMI, resolved.namespace, resolved.target)
     volumes = dig(instance, "spec", "volumes", default=[])
     mounted = {dig(volume, "persistentVolumeClaim", "claimName") for volume in volumes}
-    return VmState.STOPPING if mounted & set(resolved.claims) else state
+    return VmState.STOPPING if mounted & set(resolved.pvc_names) else state
 
 
 async def other_copy_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmState:

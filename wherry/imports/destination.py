@@ -72,7 +72,7 @@ def volume_of(resolved: ResolvedImport, index: int, key: str) -> Volume:
         disk.capacity,
         resolved.storage_class,
         key,
-        resolved.claims[index],
+        resolved.pvc_names[index],
     )
 
 

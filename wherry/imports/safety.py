@@ -79,7 +79,7 @@ class Facts:
     journal: JournalState
     source_was_stopped: bool
     target_was_started: bool
-    claim_lost: bool
+    lock_lost: bool
     source: SourceState
     target: VmState
     other_copy: VmState
@@ -121,7 +121,7 @@ Decision = Verdict | Refusal
 def decide(action: GuardedAction, facts: Facts) -> Decision:
     if facts.journal is JournalState.GONE:
         return Refusal.NO_JOURNAL
-    if facts.claim_lost:
+    if facts.lock_lost:
         return Refusal.CLAIM_LOST
     if facts.journal is JournalState.FAILED and action not in UNDOING:
         return Refusal.NO_JOURNAL

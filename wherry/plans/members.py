@@ -9,7 +9,7 @@ from wherry.resources.conditions import find_condition
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import (
     ROLLING_BACK_REASON,
-    ImportPhase,
+    ImportStatusValue,
     has_moved,
     held_reason,
     is_finished,
@@ -74,7 +74,12 @@ class Member:
     @property
     def is_waiting(self) -> bool:
         """Begun, but its source has not been touched: it is at the gate, or in the queue."""
-        untouched = (None, ImportPhase.SOURCE_NOT_READY, ImportPhase.VALID, ImportPhase.INVALID)
+        untouched = (
+            None,
+            ImportStatusValue.SOURCE_NOT_READY,
+            ImportStatusValue.VALID,
+            ImportStatusValue.INVALID,
+        )
         phase = dig(self.obj, "status", "importStatus")
         return self.state is MemberState.IMPORTING and phase in untouched
 
@@ -163,7 +168,7 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
         return MemberState.READY if _has_passed(obj) else MemberState.BLOCKED
     reason = find_condition(obj, "Ready").get("reason")
     if _has_ended(obj):
-        if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportPhase.INVALID:
+        if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportStatusValue.INVALID:
             return MemberState.READY
         return MemberState.SUCCEEDED if _has_passed(obj) else MemberState.FAILED
     if is_cancelled(obj) or _is_failing(obj, reason):
@@ -174,7 +179,7 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
 
 
 def _is_failing(obj: Object, reason: str | None) -> bool:
-    failed = dig(obj, "status", "importStatus") == ImportPhase.FAILED
+    failed = dig(obj, "status", "importStatus") == ImportStatusValue.FAILED
     return failed or reason == ROLLING_BACK_REASON
 
 

@@ -28,7 +28,7 @@ def held_reason(point: Hold) -> str:
     return f"Held{point}"
 
 
-class ImportPhase(StrEnum):
+class ImportStatusValue(StrEnum):
     SOURCE_NOT_READY = "sourceNotReady"
     VALID = "virtualMachineImportValid"
     SOURCE_READY = "sourceReady"
@@ -216,10 +216,14 @@ def is_finished(obj: Object) -> bool:
     """Whether the import has ended. One that touched nothing is open again after an edit."""
     phase = dig(obj, "status", "importStatus")
     ready = find_condition(obj, "Ready")
-    if phase == ImportPhase.INVALID or ready.get("reason") == DRY_RUN_REASON:
+    if phase == ImportStatusValue.INVALID or ready.get("reason") == DRY_RUN_REASON:
         generation = obj["metadata"]["generation"]
         return bool(dig(obj, "status", "observedGeneration", default=generation) == generation)
-    ended = (ImportPhase.RUNNING, ImportPhase.FAILED, ImportPhase.INVALID_BEFORE_2025)
+    ended = (
+        ImportStatusValue.RUNNING,
+        ImportStatusValue.FAILED,
+        ImportStatusValue.INVALID_BEFORE_2025,
+    )
     return phase in ended or ready.get("status") == "True"
 
 

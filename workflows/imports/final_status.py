@@ -2,7 +2,7 @@
 
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import ImportResult
-from wherry.resources.imports import DRY_RUN_REASON, ImportPhase
+from wherry.resources.imports import DRY_RUN_REASON, ImportStatusValue
 from wherry.resources.objects import Object
 from workflows.common.base import Reporter
 
@@ -11,7 +11,7 @@ async def report_success(reporter: Reporter, result: ImportResult, generation: i
     """`generation` is the one that preflight checked. Editing a dry run starts a new one."""
     if result.outcome == "Running":
         fields: Object = {
-            "importStatus": ImportPhase.RUNNING,
+            "importStatus": ImportStatusValue.RUNNING,
             "progress": "100%",
             "downtimeSeconds": result.downtime_seconds,
         }
@@ -29,16 +29,20 @@ async def report_refusal(
     reporter: Reporter, cause: Failure, left: list[str], generation: int | None
 ) -> None:
     """The source VM was not touched, so an edit after `generation` starts a new run."""
-    await _report_stalled(reporter, ImportPhase.INVALID, cause, left, generation)
+    await _report_stalled(reporter, ImportStatusValue.INVALID, cause, left, generation)
 
 
 async def report_failure(reporter: Reporter, cause: Failure, left: list[str]) -> None:
     """`left` is what the rollback says about the state that things are left in."""
-    await _report_stalled(reporter, ImportPhase.FAILED, cause, left, None)
+    await _report_stalled(reporter, ImportStatusValue.FAILED, cause, left, None)
 
 
 async def _report_stalled(
-    reporter: Reporter, phase: ImportPhase, cause: Failure, left: list[str], generation: int | None
+    reporter: Reporter,
+    phase: ImportStatusValue,
+    cause: Failure,
+    left: list[str],
+    generation: int | None,
 ) -> None:
     message = "; ".join([cause.message, *left])
     fields = {"importStatus": phase, "downtimeSeconds": None}

@@ -3,7 +3,7 @@
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import HoldInput, ImportInput
 from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, AmendSpecInput
-from wherry.resources.imports import AT_GATE_REASON, Hold, ImportPhase, held_reason
+from wherry.resources.imports import AT_GATE_REASON, Hold, ImportStatusValue, held_reason
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
@@ -24,7 +24,7 @@ class Gates:
 
     async def wait_until_open(self, request: ImportInput) -> tuple[ImportInput, bool]:
         """Wait until the source VM may be shut down. Also returns whether that took a while."""
-        fields = {"importStatus": ImportPhase.VALID, "importConditions": None}
+        fields = {"importStatus": ImportStatusValue.VALID, "importConditions": None}
         await self._report(AT_GATE_REASON, f"{request.resolved.vm.name} is at the gate", fields)
         was_interrupted = False
         while True:

@@ -14,7 +14,7 @@ from wherry.contracts.imports import (
     ResolvedImport,
 )
 from wherry.resources.conditions import condition
-from wherry.resources.imports import ImportPhase
+from wherry.resources.imports import ImportStatusValue
 from wherry.resources.objects import Object
 from wherry.util.units import human_size
 from workflows.common.activity import run_activity
@@ -94,25 +94,25 @@ class ImageTransfer:
         await self._reporter.report(
             "Exporting",
             f"exporting {len(disk_inputs)} of {len(resolved.disks)} disks",
-            _fields(ImportPhase.SOURCE_READY, listed, "VMPoweredOff"),
+            _fields(ImportStatusValue.SOURCE_READY, listed, "VMPoweredOff"),
         )
         exported = await self._export_all(disk_inputs)
         await self._reporter.report(
             "Exported",
             "all disks are exported and verified",
-            _fields(ImportPhase.EXPORTED, exported, "VMExported"),
+            _fields(ImportStatusValue.EXPORTED, exported, "VMExported"),
         )
         await gather_or_cancel(self._submit(job) for job in disk_inputs)
         await self._reporter.report(
             "Delivering",
             f"{resolved.destination} is fetching the disks",
-            _fields(ImportPhase.SUBMITTED, [_image(job, "Submitted") for job in disk_inputs]),
+            _fields(ImportStatusValue.SUBMITTED, [_image(job, "Submitted") for job in disk_inputs]),
         )
         await gather_or_cancel(self._deliver(job) for job in disk_inputs)
         await self._reporter.report(
             "Delivered",
             "all volumes are ready",
-            _fields(ImportPhase.IMAGES_READY, [_image(job, "Ready") for job in disk_inputs]),
+            _fields(ImportStatusValue.IMAGES_READY, [_image(job, "Ready") for job in disk_inputs]),
         )
 
     async def _export_all(self, disk_inputs: list[DiskInput]) -> list[Object]:
@@ -153,7 +153,7 @@ class ImageTransfer:
                 if error.type != contracts.VOLUME_FAILED:
                     raise
                 message = f"{error.message} (attempt {attempt} of {_VOLUME_ATTEMPTS})"
-            fields = _fields(ImportPhase.IMAGE_FAILED, [_image(job, "Failed", message)])
+            fields = _fields(ImportStatusValue.IMAGE_FAILED, [_image(job, "Failed", message)])
             await self._reporter.report(contracts.VOLUME_FAILED, message, fields, warning=True)
             if attempt < _VOLUME_ATTEMPTS:
                 await self._submit(job)
@@ -174,7 +174,7 @@ class ImageTransfer:
         ]
 
 
-def _fields(phase: ImportPhase, disks: list[Object], *conditions: str) -> Object:
+def _fields(phase: ImportStatusValue, disks: list[Object], *conditions: str) -> Object:
     return {
         "importStatus": phase,
         "diskImportStatus": disks,

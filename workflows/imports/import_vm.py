@@ -1,5 +1,8 @@
 """The import's runbook. Each phase is in a module beside this one."""
 
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
@@ -25,10 +28,12 @@ from workflows.imports import final_status
 from workflows.imports.gates import Gates
 from workflows.imports.image_transfer import ImageTransfer
 from workflows.imports.preflight import Preflight
-from workflows.imports.rollback import Rollback
+from workflows.imports.rollback import roll_back
 from workflows.imports.source import SourcePhases
 from workflows.imports.target import TargetPhases
 from workflows.imports.transfer import DiskTransfer
+
+Input = TypeVar("Input", bound=ImportInput)
 
 # Someone may start the source VM during the copy, which makes the copy stale.
 _MOST_RECOPIES = 2
@@ -41,8 +46,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         self.preflight = Preflight(self)
         self.gates = Gates(self)
         self.transfer: DiskTransfer = ImageTransfer(self)
-        self.rollback = Rollback(self, self.transfer)
-        self.source = SourcePhases(self, self.preflight, self.gates, self.transfer, self.rollback)
+        self.source = SourcePhases(self, self.preflight, self.gates, self.transfer)
         self.target = TargetPhases(self, self.gates, self.transfer)
 
     @workflow.run
@@ -61,18 +65,16 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
             return self.preflight.dry_run_result(resolved)
         checked = ImportInput(owner=request.owner, resolved=resolved)
         if earlier.target_started:
-            cutover = self.target.wait_until_ready(checked)
+            ready = await self._within_downtime_limit(self.target.wait_until_ready, checked)
         else:
             await self.source.claim(checked)
             admitted = await self.source.wait_at_gate(checked, earlier)
-            checked = stopped = await self.source.stop(admitted)
-            cutover = self._cut_over(stopped)
-        ready = await self.target.within(self.source.off_limit(checked), checked, cutover)
+            stopped = await self.source.stop(admitted)
+            ready = await self._within_downtime_limit(self._copy_create_and_start, stopped)
         result = await self.target.verify(ready, self.source.downtime_seconds(resolved))
         return result.model_copy(update={"warnings": self.preflight.warnings})
 
-    async def _cut_over(self, stopped: CopyInput) -> ConfirmInput:
-        """The phases during which the VM runs nowhere."""
+    async def _copy_create_and_start(self, stopped: CopyInput) -> ConfirmInput:
         recopies_left = _MOST_RECOPIES
         while True:
             try:
@@ -87,20 +89,34 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
                 await self.target.discard_stale(stopped, error.message)
                 stopped = await self.source.stop_again(stopped)
 
+    async def _within_downtime_limit(
+        self, phases: Callable[[Input], Coroutine[Any, Any, ConfirmInput]], request: Input
+    ) -> ConfirmInput:
+        try:
+            return await self.source.downtime_limit(request).enforce(phases(request))
+        except ApplicationError as error:
+            # The new VM may have booted, and be serving, while no worker was there to see it.
+            if error.type == contracts.OFF_TOO_LONG and (up := await self.target.if_up(request)):
+                return up
+            raise
+
     async def finish(self, result: ImportResult) -> None:
         # What is left at the source may take hours to remove, and the VM does not depend on it.
         if result.outcome in ("Running", "Halted") and patches.import_confirms_target():
             await final_status.report_success(self, result, self.preflight.generation)
-            await self.rollback.release_source()
+            await self.source.release()
         else:
-            await self.rollback.release_source()
+            await self.source.release()
             await final_status.report_success(self, result, self.preflight.generation)
 
     async def give_up(self, error: BaseException, earlier: EarlierImport | None) -> None:
         if earlier and earlier.finished:
-            return await self.rollback.release_source()
-        cause = failure_of(error)
-        left = await self.rollback.run(cause, source_was_off=self.source.off_since is not None)
+            return await self.source.release()
+        cause, left = failure_of(error), []
+        if claimed := self.source.claimed:
+            saw_off = self.source.off_since is not None
+            left = await roll_back(self, self.transfer, claimed, cause, saw_source_off=saw_off)
+            await self.source.release()
         if isinstance(error, ApplicationError) and not self.source.shutdown_requested:
             return await final_status.report_refusal(self, cause, left, self.preflight.generation)
         return await final_status.report_failure(self, cause, left)
@@ -109,9 +125,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         summary = "Look for an earlier run's work"
         earlier = await run_activity(contracts.RECOVER_IMPORT, request, summary)
         self.transfer.resume(earlier)
-        self.source.resume(earlier)
-        if earlier.resolved:
-            self.rollback.arm(ImportInput(owner=request.owner, resolved=earlier.resolved))
+        self.source.resume(earlier, request.owner)
         return earlier
 
     async def close(self) -> None:

@@ -8,7 +8,7 @@ from wherry.contracts.imports import (
     PreflightResult,
     ResolvedImport,
 )
-from wherry.resources.imports import Finding, ImportPhase
+from wherry.resources.imports import Finding, ImportStatusValue
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
@@ -53,7 +53,7 @@ class Preflight:
             raise failure(errors[0].reason if len(errors) == 1 else "PreflightFailed", message)
         self.warnings = result.findings
         fields |= {
-            "importStatus": ImportPhase.VALID,
+            "importStatus": ImportStatusValue.VALID,
             "importedVirtualMachineName": result.resolved.target,
         }
         message = "; ".join(["preflight passed", *map(str, self.warnings)])

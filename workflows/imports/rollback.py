@@ -15,54 +15,40 @@ from workflows.imports.transfer import DiskTransfer
 _NO_JOURNAL = "without its journal nothing is undone, so see to it that one of the two VMs runs"
 
 
-class Rollback:
-    def __init__(self, reporter: Reporter, transfer: DiskTransfer) -> None:
-        self._report, self._transfer = reporter.report, transfer
-        self._request: ImportInput | None = None
+async def roll_back(
+    reporter: Reporter,
+    transfer: DiskTransfer,
+    request: ImportInput,
+    cause: Failure,
+    *,
+    saw_source_off: bool,
+) -> list[str]:
+    """Returns what a person should know about the state that things are left in."""
+    # From here on the journal refuses any attempt that still wants to go forward.
+    noted = FailureInput(owner=request.owner, failure=cause)
+    journal_has_shutdown = await run_activity(contracts.NOTE_FAILURE, noted, "Record the failure")
+    if journal_has_shutdown and (why := _why_nothing_is_undone(request.resolved.spec, cause)):
+        await transfer.release(request, keep=True)
+        return [why]
+    await reporter.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
 
-    def arm(self, request: ImportInput) -> None:
-        """Call before the journal is written. Until then there is nothing to undo."""
-        self._request = request
+    # The new VM goes first, so that the two never run at once. Nothing else may delay the source.
+    source, target = request.resolved.vm.name, request.resolved.target
+    await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
+    summary = f"Power {source} on, if we powered it off"
+    source_state = await run_activity(contracts.RESTORE_SOURCE, request, summary)
+    summary = "Remove volumes that were never used"
+    kept_volumes = await run_activity(contracts.REMOVE_VOLUMES, request, summary)
+    await transfer.release(request)
 
-    async def run(self, cause: Failure, *, source_was_off: bool) -> list[str]:
-        """Returns what a person should know about the state that things are left in."""
-        if (request := self._request) is None:
-            return []
-        # From here on the journal refuses any attempt that still wants to go forward.
-        noted = FailureInput(owner=request.owner, failure=cause)
-        has_shutdown = await run_activity(contracts.NOTE_FAILURE, noted, "Record the failure")
-        if has_shutdown and (why := _why_nothing_is_undone(request.resolved.spec, cause)):
-            await self._transfer.release(request, keep=True)
-            left = [why]
-        else:
-            left = [_NO_JOURNAL] if source_was_off and not has_shutdown else []
-            await self._report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
-            left += await self._undo(request)
-        await self.release_source()
-        return left
-
-    async def release_source(self) -> None:
-        """What is left to do at the source, after a success as after a rollback."""
-        if request := self._request:
-            summary = "Remove what is temporary at the source"
-            await run_activity(contracts.TIDY_SOURCE, request, summary)
-            await run_activity(contracts.RELEASE_SOURCE, request, "Unlock the source")
-
-    async def _undo(self, request: ImportInput) -> list[str]:
-        """The new VM goes first, so that two never run. Nothing else may delay the source VM."""
-        source, target = request.resolved.vm.name, request.resolved.target
-        await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
-        summary = f"Power {source} on, if we powered it off"
-        source_state = await run_activity(contracts.RESTORE_SOURCE, request, summary)
-        summary = "Remove volumes that were never used"
-        kept_volumes = await run_activity(contracts.REMOVE_VOLUMES, request, summary)
-        await self._transfer.release(request)
-
-        left = [source_state] if source_state else []
-        if kept_volumes:
-            why = "volumes may hold data that the source does not"
-            left.append(f"{why}, so these are kept: {', '.join(kept_volumes)}")
-        return left
+    journal_is_lost = saw_source_off and not journal_has_shutdown
+    left = [_NO_JOURNAL] if journal_is_lost else []
+    if source_state:
+        left.append(source_state)
+    if kept_volumes:
+        why = "volumes may hold data that the source does not"
+        left.append(f"{why}, so these are kept: {', '.join(kept_volumes)}")
+    return left
 
 
 def _why_nothing_is_undone(spec: ImportSpec, cause: Failure) -> str | None:

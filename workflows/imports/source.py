@@ -13,14 +13,14 @@ from wherry.contracts import imports as contracts
 from wherry.contracts.imports import CopyInput, EarlierImport, ImportInput, ResolvedImport
 from wherry.resources.conditions import condition
 from wherry.resources.gates import Gate
-from wherry.resources.imports import ImportPhase
+from wherry.resources.imports import ImportStatusValue
+from wherry.resources.kind import ObjectRef
 from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
+from workflows.imports.downtime_limit import DowntimeLimit
 from workflows.imports.gates import Gates
-from workflows.imports.off_limit import OffLimit
 from workflows.imports.preflight import Preflight
-from workflows.imports.rollback import Rollback
 from workflows.imports.transfer import DiskTransfer
 
 
@@ -39,32 +39,35 @@ class SourcePhases:
     preflight: Preflight
     gates: Gates
     transfer: DiskTransfer
-    rollback: Rollback
+    claimed: ImportInput | None = None
+    """Set from just before the journal is written. Until then there is nothing to undo."""
     shutdown_requested: bool = False
     off_since: datetime | None = None
     recorded_downtime: int | None = None
     """Set if an earlier run has seen the new VM up."""
 
-    def resume(self, earlier: EarlierImport) -> None:
-        self.shutdown_requested = earlier.stopped_at is not None
-        self.off_since, self.recorded_downtime = earlier.stopped_at, earlier.downtime_seconds
+    def resume(self, earlier: EarlierImport, owner: ObjectRef | None) -> None:
+        if earlier.resolved:
+            self.claimed = ImportInput(owner=owner, resolved=earlier.resolved)
+        self.shutdown_requested = earlier.off_since is not None
+        self.off_since, self.recorded_downtime = earlier.off_since, earlier.downtime_seconds
 
     async def claim(self, request: ImportInput, summary: str = "") -> None:
         """Write the journal, and lock the source VM and the new VM's name."""
-        self.rollback.arm(request)
+        self.claimed = request
         summary = summary or f"Claim {request.resolved.vm.name}"
         await run_activity(contracts.CLAIM_SOURCE, request, summary)
 
     async def wait_at_gate(self, request: ImportInput, earlier: EarlierImport) -> Admitted:
         spec, is_resumed = request.resolved.spec, earlier.resolved is not None
-        if earlier.stopped_at or not (spec.paused or spec.gate != Gate()):
+        if earlier.off_since or not (spec.paused or spec.gate != Gate()):
             return Admitted(request, has_waited=is_resumed)
         request, has_waited = await self.gates.wait_until_open(request)
         return Admitted(request, has_waited or is_resumed)
 
     async def stop(self, admitted: Admitted) -> CopyInput:
         """Wait for an export slot and for the transfer's room, then shut the VM down."""
-        return await self.off_limit(admitted.request).enforce(self._queue_and_stop(admitted))
+        return await self.downtime_limit(admitted.request).enforce(self._queue_and_stop(admitted))
 
     async def stop_again(self, request: ImportInput) -> CopyInput:
         """After someone has started the VM during its copy."""
@@ -74,9 +77,16 @@ class SourcePhases:
             await self._wait_for_export_slot(request)
         return await self._shut_down(request)
 
-    def off_limit(self, request: ImportInput) -> OffLimit:
+    async def release(self) -> None:
+        """The end of the claim, after a success as after a rollback."""
+        if self.claimed:
+            summary = "Remove what is temporary at the source"
+            await run_activity(contracts.TIDY_SOURCE, self.claimed, summary)
+            await run_activity(contracts.RELEASE_SOURCE, self.claimed, "Unlock the source")
+
+    def downtime_limit(self, request: ImportInput) -> DowntimeLimit:
         counts = request.resolved.vm.running and self.recorded_downtime is None
-        return OffLimit(request.resolved, self.off_since if counts else None)
+        return DowntimeLimit(request.resolved, self.off_since if counts else None)
 
     def downtime_seconds(self, resolved: ResolvedImport) -> int | None:
         if resolved.spec.leave_halted or self.recorded_downtime:
@@ -112,7 +122,10 @@ class SourcePhases:
         resolved, name = request.resolved, request.resolved.vm.name
         self.shutdown_requested = True
         asked = "VMPoweringOff" if resolved.spec.force_power_off else "VMShutdownGuest"
-        fields = {"importStatus": ImportPhase.SOURCE_READY, "importConditions": [condition(asked)]}
+        fields = {
+            "importStatus": ImportStatusValue.SOURCE_READY,
+            "importConditions": [condition(asked)],
+        }
         await self.reporter.report("ShuttingDown", f"shutting down {name}", fields)
         stopped = await run_activity(contracts.SHUT_DOWN_SOURCE, request, f"Shut down {name}")
         self.off_since = stopped.since

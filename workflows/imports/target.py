@@ -1,19 +1,16 @@
 """The phases *create*, *start* and *verify*."""
 
-from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ImportResult
-from wherry.resources.imports import ImportPhase
+from wherry.resources.imports import ImportStatusValue
 from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
 from workflows.imports.gates import Gates
-from workflows.imports.off_limit import OffLimit
 from workflows.imports.transfer import DiskTransfer
 
 
@@ -28,7 +25,7 @@ class TargetPhases:
         resolved, name = request.resolved, request.resolved.target
         summary = f"Create {resolved.namespace}/{name}, halted"
         await run_activity(contracts.CREATE_TARGET, request, summary)
-        fields = {"importStatus": ImportPhase.CREATED, "newVirtualMachine": name}
+        fields = {"importStatus": ImportStatusValue.CREATED, "newVirtualMachine": name}
         await self.reporter.report("Created", f"created VirtualMachine {name}", fields)
         await run_activity(contracts.RELEASE_EXPORT_SLOT, request, "Free the export slot")
         if resolved.spec.hold:
@@ -51,15 +48,10 @@ class TargetPhases:
             await run_activity(contracts.WAIT_FOR_TARGET, request, summary)
         return _to_confirm(request)
 
-    async def within(
-        self, limit: OffLimit, request: ImportInput, cutover: Coroutine[Any, Any, ConfirmInput]
-    ) -> ConfirmInput:
-        """Await `cutover`. The limit does not roll back a new VM that turns out to be running."""
-        try:
-            return await limit.enforce(cutover)
-        except ApplicationError as error:
-            if error.type != contracts.OFF_TOO_LONG or not await _is_running(request):
-                raise
+    async def if_up(self, request: ImportInput) -> ConfirmInput | None:
+        """Like `wait_until_ready`, but it looks only once. None unless the new VM is running."""
+        if not await _is_running(request):
+            return None
         await self.transfer.release(request)
         return _to_confirm(request)
 
@@ -94,7 +86,6 @@ async def _confirm(request: ConfirmInput) -> bool:
 
 
 async def _is_running(request: ImportInput) -> bool:
-    """The VM may have booted, and be serving, while no worker was there to see it."""
     spec = request.resolved.spec
     if spec.leave_halted:
         return False

@@ -42,7 +42,7 @@ def of_power(found: Any, name: str, *, needs_tools: bool) -> Iterator[Finding]:
 
 def of_privileges(session: Session, found: Any, *, running: bool) -> Iterator[Finding]:
     """Above all the one to power on, whose lack would show only in a rollback."""
-    power = [f"VirtualMachine.Interact.Power{way}" for way in ("Off", "WatchTarget")]
+    power = [f"VirtualMachine.Interact.Power{way}" for way in ("Off", "On")]
     needed = ["VApp.Export", *(power if running else [])]
     try:
         held = session.content.authorizationManager.HasPrivilegeOnEntity(found, session.key, needed)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class OffLimit:
+class DowntimeLimit:
     resolved: ResolvedImport
     off_since: datetime | None
     """None unless this import keeps a VM off that used to run."""
