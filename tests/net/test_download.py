@@ -22,6 +22,7 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(302 if verb in redirects else 200)
         if verb in redirects:
             self.send_header("Location", redirects[verb])
+            self.send_header("Location", redirects[verb])  # As sloppy proxies do.
         elif verb == "gzip":
             self.send_header("Content-Encoding", "gzip")
         if verb != "endless":

@@ -157,3 +157,13 @@ async def test_the_limit_on_being_off_spares_a_vm_that_came_up_unseen(play, seen
     _, mocked = await play(RecoverImport=earlier, WaitForTarget=Hang(), ConfirmTarget=seen)
     assert ("RemoveTarget" in mocked.calls) == rolled_back
     assert mocked.last_status.reason == ("SourceOffTooLong" if rolled_back else "Running")
+
+
+async def test_the_limit_on_being_off_also_bounds_a_resumed_runs_claim(play):
+    earlier = EarlierImport(
+        resolved=resolved(timeouts={"sourceOffSeconds": 60}),
+        off_since=datetime.now(UTC) - timedelta(hours=1),
+    )
+    error, mocked = await play(RecoverImport=earlier, ClaimSource=Hang())
+    assert error.type == "SourceOffTooLong"
+    assert "RestoreSource" in mocked.calls

@@ -79,11 +79,12 @@ class DialedConnection(urllib3.connection.HTTPConnection):
         self.default_port = 443 if tls else 80  # type: ignore[misc]
         more.setdefault("timeout", dialer.timeout)
         super().__init__(host, port or self.default_port, **more)
-        self._dialer, self._tls = dialer, tls
+        # Not `self.host`, which lacks the final dot that turns DNS's search domains off.
+        self._dialer, self._tls, self._name = dialer, tls, host
         self._dialed: socket.socket | None = None
 
     def connect(self) -> None:
-        self.sock = self._dialed = self._dialer.dial(self.host, self.port, tls=self._tls)
+        self.sock = self._dialed = self._dialer.dial(self._name, self.port, tls=self._tls)
 
     def allow_silence(self, seconds: float | None) -> None:
         """Replace the dialer's timeout for the rest of the answer."""

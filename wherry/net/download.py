@@ -104,6 +104,9 @@ def _get(
             raise Permanent("BadAddress", "the URL has characters to percent-encode") from None
         except _BROKEN as error:
             raise Transient("Unreachable", f"{host} did not answer: {_cause(error)}") from None
+        # Proxies repeat headers, and urllib3 would join their values with commas.
+        first = {name: body.headers.getlist(name)[0] for name in body.headers}
+        body.headers = urllib3.HTTPHeaderDict(first)
         with body:
             yield connection, body
 

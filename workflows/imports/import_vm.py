@@ -67,12 +67,17 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         if earlier.target_started:
             ready = await self._within_downtime_limit(self.target.wait_until_ready, checked)
         else:
-            await self.source.claim(checked)
-            admitted = await self.source.wait_at_gate(checked, earlier)
-            stopped = await self.source.stop(admitted)
+            # The limit applies here only if an earlier run has already shut the VM down.
+            limit = self.source.downtime_limit(checked)
+            stopped = await limit.enforce(self._claim_gate_and_stop(checked, earlier))
             ready = await self._within_downtime_limit(self._copy_create_and_start, stopped)
         result = await self.target.verify(ready, self.source.downtime_seconds(resolved))
         return result.model_copy(update={"warnings": self.preflight.warnings})
+
+    async def _claim_gate_and_stop(self, checked: ImportInput, earlier: EarlierImport) -> CopyInput:
+        await self.source.claim(checked)
+        admitted = await self.source.wait_at_gate(checked, earlier)
+        return await self.source.stop(admitted)
 
     async def _copy_create_and_start(self, stopped: CopyInput) -> ConfirmInput:
         recopies_left = _MOST_RECOPIES

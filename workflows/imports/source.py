@@ -67,7 +67,24 @@ class SourcePhases:
 
     async def stop(self, admitted: Admitted) -> CopyInput:
         """Wait for an export slot and for the transfer's room, then shut the VM down."""
-        return await self.downtime_limit(admitted.request).enforce(self._queue_and_stop(admitted))
+        request, has_waited = admitted.request, admitted.has_waited
+        while True:
+            has_waited |= await self._wait_for_export_slot(request)
+            if has_waited and not self.shutdown_requested:
+                request = await self.preflight.check_again(request)
+                await self.claim(request, "Record what the new check found")
+            await self.transfer.reserve(request)
+            try:
+                return await self._shut_down(request)
+            except ApplicationError as error:
+                if error.type != contracts.GATE_SHUT:
+                    raise
+            # The gate has shut during the wait, and nothing was asked of the VM.
+            self.shutdown_requested = False
+            await self.transfer.release(request)
+            await run_activity(contracts.RELEASE_EXPORT_SLOT, request, "Free the export slot")
+            request, waited_at_gate = await self.gates.wait_until_open(request)
+            has_waited |= waited_at_gate
 
     async def stop_again(self, request: ImportInput) -> CopyInput:
         """After someone has started the VM during its copy."""
@@ -93,26 +110,6 @@ class SourcePhases:
             return self.recorded_downtime
         off_for = workflow.now() - (self.off_since or workflow.now())
         return max(0, round(off_for.total_seconds()))
-
-    async def _queue_and_stop(self, admitted: Admitted) -> CopyInput:
-        request, has_waited = admitted.request, admitted.has_waited
-        while True:
-            has_waited |= await self._wait_for_export_slot(request)
-            if has_waited and not self.shutdown_requested:
-                request = await self.preflight.check_again(request)
-                await self.claim(request, "Record what the new check found")
-            await self.transfer.reserve(request)
-            try:
-                return await self._shut_down(request)
-            except ApplicationError as error:
-                if error.type != contracts.GATE_SHUT:
-                    raise
-            # The gate has shut during the wait, and nothing was asked of the VM.
-            self.shutdown_requested = False
-            await self.transfer.release(request)
-            await run_activity(contracts.RELEASE_EXPORT_SLOT, request, "Free the export slot")
-            request, waited_at_gate = await self.gates.wait_until_open(request)
-            has_waited |= waited_at_gate
 
     async def _wait_for_export_slot(self, request: ImportInput) -> bool:
         summary = "Wait for an export slot"

@@ -59,6 +59,15 @@ class SessionManager(Managed):
         caller.valid = False
 
 
+# Those that an export can need. Nobody holds a privilege that does not exist.
+_PRIVILEGES = {
+    "Datastore.Browse",
+    "VApp.Export",
+    "VirtualMachine.Interact.PowerOff",
+    "VirtualMachine.Interact.PowerOn",
+}
+
+
 class AuthorizationManager(Managed):
     vim_type = vim.AuthorizationManager
 
@@ -67,7 +76,7 @@ class AuthorizationManager(Managed):
     ) -> list[bool]:
         vm = self.objects[entity._moId]
         assert isinstance(vm, Machine)
-        return [name not in vm.behaviour.denied for name in asked]
+        return [name in _PRIVILEGES and name not in vm.behaviour.denied for name in asked]
 
 
 class LicenseManager(Managed):
