@@ -1,1 +1,1 @@
-"""The activities of each lifecycle: thin, idempotent functions over the adapters."""
+"""The activities: thin functions over the vendors' packages, each of them safe to repeat."""

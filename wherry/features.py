@@ -147,7 +147,7 @@ def split(resource: str) -> tuple[str, str, str]:
 
 
 def rbac(namespace: str) -> Iterator[dict[str, Any]]:
-    """The service accounts, and each lifecycle's roles and bindings."""
+    """The service accounts, and each feature's roles and bindings."""
     for role in ROLES:
         metadata = {"name": f"wherry-{role}", "namespace": namespace}
         yield {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}

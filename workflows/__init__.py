@@ -1,1 +1,1 @@
-"""One module per lifecycle, over a few shared ones. No I/O and no vendor SDK."""
+"""The runbooks. They do no I/O, and use no vendor's SDK."""

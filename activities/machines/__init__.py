@@ -1,1 +1,1 @@
-"""The activities of the machine lifecycle."""
+"""The activities of machines."""

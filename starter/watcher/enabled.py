@@ -9,7 +9,7 @@ from wherry.util.discovery import members
 
 
 def enabled_triggers(settings: Settings) -> list[Trigger]:
-    """WHERRY_KINDS lists lifecycles, resources, `default`, or `all`, which adds the opt-in ones."""
+    """WHERRY_KINDS lists features, resources, `default`, or `all`, which adds the opt-in ones."""
     triggers: list[Trigger] = members(
         starter.watcher.triggers, lambda value: isinstance(value, Trigger)
     )

@@ -1,4 +1,4 @@
-"""Start and follow wherry's lifecycles from a program, with no custom resource.
+"""Start and follow wherry's workflows from a program, with no custom resource.
 
 It needs Temporal alone: the workers reach Kubernetes and the hypervisors.
 """

@@ -1,4 +1,4 @@
-"""The machine lifecycle: its workflows, its activities, and a VM as every provider describes it."""
+"""The workflows and activities of machines, and a VM as every provider describes it."""
 
 from typing import Literal, Self
 

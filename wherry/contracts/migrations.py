@@ -82,7 +82,7 @@ class MigratableVm(Model):
     """The lock id of the migration that has it now."""
     blocker: Failure | None = Field(default=None, alias="obstacle")
     settling: bool = False
-    """The obstacle is about to go: the VM is starting, or its last migration is ending."""
+    """The blocker is about to go: the VM is starting, or its last migration is ending."""
 
     @property
     def path(self) -> str:

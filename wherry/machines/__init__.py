@@ -1,1 +1,1 @@
-"""Machines: the providers that stand between the one lifecycle and each hypervisor's adapter."""
+"""What all providers of machines share: their protocol, markers and reservations."""

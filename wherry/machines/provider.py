@@ -1,4 +1,4 @@
-"""What the machine lifecycle asks of a provider, and what it gives one to work with."""
+"""What a machine's workflows ask of a provider, and what they give it to work with."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

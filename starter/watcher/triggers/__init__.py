@@ -1,1 +1,1 @@
-"""One module per lifecycle, saying which run each of its objects calls for."""
+"""Each module says which run the objects of its kinds call for."""

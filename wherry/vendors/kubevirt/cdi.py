@@ -96,7 +96,7 @@ class CdiDestination:
             DISK_REVISION_ANNOTATION: offer.disk_revision,
             # Else a WaitForFirstConsumer class waits for the VM, which waits for the volume.
             "cdi.kubevirt.io/storage.bind.immediate.requested": "true",
-            # Some releases delete a finished DataVolume, and with it our record of the epoch.
+            # Some releases delete a finished DataVolume, and with it our record of its revision.
             "cdi.kubevirt.io/storage.deleteAfterCompletion": "false",
         }
         spec = {"source": {"http": {"url": offer.url}}, "storage": storage}

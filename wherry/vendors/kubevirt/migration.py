@@ -121,7 +121,7 @@ class KubeVirtBackend:
 
 
 def _name(move: MigrationAttempt) -> str:
-    # The time tells apart two runs of one workflow id, which have the same ticket.
+    # The time tells apart two runs of one workflow id, which have the same lock id.
     unique = digest(move.lock_id, str(round(move.started_at.timestamp())), length=8)
     return suffixed(move.guest.name.replace(".", "-"), f"{unique}-{move.attempt}")
 
