@@ -1,1 +1,1 @@
-"""Disk formats, and the spool that holds a disk between source and destination."""
+"""Reading and writing disk formats."""

@@ -1,1 +1,1 @@
-"""What an import's activities share: the journal, preflight checks and the target's manifest."""
+"""The vendor-free logic of imports: protocols, preflight, the journal and the safety rules."""
