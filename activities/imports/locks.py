@@ -25,6 +25,9 @@ async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
     # A new journal would give a stale run the right to roll a finished import back.
     await ctx.require_unfinished()
     if not await journal.read():
+        # No cancel will come for a run that was reset or restored after its object had gone.
+        if ctx.owner and not await ctx.kube.resolve(ctx.owner):
+            raise Permanent(contracts.JOURNAL_CLOSED, f"{ctx.owner} has been deleted")
         if await find_target(ctx.kube, resolved, journal.key):
             message = f"the import has made VirtualMachine {resolved.target}"
             raise Permanent(contracts.JOURNAL_CLOSED, message)

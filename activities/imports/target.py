@@ -9,7 +9,7 @@ from activities.imports.common import journal_of, volumes_of
 from activities.imports.guard import Guard
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ResolvedImport
-from wherry.errors import Permanent
+from wherry.errors import Permanent, Transient
 from wherry.imports.copies import find_target
 from wherry.imports.safety import GuardedAction, Refusal, Verdict, VmState
 from wherry.kube.errors import Conflict
@@ -28,7 +28,14 @@ async def create_target(ctx: ActivityContext, request: CopyInput) -> None:
     await Guard(ctx, resolved, request.disk_revision).require(GuardedAction.CREATE_TARGET)
     destination, volumes = volumes_of(ctx, resolved)
     for volume in volumes:
-        await destination.claim(volume)
+        try:
+            await destination.claim(volume)
+        except Transient:
+            # Waiting would not bring it back, and the source VM is off.
+            if await destination.state(volume) is None:
+                message = f"someone has deleted volume {volume.name}"
+                raise Permanent(contracts.VOLUME_FAILED, message) from None
+            raise
     found = await ctx.kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
     if found is None:
         await ctx.kube.create(KUBEVIRT_VM, resolved.manifest)
