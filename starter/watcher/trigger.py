@@ -88,6 +88,8 @@ class Trigger:
     """With `cancel_on_delete`: whether an object that still exists wants its run cancelled."""
     version: Callable[[Object], Hashable] = spec_version
     """Changes that leave this the same, such as our own status writes, are ignored."""
+    child_workflow: WorkflowDef[Any, Any] | None = None
+    """What the run starts as its children, with ids that begin with its own."""
     related: tuple[Related, ...] = ()
     periodic: Periodic | None = None
     """Scheduled once the kind has an object."""
@@ -96,6 +98,14 @@ class Trigger:
 
     def workflow_id(self, obj: Object) -> str:
         return workflow_id(self.verb, obj)
+
+    def list_filter(self) -> str:
+        """Selects this kind's runs, and their children, in Temporal's index."""
+        own = f"WorkflowType = '{self.workflow.name}' AND WherryKind = '{self.kind.kind}'"
+        if not (child := self.child_workflow):
+            return own
+        children = f"WorkflowType = '{child.name}' AND WorkflowId STARTS_WITH '{self.verb}/'"
+        return f"({own}) OR ({children})"
 
     def start_options(self, obj: Object) -> StartOptions:
         ref = ObjectRef.of(obj)

@@ -38,7 +38,7 @@ AT_ONCE = 16
 _LONGEST_PAUSE = 15
 # Temporal's index may be wrong for good, so each run is asked about once in so many.
 _RESYNCS_ON_TRUST = 40
-# A stuck run that no object waits for does no harm, so looking for one is not urgent.
+# Only a restore of Temporal under running workers leaves stuck runs, so they are sought seldom.
 _RESYNCS_BETWEEN_CLEANUPS = 10
 
 
@@ -138,13 +138,11 @@ class Watcher:
                     self._enqueue(_Cause.RESYNC, obj)
 
     async def _end_stuck_runs(self) -> None:
-        """A restore of Temporal can bring back the run of an object that has ended or is gone."""
+        """Those that no resync asks about: children, and runs whose object has ended or is gone."""
         trigger, queue = self._trigger, self._settings.task_queue
         while True:
             await asyncio.sleep(self._settings.resync_seconds * _RESYNCS_BETWEEN_CLEANUPS)
-            failing = await listed_as_failing(
-                self._client, trigger.workflow, trigger.kind.kind, queue
-            )
+            failing = await listed_as_failing(self._client, trigger.list_filter(), queue)
             awaited = filter(self._needs_run, self._known.values()) if failing else ()
             for id in failing - set(map(trigger.workflow_id, awaited)):
                 with suppress(WherryError, RPCError):

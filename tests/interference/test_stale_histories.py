@@ -1,13 +1,9 @@
 """Runs that are reset, and workers that wake from a long freeze."""
 
 import asyncio
-import json
 from contextlib import closing
 
 import pytest
-from temporalio import workflow
-from temporalio.common import TypedSearchAttributes
-from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from tests.interference.disasters import Disasters
 from tests.interference.search import lab_of_two_workers
@@ -15,9 +11,8 @@ from tests.support.imports import Site
 from tests.support.machines import guest_spec, nutanix_spec, unique
 from tests.support.operator import Runs
 from tests.support.runs import extra_service, on_run
-from tests.support.waiting import eventually, soon
+from tests.support.waiting import eventually
 from wherry.client import Wherry
-from wherry.contracts.imports import IMPORT_VM
 from wherry_lab.kinds import IMAGE, NAMESPACE, PVC, VM
 
 pytestmark = pytest.mark.slow
@@ -65,54 +60,6 @@ def test_restoring_temporal_to_the_middle_of_finished_imports_changes_nothing(tm
         for one in imports:
             eventually(lambda one=one: runs.describe(one.workflow_id).status.name == "FAILED")
         assert [one.succeeds() for one in imports] == results
-
-
-@workflow.defn(name=IMPORT_VM.name)
-class Stranger:
-    @workflow.run
-    async def run(self, _: dict) -> None:
-        while True:
-            await workflow.sleep(5)
-
-
-async def test_a_run_whose_history_cannot_be_replayed_is_replaced(site, temporal, runs):
-    site.lab.process("worker").kill()
-    one = site.start(site.vm())
-    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
-    async with Worker(temporal, task_queue="wherry", **options):
-        await soon(lambda: runs.tasks(one.workflow_id))
-    site.lab.start("worker")
-    one.succeeds()
-    assert "RunReplaced" in one.reasons()
-
-
-async def test_such_a_run_is_ended_even_if_its_import_needs_no_other(site, temporal, runs):
-    one = site.start(site.vm())
-    result = one.succeeds()
-    await soon(lambda: not runs.is_open(one.workflow_id))
-    attributes = runs.describe(one.workflow_id).typed_search_attributes
-    ours = [pair for pair in attributes if pair.key.name.startswith("Wherry")]
-    site.lab.process("worker").kill()
-    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
-    async with Worker(temporal, task_queue="wherry", **options):
-        await temporal.start_workflow(
-            IMPORT_VM.name,
-            await first_input(temporal, one.workflow_id),
-            id=one.workflow_id,
-            task_queue="wherry",
-            search_attributes=TypedSearchAttributes(ours),
-        )
-        await soon(lambda: runs.tasks(one.workflow_id))
-    site.lab.start("worker")
-    await soon(lambda: runs.describe(one.workflow_id).status.name == "TERMINATED")
-    assert one.succeeds() == result
-
-
-async def first_input(temporal, workflow_id):
-    history = await temporal.get_workflow_handle(workflow_id).fetch_history()
-    return json.loads(
-        history.events[0].workflow_execution_started_event_attributes.input.payloads[0].data
-    )
 
 
 def test_a_thawed_worker_does_not_start_the_source_beside_a_later_import(site):

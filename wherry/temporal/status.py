@@ -54,12 +54,10 @@ async def cannot_be_replayed(client: Client, run: WorkflowExecutionDescription) 
     return False
 
 
-async def listed_as_failing(
-    client: Client, workflow: WorkflowDef[Any, Any], kind: str, task_queue: str
-) -> set[str]:
-    """The ids of the open runs for objects of one kind whose workflow task keeps failing."""
+async def listed_as_failing(client: Client, list_filter: str, task_queue: str) -> set[str]:
+    """The ids of the open runs that match the filter and whose workflow task keeps failing."""
     query = (
-        f"WorkflowType = '{workflow.name}' AND WherryKind = '{kind}' AND TaskQueue = '{task_queue}'"
+        f"({list_filter}) AND TaskQueue = '{task_queue}'"
         f" AND ExecutionStatus = 'Running' AND {_PROBLEMS.name} IS NOT NULL"
     )
     try:

@@ -110,6 +110,7 @@ EVACUATIONS = Trigger(
         owner=ObjectRef.of(obj), spec=parse(NodeEvacuationSpec, obj["spec"], "spec")
     ),
     summary=lambda obj: f"Evacuate {obj['spec']['nodeName']}",
+    child_workflow=MIGRATE_VM,
     needs_run=_needs_run,
     cancel_on_delete=True,
     cancelled=is_cancelled,
