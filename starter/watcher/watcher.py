@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCError, RPCStatusCode
 
 from starter.watcher.trigger import Periodic, Related, Trigger
@@ -24,13 +24,9 @@ from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.settings import Settings
+from wherry.temporal.damage import damage_to
 from wherry.temporal.start import start_workflow
-from wherry.temporal.status import (
-    cannot_be_replayed,
-    describe_run,
-    listed_as_failing,
-    listed_as_open,
-)
+from wherry.temporal.status import describe_run, listed_as_open, listed_as_running
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +34,7 @@ AT_ONCE = 16
 _LONGEST_PAUSE = 15
 # Temporal's index may be wrong for good, so each run is asked about once in so many.
 _RESYNCS_ON_TRUST = 40
-# Only a restore of Temporal under running workers leaves stuck runs, so they are sought seldom.
+# Only a restore of Temporal under running workers damages runs, so they are sought seldom.
 _RESYNCS_BETWEEN_CLEANUPS = 10
 
 
@@ -76,7 +72,7 @@ class Watcher:
         async with asyncio.TaskGroup() as group:
             group.create_task(self._watch())
             group.create_task(self._resync())
-            group.create_task(self._end_stuck_runs())
+            group.create_task(self._end_damaged_runs())
             for related in self._trigger.related:
                 group.create_task(self._watch_related(related))
             if self._trigger.periodic:
@@ -137,19 +133,24 @@ class Watcher:
                 if not (trusted and trigger.workflow_id(obj) in listed):
                     self._enqueue(_Cause.RESYNC, obj)
 
-    async def _end_stuck_runs(self) -> None:
+    async def _end_damaged_runs(self) -> None:
         """Those that no resync asks about: children, and runs whose object has ended or is gone."""
-        trigger, queue = self._trigger, self._settings.task_queue
+        trigger = self._trigger
         while True:
             await asyncio.sleep(self._settings.resync_seconds * _RESYNCS_BETWEEN_CLEANUPS)
-            failing = await listed_as_failing(self._client, trigger.list_filter(), queue)
-            awaited = filter(self._needs_run, self._known.values()) if failing else ()
-            for id in failing - set(map(trigger.workflow_id, awaited)):
+            runs = await listed_as_running(self._client, trigger.list_filter())
+            ours = {run.id for run in runs if run.task_queue == self._settings.task_queue}
+            awaited = filter(self._needs_run, self._known.values()) if ours else ()
+            for id in ours - set(map(trigger.workflow_id, awaited)):
                 with suppress(WherryError, RPCError):
-                    run = await describe_run(self._client, id)
-                    if run and await cannot_be_replayed(self._client, run):
-                        handle = self._client.get_workflow_handle(id, run_id=run.run_id)
-                        await handle.terminate(reason="its history cannot be replayed")
+                    if run := await describe_run(self._client, id):
+                        await self._terminate_if_damaged(run)
+
+    async def _terminate_if_damaged(self, run: WorkflowExecutionDescription) -> str | None:
+        if damage := await damage_to(self._client, run):
+            handle = self._client.get_workflow_handle(run.id, run_id=run.run_id)
+            await handle.terminate(reason=damage)
+        return damage
 
     def _needs_run(self, obj: Object) -> bool:
         with _contained(obj):
@@ -211,14 +212,10 @@ class Watcher:
         run = await describe_run(self._client, self._trigger.workflow_id(obj))
         if run is None or run.close_time:
             return False
-        if not await cannot_be_replayed(self._client, run):
-            return True
-        why = "its history cannot be replayed, so a new run takes over"
-        await self._client.get_workflow_handle(run.id, run_id=run.run_id).terminate(reason=why)
-        await record_event(
-            self._kube, ObjectRef.of(obj), "Warning", "RunReplaced", f"{run.id}: {why}"
-        )
-        return False
+        if damage := await self._terminate_if_damaged(run):
+            message = f"{run.id}: {damage}, so a new run takes over"
+            await record_event(self._kube, ObjectRef.of(obj), "Warning", "RunReplaced", message)
+        return damage is None
 
     async def _start(self, obj: Object) -> None:
         try:

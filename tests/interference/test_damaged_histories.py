@@ -1,4 +1,4 @@
-"""Runs that cannot be replayed, as after a restore of Temporal under running workers."""
+"""Runs that can never go on, as after a restore of Temporal under running workers."""
 
 import json
 
@@ -22,26 +22,38 @@ class Stranger:
             await workflow.sleep(5)
 
 
-async def test_a_run_whose_history_cannot_be_replayed_is_replaced(site, temporal, runs):
+@workflow.defn(name=IMPORT_VM.name)
+class Idler:
+    @workflow.run
+    async def run(self, _: dict) -> None:
+        await workflow.wait_condition(lambda: False)
+
+
+def worker_of(temporal, impostor):
+    runner = UnsandboxedWorkflowRunner()
+    return Worker(temporal, task_queue="wherry", workflows=[impostor], workflow_runner=runner)
+
+
+@pytest.mark.parametrize("impostor", [Stranger, Idler])
+async def test_a_damaged_run_is_replaced(site, temporal, runs, impostor):
     site.lab.process("worker").kill()
     one = site.start(site.vm())
-    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
-    async with Worker(temporal, task_queue="wherry", **options):
+    async with worker_of(temporal, impostor):
         await soon(lambda: runs.tasks(one.workflow_id))
     site.lab.start("worker")
     one.succeeds()
     assert "RunReplaced" in one.reasons()
 
 
-async def test_such_a_run_is_ended_even_if_its_import_needs_no_other(site, temporal, runs):
+@pytest.mark.parametrize("impostor", [Stranger, Idler])
+async def test_a_damaged_run_of_a_finished_import_is_ended(site, temporal, runs, impostor):
     one = site.start(site.vm())
     result = one.succeeds()
     await soon(lambda: not runs.is_open(one.workflow_id))
     attributes = runs.describe(one.workflow_id).typed_search_attributes
     ours = [pair for pair in attributes if pair.key.name.startswith("Wherry")]
     site.lab.process("worker").kill()
-    options = {"workflows": [Stranger], "workflow_runner": UnsandboxedWorkflowRunner()}
-    async with Worker(temporal, task_queue="wherry", **options):
+    async with worker_of(temporal, impostor):
         await temporal.start_workflow(
             IMPORT_VM.name,
             await first_input(temporal, one.workflow_id),
@@ -76,8 +88,7 @@ async def test_a_move_of_an_evacuation_that_cannot_be_replayed_is_replaced(pool,
     await soon(lambda: (pool.lock("vm") or {}).get("phase") == "Running")
     move = f"{request.workflow_id}/Virtink/{pool.namespace}/vm"
     pool.lab.process("worker").kill()
-    options = {"workflows": [StrangeMove], "workflow_runner": UnsandboxedWorkflowRunner()}
-    async with Worker(temporal, task_queue="wherry", **options):
+    async with worker_of(temporal, StrangeMove):
         runs.reset(move, min)
         await soon(lambda: runs.tasks(move))
     pool.lab.start("worker")
