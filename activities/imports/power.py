@@ -18,10 +18,12 @@ from wherry.imports.safety import Decision, GuardedAction, Refusal, Verdict
 from wherry.imports.source import Power, Source, VmGone
 from wherry.resources.conditions import condition
 from wherry.util.threads import await_despite_cancel
-from wherry.util.waiting import Waiting
+from wherry.util.waiting import Waiting, WaitTimedOut
 
-# Cutting or restoring power takes seconds; this only bounds a hypervisor that never reports.
-_POWER_SECONDS = 900
+# Cutting power takes seconds; this only bounds a hypervisor that never reports.
+_POWER_OFF_SECONDS = 900
+# vCenter's power state may lag a little behind the task that changed it.
+_POWER_ON_SECONDS = 30
 # A rollback gives a slow guest this many times its grace, since it is in no hurry.
 _ROLLBACK_PATIENCE = 10
 
@@ -122,7 +124,10 @@ async def _switch_on(
         if isinstance(decision := await ctx.wait_until(decided, seconds=None), Refusal):
             return f"{vm.name} was not switched on: {guard.explain(decision)}"
         await source.power_on(vm)
-        await _until(ctx, source, resolved, running=True)
+        try:
+            await _until(ctx, source, resolved, running=True)
+        except WaitTimedOut:
+            return f"{vm.name} was switched on, but is off again"
     await journal.write(runs_again=True)
     return f"{vm.name} is running at the source"
 
@@ -189,4 +194,5 @@ async def _until(
             return None
         return Waiting(f"{resolved.vm.name} to power {'on' if running else 'off'}")
 
-    await ctx.wait_until(check, seconds=_POWER_SECONDS, from_now=True)
+    seconds = _POWER_ON_SECONDS if running else _POWER_OFF_SECONDS
+    await ctx.wait_until(check, seconds=seconds, from_now=True)

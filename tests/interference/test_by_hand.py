@@ -172,6 +172,13 @@ def test_a_resumed_import_does_not_wait_for_a_slot_past_its_time(bare_site):
     other.delete().is_gone()
 
 
+def test_a_source_that_is_switched_off_as_soon_as_it_is_back_stays_off(site):
+    one = site.start(site.vm(hold=[0], stays_on=False))
+    one.is_held(0)
+    assert "is off again" in one.edit(cancelled=True).fails("Cancelled")["message"]
+    assert one.history()[-3:] == ["shut down", "on", "switched off by hand"]
+
+
 def test_power_is_never_cut_if_the_import_says_so(site):
     spec = {"onShutdownTimeout": "Fail", "gracefulShutdownTimeoutSeconds": 1}
     one = site.start(site.vm(shutdown="ignored"), **spec)

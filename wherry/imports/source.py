@@ -57,7 +57,8 @@ class PowerControl(Protocol):
 
     async def power_off(self, vm: SourceVm) -> None: ...
 
-    async def power_on(self, vm: SourceVm) -> None: ...
+    async def power_on(self, vm: SourceVm) -> None:
+        """Returns only once the server has said that it started the VM."""
 
 
 class DiskReader(Protocol):

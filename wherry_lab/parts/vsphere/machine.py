@@ -12,7 +12,7 @@ from wherry_lab.parts.vsphere.devices import DATASTORE, Hardware
 from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost, EventManager
 from wherry_lab.parts.vsphere.lease import Lease, Streams
 from wherry_lab.parts.vsphere.soap import Managed
-from wherry_lab.timeline import WHERRY, Timeline
+from wherry_lab.timeline import PERSON, WHERRY, Timeline
 
 _TASK_SECONDS = 0.05
 
@@ -24,6 +24,8 @@ class Behaviour(Streams):
     """prompt; ignored; or held, where the guest begins and ends only when the test says."""
     shutdown_seconds: float = 0.2
     power_on_fails: bool = False
+    stays_on: bool = True
+    """If not, someone switches it off before whoever switched it on can look."""
     denied: list[str] = field(default_factory=list)
     """Privileges that the user is said to lack."""
 
@@ -182,6 +184,8 @@ class Machine(Entity):
             if self.behaviour.power_on_fails:
                 raise vim.fault.InsufficientResourcesFault(msg="The host has too little memory")
             self.set_power("poweredOn", "on", WHERRY)
+            if not self.behaviour.stays_on:
+                self.set_power("poweredOff", "switched off by hand", PERSON)
 
         return Task(self, start).ref
 
