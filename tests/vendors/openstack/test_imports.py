@@ -32,6 +32,8 @@ def test_the_example_applies_unchanged(bare_site):
             == "virtualMachineRunning"
         )
     )
+    # The project is tidied after success is reported, and before the finalizer goes.
+    eventually(lambda: not dig(lab.api.get(IMPORT, "default", "app-01"), "metadata", "finalizers"))
     assert {"name": "app-01", "status": "SHUTOFF"} in lab.state()["openstack"]["servers"]
     assert lab.openstack.leftovers("default") == []
 
