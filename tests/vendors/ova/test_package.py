@@ -3,90 +3,23 @@
 import gzip
 import hashlib
 import io
-import os
 import random
 import tarfile
-import threading
 import unicodedata
 
 import pytest
 
 from tests.support.disks import SUFFIXES, compress, converted, zipped
 from tests.support.files import SAMPLES
-from wherry.contracts.sources import SourceAddress
+from tests.support.ova_bench import SIZE, SPEC
 from wherry.disks.writer import DiskWriter
-from wherry.errors import BadTransfer, Permanent, Transient
-from wherry.imports.source import SourceContext
-from wherry.kube.secrets import Credentials
-from wherry.net.dialer import Dialer
-from wherry.net.tls import tls_context
-from wherry.resources.imports import ImportSpec
-from wherry.settings import Settings
+from wherry.errors import BadTransfer, Permanent
 from wherry.vendors.ova.archive import MOST_MEMBERS
 from wherry.vendors.ova.files import LocalFile
 from wherry.vendors.ova.package import Package
-from wherry.vendors.ova.remote import RemoteFile
-from wherry.vendors.ova.source import OvaSource
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.images import blocks, same_disk
-from wherry_lab.packages import descriptor, manifest, members, pack
-from wherry_lab.parts.ova import Download
-from wherry_lab.web import Reply, Server
-
-SIZE = 8 * MIB
-SPEC = ImportSpec(source_cluster={"kind": "OvaSource", "name": "b"}, virtual_machine_name="new")
-DIALER = Dialer(tls_context(None), allow_loopback=True)
-
-
-class Bench:
-    def __init__(self, directory, server):
-        self.raw, self.spool = directory / "in.raw", directory / "spool"
-        self.vmdk = make_disk(self.raw, SIZE, 2 * MIB).read_bytes()
-        self.file, self.server = directory / "a.ova", server
-
-    def members(self, files=None, href="d.vmdk", **disk):
-        disk = {"href": href, "capacity": SIZE} | disk
-        return members("vm", [disk], {href: self.vmdk} if files is None else files)
-
-    def serve(self, archive, **behaviour):
-        self.file.write_bytes(archive if isinstance(archive, bytes) else pack(archive.items()))
-        self.server.handle = Download(self.file, **behaviour)
-        return self.server.handle
-
-    def export(self, silence=None, writer=None):
-        writer = writer or DiskWriter(self.spool)
-        with RemoteFile(DIALER, self.server.url, {}, silence) as remote:
-            writer.on_stop(remote.interrupt)
-            return Package(remote).export(0, writer)
-
-    def describe(self):
-        with RemoteFile(DIALER, self.server.url, {}, None) as remote:
-            return Package(remote).describe()
-
-    def source(self):
-        address = SourceAddress(
-            kind="OvaSource", namespace="a", name="b", spec={"url": self.server.url}
-        )
-        settings = Settings(allow_loopback_urls=True)
-        return OvaSource(SourceContext(address, Credentials("", {}), settings))
-
-    def gives_the_disk(self, archive, **behaviour):
-        self.serve(archive, **behaviour)
-        digest = self.export()
-        assert same_disk(self.raw, self.spool / "data")
-        return digest
-
-
-@pytest.fixture(scope="module")
-def server():
-    with Server(None) as server:
-        yield server
-
-
-@pytest.fixture
-def bench(tmp_path, server):
-    return Bench(tmp_path, server)
-
+from wherry_lab.packages import descriptor, manifest, pack
 
 RANGES = pytest.mark.parametrize("ranges", [True, False], ids=["ranges", "no-ranges"])
 
@@ -314,40 +247,6 @@ def test_a_link_in_the_archive_is_never_followed(bench):
         bench.export()
 
 
-def test_a_broken_download_resumes_where_it_broke(bench):
-    cuts = [1_200_000, 1_500_000, 1_900_000]
-    # Twice each: the first may be spent on a read-ahead that is never used.
-    bench.gives_the_disk(bench.members(), cuts=cuts * 2)
-    assert set(cuts) <= set(bench.server.handle.starts)
-
-
-def test_without_ranges_a_broken_download_counts_as_a_failed_attempt(bench):
-    with pytest.raises(BadTransfer, match="broke"):
-        bench.gives_the_disk(bench.members(), ranges=False, cuts=[MIB])
-
-
-def test_a_file_that_is_replaced_while_it_is_read_is_not_spliced(bench):
-    download = bench.serve(bench.members())
-
-    def touched(request):
-        os.utime(bench.file, ns=(0, len(download.starts)))
-        return download(request)
-
-    bench.server.handle = touched
-    with pytest.raises(Permanent, match="was replaced"):
-        bench.export()
-
-
-async def test_a_file_that_is_replaced_after_preflight_is_refused(bench):
-    bench.serve(bench.members())
-    source = bench.source()
-    vm = await source.describe(SPEC)
-    assert [(one.name, one.capacity) for one in await source.list_vms()] == [("vm", SIZE)]
-    bench.serve(bench.members(capacity=2 * SIZE))
-    with pytest.raises(Permanent, match="was replaced"):
-        await source.export(vm, 0, SPEC, DiskWriter(bench.spool), None)
-
-
 async def test_a_disk_is_exported_by_its_id_whichever_release_put_them_in_order(bench):
     files = {f"img{index}": bytes([index + 1]) * 512 for index in range(2)}
     text = (SAMPLES / "ovirt-devices.ovf").read_text().replace("byte * 2^30", "byte * 2^9")
@@ -360,26 +259,6 @@ async def test_a_disk_is_exported_by_its_id_whichever_release_put_them_in_order(
     for planned, first in ((vm, "img1"), (vm.model_copy(update=as_first_released), "img0")):
         await bench.source().export(planned, 0, SPEC, DiskWriter(bench.spool), None)
         assert (bench.spool / "data").read_bytes().startswith(files[first])
-
-
-@pytest.mark.parametrize("ending", ["timeout", "stop"])
-def test_a_silent_server_is_left(bench, ending):
-    archive, over, writer = (
-        pack(bench.members().items()),
-        threading.Event(),
-        DiskWriter(bench.spool),
-    )
-
-    def body():
-        yield archive[:MIB]
-        if ending == "stop":
-            writer.stop()
-        over.wait()
-
-    bench.server.handle = lambda _: Reply(body=body())
-    with pytest.raises(Transient):
-        bench.export(0.2 if ending == "timeout" else None, writer)
-    over.set()
 
 
 def test_a_mangled_archive_gives_an_error_or_the_right_disk(tmp_path):
