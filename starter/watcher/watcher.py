@@ -24,9 +24,9 @@ from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.settings import Settings
-from wherry.temporal.damage import damage_to
+from wherry.temporal.damage import find_damage
 from wherry.temporal.start import start_workflow
-from wherry.temporal.status import describe_run, listed_as_open, listed_as_running
+from wherry.temporal.status import describe_run, list_open_runs, listed_as_open
 
 log = logging.getLogger(__name__)
 
@@ -136,18 +136,18 @@ class Watcher:
     async def _end_damaged_runs(self) -> None:
         """Those that no resync asks about: children, and runs whose object has ended or is gone."""
         trigger = self._trigger
+        list_filter = f"({trigger.list_filter()}) AND TaskQueue = '{self._settings.task_queue}'"
         while True:
             await asyncio.sleep(self._settings.resync_seconds * _RESYNCS_BETWEEN_CLEANUPS)
-            runs = await listed_as_running(self._client, trigger.list_filter())
-            ours = {run.id for run in runs if run.task_queue == self._settings.task_queue}
-            awaited = filter(self._needs_run, self._known.values()) if ours else ()
-            for id in ours - set(map(trigger.workflow_id, awaited)):
+            runs = await list_open_runs(self._client, list_filter)
+            awaited = filter(self._needs_run, self._known.values()) if runs else ()
+            for id in {run.id for run in runs} - set(map(trigger.workflow_id, awaited)):
                 with suppress(WherryError, RPCError):
                     if run := await describe_run(self._client, id):
                         await self._terminate_if_damaged(run)
 
     async def _terminate_if_damaged(self, run: WorkflowExecutionDescription) -> str | None:
-        if damage := await damage_to(self._client, run):
+        if damage := await find_damage(self._client, run):
             handle = self._client.get_workflow_handle(run.id, run_id=run.run_id)
             await handle.terminate(reason=damage)
         return damage

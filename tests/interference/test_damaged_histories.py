@@ -82,11 +82,7 @@ class StrangeMove(Stranger):
 
 
 async def test_a_move_of_an_evacuation_that_cannot_be_replayed_is_replaced(pool, temporal, runs):
-    pool.add_vms("vm")
-    pool.hold("Running")
-    request = pool.evacuate()
-    await soon(lambda: (pool.lock("vm") or {}).get("phase") == "Running")
-    move = f"{request.workflow_id}/Virtink/{pool.namespace}/vm"
+    request, move = pool.evacuate_and_hold_the_move("vm")
     pool.lab.process("worker").kill()
     async with worker_of(temporal, StrangeMove):
         runs.reset(move, min)

@@ -10,7 +10,7 @@ from tests.interference.search import lab_of_two_workers
 from tests.support.imports import Site
 from tests.support.machines import guest_spec, nutanix_spec, unique
 from tests.support.operator import Runs
-from tests.support.runs import extra_service, on_run
+from tests.support.runs import extra_service
 from tests.support.waiting import eventually
 from wherry.client import Wherry
 from wherry_lab.kinds import IMAGE, NAMESPACE, PVC, VM
@@ -119,14 +119,6 @@ def test_a_terminated_move_of_an_evacuation_is_taken_up_again(pool, runs):
     assert pool.has_moved("vm") and pool.guest("vm")["sends"] == 1
 
 
-def reset_to_before(lab, runs, workflow_id, activity):
-    """To the workflow task that scheduled it."""
-    events = on_run(lab, workflow_id, lambda run: run.fetch_history()).events
-    scheduled = (event.activity_task_scheduled_event_attributes for event in events)
-    task = next(one for one in scheduled if one.activity_type.name == activity)
-    runs.reset_to(workflow_id, "", task.workflow_task_completed_event_id)
-
-
 def test_a_run_that_is_reset_after_its_import_and_its_vm_were_deleted_ends(site, runs):
     one = site.start(site.vm())
     one.succeeds()
@@ -134,7 +126,7 @@ def test_a_run_that_is_reset_after_its_import_and_its_vm_were_deleted_ends(site,
     one.delete().is_gone()
     site.api.delete(VM, site.namespace, one.vm.name)
     eventually(lambda: not site.api.get(VM, site.namespace, one.vm.name))
-    reset_to_before(site.lab, runs, workflow_id, "ClaimSource")
+    runs.reset_to_before(workflow_id, "ClaimSource")
     eventually(lambda: runs.describe(workflow_id).status.name == "FAILED", patience=45)
 
 
@@ -145,6 +137,6 @@ def test_an_image_that_is_gone_when_the_vm_is_created_starts_the_rollback(site, 
         (made,) = site.api.list(kind, site.namespace)
         site.api.delete(kind, site.namespace, made["metadata"]["name"])
         eventually(lambda kind=kind: not site.api.list(kind, site.namespace))
-    reset_to_before(site.lab, runs, one.workflow_id, "CreateTarget")
+    runs.reset_to_before(one.workflow_id, "CreateTarget")
     one.fails("VolumeFailed")
     assert one.source["powerState"] == "poweredOn"

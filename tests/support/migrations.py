@@ -129,12 +129,17 @@ class Pool(Requests):
         spec = {"nodeName": node or self.nodes[0], **spec}
         return self.request(EVACUATION, spec, **({"name": name} if name else {}))
 
-    def evacuate_and_terminate_the_move(self, name, runs):
+    def evacuate_and_hold_the_move(self, name):
+        """Returns the evacuation, and the workflow id of its move."""
         self.add_vms(name)
         self.hold("Running")
         request = self.evacuate()
         eventually(lambda: (self.lock(name) or {}).get("phase") == "Running")
-        runs.terminate(f"{request.workflow_id}/Virtink/{self.namespace}/{name}")
+        return request, f"{request.workflow_id}/Virtink/{self.namespace}/{name}"
+
+    def evacuate_and_terminate_the_move(self, name, runs):
+        request, move = self.evacuate_and_hold_the_move(name)
+        runs.terminate(move)
         self.hold(None)
         return request
 

@@ -46,14 +46,23 @@ class Runs:
 
     def tasks(self, workflow_id):
         """The points that the latest run can be reset to."""
-        history = self.do(self.client.get_workflow_handle(workflow_id).fetch_history())
         done = "workflow_task_completed_event_attributes"
-        events = [event for event in history.events if event.HasField(done)] if history else []
-        return [event.event_id for event in events]
+        return [event.event_id for event in self._events(workflow_id) if event.HasField(done)]
+
+    def _events(self, workflow_id):
+        history = self.do(self.client.get_workflow_handle(workflow_id).fetch_history())
+        return history.events if history else []
 
     def reset(self, workflow_id, choose):
         if tasks := self.tasks(workflow_id):
             self.reset_to(workflow_id, "", choose(tasks))
+
+    def reset_to_before(self, workflow_id, activity):
+        """To the workflow task that scheduled it."""
+        events = self._events(workflow_id)
+        scheduled = (event.activity_task_scheduled_event_attributes for event in events)
+        task = next(one for one in scheduled if one.activity_type.name == activity)
+        self.reset_to(workflow_id, "", task.workflow_task_completed_event_id)
 
     def reset_to(self, workflow_id, run_id, event_id):
         request = ResetWorkflowExecutionRequest(

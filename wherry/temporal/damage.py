@@ -27,7 +27,8 @@ _WAITS = {
 }
 
 
-async def damage_to(client: Client, run: WorkflowExecutionDescription) -> str | None:
+async def find_damage(client: Client, run: WorkflowExecutionDescription) -> str | None:
+    """Why the run can never go on, or None if it can."""
     if run.status != WorkflowExecutionStatus.RUNNING:
         return None
     if await _cannot_be_replayed(client, run):

@@ -37,7 +37,7 @@ async def describe_run(client: Client, workflow_id: str) -> WorkflowExecutionDes
         raise Transient("TemporalUnreachable", f"Temporal: {error.message}") from None
 
 
-async def listed_as_running(client: Client, list_filter: str) -> list[WorkflowExecution]:
+async def list_open_runs(client: Client, list_filter: str) -> list[WorkflowExecution]:
     """By one call for each thousand. Temporal's index lags, and is not restored with histories."""
     query = f"({list_filter}) AND ExecutionStatus = 'Running'"
     try:
@@ -48,5 +48,5 @@ async def listed_as_running(client: Client, list_filter: str) -> list[WorkflowEx
 
 async def listed_as_open(client: Client, workflow: WorkflowDef[Any, Any]) -> set[str]:
     """The ids of a workflow's open and healthy runs. It may be wrong, and only saves questions."""
-    runs = await listed_as_running(client, f"WorkflowType = '{workflow.name}'")
+    runs = await list_open_runs(client, f"WorkflowType = '{workflow.name}'")
     return {run.id for run in runs if not run.typed_search_attributes.get(REPORTED_PROBLEMS)}
