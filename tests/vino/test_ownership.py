@@ -54,6 +54,17 @@ def test_an_orphaning_delete_keeps_libvirt_and_a_new_vino_adopts_it(pool):
     assert pool.pods().keys() == pods
 
 
+def test_a_vino_does_not_take_back_what_was_orphaned_from_it(pool):
+    """As when the garbage collector cuts the DaemonSet loose in the middle of a pass."""
+    pool.apply()
+    pool.ready()
+    pool.api.patch(DAEMON_SET, pool.namespace, "vino", {"metadata": {"ownerReferences": None}})
+    pool.apply(**from_template())
+    pool.put_template(template())
+    pool.ready()
+    assert "ownerReferences" not in pool.daemon_set()["metadata"]
+
+
 def test_upstreams_objects_are_adopted_in_place(pool):
     before = as_upstream_left_it(pool)
     vino = pool.apply()

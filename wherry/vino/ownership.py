@@ -50,6 +50,9 @@ def claim(obj: Object, target: VinoTarget) -> None:
     metadata = obj["metadata"]
     if "uid" in metadata and not is_ours(obj, target):
         raise Permanent("NameTaken", f"{not_ours(obj, target)}; delete it or rename the Vino")
+    # The Vino may have been deleted since it was read. A new reference would take the object along.
+    if was_orphaned(obj, target) and labels(obj)[OWNER_LABEL] == _mark(target):
+        return
     metadata["labels"] = labels(obj) | {OWNER_LABEL: _mark(target)}
     if target.owner and target.owner.uid not in _owners(obj):
         reference = target.owner.as_controller()
