@@ -1,19 +1,22 @@
-"""The two ways to move disks from the simulated vSphere to a client that discards them.
+"""The ways to move disks from the simulated vSphere into volumes, which are files here.
 
 Each runs in a process of its own, and prints its times, scratch bytes and extra memory.
 """
 
 import asyncio
 import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tests.support.transfer_pod import LocalPod
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.disks.writer import DiskWriter
 from wherry.imports.source import SourceContext
@@ -23,6 +26,7 @@ from wherry.kube.secrets import Credentials
 from wherry.net.download import fetch
 from wherry.resources.imports import ImportSpec
 from wherry.settings import Settings
+from wherry.transfer.writer import VolumeEraser, VolumeWriter
 from wherry.util.threads import in_thread
 from wherry.util.units import MIB
 from wherry.vendors.harvester.images import LonghornDestination
@@ -32,6 +36,7 @@ from wherry.vendors.vsphere.session import Session
 from wherry.vendors.vsphere.source import VsphereSource
 from worker.disk_server import serving_disks
 
+_ZEROS = bytes(MIB)
 _KEY = "0" * 16
 _CHECKSUMS = {
     "harvester": LonghornDestination.checksum_algorithm,
@@ -47,16 +52,43 @@ class _NoNotes:
         """Nothing resumes a benchmark."""
 
 
-def _drain(url: str) -> None:
-    parts, buffer = urlsplit(url), bytearray(MIB)
-    with socket.create_connection((parts.hostname, parts.port)) as connection:
+def _fetch(url: str, volume: Path) -> None:
+    """As little as a destination can do: it keeps zeros out, syncs, and takes no checksum."""
+    parts, buffer, position = urlsplit(url), bytearray(MIB), 0
+    with (
+        socket.create_connection((parts.hostname, parts.port)) as connection,
+        connection.makefile("rb") as answer,
+        volume.open("wb", buffering=0) as file,
+    ):
         connection.sendall(f"GET {parts.path} HTTP/1.0\r\n\r\n".encode())
-        assert b" 200 " in connection.recv(20)
-        while connection.recv_into(buffer):
+        assert b" 200 " in answer.readline()
+        while answer.readline().strip():
             pass
+        while count := answer.readinto(buffer):
+            if not _ZEROS.startswith(data := memoryview(buffer)[:count]):
+                os.pwrite(file.fileno(), data, position)
+            position += count
+        file.truncate(position)
+        os.fsync(file.fileno())
 
 
-async def _wherry(
+async def _direct(
+    context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool, pod: LocalPod
+) -> None:
+    """The product's own adapter, writer and pod: lease, decode, verify, flush, read back."""
+    client = pod.reconnecting()
+
+    async def one(index: int) -> None:
+        await in_thread(VolumeEraser(client, index).erase)
+        scratch = spool.new_scratch_directory()
+        writer = VolumeWriter(scratch, client, index, None, lambda _: None, 10)
+        digest = await VsphereSource(context).export(vm, index, spec, writer, _NoNotes())
+        assert digest, "the manifest was not checked"
+
+    await asyncio.gather(*map(one, range(len(vm.disks))))
+
+
+async def _image(
     context: SourceContext, vm: SourceVm, spec: ImportSpec, spool: Spool, algorithm: str
 ) -> tuple[list[str], float]:
     """The product's own adapter and spool: lease, decode, verify, fsync, checksum."""
@@ -103,18 +135,18 @@ def _upstream(
 
 
 def _stored(directory: Path) -> int:
-    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
+    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*/*/*"))
 
 
-def _memory(field: str) -> int:
+def _memory(field: str, pid: int | str = "self") -> int:
     # Not getrusage: its peak includes that of the process that started this one.
-    lines = Path("/proc/self/status").read_text().splitlines()
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(field))
 
 
 async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict[str, Any]:
     secret, source = json.loads(manifests)
-    settings, spool = Settings(allow_loopback_urls=True, disk_port=0), Spool(Path(scratch))
+    settings, spool = Settings(allow_loopback_urls=True, disk_port=0), Spool(Path(scratch, "spool"))
     address = SourceAddress.of(source | {"kind": "VmwareSource"})
     context = SourceContext(address, Credentials("", secret["stringData"]), settings)
     spec = ImportSpec(
@@ -123,22 +155,33 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     adapter = VsphereSource(context)
     vm = await adapter.describe(spec)
     spool.reserve(_KEY, LockOwner(workflow_id="benchmark"), 0)
+    volumes = [Path(scratch, f"{index}.img") for index in range(len(vm.disks))]
+    described = [
+        ("Filesystem", disk.capacity, path) for disk, path in zip(vm.disks, volumes, strict=True)
+    ]
     async with serving_disks(spool, settings) as base:
-        idle, peak, started = _memory("VmRSS"), [], time.perf_counter()
-        if method == "upstream":
-            paths, received = await adapter._call(
-                lambda session: _upstream(session, vm, spool, peak)
-            )
-        else:
-            paths, received = await _wherry(context, vm, spec, spool, _CHECKSUMS[method])
-        ready = time.perf_counter()
-        await asyncio.gather(*(asyncio.to_thread(_drain, base + path) for path in paths))
-        served = time.perf_counter()
+        with LocalPod(Path(scratch), *described) as pod:
+            idle, peak, paths, started = _memory("VmRSS"), [], [], time.perf_counter()
+            if method == "upstream":
+                paths, received = await adapter._call(
+                    lambda session: _upstream(session, vm, spool, peak)
+                )
+            elif method == "direct":
+                await _direct(context, vm, spec, spool, pod)
+                received = time.perf_counter()
+            else:
+                paths, received = await _image(context, vm, spec, spool, _CHECKSUMS[method])
+            ready = time.perf_counter()
+            urls = (base + path for path in paths)
+            await asyncio.gather(*map(partial(asyncio.to_thread, _fetch), urls, volumes))
+            served, pod_memory = time.perf_counter(), _memory("VmHWM", pod.process.pid)
     return {
         "seconds": served - started,
         "stages": [received - started, ready - received, served - ready],
         "scratch": max([*peak, _stored(spool.root)]),
         "memory": _memory("VmHWM") - idle,
+        "pod memory": pod_memory,
+        "volumes": list(map(str, volumes)),
     }
 
 

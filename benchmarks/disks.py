@@ -1,27 +1,35 @@
 """wherry's disk path against upstream's method, on disks that hold an ext4 filesystem."""
 
+import hashlib
 import itertools
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wherry.util.units import GIB, MIB
 from wherry_lab.images import blocks, write_vmdk
 from wherry_lab.lab import Lab
 
-OURS = ("harvester", "cdi")
-"""wherry's path to each destination. They differ in the checksum that they take."""
+OURS = ("direct", "harvester", "cdi")
+"""The last two are `Image` transfers, which differ in the checksum that they take."""
 
 
-def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
-    """A VMDK of an ext4 disk filled with this machine's programs and libraries, and its data."""
+class Disk(NamedTuple):
+    vmdk: Path
+    data: int
+    digest: str
+
+
+def filesystem(directory: Path, size: int, fill: int) -> Disk:
+    """An ext4 disk, filled with this machine's programs and libraries."""
     roots = [Path(sysconfig.get_path("purelib")), Path("/usr/bin"), Path("/usr/lib")]
     files = (path for root in roots for path in sorted(root.rglob("*")))
     readable = (
@@ -46,24 +54,53 @@ def filesystem(directory: Path, size: int, fill: int) -> tuple[Path, int]:
         capture_output=True,
     )
     shutil.rmtree(tree)
-    vmdk, data = (
-        write_vmdk(raw, raw.with_suffix(".vmdk")),
-        sum(len(block) for _, block in blocks(raw)),
-    )
+    disk = Disk(write_vmdk(raw, raw.with_suffix(".vmdk")), *_content(raw))
     raw.unlink()
-    return vmdk, data
+    return disk
 
 
-def _run(lab: Lab, method: str, vm: str, directory: Path) -> dict[str, Any]:
+def _content(raw: Path) -> tuple[int, str]:
+    size, digest = 0, hashlib.sha256()
+    for offset, block in blocks(raw):
+        size += len(block)
+        digest.update(offset.to_bytes(8) + block)
+    return size, digest.hexdigest()
+
+
+def _run(lab: Lab, method: str, vm: str, disk: Disk) -> dict[str, Any]:
     os.sync()
-    with tempfile.TemporaryDirectory(dir=directory) as scratch:
+    with tempfile.TemporaryDirectory(dir=disk.vmdk.parent) as scratch:
         arguments = [method, vm, json.dumps(lab.vsphere.manifests("default")), scratch]
         command = [sys.executable, "-m", "benchmarks.disk_methods", *arguments]
-        return json.loads(subprocess.check_output(command))
+        result = json.loads(subprocess.check_output(command))
+        for volume in result["volumes"] if method == "direct" else []:
+            assert _content(Path(volume))[1] == disk.digest, "the volume has other bytes"
+        return result
+
+
+def conversions(disk: Disk, rounds: int = 3) -> None:
+    """Whole processes, each writing a file that nobody syncs."""
+    target, wherry = disk.vmdk.with_name("converted"), [sys.executable, "-m", "starter.cli"]
+    commands = {
+        "qemu-img to raw": ["qemu-img", "convert", "-O", "raw", disk.vmdk, f"{target}.raw"],
+        "wherry to raw": [*wherry, "disk", "convert", disk.vmdk, f"{target}.raw"],
+        "wherry to qcow2": [*wherry, "disk", "convert", disk.vmdk, f"{target}.qcow2"],
+    }
+    times = {name: [] for name in commands}
+    for name in [*commands] * rounds:
+        os.sync()
+        started = time.perf_counter()
+        subprocess.run(commands[name], check=True, stdout=subprocess.DEVNULL)
+        times[name].append(time.perf_counter() - started)
+        Path(commands[name][-1]).unlink()
+    print("converting the first disk")
+    for name, runs in times.items():
+        gain = statistics.median(times["qemu-img to raw"]) / statistics.median(runs)
+        print(f"  {name:16}{statistics.median(runs):7.2f} s, {gain:.2f} times as fast", flush=True)
 
 
 def _seconds_to_store(directory: Path, size: int) -> float:
-    """What the spool's own disk needs for that many bytes, which wherry cannot beat."""
+    """What this machine's disk needs for that many bytes, which wherry cannot beat."""
     block = os.urandom(MIB)
     os.sync()
     with tempfile.TemporaryFile(dir=directory, buffering=0) as file:
@@ -77,7 +114,7 @@ def _seconds_to_store(directory: Path, size: int) -> float:
 def compare(
     lab: Lab,
     title: str,
-    disk: tuple[Path, int],
+    disk: Disk,
     methods: tuple[str, ...] = ("upstream", *OURS),
     *,
     count: int = 1,
@@ -85,12 +122,12 @@ def compare(
     rounds: int = 1,
 ) -> dict[str, float]:
     """Prints each method's median round, and returns its seconds."""
-    vmdk, data = disk
+    vmdk, data, _ = disk
     lab.vsphere.add_vm(title, disks=[{"file": vmdk}] * count, running=False, rate=rate)
     print(f"{title}: {count} x {data / 1e9:.2f} GB, streamed as {vmdk.stat().st_size / 1e9:.2f} GB")
     results, seconds = {method: [] for method in methods}, {}
     for method in methods * rounds:
-        results[method].append(_run(lab, method, title, vmdk.parent))
+        results[method].append(_run(lab, method, title, disk))
     for method, runs in results.items():
         median = sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
         seconds[method] = median["seconds"]
@@ -100,6 +137,7 @@ def compare(
         print(
             f"  {method:9}{seconds[method]:7.2f} s ({stages}), "
             f"scratch {scratch / count / data:.2f} x data, extra memory {memory / 1e6:.0f} MB"
+            + (f", the pod's {median['pod memory'] / 1e6:.0f} MB" if method == "direct" else "")
             + (f", {gain:.2f} times faster" if gain and method in OURS else ""),
             flush=True,
         )
@@ -115,6 +153,7 @@ def main() -> None:
     ):
         tenth = filesystem(Path(name), 8 * GIB, 8 * GIB // 10)
         compare(lab, "8 GiB, a tenth full", tenth, rounds=3)
+        conversions(tenth)
         four = compare(lab, "four disks at 25 MB/s each", tenth, count=4, rate=25e6)
         one = compare(lab, "one disk at 25 MB/s", tenth, OURS, rate=25e6)
         for method in OURS:

@@ -16,4 +16,4 @@ def main() -> None:
         # The rest goes to ext4's own tables and to the ends of blocks.
         compare(lab, "8 GiB, full", filesystem(Path(name), 8 * GIB, 8 * GIB * 92 // 100))
         large = filesystem(Path(name), 80 * GIB, 8 * GIB)
-        compare(lab, "80 GiB, a tenth full", large, ("harvester",))
+        compare(lab, "80 GiB, a tenth full", large, ("direct", "harvester"))

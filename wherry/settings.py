@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic.alias_generators import to_camel
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
@@ -16,6 +17,18 @@ Words = Annotated[frozenset[str], NoDecode, BeforeValidator(_split)]
 
 class EnvSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="WHERRY_", env_ignore_empty=True, frozen=True)
+
+
+class TransferPodOptions(BaseModel, alias_generator=to_camel, extra="forbid", frozen=True):
+    """Each is the field of a pod's spec, or of its container's, with that name."""
+
+    node_selector: dict[str, str] = {}
+    affinity: dict[str, Any] = {}
+    tolerations: list[dict[str, Any]] = []
+    priority_class_name: str = ""
+    image_pull_secrets: list[dict[str, str]] = []
+    security_context: dict[str, Any] = {}
+    resources: dict[str, Any] = {}
 
 
 class Settings(EnvSettings):
@@ -39,6 +52,10 @@ class Settings(EnvSettings):
     spool_limit: ByteSize | None = None
     sweep_seconds: PositiveFloat = 300
     export_attempts: PositiveInt = 4
+
+    default_transfer: Literal["Image", "Direct"] = "Image"
+    transfer_image: str = ""
+    transfer_pod: TransferPodOptions = TransferPodOptions()
 
     bind: str = "127.0.0.1"
     disk_port: int = 8080

@@ -14,6 +14,7 @@ _SECTOR = 512
 _GRAIN = 65536
 _TABLE = 512
 _PROGRESS = 4
+_NOISE = 4 * _GRAIN
 _VMDK = struct.Struct("<4sIIQQQQIQQQ?4sH")
 _OFFSET = 0x00FFFFFFFFFFFE00
 
@@ -46,6 +47,15 @@ def copy_sparse(source: Path, target: Path) -> None:
         file.truncate(source.stat().st_size)
         for offset, data in blocks(source):
             os.pwrite(file.fileno(), data, offset)
+
+
+def fill_with_noise(path: Path, size: int) -> None:
+    """All of a small file. A large one gets 256 stripes, of which the last ends with it."""
+    noise = os.urandom(_NOISE)
+    with path.open("wb") as file:
+        file.truncate(size)
+        for offset in (*range(0, size, max(_NOISE, size // 256)), max(0, size - _NOISE)):
+            os.pwrite(file.fileno(), noise[: size - offset], offset)
 
 
 def write_vmdk(raw: Path, target: Path, descriptor_extra: str = "") -> Path:

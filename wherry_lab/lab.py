@@ -18,7 +18,16 @@ import yaml
 
 from wherry_lab import accounts, programs
 from wherry_lab.api import Api, ApiError
-from wherry_lab.base import LOOPBACK, LabError, Object, cache_dir, free_port, upstream_dir, wait_for
+from wherry_lab.base import (
+    LAB_IMAGE,
+    LOOPBACK,
+    LabError,
+    Object,
+    cache_dir,
+    free_port,
+    upstream_dir,
+    wait_for,
+)
 from wherry_lab.connections import direct_session, is_listening
 from wherry_lab.processes import Process, python_env
 from wherry_lab.recipes import PORTS, server_commands
@@ -35,6 +44,7 @@ _SETTINGS = {
     "WHERRY_POLL_SECONDS": "0.3",
     "WHERRY_RESYNC_SECONDS": "3",
     "WHERRY_SWEEP_SECONDS": "3",
+    "WHERRY_TRANSFER_IMAGE": LAB_IMAGE,
     "WHERRY_VIRTINK_SETTLE_SECONDS": "2",
     "WHERRY_WORKER_LOST_SECONDS": "45",
     "WHERRY_KINDS": "all",

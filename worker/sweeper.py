@@ -1,4 +1,4 @@
-"""Removes spooled disks and journals that no run will come back for."""
+"""Removes spooled disks, journals and transfer pods that no run will come back for."""
 
 import asyncio
 import logging
@@ -11,10 +11,12 @@ from temporalio.common import MetricMeter
 from activities.common.environment import WorkerEnvironment
 from wherry.contracts.imports import IMPORT_VM
 from wherry.errors import WherryError
+from wherry.imports.direct.pod import TRANSFER_POD_LABEL, remove_transfer_pod
 from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, import_key, journal_keys, read_journals
 from wherry.imports.spool import Reservation
 from wherry.kube.errors import Forbidden
-from wherry.resources.objects import OWNER_LABEL
+from wherry.resources.external import POD
+from wherry.resources.objects import OWNER_LABEL, labels
 from wherry.temporal.status import listed_as_open, status_of
 from wherry.util.threads import in_thread
 
@@ -32,6 +34,7 @@ async def sweep_for_ever(env: WorkerEnvironment, meter: MetricMeter) -> NoReturn
                     await in_thread(partial(env.spool.remove, key))
             with suppress(Forbidden):
                 await _sweep_journals(env)
+                await _sweep_transfer_pods(env)
         except (WherryError, OSError) as error:
             log.warning("cannot sweep: %s", error)
         await asyncio.sleep(env.settings.sweep_seconds)
@@ -59,3 +62,13 @@ async def _sweep_journals(env: WorkerEnvironment) -> None:
             if untouched and await status_of(env.temporal, entry.workflow_id) is None:
                 log.info("sweeping the orphaned journal %s", key)
                 await Journal(env.kube, namespace, entry.workflow_id).close()
+
+
+async def _sweep_transfer_pods(env: WorkerEnvironment) -> None:
+    """One without a journal serves nobody, and keeps a VM from its volumes."""
+    namespace = env.settings.system_namespace
+    for pod in await env.kube.list(POD, labels=f"{TRANSFER_POD_LABEL}={namespace}"):
+        meta, key = pod["metadata"], labels(pod).get(OWNER_LABEL)
+        if key and not await journal_keys(env.kube, namespace, f"{OWNER_LABEL}={key}"):
+            log.info("sweeping the orphaned pod %s/%s", meta["namespace"], meta["name"])
+            await remove_transfer_pod(env.kube, meta["namespace"], meta["name"], key)

@@ -7,6 +7,8 @@ from activities.common.context import ActivityContext
 from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.imports.destination import Destination, Volume, volume_of
+from wherry.imports.direct.claims import Claims
+from wherry.imports.direct.pod import TransferPod
 from wherry.imports.journal import Journal
 from wherry.imports.source import Source, SourceContext, credentials_of
 from wherry.kube.client import Kube
@@ -64,7 +66,15 @@ def source_lock(ctx: ActivityContext, vm: SourceVm) -> Lock | None:
 
 
 def volumes_of(ctx: ActivityContext, resolved: ResolvedImport) -> tuple[Destination, list[Volume]]:
-    volumes = [
-        volume_of(resolved, index, journal_of(ctx).key) for index in range(len(resolved.disks))
-    ]
+    """The volumes that the destination fills. A `Direct` transfer has only claims."""
+    indices = range(0 if resolved.spec.is_direct else len(resolved.disks))
+    volumes = [volume_of(resolved, index, journal_of(ctx).key) for index in indices]
     return ClusterDestinations(ctx.kube).named(resolved.destination), volumes
+
+
+def claims_of(ctx: ActivityContext, resolved: ResolvedImport) -> Claims:
+    return Claims(ctx.kube, resolved, journal_of(ctx).key)
+
+
+def transfer_pod_of(ctx: ActivityContext, resolved: ResolvedImport) -> TransferPod:
+    return TransferPod(ctx.kube, ctx.settings, resolved, journal_of(ctx).key)

@@ -1,16 +1,16 @@
 """Exporting disks into this worker's spool."""
 
-import asyncio
 from contextlib import suppress
+from functools import partial
 
-from temporalio import activity
 from temporalio.service import RPCError
 
 from activities.common.context import ActivityContext
-from activities.common.implementation import implements, was_asked_to_stop
+from activities.common.implementation import implements
+from activities.imports.bandwidth import bandwidth_of
 from activities.imports.common import journal_of, source_of
 from activities.imports.guard import Guard
-from activities.imports.progress import show_percent
+from activities.imports.progress import count_exported, show_percent
 from activities.imports.running_exports import RunningExports
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import DiskInput, DiskProgress, ExportResult
@@ -42,26 +42,20 @@ async def export_disk(ctx: ActivityContext, request: DiskInput) -> ExportResult:
 
 
 async def _follow(ctx: ActivityContext, request: DiskInput, slot: SpooledDisk) -> CompletedCopy:
-    exports = ctx.env.shared(RunningExports)
-    running = exports.join(slot, lambda writer: _copy(ctx, request, slot, writer))
     stride = max(10, 100 * len(request.resolved.disks) // _SIGNALS)
     signalled = 0
-    try:
-        while not (await asyncio.wait([running.task], timeout=ctx.settings.poll_seconds))[0]:
-            percent = running.writer.percent
-            ctx.note_progress(request.disk.capacity * percent // 100)
-            await show_percent(ctx, request, "exported", percent)
-            if percent >= signalled + stride and ctx.info.attempt <= 2:
-                await _signal(
-                    ctx, DiskProgress(index=request.index, percent=(signalled := percent))
-                )
-        return running.task.result()
-    except asyncio.CancelledError:
-        if was_asked_to_stop() or activity.is_worker_shutdown():
-            await exports.stop(slot.directory)
-        raise
-    finally:
-        exports.leave(running, ctx.settings.worker_lost_seconds)
+
+    async def show(running: DiskWriter) -> None:
+        nonlocal signalled
+        percent = running.percent
+        ctx.note_progress(request.disk.capacity * percent // 100)
+        await show_percent(ctx, request, "exported", percent)
+        if percent >= signalled + stride and ctx.info.attempt <= 2:
+            await _signal(ctx, DiskProgress(index=request.index, percent=(signalled := percent)))
+
+    writer, exports = DiskWriter(slot.directory), ctx.env.shared(RunningExports)
+    copy = partial(_copy, ctx, request, slot, writer)
+    return await exports.follow(ctx, slot.directory, writer, copy, show)
 
 
 async def _copy(
@@ -72,7 +66,7 @@ async def _copy(
     # The reservation is gone if the spool was swept or lost while the run was terminated.
     await in_thread(lambda: spool.reserve(journal.key, ctx.lock_owner, resolved.spool_bytes))
     await in_thread(lambda: spool.remove_stale(journal.key, request.disk_revision))
-    async with source_of(ctx, resolved) as source:
+    async with source_of(ctx, resolved) as source, bandwidth_of(ctx, resolved) as writer.bandwidth:
         await Guard(ctx, resolved, request.disk_revision, source).require(GuardedAction.EXPORT)
         source_digest = await source.export(
             resolved.vm, request.index, resolved.spec, writer, journal
@@ -80,8 +74,7 @@ async def _copy(
     image_format = resolved.spec.image_format
     algorithm = ClusterDestinations(ctx.kube).named(resolved.destination).checksum_algorithm
     checksum = await in_thread(lambda: writer.seal(image_format, algorithm), writer.stop)
-    description = "The capacity of the disks exported, their empty parts included"
-    activity.metric_meter().create_counter("wherry_exported_bytes", description).add(writer.size)
+    count_exported(writer.size)
     return await in_thread(lambda: slot.seal(image_format, checksum, source_digest))
 
 

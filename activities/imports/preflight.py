@@ -53,7 +53,13 @@ async def preflight(ctx: ActivityContext, request: ImportRequest) -> PreflightRe
         return found
 
     sources = [WatchTarget(kind, request.namespace) for kind in source_kinds().values()]
-    checks = partial(_checks, ctx, request.namespace)
+
+    def checks(given: ImportSpec) -> Checks:
+        # Settled here for good. `Image` is left unsaid, since an older worker can do it.
+        is_direct = (given.transfer or ctx.settings.default_transfer) == "Direct"
+        settled = given.model_copy(update={"transfer": "Direct" if is_direct else None})
+        return _checks(ctx, request.namespace, settled)
+
     try:
         address = await ctx.wait_until(
             source_ready,

@@ -1,8 +1,10 @@
 """An import's progress, for each disk and in total."""
 
+from temporalio import activity
+
 from activities.common.context import ActivityContext
 from wherry.contracts.base import StatusUpdate
-from wherry.contracts.imports import DiskInput
+from wherry.contracts.imports import DiskInput, ImportInput
 from wherry.resources.objects import Object
 
 
@@ -17,6 +19,29 @@ async def show_percent(ctx: ActivityContext, request: DiskInput, leg: str, perce
     ctx.heartbeat(total=request.disk.capacity)
     fields = {"diskImportStatus": [{"diskName": request.disk.name, f"{leg}Percent": percent}]}
     await ctx.write_progress(StatusUpdate(owner=request.owner, fields=fields), _total_progress)
+
+
+async def show_written(ctx: ActivityContext, request: ImportInput, percents: list[int]) -> None:
+    """Report the progress of each disk of a `Direct` transfer, which has both legs in one."""
+    disks = list(zip(request.resolved.disks, percents, strict=True))
+    done = sum(disk.capacity * percent // 100 for disk, percent in disks)
+    if done == ctx.details.done:
+        return
+    total = sum(disk.capacity for disk, _ in disks)
+    message = ", ".join(f"disk {index}: {value}% written" for index, value in enumerate(percents))
+    ctx.heartbeat(message=message, item=request.resolved.target, done=done, total=total)
+    ctx.note_progress(done)
+    statuses = [
+        {"diskName": disk.name, "exportedPercent": percent, "deliveredPercent": percent}
+        for disk, percent in disks
+    ]
+    update = StatusUpdate(owner=request.owner, fields={"diskImportStatus": statuses})
+    await ctx.write_progress(update, _total_progress)
+
+
+def count_exported(capacity: int) -> None:
+    description = "The capacity of the disks exported, their empty parts included"
+    activity.metric_meter().create_counter("wherry_exported_bytes", description).add(capacity)
 
 
 def _total_progress(status: Object) -> None:

@@ -16,6 +16,7 @@ from activities.common.implementation import RetryLater, implements
 from activities.imports.common import journal_of
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ImportInput, ResolvedImport
+from wherry.contracts.sources import SourceAddress
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.locks import LockOwner, LockSlot
@@ -74,6 +75,10 @@ async def _wake(kube: Kube, temporal: Client, holder: LockOwner) -> bool:
     return await holder.is_alive(kube, temporal)
 
 
+def source_slot_subject(source: SourceAddress) -> str:
+    return f"exports of {source}"
+
+
 def _slots(resolved: ResolvedImport) -> dict[str, LockSlot]:
     """Each by its rule. The host comes first, as it does for a worker of the first release."""
     source, host = resolved.source, resolved.vm.host
@@ -86,5 +91,5 @@ def _slots(resolved: ResolvedImport) -> dict[str, LockSlot]:
             weight=limits.streams_of_this_vm,
             capacity=limits.streams,
         )
-    slot = LockSlot(subject=f"exports of {source}", limit=spec.max_concurrent_exports)
+    slot = LockSlot(subject=source_slot_subject(source), limit=spec.max_concurrent_exports)
     return slots | {f"{source} allows {slot.limit} at once": slot}

@@ -1,50 +1,68 @@
 """The exports that are under way on this worker."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from wherry.disks.writer import DiskWriter
-from wherry.imports.spool import CompletedCopy, SpooledDisk
+from temporalio import activity
+
+from activities.common.context import ActivityContext
+from activities.common.implementation import was_asked_to_stop
+
+Progress = TypeVar("Progress")
+Result = TypeVar("Result")
 
 
 @dataclass
-class RunningExport:
-    writer: DiskWriter
-    task: asyncio.Task[CompletedCopy]
+class _Running:
+    progress: Any
+    task: asyncio.Task[Any]
     followers: int = 0
 
 
 class RunningExports:
-    """The copies under way on this worker.
+    """The copies under way on this worker, each known by a path in the spool.
 
     A copy outlives the attempt that began it. When Temporal restarts or a heartbeat is late, the
     next attempt joins the copy instead of racing it or throwing hours of it away.
     """
 
     def __init__(self) -> None:
-        self._running: dict[Path, RunningExport] = {}
+        self._running: dict[Path, _Running] = {}
 
-    def join(
-        self, slot: SpooledDisk, copy: Callable[[DiskWriter], Coroutine[Any, Any, CompletedCopy]]
-    ) -> RunningExport:
-        if slot.directory not in self._running:
-            writer = DiskWriter(slot.directory)
-            task = asyncio.create_task(copy(writer))
-            task.add_done_callback(lambda _: self._running.pop(slot.directory))
-            self._running[slot.directory] = RunningExport(writer, task)
-        running = self._running[slot.directory]
+    async def follow(
+        self,
+        ctx: ActivityContext,
+        path: Path,
+        progress: Progress,
+        copy: Callable[[], Coroutine[Any, Any, Result]],
+        show: Callable[[Progress], Awaitable[None]],
+    ) -> Result:
+        """Begin `copy` unless one is under way. `show` gets the `progress` of whichever runs."""
+        if path not in self._running:
+            task = asyncio.create_task(copy())
+            task.add_done_callback(lambda _: self._running.pop(path))
+            self._running[path] = _Running(progress, task)
+        running = self._running[path]
         running.followers += 1
-        return running
-
-    def leave(self, running: RunningExport, patience: float) -> None:
-        running.followers -= 1
-        if not running.task.done():
-            asyncio.get_running_loop().call_later(
-                patience, lambda: running.followers or running.task.cancel()
-            )
+        try:
+            while not (await asyncio.wait([running.task], timeout=ctx.settings.poll_seconds))[0]:
+                await show(running.progress)
+            result: Result = running.task.result()
+            return result
+        except asyncio.CancelledError:
+            if was_asked_to_stop() or activity.is_worker_shutdown():
+                await self.stop(path)
+            raise
+        finally:
+            running.followers -= 1
+            if not running.task.done():
+                asyncio.get_running_loop().call_later(
+                    ctx.settings.worker_lost_seconds,
+                    lambda: running.followers or running.task.cancel(),
+                )
 
     async def stop(self, below: Path) -> None:
         tasks = [

@@ -6,6 +6,7 @@ from contextlib import suppress
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, volumes_of
+from activities.imports.direct.volumes import require_written_and_closed
 from activities.imports.guard import Guard
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ResolvedImport
@@ -25,6 +26,8 @@ from wherry.util.waiting import Waiting
 async def create_target(ctx: ActivityContext, request: CopyInput) -> None:
     resolved = request.resolved
     await journal_of(ctx).update_unless_failed()
+    if resolved.spec.is_direct:
+        await require_written_and_closed(ctx, request)
     await Guard(ctx, resolved, request.disk_revision).require(GuardedAction.CREATE_TARGET)
     destination, volumes = volumes_of(ctx, resolved)
     for volume in volumes:
@@ -45,6 +48,8 @@ async def create_target(ctx: ActivityContext, request: CopyInput) -> None:
 
 @implements(contracts.START_TARGET)
 async def start_target(ctx: ActivityContext, request: CopyInput) -> None:
+    if request.resolved.spec.is_direct:
+        await require_written_and_closed(ctx, request)
     await Guard(ctx, request.resolved, request.disk_revision).require(GuardedAction.START_TARGET)
     vm = await _require(ctx, request.resolved)
 

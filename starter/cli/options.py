@@ -14,6 +14,11 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
+class Transfer(StrEnum):
+    IMAGE = "Image"
+    DIRECT = "Direct"
+
+
 def _contexts(incomplete: str) -> list[str]:
     return [name for name in context_names() if name.startswith(incomplete)]
 
@@ -33,6 +38,25 @@ Networks = Annotated[
     typer.Option("--network", metavar="SOURCE=DESTINATION", help="Map a network. Repeatable."),
 ]
 StorageClass = Annotated[str | None, typer.Option(help="For all disks.")]
+TransferOption = Annotated[
+    Transfer | None,
+    typer.Option(
+        "--transfer",
+        case_sensitive=False,
+        help="Direct writes disks straight into their volumes. By default, the operator's choice.",
+    ),
+]
+Volumes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--volume",
+        metavar="FIELD=VALUE,...",
+        help="An entry of spec.volumes, as in disk=1,storageClass=fast. Repeatable.",
+    ),
+]
+BandwidthLimit = Annotated[
+    str | None, typer.Option(metavar="RATE", help="Bytes a second for each VM, such as 50M.")
+]
 NeverCutPower = Annotated[
     bool,
     typer.Option("--never-cut-power", help="Fail if a guest does not shut down in time."),
@@ -65,6 +89,20 @@ def network_mapping(pairs: list[str] | None) -> list[dict[str, str]]:
             )
         mapping.append({"sourceNetwork": source, "destinationNetwork": destination})
     return mapping
+
+
+def transfer(
+    chosen: Transfer | None, volumes: list[str] | None, bandwidth_limit: str | None
+) -> dict[str, object]:
+    entries = []
+    for text in volumes or []:
+        pairs = [pair.partition("=") for pair in text.split(",")]
+        if not all(value for _, _, value in pairs):
+            raise typer.BadParameter(f"write {text!r} as FIELD=VALUE,...", param_hint="--volume")
+        entries.append(
+            {name: int(v) if name == "disk" and v.isdecimal() else v for name, _, v in pairs}
+        )
+    return given(transfer=chosen and chosen.value, volumes=entries, bandwidthLimit=bandwidth_limit)
 
 
 def gate(approval: bool, not_before: str | None, not_after: str | None) -> dict[str, object]:

@@ -46,6 +46,14 @@ DESTINATIONS = {
         {"destination": "KubeVirt", "storageClass": "hostpath"}, images=False, data_volumes=True
     ),
 }
+DIRECT = {
+    "direct-harvester": Destination({"transfer": "Direct"}, images=False, data_volumes=False),
+    "direct-harvester-1.4": Destination({"transfer": "Direct"}, False, False, "1.4"),
+    "direct-harvester-1.5": Destination({"transfer": "Direct"}, False, False, "1.5"),
+    "direct-kubevirt": Destination(
+        DESTINATIONS["kubevirt"].spec | {"transfer": "Direct"}, images=False, data_volumes=False
+    ),
+}
 for release in HARVESTER_RELEASES:
     DESTINATIONS[f"harvester-{release}"] = Destination({}, True, False, release)
     if release != "1.4":  # It has no CDI.
@@ -53,7 +61,7 @@ for release in HARVESTER_RELEASES:
         DESTINATIONS[f"harvester-{release}-cdi"] = on_ceph
 
 
-def pairs(*openstack_marks):
+def pairs(*openstack_marks, destinations=DESTINATIONS):
     """CI has time for the older Harvesters with one source. The long form has the others."""
 
     def marks(source, destination):
@@ -67,7 +75,7 @@ def pairs(*openstack_marks):
         [
             pytest.param(fixture, one, id=f"{source}-{name}", marks=marks(source, one))
             for source, fixture in SOURCES.items()
-            for name, one in DESTINATIONS.items()
+            for name, one in destinations.items()
         ],
         indirect=True,
     )
@@ -84,7 +92,7 @@ def destination(lab, request):
     return request.param
 
 
-@pairs()
+@pairs(destinations=DESTINATIONS | DIRECT)
 def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, destination):
     run, api = origin.start(origin.vm(disks=[{}, {}]), **destination.spec), origin.api
     run.succeeds()

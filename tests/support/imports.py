@@ -13,7 +13,7 @@ from wherry.imports.journal import import_key
 from wherry_lab.base import dig
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.images import same_disk
-from wherry_lab.kinds import IMAGE, IMPORT, LEASE, NETWORK, PVC, SECRET, VM, VMI, VMWARE_SOURCE
+from wherry_lab.kinds import IMAGE, IMPORT, LEASE, NETWORK, POD, PVC, SECRET, VM, VMI, VMWARE_SOURCE
 
 
 @dataclass
@@ -80,7 +80,7 @@ class Import(Job):
 
     def __init__(self, lab, obj, vm):
         super().__init__(lab, IMPORT, "import", obj)
-        self.vm = vm
+        self.vm, self.is_direct = vm, obj["spec"].get("transfer") == "Direct"
         self.key = import_key(self.workflow_id)
 
     @property
@@ -187,6 +187,7 @@ class Import(Job):
         }
         running = set()
         for who, what in self.lab.host.timeline():
+            assert who not in copies or what != "started beside a pod"
             if who in copies and what != "asked to shut down":
                 (running.add if what == "on" else running.discard)(who)
                 assert len(running) < 2
@@ -199,6 +200,8 @@ class Import(Job):
 
     def assert_nothing_leaked(self):
         self.assert_source_is_tidy()
+        assert self.made(SECRET) == []
+        eventually(lambda: not self.made(POD))
         assert self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}") is None
         assert self.workflow_id not in json.dumps(self.api.list(LEASE, "wherry-system"))
         eventually(lambda: not (self.lab.directory / "spools/worker" / self.key).exists())
@@ -207,6 +210,7 @@ class Import(Job):
         self.assert_source_is(power)
         assert self.made(VM) == []
         assert self.api.get(VMI, self.namespace, self.vm.name) is None
-        assert len(self.made(IMAGE)) == len(self.made(PVC)) == volumes
+        assert len(self.made(PVC)) == volumes
+        assert len(self.made(IMAGE)) == (0 if self.is_direct else volumes)
         self.assert_never_together()
         self.assert_nothing_leaked()

@@ -31,6 +31,7 @@ from wherry.resources.imports import (
     Overrides,
     SourceRef,
     Timeouts,
+    VolumeOptions,
 )
 from wherry.resources.migrations import EvacuatedVm, LiveMigrationSpec, NodeEvacuationSpec
 from wherry.resources.models import parse
@@ -84,6 +85,7 @@ __all__ = [
     "VinoResult",
     "VinoSpec",
     "Vm",
+    "VolumeOptions",
     "Wherry",
     "WherryError",
 ]

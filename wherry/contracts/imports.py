@@ -34,9 +34,11 @@ class ImportRequest(Owned):
 class ResolvedDisk(Model):
     name: str
     volume: str
-    """The name of its image or DataVolume."""
+    """The name of its image, its DataVolume or, in a `Direct` transfer, its claim."""
     bus: str
     capacity: int
+    claim: Object | None = Field(default=None, exclude_if=lambda claim: claim is None)
+    """The spec of the PersistentVolumeClaim that a `Direct` transfer makes."""
 
 
 class ResolvedImport(Model):
@@ -77,6 +79,7 @@ class ResolvedImport(Model):
             "source": self.vm.name,
             "sourceRunning": self.vm.running,
             "destination": self.destination,
+            "transfer": self.spec.transfer or "Image",
             "storageClass": self.storage_class,
             "bytesToCopy": self.spool_bytes,
             "disks": [disk.wire() for disk in self.disks],
@@ -188,6 +191,9 @@ RELEASE_EXPORT_SLOT = ActivityDef(
 )
 SUBMIT_VOLUME = ActivityDef("SubmitVolume", DiskInput, _NONE)
 WAIT_FOR_VOLUME = ActivityDef("WaitForVolume", DiskInput, _NONE)
+OPEN_VOLUMES = ActivityDef("OpenVolumes", ImportInput, _NONE)
+WRITE_DISKS = ActivityDef("WriteDisks", CopyInput, list[str | None])
+CLOSE_VOLUMES = ActivityDef("CloseVolumes", ImportInput, _NONE)
 CREATE_TARGET = ActivityDef("CreateTarget", CopyInput, _NONE)
 WAIT_FOR_RELEASE = ActivityDef("WaitForRelease", HoldInput, bool)
 START_TARGET = ActivityDef("StartTarget", CopyInput, _NONE)
@@ -198,6 +204,8 @@ NOTE_FAILURE = ActivityDef("NoteFailure", FailureInput, bool, local_first=True, 
 REMOVE_TARGET = ActivityDef("RemoveTarget", ImportInput, _NONE, retry_forever=True)
 RESTORE_SOURCE = ActivityDef("RestoreSource", ImportInput, str, retry_forever=True)
 REMOVE_VOLUMES = ActivityDef("RemoveVolumes", ImportInput, list[str], retry_forever=True)
+REMOVE_CLAIMS = ActivityDef("RemoveClaims", ImportInput, list[str], retry_forever=True)
+REMOVE_TRANSFER_POD = ActivityDef("RemoveTransferPod", ImportInput, _NONE, retry_forever=True)
 TIDY_SOURCE = ActivityDef("TidySource", ImportInput, _NONE, retry_forever=True)
 RELEASE_SPOOL = ActivityDef("ReleaseSpool", ReleaseSpoolInput, _NONE, retry_forever=True)
 RELEASE_SOURCE = ActivityDef(

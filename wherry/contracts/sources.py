@@ -40,6 +40,8 @@ class SourceDisk(Model):
     capacity: int
     used: int
     """An estimate of the bytes that hold data, for reserving room in the spool."""
+    scratch: int = Field(default=0, exclude=True)
+    """An estimate of the room on a worker that a `Direct` transfer needs, for its format."""
     bus: Bus | None = None
     """KubeVirt's nearest."""
     foreign_controller: str | None = Field(default=None, exclude=True)

@@ -7,20 +7,24 @@ from pathlib import Path
 
 from wherry.disks import vhd, zips
 from wherry.disks.compression import compression_of, without_suffix
-from wherry.disks.errors import BadDisk, writing_to
+from wherry.disks.errors import BadDisk
 from wherry.disks.formats import HEAD, PROBABLY_RAW, decode_disk, detect, unpacked
-from wherry.disks.image import chunks
-from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.writer import IMAGE_FORMATS, DiskWriter, Read, peek
+from wherry.disks.qcow2_file import Qcow2Writer
+from wherry.disks.sparse import SECTOR
+from wherry.disks.writer import DiskWriter, Read, peek
 from wherry.errors import Permanent
 from wherry.net.dialer import Dialer
 from wherry.net.download import fetch
+from wherry.util.units import round_up
+
+_WRITERS = {"raw": DiskWriter, "qcow2": Qcow2Writer}
+_RESULTS = {"raw": "data", "qcow2": Qcow2Writer.FILE}
 
 
 def convert(source: str, target: Path, declared: str | None = None) -> int:
     """Write `target` whole or not at all, and return the disk's virtual size."""
     image_format = target.suffix.removeprefix(".").lower()
-    if image_format not in IMAGE_FORMATS:
+    if image_format not in _WRITERS:
         raise Permanent("BadTarget", f"{target}: the name must end in .qcow2 or .raw")
     if not target.parent.is_dir():
         raise Permanent("BadTarget", f"{target.parent}: no such directory")
@@ -30,7 +34,7 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
         _opened(source) as (name, stored),
         tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name[:64]}.") as scratch,
     ):
-        writer = DiskWriter(Path(scratch))
+        writer = _WRITERS[image_format](Path(scratch))
         try:
             # A guest can write any header at the start of a raw disk, gzip's too.
             plain = declared in ("raw", "vhd") or Path(name).suffix.lower() in (".raw", ".vhd")
@@ -43,14 +47,8 @@ def convert(source: str, target: Path, declared: str | None = None) -> int:
             decode_disk(whole, writer, declared or _by_name(name, head, source))
         except BadDisk as error:
             raise BadDisk(f"{source.partition('?')[0]}: {error.message}", error.reason) from None
-        with SparseDisk(writer.directory) as disk:
-            result = disk.path
-            if image_format != "raw":
-                result = writer.directory / "image"
-                with writing_to(target.parent), result.open("wb") as file:
-                    file.writelines(chunks(IMAGE_FORMATS[image_format](disk)))
-            result.replace(target)
-            return disk.size
+        (writer.directory / _RESULTS[image_format]).replace(target)
+        return round_up(writer.size, SECTOR)
 
 
 def _by_name(name: str, head: bytes, source: str) -> str | None:

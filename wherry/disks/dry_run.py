@@ -14,8 +14,7 @@ class _NoDisk(SparseDisk):
 
 
 class _DiscardingWriter(DiskWriter):
-    def create(self, size: int) -> SparseDisk:
-        self.admit(size)
+    def _new_disk(self, size: int) -> SparseDisk:
         return _NoDisk.create(self.directory, 1)
 
 

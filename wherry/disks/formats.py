@@ -1,4 +1,4 @@
-"""From a stream in any disk format that we accept to a sparse disk."""
+"""From a stream in any disk format that we accept to a `DiskWriter`."""
 
 import struct
 from collections.abc import Iterator
@@ -110,6 +110,18 @@ def unpacked(read: Read, size: int, *, may_be_compressed: bool) -> tuple[bytes, 
     return head, limited
 
 
+def is_streamed(name: str, head: bytes) -> bool:
+    """Whether it is decoded as it arrives. Any other format is first put in a scratch file."""
+    return name != "qcow2" and _is_ours(name, head)
+
+
+def scratch_needed(name: str, head: bytes, file_size: int, data_size: int) -> int:
+    """The room that decoding takes besides that of the result."""
+    if is_streamed(name, head):
+        return 0
+    return file_size if _is_ours(name, head) else file_size + data_size
+
+
 def _is_ours(name: str, head: bytes) -> bool:
     """Whether we decode it ourselves."""
     if name == "qcow2":
@@ -140,7 +152,9 @@ def decode_disk(read: Read, writer: DiskWriter, declared: str | None = None) -> 
 
 def _decode_raw(read: Read, writer: DiskWriter, *, guessed: bool) -> None:
     expected, position = writer.size, 0
-    with writer.create(SECTOR) as disk:
+    if (resumed := writer.resume()) and writer.seekable:
+        read, position = writer.seekable, resumed.position
+    with writer.create(position or SECTOR) as disk:
         writer.size = expected
         while block := read_up_to(read, MIB):
             if guessed and vhd.ends_fixed_vhd(block, position + len(block)):
@@ -150,6 +164,8 @@ def _decode_raw(read: Read, writer: DiskWriter, *, guessed: bool) -> None:
             disk.grow(position + len(block))
             disk.write(position, block)
             writer.advance(position := position + len(block))
+            if writer.wants_checkpoint():
+                writer.checkpoint(position)
         if guessed and position % SECTOR:
             raise BadDisk(f"a raw disk of {position} bytes is truncated: it ends within a sector")
         writer.size = disk.size

@@ -61,7 +61,7 @@ def convert(program: str, path: Path, name: str, writer: DiskWriter) -> None:
         raise BadDisk(f"the {name} disk refers to a backing file; flatten it", "ExternalReference")
     # A killed worker's qemu-img may still hold a lock on the old file, and write to it.
     (writer.directory / "data").unlink(missing_ok=True)
-    with writer.create(info["virtual-size"]) as disk:
+    with writer.create_as_file(info["virtual-size"]) as disk:
         # qemu-img reads zeros past the end of a file, and would call a cut disk whole.
         with _run(writer, name, program, "map", "--output=json", source) as out:
             extents = filter(None, map(_EXTENT.search, out))

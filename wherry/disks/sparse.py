@@ -21,6 +21,34 @@ LARGEST_DISK = 64 * TIB
 
 _ZEROS = bytes(CLUSTER)
 _RUN = re.compile(rb"\x01+")
+_MAP_PAGE = 64 * KIB
+
+
+def nonzero_pieces(
+    offset: int, data: bytes | bytearray, disk_size: int
+) -> Iterator[tuple[int, bytes | bytearray]]:
+    """The parts that are worth storing, each within one cluster and with its offset."""
+    if offset + len(data) > disk_size:
+        raise BadDisk(f"data at byte {offset} runs past the disk's end at {disk_size}")
+    start = 0
+    while start < len(data):
+        end = min(len(data), start + CLUSTER - (offset + start) % CLUSTER)
+        piece = data if end - start == len(data) else data[start:end]
+        if not _ZEROS.startswith(piece):
+            yield offset + start, piece
+        start = end
+
+
+def write_all(descriptor: int, data: bytes | bytearray | memoryview, offset: int) -> None:
+    # A nearly full filesystem writes part and reports no error until the next call.
+    while (written := os.pwrite(descriptor, data, offset)) < len(data):
+        data, offset = data[written:], offset + written
+
+
+def require_disk_size(size: int) -> None:
+    if not 0 < size <= LARGEST_DISK:
+        limit = human_size(LARGEST_DISK)
+        raise BadDisk(f"a disk of {size} bytes is not between one sector and {limit}")
 
 
 class SparseDisk:
@@ -35,9 +63,6 @@ class SparseDisk:
     @classmethod
     def create(cls, directory: Path, size: int) -> Self:
         """An empty disk, its size rounded up to a whole sector."""
-        if not 0 < size <= LARGEST_DISK:
-            limit = human_size(LARGEST_DISK)
-            raise BadDisk(f"a disk of {size} bytes is not between one sector and {limit}")
         lengths = {"data": round_up(size, SECTOR), "map": ceil_div(size, CLUSTER)}
         with writing_to(directory):
             directory.mkdir(parents=True, exist_ok=True)
@@ -76,23 +101,17 @@ class SparseDisk:
 
     def write(self, offset: int, data: bytes | bytearray) -> None:
         """Store what is not zero. Threads may write at once, each range at most once."""
-        if offset + len(data) > self.size:
-            raise BadDisk(f"data at byte {offset} runs past the disk's end at {self.size}")
-        start = 0
         with writing_to(self.directory):
-            while start < len(data):
-                cluster, within = divmod(offset + start, CLUSTER)
-                end = min(len(data), start + CLUSTER - within)
-                piece = data if end - start == len(data) else data[start:end]
-                if not _ZEROS.startswith(piece):
-                    self._write_all(piece, offset + start)
-                    os.pwrite(self._map.fileno(), b"\x01", cluster)
-                start = end
+            for start, piece in nonzero_pieces(offset, data, self.size):
+                write_all(self.file.fileno(), piece, start)
+                os.pwrite(self._map.fileno(), b"\x01", start // CLUSTER)
 
-    def _write_all(self, data: bytes | bytearray, offset: int) -> None:
-        # A nearly full filesystem writes part and reports no error until the next call.
-        while (written := os.pwrite(self.file.fileno(), data, offset)) < len(data):
-            data, offset = data[written:], offset + written
+    def clusters_with_data(self) -> Iterator[tuple[int, bytes]]:
+        """Each with its offset."""
+        for first in range(0, self.clusters, _MAP_PAGE):
+            for run in self.runs(first, _MAP_PAGE):
+                for offset in range(run.start * CLUSTER, run.stop * CLUSTER, CLUSTER):
+                    yield offset, os.pread(self.file.fileno(), CLUSTER, offset)
 
     def begin_sync(self, start: int, stop: int) -> None:
         """Send bytes that were just written on their way, so that `sync` has little left to do."""

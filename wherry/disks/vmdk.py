@@ -9,7 +9,6 @@ tables, because a zeroed marker looks exactly like padding or the end of the str
 import os
 import re
 import struct
-from array import array
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,8 +17,9 @@ from dataclasses import dataclass
 import deflate
 
 from wherry.disks.errors import BadDisk
-from wherry.disks.sparse import SECTOR, SparseDisk
-from wherry.disks.writer import DiskWriter, Read
+from wherry.disks.sparse import SECTOR
+from wherry.disks.vmdk_ledger import Ledger, words
+from wherry.disks.writer import Disk, DiskWriter, Read
 from wherry.util.units import MIB, ceil_div, round_up
 
 MAGIC = b"KDMV"
@@ -117,59 +117,15 @@ class _Stream:
         ahead = bytes(self.peek(_PADDING_STEP))
         self.take((len(ahead) - len(ahead.lstrip(b"\0"))) // SECTOR * SECTOR)
 
+    def jump(self, position: int, read: Read) -> None:
+        """Go on with another stream, which begins at `position`."""
+        self._read, self._rest, self.position = read, memoryview(b""), position
+
     def seek(self, position: int) -> None:
         if position < self.position:
             raise BadDisk(f"the VMDK's metadata overlaps at byte {position}")
         while self.position < position:
             self.take(min(MIB, position - self.position))
-
-
-class _Ledger:
-    """Checks that the tables list the grains that came, without remembering each grain.
-
-    Both sides sum (place in the file) x (number of the grain + 1).
-    """
-
-    def __init__(self, header: _Header) -> None:
-        self._header = header
-        self._balance = 0
-        self._empty: set[int] = set()
-        self._places, self._sums, self._weighted = array("Q"), array("Q"), array("Q")
-
-    def grain(self, place: int, offset: int) -> None:
-        self._balance += (place // SECTOR & 0xFFFFFFFF) * (offset // self._header.grain + 1)
-
-    def table(self, place: int, table: memoryview) -> None:
-        # Twice, for a writer that keeps redundant tables.
-        if len(self._empty) + len(self._places) > 2 * self._header.tables:
-            raise BadDisk("the VMDK is corrupt: it has more tables than its capacity needs")
-        entries = _words(table, self._header.table_entries)
-        if not any(entries):
-            self._empty.add(place // SECTOR & 0xFFFFFFFF)
-        else:
-            # An entry of 1 is a grain of zeros, which is not in the file.
-            listed = [(index, entry) for index, entry in enumerate(entries) if entry > 1]
-            self._places.append(place // SECTOR & 0xFFFFFFFF)
-            self._sums.append(sum(entry for _, entry in listed))
-            self._weighted.append(sum(entry * (index + 1) for index, entry in listed))
-
-    def settle(self, directory: memoryview) -> None:
-        """Only the tables that the directory names count."""
-        seen = {place: number for number, place in enumerate(self._places)}
-        for index, place in enumerate(_words(directory, self._header.tables)):
-            if (number := seen.get(place)) is not None:
-                first = index * self._header.table_entries
-                self._balance -= self._weighted[number] + self._sums[number] * first
-            elif place and place not in self._empty:
-                raise BadDisk("the VMDK is corrupt: its directory names a table that is not there")
-        if self._balance:
-            raise BadDisk("the VMDK is truncated or corrupt: its grains do not match its tables")
-
-
-def _words(data: memoryview, count: int) -> tuple[int, ...]:
-    if len(data) < 4 * count:
-        raise BadDisk("the VMDK has a table that is too short")
-    return struct.unpack_from(f"<{count}I", data)
 
 
 def is_stream_optimized(head: bytes) -> bool:
@@ -217,17 +173,27 @@ def decode_vmdk(read: Read, writer: DiskWriter) -> None:
     if header.descriptor:
         stream.seek(header.descriptor)
         _refuse_parent(stream.take(header.descriptor_size))
+    ledger, directory = Ledger(header.grain, header.table_entries, header.tables), None
+    if header.directory is not None and header.directory < header.first_marker:
+        directory = _leading_tables(stream, header, header.directory, ledger)
+    stream.seek(header.first_marker)
+    if (resumed := writer.resume()) and writer.seekable:
+        ledger.resume(resumed.decoder_state, range(stream.position, resumed.position))
+        stream.jump(resumed.position, read := writer.seekable)
     with writer.create(header.capacity) as disk, ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[None]] = deque()
         batch: list[_Grain] = []
-        for grain in _grains(stream, header, writer):
+        for grain in _grains(stream, header, directory, ledger, writer):
             batch.append(grain)
             if len(batch) * header.grain >= _BATCH:
                 running.append(pool.submit(_inflate, batch, header, disk))
                 batch = []
                 writer.advance(grain[0])
-                if len(running) > 2 * _THREADS:
+                wants_checkpoint = writer.wants_checkpoint()
+                while len(running) > (0 if wants_checkpoint else 2 * _THREADS):
                     running.popleft().result()
+                if wants_checkpoint:
+                    writer.checkpoint(stream.position, ledger.state())
         _inflate(batch, header, disk)
         for future in running:
             future.result()
@@ -235,13 +201,14 @@ def decode_vmdk(read: Read, writer: DiskWriter) -> None:
         writer.pause(0)
 
 
-def _grains(stream: _Stream, header: _Header, writer: DiskWriter) -> Iterator[_Grain]:
-    ledger = _Ledger(header)
-    directory = None
-    if header.directory is not None and header.directory < header.first_marker:
-        directory = _leading_tables(stream, header, header.directory, ledger)
+def _grains(
+    stream: _Stream,
+    header: _Header,
+    directory: memoryview | None,
+    ledger: Ledger,
+    writer: DiskWriter,
+) -> Iterator[_Grain]:
     self_describing, needs_footer = directory is not None, header.directory is None
-    stream.seek(header.first_marker)
     # qemu-img may stop after its last grain; its tables then say whether that was the last.
     while not self_describing or stream.peek(1):
         place, head = stream.position, stream.peek(SECTOR)
@@ -286,7 +253,7 @@ def _grains(stream: _Stream, header: _Header, writer: DiskWriter) -> Iterator[_G
 
 
 def _marked_tables(
-    stream: _Stream, header: _Header, length: int, ledger: _Ledger, writer: DiskWriter
+    stream: _Stream, header: _Header, length: int, ledger: Ledger, writer: DiskWriter
 ) -> None:
     end = stream.position + (length or header.tables * header.table_size)
     while (left := end - stream.position) > 0:
@@ -294,16 +261,16 @@ def _marked_tables(
         writer.pause(0)
 
 
-def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: _Ledger) -> memoryview:
+def _leading_tables(stream: _Stream, header: _Header, place: int, ledger: Ledger) -> memoryview:
     stream.seek(place)
     directory = stream.take(4 * header.tables)
-    for sector in sorted(filter(None, _words(directory, header.tables))):
+    for sector in sorted(filter(None, words(directory, header.tables))):
         stream.seek(sector * SECTOR)
         ledger.table(sector * SECTOR, stream.take(4 * header.table_entries))
     return directory
 
 
-def _inflate(batch: list[_Grain], header: _Header, disk: SparseDisk) -> None:
+def _inflate(batch: list[_Grain], header: _Header, disk: Disk) -> None:
     for offset, packed in batch:
         wanted = min(header.grain, header.capacity - offset)
         try:

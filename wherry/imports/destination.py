@@ -8,7 +8,7 @@ from wherry.errors import Permanent
 from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.imports import ImportSpec
+from wherry.resources.imports import ImportSpec, VolumeOptions
 from wherry.resources.kind import Kind
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 
@@ -50,11 +50,7 @@ class Volume:
         return found if ours else None
 
     async def create(self, kube: Kube, kind: Kind, obj: Object) -> None:
-        found = await kube.get(kind, self.namespace, self.name)
-        if found is None:
-            await kube.create(kind, obj)
-        elif labels(found).get(OWNER_LABEL) != self.key:
-            raise Permanent("NameTaken", f"{kind.kind} {self.name} exists and is not this import's")
+        await create_unless_there(kube, kind, obj)
 
     async def delete(self, kube: Kube, kind: Kind) -> bool:
         """True if our object of this kind was gone already."""
@@ -62,6 +58,15 @@ class Volume:
         if found and not is_deleting(found):
             await kube.delete(kind, found)
         return found is None
+
+
+async def create_unless_there(kube: Kube, kind: Kind, obj: Object) -> Object:
+    """Raises if what is there has another owner than `obj`."""
+    namespace, name = obj["metadata"]["namespace"], obj["metadata"]["name"]
+    found = await kube.get(kind, namespace, name) or await kube.create(kind, obj)
+    if labels(found).get(OWNER_LABEL) != labels(obj)[OWNER_LABEL]:
+        raise Permanent("NameTaken", f"{kind.kind} {name} exists and is not this import's")
+    return found
 
 
 def volume_of(resolved: ResolvedImport, index: int, key: str) -> Volume:
@@ -140,3 +145,6 @@ class Destinations(Protocol):
 
     async def choose(self, spec: ImportSpec, storage_class: Object | None) -> DestinationChoice:
         """`storage_class` is the one that the spec names, if any. Raises if none can serve."""
+
+    async def claim_spec(self, options: VolumeOptions, capacity: int) -> Object:
+        """Of the plain claim for a disk that a `Direct` transfer writes."""

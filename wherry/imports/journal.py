@@ -19,6 +19,7 @@ from pydantic import Field, ValidationError
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import JOURNAL_CLOSED, ResolvedImport
 from wherry.errors import Permanent, Transient, explain
+from wherry.imports.direct.records import DirectRecord
 from wherry.imports.manifest import source_mark
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
@@ -60,6 +61,7 @@ class JournalRecord(Model):
     """Whether the VM has since been seen to run, on either side."""
     failure: Failure | None = None
     notes: dict[str, str] = Field(default={}, repr=False)
+    direct: DirectRecord | None = None
 
 
 class Journal:
@@ -90,7 +92,13 @@ class Journal:
 
     async def update_unless_failed(self, **fields: Any) -> JournalRecord:
         """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
-        entry = await self._change(lambda old: {} if old.failure else fields, strict=True)
+        return await self.change_unless_failed(lambda _: fields)
+
+    async def change_unless_failed(
+        self, fields: Callable[[JournalRecord], dict[str, Any]]
+    ) -> JournalRecord:
+        """Likewise, for fields that depend on the record. It is replaced only as it was read."""
+        entry = await self._change(lambda old: {} if old.failure else fields(old), strict=True)
         if entry is None or entry.failure:
             raise Permanent(
                 JOURNAL_CLOSED, f"the import is over, or Secret {self._name} was deleted"

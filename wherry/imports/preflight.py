@@ -1,16 +1,20 @@
 """Every check that can be made while the source still runs. All findings come back together."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from wherry.contracts.imports import PreflightResult, ResolvedImport
+from wherry.contracts.imports import PreflightResult, ResolvedDisk, ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.errors import Permanent
 from wherry.imports.copies import is_copy_of
 from wherry.imports.destination import Destinations, volume_of
+from wherry.imports.direct import checks as direct
+from wherry.imports.direct.claims import Claims
+from wherry.imports.direct.pod import TransferPod
 from wherry.imports.fallbacks import negotiate
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
 from wherry.imports.networks import used_mappings
@@ -53,7 +57,7 @@ class Checks:
             message = f"StorageClass {spec.storage_class} does not exist"
             remedy = "name another, or none for the default"
             findings.append(Finding.error("StorageClassNotFound", message, remedy))
-        return findings
+        return findings + direct.spec_findings(spec, self.settings)
 
     async def check_vm(
         self, source: SourceAddress, vm: SourceVm, spool_room: int, earlier: list[Finding]
@@ -69,9 +73,10 @@ class Checks:
         build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key)
         try:
             chosen = await self.destinations.choose(self.spec, await self._storage_class())
+            disks = await self._with_claims(disks)
         except Permanent as error:
-            refusal = Finding.of(error)
-            return PreflightResult(findings=[*findings, *build()[1], refusal])
+            is_news = all(finding.reason != error.reason for finding in findings)
+            return PreflightResult(findings=findings + build()[1] + [Finding.of(error)] * is_news)
         resources: Resources = "none"
         if chosen.is_harvester or caps_limits(quotas):
             resources = "limits" if chosen.is_harvester else "limits and requests"
@@ -88,13 +93,33 @@ class Checks:
             disks=disks,
             manifest=manifest,
         )
-        if resolved.spool_bytes > spool_room:
-            findings.append(no_room(resolved.spool_bytes, spool_room))
         findings += await self._neighbours(resolved)
-        findings += await self._volumes(resolved)
-        findings += quota_findings(quotas, resolved, admitted)
+        made: Collection[str] = ()
+        if self.spec.is_direct:
+            claims = Claims(self.kube, resolved, self.key)
+            pod = TransferPod(self.kube, self.settings, resolved, self.key)
+            findings += direct.disk_findings(vm, self.spec, spool_room)
+            made = await claims.existing()
+            findings += await direct.admission_findings(claims, made, pod)
+        else:
+            if resolved.spool_bytes > spool_room:
+                findings.append(no_room(resolved.spool_bytes, spool_room))
+            findings += await self._volumes(resolved)
+        findings += quota_findings(quotas, resolved, admitted, made)
         passed = all(finding.severity != "Error" for finding in findings)
         return PreflightResult(resolved=resolved if passed else None, findings=findings)
+
+    async def _with_claims(self, disks: list[ResolvedDisk]) -> list[ResolvedDisk]:
+        if not self.spec.is_direct:
+            return disks
+        claims = [
+            await self.destinations.claim_spec(self.spec.volume_options(index), disk.capacity)
+            for index, disk in enumerate(disks)
+        ]
+        return [
+            disk.model_copy(update={"claim": claim})
+            for disk, claim in zip(disks, claims, strict=True)
+        ]
 
     async def _storage_class(self) -> Object | None:
         name = self.spec.storage_class
@@ -195,7 +220,7 @@ def no_room(needed: int, room: int) -> Finding:
         "NoSpoolRoom",
         f"the disks need about {human_size(needed)} of spool, "
         f"and the worker has room for {human_size(room)}",
-        "enlarge the worker's spool",
+        "enlarge the worker's spool, or set transfer to Direct",
     )
 
 

@@ -3,7 +3,8 @@
 No dry run shows this: a halted VM has no pod, and its claims are made after the copy.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 
 from wherry.contracts.imports import ResolvedImport
@@ -24,10 +25,14 @@ def caps_limits(quotas: list[Object]) -> bool:
 
 
 def quota_findings(
-    quotas: list[Object], resolved: ResolvedImport, admitted: Object
+    quotas: list[Object], resolved: ResolvedImport, admitted: Object, made: Collection[str]
 ) -> Iterator[Finding]:
-    """`admitted` is the VM as the cluster would store it, with the requests that it adds."""
-    storage, compute = _storage(resolved), _compute(admitted["spec"]["template"]["spec"]["domain"])
+    """`admitted` is the VM as the cluster would store it, with the requests that it adds.
+
+    `made` names the import's claims that exist already, which the quotas count as used.
+    """
+    storage = _claims(resolved, made) if resolved.spec.is_direct else _storage(resolved)
+    compute = _compute(admitted["spec"]["template"]["spec"]["domain"])
     for quota in quotas:
         for name, hard in _hard(quota).items():
             resource = _SHORT_NAMES.get(name, name)
@@ -49,6 +54,21 @@ def _hard(quota: Object) -> Object:
     return {} if spec.get("scopes") or spec.get("scopeSelector") else spec.get("hard", {})
 
 
+def _claims(resolved: ResolvedImport, made: Collection[str]) -> dict[str, Decimal | int]:
+    needs: dict[str, Decimal | int] = defaultdict(int)
+    for claim in (disk.claim for disk in resolved.disks if disk.claim and disk.volume not in made):
+        for prefix in ("", _class_prefix(claim["storageClassName"])):
+            needs[f"{prefix}requests.storage"] += quantity(
+                claim["resources"]["requests"]["storage"]
+            )
+            needs[f"{prefix}persistentvolumeclaims"] += 1
+    return needs
+
+
+def _class_prefix(storage_class: str) -> str:
+    return f"{storage_class}.storageclass.storage.k8s.io/"
+
+
 def _storage(resolved: ResolvedImport) -> dict[str, Decimal | int]:
     sizes = [disk.capacity for disk in resolved.disks]
     if sizes and resolved.destination != "Harvester":
@@ -59,7 +79,7 @@ def _storage(resolved: ResolvedImport) -> dict[str, Decimal | int]:
     }
     # A claim cloned from a Longhorn image has that image's own class.
     if resolved.storage_class and resolved.destination != "Harvester":
-        prefix = f"{resolved.storage_class}.storageclass.storage.k8s.io/"
+        prefix = _class_prefix(resolved.storage_class)
         needs |= {prefix + name: amount for name, amount in needs.items()}
     return needs
 

@@ -15,6 +15,8 @@ class GuardedAction(Enum):
     SHUT_DOWN_SOURCE = auto()
     EXPORT = auto()
     REPLACE_VOLUME = auto()
+    OPEN_VOLUMES = auto()
+    WRITE_VOLUMES = auto()
     CREATE_TARGET = auto()
     START_TARGET = auto()
     REPORT_RUNNING = auto()
@@ -145,6 +147,15 @@ def _replace_volume(facts: Facts) -> Decision | None:
     return Refusal.TARGET_HAS_RUN if facts.target_was_started or facts.target.may_run else None
 
 
+def _open_volumes(facts: Facts) -> Decision | None:
+    # Someone could start even a halted VM on volumes that are half written.
+    return _replace_volume(facts) or (None if facts.target is VmState.ABSENT else Refusal.STALE)
+
+
+def _write_volumes(facts: Facts) -> Decision | None:
+    return _open_volumes(facts) or _seen(facts) or _present(facts)
+
+
 def _start_target(facts: Facts) -> Decision | None:
     if facts.target is VmState.ABSENT:
         return Refusal.TARGET_DELETED
@@ -227,6 +238,8 @@ _RULES = {
     GuardedAction.SHUT_DOWN_SOURCE: _shut_down_source,
     GuardedAction.EXPORT: _export,
     GuardedAction.REPLACE_VOLUME: _replace_volume,
+    GuardedAction.OPEN_VOLUMES: _open_volumes,
+    GuardedAction.WRITE_VOLUMES: _write_volumes,
     GuardedAction.CREATE_TARGET: _as_copied,
     GuardedAction.START_TARGET: _start_target,
     GuardedAction.REPORT_RUNNING: _report_running,

@@ -4,6 +4,7 @@ worker-id                      names the worker's own task queue
 KEY/reservation.json           who holds this directory, and how much room it may take
 KEY/EPOCH-INDEX/data, map      a sparse disk
 KEY/EPOCH-INDEX/sealed.json    written last: without it the disk is not finished
+scratch/                       files of `Direct` transfers, which no other process will go on with
 """
 
 import fcntl
@@ -84,6 +85,7 @@ class SpooledDisk:
 class Spool:
     def __init__(self, root: Path, limit: int | None = None) -> None:
         self.root = root
+        self.scratch = root / "scratch"
         self._limit = limit
         # Each disk of an import renews its reservation.
         self._reserving = threading.Lock()
@@ -103,10 +105,15 @@ class Spool:
             except BlockingIOError:
                 message = f"another worker uses {self.root}; give each its own WHERRY_SPOOL_DIR"
                 raise Permanent("BadSpool", message) from None
+            shutil.rmtree(self.scratch, ignore_errors=True)
             if not file.tell():
                 print(secrets.token_hex(6), file=file, flush=True)
             file.seek(0)
             yield file.read().strip()
+
+    def new_scratch_directory(self) -> Path:
+        """Only a name: most formats never need it, and whoever does makes it."""
+        return self.scratch / secrets.token_hex(8)
 
     def reservations(self) -> dict[str, Reservation | None]:
         """None stands for a directory whose maker died before it could say whose it is."""

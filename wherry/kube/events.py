@@ -48,3 +48,12 @@ async def record_event(
             await kube.change(EVENT, namespace, name, repeat)
     except WherryError as error:
         log.warning("cannot record Event %s on %s: %s", reason, subject, error.message)
+
+
+async def latest_event(kube: Kube, obj: Object, fields: str) -> tuple[str, str]:
+    """The time and the message of the object's last Event with these fields. Empty if none."""
+    meta = obj["metadata"]
+    wanted = f"involvedObject.uid={meta['uid']},{fields}"
+    events = await kube.list(EVENT, meta["namespace"], fields=wanted)
+    dated = [(event.get("lastTimestamp") or "", event["message"]) for event in events]
+    return max(dated, default=("", ""))

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from typing import Self
 
@@ -15,6 +15,8 @@ from wherry.util.units import MIB
 _SHORT_SKIP = MIB
 # Before each new try at a read. Progress starts the count again.
 _PAUSES = (0.1, 0.5, 2, 8, 20)
+
+_Read = Callable[[int], bytes]
 
 
 class ResumingFile(ABC):
@@ -29,6 +31,8 @@ class ResumingFile(ABC):
         self.length = length
         self.seeks = False
         """Whether the server honoured the last Range."""
+        self.paced: Callable[[_Read], _Read] = lambda read: read
+        """Wraps each read from the server, to hold it to a bandwidth limit."""
 
     @abstractmethod
     def _headers(self, offset: int) -> Mapping[str, str]:
@@ -73,7 +77,7 @@ class ResumingFile(ABC):
         while True:
             self._wait(0)
             ahead = offset - self._position
-            data = response.read(min(ahead, MIB) or size)
+            data = self.paced(response.read)(min(ahead, MIB) or size)
             self._position += len(data)
             if not data:
                 self._wait(0)

@@ -3,13 +3,13 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wherry.errors import WherryError
 from wherry.resources.conditions import Condition, Status, find_condition
 from wherry.resources.gates import Gate
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
-from wherry.resources.models import Model, Spec
+from wherry.resources.models import Bandwidth, Model, Spec
 from wherry.resources.objects import Object, dig
 from wherry.resources.sources import API_VERSION
 from wherry.util.names import DNS_LABEL
@@ -73,6 +73,16 @@ class Overrides(Spec):
     """host or host:port to download disks from, when workers cannot reach the host's own name."""
 
 
+class VolumeOptions(Spec):
+    disk: NonNegativeInt | None = None
+    """The disk's place in the boot order, from 0. Without it, the entry is for all disks."""
+    storage_class: str | None = None
+    volume_mode: Literal["Block", "Filesystem"] | None = None
+    """By default, what CDI's StorageProfile prefers. Longhorn gets Block, others Filesystem."""
+    access_mode: Literal["ReadWriteOnce", "ReadWriteMany"] | None = None
+    """A VM can be live-migrated only with ReadWriteMany."""
+
+
 class Timeouts(Spec):
     source_seconds: PositiveInt = 900
     """For the source object to exist and be ready."""
@@ -80,6 +90,8 @@ class Timeouts(Spec):
     """For a free export slot."""
     volume_seconds: PositiveInt = 21600
     """For the destination to fetch one disk, and again for Longhorn to attach the volumes."""
+    transfer_pod_seconds: PositiveInt = 900
+    """For a transfer pod to start, and again for it to go."""
     boot_seconds: PositiveInt = 900
     """For the new VM to become ready, once its volumes are attached."""
     hold_seconds: PositiveInt = 86400
@@ -127,6 +139,13 @@ class ImportOptions(Spec):
     """Create the new VM but do not start it."""
     on_failure: Literal["Rollback", "Keep"] = "Rollback"
     """Keep leaves everything as it is for inspection, so the source may stay off."""
+    transfer: Literal["Image", "Direct"] | None = None
+    """Image has the cluster fetch each disk from a worker's spool. Direct writes it straight into
+    its volume. The default is Image, unless the operator has changed it."""
+    volumes: list[VolumeOptions] = []
+    """The claims of a Direct transfer. An entry for one disk goes before an entry for all."""
+    bandwidth_limit: Bandwidth | None = None
+    """The bytes a second that this import may read from its source, such as 50M."""
     image_format: Literal["qcow2", "raw"] = "qcow2"
     """The format in which the destination fetches the disks."""
     overrides: Overrides = Overrides()
@@ -144,6 +163,17 @@ class ImportSpec(ImportControls, ImportOptions):
     """Harvester images, or CDI DataVolumes. By default Harvester, where the cluster serves it."""
     dry_run: bool = False
     """Stop after preflight and show the plan in status."""
+
+    @property
+    def is_direct(self) -> bool:
+        return self.transfer == "Direct"
+
+    def volume_options(self, disk: int) -> VolumeOptions:
+        fields: Object = {"storageClass": self.storage_class or None}
+        for wanted in (None, disk):
+            for entry in self.volumes:
+                fields |= entry.wire() if entry.disk == wanted else {}
+        return VolumeOptions.model_validate(fields)
 
     @property
     def shutdown_seconds(self) -> int:

@@ -1,12 +1,13 @@
 """The base classes of every model, and the validation of what users write."""
 
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from wherry.errors import Permanent, explain
 from wherry.resources.objects import Object
+from wherry.util.units import KIB, quantity
 
 
 class Model(BaseModel):
@@ -61,6 +62,20 @@ def parse(model: type[M], data: object, what: object) -> M:
         return model.model_validate(data)
     except ValidationError as error:
         raise Permanent("InvalidSpec", f"{what}: {explain(error)}") from None
+
+
+def bytes_per_second(limit: int | str | None) -> int | None:
+    return None if limit is None else int(quantity(limit))
+
+
+def _plausible_bandwidth(limit: int | str) -> int | str:
+    # 100 and 100m are valid quantities, and would keep a VM off for years.
+    if quantity(limit) < 64 * KIB:
+        raise ValueError("is in bytes a second and at least 64Ki; write 100M for 100 MB/s")
+    return limit
+
+
+Bandwidth = Annotated[int | str, AfterValidator(_plausible_bandwidth)]
 
 
 class SecretRef(Spec):

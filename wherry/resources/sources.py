@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wherry.resources.conditions import Status
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
-from wherry.resources.models import SecretRef, Spec
+from wherry.resources.models import Bandwidth, SecretRef, Spec
 
 API_VERSION = "migration.harvesterhci.io/v1beta1"
 
@@ -31,6 +31,8 @@ class SourceSpec(Spec):
     """Accept any certificate. Prefer a CA certificate in the credentials Secret."""
     max_concurrent_exports: PositiveInt = 8
     """How many VMs may be exported from this source at once, by all workers together."""
+    bandwidth_limit: Bandwidth | None = None
+    """The bytes a second that all imports together may read from this source, such as 200M."""
 
     def host_limits(self, disks: int) -> HostLimits | None:
         """For a VM with so many disks. None if the source's hosts have no limits of their own."""

@@ -2,10 +2,13 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
+
+from wherry.errors import Transient
 
 T = TypeVar("T")
 
@@ -34,6 +37,39 @@ async def await_despite_cancel(
         future.exception()
         raise
     return future.result()
+
+
+class LoopCaller:
+    """Lets other threads call coroutine functions, as the task that made it."""
+
+    def __init__(self) -> None:
+        self._loop, self._context = asyncio.get_running_loop(), contextvars.copy_context()
+        self._calls: set[Future[Any]] = set()
+        self._closed = False
+
+    def __call__(self, function: Callable[..., Coroutine[Any, Any, T]], *args: object) -> T:
+        if self._closed:
+            raise _interrupted()
+        start = partial(asyncio.run_coroutine_threadsafe, function(*args), self._loop)
+        self._calls.add(call := self._context.copy().run(start))
+        try:
+            if self._closed:
+                call.cancel()
+            return call.result()
+        except CancelledError:
+            raise _interrupted() from None
+        finally:
+            self._calls.discard(call)
+
+    def close(self) -> None:
+        """Cancel the calls that are under way, and refuse more."""
+        self._closed = True
+        for call in self._calls.copy():
+            call.cancel()
+
+
+def _interrupted() -> Transient:
+    return Transient("Interrupted", "the work was stopped")
 
 
 @asynccontextmanager

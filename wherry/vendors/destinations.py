@@ -7,7 +7,7 @@ from wherry.errors import Permanent
 from wherry.imports.destination import Destination, DestinationChoice
 from wherry.kube.client import Kube
 from wherry.resources.external import DATA_VOLUME, HARVESTER_IMAGE, KUBEVIRT_VM
-from wherry.resources.imports import ImportSpec
+from wherry.resources.imports import ImportSpec, VolumeOptions
 from wherry.resources.kind import Kind
 from wherry.resources.objects import Object
 from wherry.vendors.harvester.images import (
@@ -17,6 +17,7 @@ from wherry.vendors.harvester.images import (
     uses_longhorn_v1,
 )
 from wherry.vendors.kubevirt.cdi import CdiDestination, default_class
+from wherry.vendors.kubevirt.claims import claim_spec
 
 _DESTINATIONS: dict[str, Callable[[Kube], Destination]] = {
     "Harvester": LonghornDestination,
@@ -32,6 +33,9 @@ class ClusterDestinations:
     def named(self, name: str) -> Destination:
         return _DESTINATIONS[name](self.kube)
 
+    async def claim_spec(self, options: VolumeOptions, capacity: int) -> Object:
+        return await claim_spec(self.kube, options, capacity)
+
     async def choose(self, spec: ImportSpec, storage_class: Object | None) -> DestinationChoice:
         async def require(kind: Kind, remedy: str) -> None:
             if not await self.kube.serves(kind):
@@ -43,9 +47,12 @@ class ClusterDestinations:
             "Harvester" if await self.kube.serves(HARVESTER_IMAGE) else "KubeVirt"
         )
         if chosen == "KubeVirt":
-            await require(DATA_VOLUME, "install CDI")
+            if not spec.is_direct:
+                await require(DATA_VOLUME, "install CDI, or set transfer to Direct")
             return DestinationChoice("KubeVirt", spec.storage_class, is_harvester=False)
         await require(HARVESTER_IMAGE, "leave destination out, or set it to KubeVirt")
+        if spec.is_direct:
+            return DestinationChoice("Harvester", spec.storage_class)
         # 1.5 takes any claim with an image's name for a golden image, which no VM may mount and
         # nobody can delete. Later releases keep the shared name, on which older workers rely.
         release = await release_of(self.kube)

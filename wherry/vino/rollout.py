@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from wherry.contracts.vino import Rollout
 from wherry.kube.client import Kube
+from wherry.kube.events import latest_event
 from wherry.resources.conditions import find_condition
-from wherry.resources.external import EVENT, NODE, POD
+from wherry.resources.external import NODE, POD
 from wherry.resources.objects import Object, annotations, dig, is_deleting, labels
 
 _NAMED = 5
@@ -163,10 +164,5 @@ def _cause(state: Object) -> str:
 
 async def _refusal(kube: Kube, daemon_set: Object) -> str:
     """Admission's objection to the pods, as from Pod Security, shows only in an Event."""
-    metadata = daemon_set["metadata"]
-    fields = f"involvedObject.uid={metadata['uid']},reason=FailedCreate"
-    events = await kube.list(EVENT, metadata["namespace"], fields=fields)
-    if not events:
-        return ""
-    latest = max(events, key=lambda event: event.get("lastTimestamp") or "")
-    return f" ({latest['message'].rpartition('is forbidden: ')[2][:_LONGEST_CAUSE]})"
+    _, message = await latest_event(kube, daemon_set, "reason=FailedCreate")
+    return message and f" ({message.rpartition('is forbidden: ')[2][:_LONGEST_CAUSE]})"

@@ -1,7 +1,7 @@
 """The kubelet of every node: pods that the real scheduler places start, and deleted ones go."""
 
 from wherry_lab.api import Resource, key_of
-from wherry_lab.base import LabError, Object, dig
+from wherry_lab.base import LAB_IMAGE, LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
 from wherry_lab.objects import timestamp, warn
 from wherry_lab.part import Controller, Host, Part, control
@@ -17,7 +17,7 @@ _WAITING = {
 
 class Kubelet(Part):
     name = "kubelet"
-    stories = ("machines", "migrate", "vino")
+    stories = ("import", "plan", "machines", "migrate", "vino")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -69,7 +69,7 @@ class Kubelet(Part):
 
     def _reconcile(self, namespace: str, name: str) -> None:
         pod = self.api.get(POD, namespace, name)
-        if not dig(pod, "spec", "nodeName"):
+        if not dig(pod, "spec", "nodeName") or is_run(pod):
             return
         uid, phase = pod["metadata"]["uid"], dig(pod, "status", "phase")
         if "deletionTimestamp" in pod["metadata"]:
@@ -79,19 +79,24 @@ class Kubelet(Part):
         if phase == "Running" and fault != "crash":
             fault = None
         if phase == "Pending" or (phase == "Running" and (fault or uid in self._broken)):
-            status = _status(pod, fault)
-            if _waits(status) != _waits(pod["status"]):
+            status = pod_status(pod, fault)
+            if container_waits(status) != container_waits(pod["status"]):
                 self.api.patch(POD, namespace, name, {"status": status}, "status")
                 if fault == "attach":
                     warn(self.api, pod, "FailedAttachVolume", "Multi-Attach error for volume")
             (self._broken.add if fault else self._broken.discard)(uid)
 
 
-def _waits(status: Object) -> list[Object | None]:
+def is_run(pod: Object) -> bool:
+    """Whether the part `containers` runs its program. Other pods are only reported to run."""
+    return bool(pod["spec"]["containers"][0]["image"] == LAB_IMAGE)
+
+
+def container_waits(status: Object) -> list[Object | None]:
     return [one["state"].get("waiting") for one in status.get("containerStatuses", [])]
 
 
-def _status(pod: Object, fault: str | None) -> Object:
+def pod_status(pod: Object, fault: str | None) -> Object:
     def container_status(container: Object) -> Object:
         state: Object = {"running": {"startedAt": timestamp()}}
         if fault:

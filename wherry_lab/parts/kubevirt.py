@@ -107,6 +107,10 @@ class KubeVirt(Part):
         if len(files) < len(claims):
             return self._show(key, "WaitingForVolumeBinding")
         if key not in self._running:
+            if any(held(key[0], claim) for held in storage.holders for claim in claims.values()):
+                # A real volume that is shared would let both write, and nobody would notice.
+                self.host.timeline.record(f"kubevirt/{'/'.join(key)}", "started beside a pod")
+                return self._show(key, "CrashLoopBackOff")
             # All are asked, since that begins the attachment.
             attached = [
                 ask(key[0], claim) for ask in storage.attachers for claim in claims.values()

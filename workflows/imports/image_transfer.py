@@ -21,6 +21,7 @@ from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
 from workflows.common.cancellation import gather_or_cancel
 from workflows.common.failures import failure
+from workflows.imports.transfer import disk_fields, listed_disks, report_export_failure
 
 _VOLUME_ATTEMPTS = 3
 _WORKERS = 5
@@ -58,6 +59,10 @@ class ImageTransfer:
                 raise
         self._worker = None
 
+    async def remove_volumes(self, request: ImportInput) -> list[str]:
+        summary = "Remove volumes that were never used"
+        return await run_activity(contracts.REMOVE_VOLUMES, request, summary)
+
     async def copy(self, request: CopyInput) -> None:
         self._resolved = request.resolved
         for workers_left in range(_WORKERS - 1, -1, -1):
@@ -87,42 +92,41 @@ class ImageTransfer:
             for index in range(len(resolved.disks))
             if index not in delivered
         ]
-        listed = [
-            {"diskName": disk.name, "diskSize": disk.capacity, "busType": disk.bus}
-            for disk in resolved.disks
-        ]
         await self._reporter.report(
             "Exporting",
             f"exporting {len(disk_inputs)} of {len(resolved.disks)} disks",
-            _fields(ImportStatusValue.SOURCE_READY, listed, "VMPoweredOff"),
+            disk_fields(
+                ImportStatusValue.SOURCE_READY, listed_disks(resolved.disks), "VMPoweredOff"
+            ),
         )
         exported = await self._export_all(disk_inputs)
         await self._reporter.report(
             "Exported",
             "all disks are exported and verified",
-            _fields(ImportStatusValue.EXPORTED, exported, "VMExported"),
+            disk_fields(ImportStatusValue.EXPORTED, exported, "VMExported"),
         )
         await gather_or_cancel(self._submit(job) for job in disk_inputs)
         await self._reporter.report(
             "Delivering",
             f"{resolved.destination} is fetching the disks",
-            _fields(ImportStatusValue.SUBMITTED, [_image(job, "Submitted") for job in disk_inputs]),
+            disk_fields(
+                ImportStatusValue.SUBMITTED, [_image(job, "Submitted") for job in disk_inputs]
+            ),
         )
         await gather_or_cancel(self._deliver(job) for job in disk_inputs)
         await self._reporter.report(
             "Delivered",
             "all volumes are ready",
-            _fields(ImportStatusValue.IMAGES_READY, [_image(job, "Ready") for job in disk_inputs]),
+            disk_fields(
+                ImportStatusValue.IMAGES_READY, [_image(job, "Ready") for job in disk_inputs]
+            ),
         )
 
     async def _export_all(self, disk_inputs: list[DiskInput]) -> list[Object]:
         try:
             return await gather_or_cancel(self._export(job) for job in disk_inputs)
         except ApplicationError as error:
-            if error.type not in (WORKER_LOST, contracts.STALE_COPY):
-                message = f"error exporting VM: {error.message}"
-                failed = {"importConditions": [condition("VMExportFailed", message=message)]}
-                await self._reporter.report("ExportFailed", message, failed, warning=True)
+            await report_export_failure(self._reporter, error)
             raise
 
     async def _export(self, job: DiskInput) -> Object:
@@ -153,7 +157,7 @@ class ImageTransfer:
                 if error.type != contracts.VOLUME_FAILED:
                     raise
                 message = f"{error.message} (attempt {attempt} of {_VOLUME_ATTEMPTS})"
-            fields = _fields(ImportStatusValue.IMAGE_FAILED, [_image(job, "Failed", message)])
+            fields = disk_fields(ImportStatusValue.IMAGE_FAILED, [_image(job, "Failed", message)])
             await self._reporter.report(contracts.VOLUME_FAILED, message, fields, warning=True)
             if attempt < _VOLUME_ATTEMPTS:
                 await self._submit(job)
@@ -172,14 +176,6 @@ class ImageTransfer:
             f"- disk {index}, {human_size(disk.capacity)}: {self._states.get(index, 'waiting')}"
             for index, disk in enumerate(disks)
         ]
-
-
-def _fields(phase: ImportStatusValue, disks: list[Object], *conditions: str) -> Object:
-    return {
-        "importStatus": phase,
-        "diskImportStatus": disks,
-        "importConditions": [condition(name) for name in conditions],
-    }
 
 
 def _image(job: DiskInput, state: str, message: str = "") -> Object:

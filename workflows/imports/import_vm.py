@@ -25,8 +25,8 @@ from workflows.common.activity import run_activity
 from workflows.common.failures import failure, failure_of
 from workflows.common.finite import FiniteWorkflow
 from workflows.imports import final_status
+from workflows.imports.chosen_transfer import ChosenTransfer
 from workflows.imports.gates import Gates
-from workflows.imports.image_transfer import ImageTransfer
 from workflows.imports.preflight import Preflight
 from workflows.imports.rollback import roll_back
 from workflows.imports.source import SourcePhases
@@ -45,7 +45,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         super().__init__()
         self.preflight = Preflight(self)
         self.gates = Gates(self)
-        self.transfer: DiskTransfer = ImageTransfer(self)
+        self.transfer: DiskTransfer = ChosenTransfer(self)
         self.source = SourcePhases(self, self.preflight, self.gates, self.transfer)
         self.target = TargetPhases(self, self.gates, self.transfer)
 

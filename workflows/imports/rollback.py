@@ -37,8 +37,7 @@ async def roll_back(
     await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
     summary = f"Power {source} on, if we powered it off"
     source_state = await run_activity(contracts.RESTORE_SOURCE, request, summary)
-    summary = "Remove volumes that were never used"
-    kept_volumes = await run_activity(contracts.REMOVE_VOLUMES, request, summary)
+    kept_volumes = await transfer.remove_volumes(request)
     await transfer.release(request)
 
     journal_is_lost = saw_source_off and not journal_has_shutdown

@@ -2,7 +2,21 @@
 
 from typing import Protocol
 
-from wherry.contracts.imports import CopyInput, DiskProgress, EarlierImport, ImportInput
+from temporalio.exceptions import ApplicationError
+
+from wherry.contracts.base import WORKER_LOST
+from wherry.contracts.imports import (
+    STALE_COPY,
+    CopyInput,
+    DiskProgress,
+    EarlierImport,
+    ImportInput,
+    ResolvedDisk,
+)
+from wherry.resources.conditions import condition
+from wherry.resources.imports import ImportStatusValue
+from wherry.resources.objects import Object
+from workflows.common.base import Reporter
 
 
 class DiskTransfer(Protocol):
@@ -18,7 +32,30 @@ class DiskTransfer(Protocol):
     async def release(self, request: ImportInput, *, keep: bool = False) -> None:
         """Give back what is reserved, if anything. With `keep`, leave the data for a person."""
 
+    async def remove_volumes(self, request: ImportInput) -> list[str]:
+        """For a rollback. Returns the names of those that are kept."""
+
     def note_progress(self, progress: DiskProgress) -> None: ...
 
     def details(self) -> list[str]:
         """A line of Markdown for each disk, for the Temporal UI."""
+
+
+def disk_fields(phase: ImportStatusValue, disks: list[Object], *conditions: str) -> Object:
+    return {
+        "importStatus": phase,
+        "diskImportStatus": disks,
+        "importConditions": [condition(name) for name in conditions],
+    }
+
+
+def listed_disks(disks: list[ResolvedDisk]) -> list[Object]:
+    return [{"diskName": one.name, "diskSize": one.capacity, "busType": one.bus} for one in disks]
+
+
+async def report_export_failure(reporter: Reporter, error: ApplicationError) -> None:
+    """Unless it only calls for another copy."""
+    if error.type not in (WORKER_LOST, STALE_COPY):
+        message = f"error exporting VM: {error.message}"
+        failed = {"importConditions": [condition("VMExportFailed", message=message)]}
+        await reporter.report("ExportFailed", message, failed, warning=True)

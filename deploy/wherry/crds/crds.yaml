@@ -163,6 +163,48 @@ spec:
                             - Rollback
                             - Keep
                             type: string
+                          transfer:
+                            enum:
+                            - Image
+                            - Direct
+                            type: string
+                            description: 'Image has the cluster fetch each disk from
+                              a worker''s spool. Direct writes it straight into
+
+                              its volume. The default is Image, unless the operator
+                              has changed it.'
+                          volumes:
+                            description: The claims of a Direct transfer. An entry
+                              for one disk goes before an entry for all.
+                            type: array
+                            items:
+                              type: object
+                              properties:
+                                disk:
+                                  minimum: 0
+                                  type: integer
+                                  description: The disk's place in the boot order,
+                                    from 0. Without it, the entry is for all disks.
+                                storageClass:
+                                  type: string
+                                volumeMode:
+                                  enum: &id003
+                                  - Block
+                                  - Filesystem
+                                  type: string
+                                  description: By default, what CDI's StorageProfile
+                                    prefers. Longhorn gets Block, others Filesystem.
+                                accessMode:
+                                  enum: &id004
+                                  - ReadWriteOnce
+                                  - ReadWriteMany
+                                  type: string
+                                  description: A VM can be live-migrated only with
+                                    ReadWriteMany.
+                          bandwidthLimit:
+                            description: The bytes a second that this import may read
+                              from its source, such as 50M.
+                            x-kubernetes-int-or-string: true
                           imageFormat:
                             description: The format in which the destination fetches
                               the disks.
@@ -187,7 +229,7 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               diskBus:
-                                enum: &id003
+                                enum: &id005
                                 - virtio
                                 - sata
                                 - scsi
@@ -216,6 +258,12 @@ spec:
                               volumeSeconds:
                                 description: For the destination to fetch one disk,
                                   and again for Longhorn to attach the volumes.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              transferPodSeconds:
+                                description: For a transfer pod to start, and again
+                                  for it to go.
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
@@ -347,6 +395,43 @@ spec:
                     - Rollback
                     - Keep
                     type: string
+                  transfer:
+                    enum:
+                    - Image
+                    - Direct
+                    type: string
+                    description: 'Image has the cluster fetch each disk from a worker''s
+                      spool. Direct writes it straight into
+
+                      its volume. The default is Image, unless the operator has changed
+                      it.'
+                  volumes:
+                    description: The claims of a Direct transfer. An entry for one
+                      disk goes before an entry for all.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        disk:
+                          minimum: 0
+                          type: integer
+                          description: The disk's place in the boot order, from 0.
+                            Without it, the entry is for all disks.
+                        storageClass:
+                          type: string
+                        volumeMode:
+                          enum: *id003
+                          type: string
+                          description: By default, what CDI's StorageProfile prefers.
+                            Longhorn gets Block, others Filesystem.
+                        accessMode:
+                          enum: *id004
+                          type: string
+                          description: A VM can be live-migrated only with ReadWriteMany.
+                  bandwidthLimit:
+                    description: The bytes a second that this import may read from
+                      its source, such as 50M.
+                    x-kubernetes-int-or-string: true
                   imageFormat:
                     description: The format in which the destination fetches the disks.
                     enum:
@@ -370,7 +455,7 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       diskBus:
-                        enum: *id003
+                        enum: *id005
                         type: string
                         description: The bus of every disk. sata needs no driver in
                           the guest.
@@ -394,6 +479,12 @@ spec:
                       volumeSeconds:
                         description: For the destination to fetch one disk, and again
                           for Longhorn to attach the volumes.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      transferPodSeconds:
+                        description: For a transfer pod to start, and again for it
+                          to go.
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
@@ -945,6 +1036,10 @@ spec:
                 type: integer
                 minimum: 0
                 exclusiveMinimum: true
+              bandwidthLimit:
+                description: The bytes a second that all imports together may read
+                  from this source, such as 200M.
+                x-kubernetes-int-or-string: true
               endpoint:
                 description: Keystone's address, such as https://cloud.example.com:5000/v3.
                 type: string
@@ -1077,6 +1172,10 @@ spec:
                 type: integer
                 minimum: 0
                 exclusiveMinimum: true
+              bandwidthLimit:
+                description: The bytes a second that all imports together may read
+                  from this source, such as 200M.
+                x-kubernetes-int-or-string: true
               url:
                 description: The http or https address of an .ova file.
                 type: string
@@ -1555,6 +1654,47 @@ spec:
                 - Rollback
                 - Keep
                 type: string
+              transfer:
+                enum:
+                - Image
+                - Direct
+                type: string
+                description: 'Image has the cluster fetch each disk from a worker''s
+                  spool. Direct writes it straight into
+
+                  its volume. The default is Image, unless the operator has changed
+                  it.'
+              volumes:
+                description: The claims of a Direct transfer. An entry for one disk
+                  goes before an entry for all.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    disk:
+                      minimum: 0
+                      type: integer
+                      description: The disk's place in the boot order, from 0. Without
+                        it, the entry is for all disks.
+                    storageClass:
+                      type: string
+                    volumeMode:
+                      enum:
+                      - Block
+                      - Filesystem
+                      type: string
+                      description: By default, what CDI's StorageProfile prefers.
+                        Longhorn gets Block, others Filesystem.
+                    accessMode:
+                      enum:
+                      - ReadWriteOnce
+                      - ReadWriteMany
+                      type: string
+                      description: A VM can be live-migrated only with ReadWriteMany.
+              bandwidthLimit:
+                description: The bytes a second that this import may read from its
+                  source, such as 50M.
+                x-kubernetes-int-or-string: true
               imageFormat:
                 description: The format in which the destination fetches the disks.
                 enum:
@@ -1606,6 +1746,12 @@ spec:
                   volumeSeconds:
                     description: For the destination to fetch one disk, and again
                       for Longhorn to attach the volumes.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  transferPodSeconds:
+                    description: For a transfer pod to start, and again for it to
+                      go.
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
@@ -2297,6 +2443,10 @@ spec:
                 type: integer
                 minimum: 0
                 exclusiveMinimum: true
+              bandwidthLimit:
+                description: The bytes a second that all imports together may read
+                  from this source, such as 200M.
+                x-kubernetes-int-or-string: true
               endpoint:
                 description: The SDK address of vCenter or ESXi, such as https://vcenter.example.com/sdk.
                 type: string

@@ -86,8 +86,17 @@ async def preview_import(session: Session, subject: str, spec: Object, output: F
             ),
             ("Target:", f"{target['namespace']}/{target['name']} on {plan['destination']}"),
             ("To copy:", f"about {human_size(plan['bytesToCopy'])}"),
-            *(("Disk:", f"{human_size(d['capacity'])} on {d['bus']}") for d in plan["disks"]),
+            ("Transfer:", plan.get("transfer", "Image")),
+            *(("Disk:", _disk_line(disk)) for disk in plan["disks"]),
             *(("Warning:", f"{finding['message']} ({finding['remedy']})") for finding in findings),
         ]
     )
     return None
+
+
+def _disk_line(disk: Object) -> str:
+    line = f"{human_size(disk['capacity'])} on {disk['bus']}"
+    if claim := disk.get("claim"):
+        modes = ", ".join([claim["volumeMode"], *claim["accessModes"]])
+        line += f", in {claim['storageClassName']} ({modes})"
+    return line

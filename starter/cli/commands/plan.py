@@ -31,6 +31,9 @@ def from_csv(
     name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
     network: o.Networks = None,
     storage_class: o.StorageClass = None,
+    transfer: o.TransferOption = None,
+    volume: o.Volumes = None,
+    bandwidth_limit: o.BandwidthLimit = None,
     wave: Annotated[
         list[str] | None, typer.Option(help="Take only these waves, in this order. Repeatable.")
     ] = None,
@@ -81,6 +84,7 @@ def from_csv(
         defaults=o.given(
             networkMapping=o.network_mapping(network),
             storageClass=storage_class,
+            **o.transfer(transfer, volume, bandwidth_limit),
             **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
         ),
         concurrency=concurrency,

@@ -33,6 +33,9 @@ def import_(
     target_name: Annotated[str | None, typer.Option(help="The new VM's name.")] = None,
     network: o.Networks = None,
     storage_class: o.StorageClass = None,
+    transfer: o.TransferOption = None,
+    volume: o.Volumes = None,
+    bandwidth_limit: o.BandwidthLimit = None,
     force_power_off: Annotated[
         bool, typer.Option("--force-power-off", help="Cut power instead of asking the guest.")
     ] = False,
@@ -61,6 +64,7 @@ def import_(
         targetName=target_name,
         networkMapping=o.network_mapping(network),
         storageClass=storage_class,
+        **o.transfer(transfer, volume, bandwidth_limit),
         forcePowerOff=force_power_off,
         **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
         allowSecondCopy=allow_second_copy,

@@ -2,11 +2,13 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from wherry.disks.errors import BadDisk
 from wherry.disks.formats import decode_disk
-from wherry.disks.writer import Digesting, DiskWriter
+from wherry.disks.resuming import SeekableFile
+from wherry.disks.writer import Digesting, DiskWriter, reading
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.net.download import Response
 from wherry.net.resuming_file import ResumingFile
@@ -31,7 +33,12 @@ def download_image(cloud: Cloud, image: Any, writer: DiskWriter) -> str | None:
 
     with _ImageFile(cloud, image) as file:
         writer.on_stop(file.interrupt)
-        read: Digesting = Digesting(lambda size: file.read_at(read.count, size), algorithm)
+        file.paced = writer.paced
+        read: Digesting | SeekableFile
+        if writer.resumes and SeekableFile.supports(algorithm):
+            read = writer.seekable = SeekableFile(partial(reading, file), algorithm)
+        else:
+            read = Digesting(reading(file), algorithm)
         try:
             decode_disk(read, writer, image.disk_format)
         except BadDisk:

@@ -26,7 +26,7 @@ ROOT_DISK = "root"
 """The id of the disk that Nova keeps for an image-booted server. A volume's is its UUID."""
 
 
-def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
+def describe(cloud: Cloud, server: Any, spec: ImportSpec, upload_format: str) -> SourceVm:
     flavor, attached = _flavor(cloud, server), _volumes(cloud, server)
     volumes = [volume for _, volume in attached]
     properties = _boot_properties(cloud, server, volumes)
@@ -52,6 +52,13 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec) -> SourceVm:
     disks += [
         _disk(volume.id, volume.size * GIB, "virtio" if device.startswith("/dev/vd") else bus)
         for device, volume in attached
+    ]
+    # Only raw is streamed. Nova chooses the format of a root disk's image: mostly qcow2.
+    disks = [
+        disk.model_copy(update={"scratch": disk.capacity})
+        if disk.id == ROOT_DISK or upload_format != "raw"
+        else disk
+        for disk in disks
     ]
     ports = list(cloud.neutron.ports(device_id=server.id))
     findings += architecture_findings(server.name, traits)

@@ -63,9 +63,9 @@ class OpenstackSource:
         return await self._call(lambda cloud: list(hardware.listing(cloud)))
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
-        name = spec.virtual_machine_name
+        name, upload_format = spec.virtual_machine_name, self._spec.upload_image_format
         return await self._call(
-            lambda cloud: hardware.describe(cloud, servers.find(cloud, name), spec)
+            lambda cloud: hardware.describe(cloud, servers.find(cloud, name), spec, upload_format)
         )
 
     async def power(self, vm: SourceVm) -> Power:

@@ -16,6 +16,9 @@ class Member:
     offset: int
     size: int
 
+    def rest(self, skipped: int) -> "Member":
+        return Member(self.name, self.offset + skipped, self.size - skipped)
+
 
 class Archive(ABC):
     def __init__(self, *, seeks: bool) -> None:
@@ -27,6 +30,10 @@ class Archive(ABC):
 
     @abstractmethod
     def open(self, member: Member) -> Read: ...
+
+    def seeks_within_members(self) -> bool:
+        """Whether `open` also takes the `rest` of a member."""
+        return False
 
     @abstractmethod
     def expect(self, size: int) -> None:

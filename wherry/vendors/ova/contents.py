@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from urllib.parse import unquote
 
+from wherry.disks.resuming import SeekableFile
 from wherry.disks.writer import Digesting, Read, read_up_to
 from wherry.errors import BadTransfer
 from wherry.vendors.ova.archive import Archive, Member
@@ -15,7 +16,7 @@ from wherry.vendors.ova.text import BadOva, file_name, shown
 
 FIRST_PART = ".000000000"
 
-Taken = dict[str, dict[str, Digesting]]
+Taken = dict[str, dict[str, Digesting | SeekableFile]]
 """For each file that was read, its digest by each algorithm."""
 
 
@@ -139,6 +140,18 @@ class Contents:
 
         whole = first.name.removesuffix(FIRST_PART)
         return first, joined if whole == first.name else digesting(whole, joined)
+
+    def open_seekable(self, file: DiskFile, taken: Taken) -> tuple[Member, SeekableFile] | None:
+        """Like `open`, for a file in one piece that can be read from any offset."""
+        if not self._archive.seeks_within_members():
+            return None
+        member = next(self.parts(file))
+        algorithm = expected.algorithm if (expected := self._expected(member.name)) else "sha1"
+        if member.name.endswith(FIRST_PART) or not SeekableFile.supports(algorithm):
+            return None
+        read = SeekableFile(lambda offset: self._archive.open(member.rest(offset)), algorithm)
+        taken[member.name] = {algorithm: read}
+        return member, read
 
     def check(self, taken: Taken) -> None:
         self.read_manifest()

@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from wherry.disks.writer import Read, read_up_to
+from wherry.disks.writer import Read, read_up_to, reading
 from wherry.util.units import MIB, human_size
 from wherry.vendors.ova.text import BadOva, decode
 
@@ -91,16 +91,6 @@ class _Seekable(io.RawIOBase):
 
 def as_stream(file: File) -> io.BufferedReader:
     return io.BufferedReader(_Seekable(file))
-
-
-def reading(file: File, offset: int = 0) -> Read:
-    def read(size: int) -> bytes:
-        nonlocal offset
-        data = file.read_at(offset, size)
-        offset += len(data)
-        return data
-
-    return read
 
 
 def is_markup(head: bytes) -> bool:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wherry.contracts.sources import SourceVm
-from wherry.disks.writer import read_up_to
+from wherry.disks.writer import read_up_to, reading
 from wherry.errors import Permanent, WherryError
 from wherry.imports.manifest import build_manifest, resolve_disks
 from wherry.net.dialer import Dialer
@@ -13,7 +13,7 @@ from wherry.resources.imports import Finding, ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.objects import OWNER_LABEL, Object
 from wherry.vendors.ova.descriptor import LARGEST_DESCRIPTOR, Descriptor
-from wherry.vendors.ova.files import File, LocalFile, is_markup, reading
+from wherry.vendors.ova.files import File, LocalFile, is_markup
 from wherry.vendors.ova.package import Package
 from wherry.vendors.ova.remote import RemoteFile
 

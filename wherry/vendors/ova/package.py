@@ -10,7 +10,7 @@ from wherry.disks import formats
 from wherry.disks.compression import compression_of, without_suffix
 from wherry.disks.dry_run import check_vmdk
 from wherry.disks.errors import BadDisk
-from wherry.disks.sparse import SECTOR, SparseDisk
+from wherry.disks.sparse import SECTOR
 from wherry.disks.vmdk import is_stream_optimized
 from wherry.disks.writer import DiskWriter, Read, drain, peek
 from wherry.errors import BadTransfer
@@ -63,7 +63,7 @@ class Package:
                     opened = self._open(disk, file, *self._contents.open(file, {}))
                 stored = sum(part.size for part in self._contents.parts(file))
                 findings += self._findings(disk, file, opened, stored)
-                sizes = {"capacity": opened.capacity, "used": _room(disk, opened, stored)}
+                sizes = {"capacity": opened.capacity, **_room(disk, opened, stored)}
             disks.append(described.model_copy(update=sizes))
         return appliance.vm.model_copy(update={"disks": disks, "findings": findings})
 
@@ -80,14 +80,16 @@ class Package:
             with writer.create(disk.capacity):
                 return None
         taken: Taken = {}
-        with self._verified(disk, file, taken) as opened:
+        seekable = self._contents.open_seekable(file, taken) if writer.resumes else None
+        with self._verified(disk, file, taken, seekable) as opened:
             writer.size = writer.largest = opened.capacity
+            writer.seekable = seekable[1] if seekable and not opened.compressed else None
             formats.decode_disk(opened.read, writer, file.format)
-        with _naming(file), SparseDisk(writer.directory) as written:
+        with _naming(file):
             if opened.format == "raw":
-                _require_whole(written.size, disk.capacity)
+                _require_whole(writer.size, disk.capacity)
             # A capacity beyond the image's asks for the disk to be enlarged.
-            written.grow(opened.capacity)
+            writer.enlarge(opened.capacity)
         return self._contents.digest_of(file, taken)
 
     def _findings(
@@ -159,9 +161,11 @@ class Package:
         return _OpenDisk(head, read, kind, compressed, capacity)
 
     @contextmanager
-    def _verified(self, disk: Disk, file: DiskFile, taken: Taken) -> Iterator[_OpenDisk]:
+    def _verified(
+        self, disk: Disk, file: DiskFile, taken: Taken, begun: tuple[Member, Read] | None = None
+    ) -> Iterator[_OpenDisk]:
         """The disk is to be read to its end."""
-        first, stored = self._contents.open(file, taken)
+        first, stored = begun or self._contents.open(file, taken)
         with _naming(file):
             try:
                 yield self._open(disk, file, first, stored)
@@ -181,10 +185,12 @@ def _require_whole(size: int, capacity: int) -> None:
         raise BadDisk(f"it is truncated: {size} of {capacity} bytes")
 
 
-def _room(disk: Disk, opened: _OpenDisk, stored: int) -> int:
+def _room(disk: Disk, opened: _OpenDisk, stored: int) -> dict[str, int]:
     held = min(opened.capacity, max(disk.populated, _INFLATION * stored))
-    staged = not (opened.streams or opened.format == "raw")
-    return held + staged * (held if opened.compressed else stored)
+    file_size = held if opened.compressed else stored
+    staged = not formats.is_streamed(opened.format, opened.head)
+    scratch = formats.scratch_needed(opened.format, opened.head, file_size, held)
+    return {"used": held + staged * file_size, "scratch": scratch}
 
 
 @contextmanager

@@ -78,6 +78,7 @@ class OvaSource:
     ) -> str | None:
         def copy(file: RemoteFile) -> str | None:
             writer.on_stop(file.interrupt)
+            file.paced = writer.paced
             package = self._same_package(file, vm)
             ids = [disk.id for disk in package.descriptor.appliance(vm.name).disks]
             return package.export(ids.index(vm.disks[index].id), writer, vm.name)

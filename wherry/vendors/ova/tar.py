@@ -7,10 +7,10 @@ archive, and reads an extended header of any size into memory.
 import re
 import tarfile
 
-from wherry.disks.writer import Read, drain, read_up_to
+from wherry.disks.writer import Read, drain, read_up_to, reading
 from wherry.util.units import KIB, MIB, round_up
 from wherry.vendors.ova.archive import MOST_MEMBERS, Archive, Member, too_many_members
-from wherry.vendors.ova.files import DecompressedFile, File, is_markup, reading
+from wherry.vendors.ova.files import DecompressedFile, File, is_markup
 from wherry.vendors.ova.text import BadOva, decode, file_name, shown
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -36,6 +36,9 @@ class Tar(Archive):
             self.read_all_headers()
             self._file.limit = self._next + _LONGEST_PADDING
             drain(reading(self._file, self._next + _BLOCK))
+
+    def seeks_within_members(self) -> bool:
+        return self.seeks
 
     def open(self, member: Member) -> Read:
         rest, left = reading(self._file, member.offset), member.size

@@ -1,11 +1,11 @@
 """From a package's file to its archive: a tar, plain or compressed, or a zip."""
 
 from wherry.disks.compression import ZIP_MAGIC, compression_of, decompressed
-from wherry.disks.writer import Read
+from wherry.disks.writer import Read, reading
 from wherry.disks.zips import Zip
 from wherry.util.units import GIB
 from wherry.vendors.ova.archive import MOST_MEMBERS, Archive, Member, too_many_members
-from wherry.vendors.ova.files import DecompressedFile, File, Peeked, as_stream, reading
+from wherry.vendors.ova.files import DecompressedFile, File, Peeked, as_stream
 from wherry.vendors.ova.tar import Tar
 from wherry.vendors.ova.text import BadOva, file_name
 

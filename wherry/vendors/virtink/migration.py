@@ -13,11 +13,11 @@ from wherry.contracts.base import Failure
 from wherry.contracts.migrations import MigratableVm, MigrationAttempt, MigrationStatus
 from wherry.errors import Permanent
 from wherry.kube.errors import Conflict, Forbidden, NotFound
-from wherry.kube.events import record_event
+from wherry.kube.events import latest_event, record_event
 from wherry.kube.wakeups import WatchTarget
 from wherry.migrations import backend
 from wherry.resources.conditions import find_condition
-from wherry.resources.external import EVENT, POD, PVC
+from wherry.resources.external import POD, PVC
 from wherry.resources.kind import ObjectRef
 from wherry.resources.migrations import FINAL_PHASES, VIRTINK_VM, BackendName, Phase
 from wherry.resources.objects import Object, dig, is_deleting
@@ -174,23 +174,17 @@ class VirtinkBackend:
         ):
             note = find_condition(pod, "PodScheduled").get("message", "")
             if pod["spec"].get("nodeName"):
-                _, note = await self._latest_event(pod, "type=Warning,reason!=FailedScheduling")
+                _, note = await latest_event(
+                    self._kube, pod, "type=Warning,reason!=FailedScheduling"
+                )
             seen = MigrationStatus(phase=phase, note=note)
         return seen.model_copy(update={"target_node": lock.get("targetNodeName") or None})
 
     async def _complaint(self, vm: Object) -> str | None:
         """The lock carries no reason; the daemon's Event since the target pod was made may."""
         target = await self._pod(vm, _lock(vm).get("targetVMPodName"))
-        when, message = await self._latest_event(vm, "reason=FailedMigrate")
+        when, message = await latest_event(self._kube, vm, "reason=FailedMigrate")
         return message if when >= dig(target, "metadata", "creationTimestamp", default="") else None
-
-    async def _latest_event(self, obj: Object, fields: str) -> tuple[str, str]:
-        """Its time and its message."""
-        meta = obj["metadata"]
-        wanted = f"involvedObject.uid={meta['uid']},{fields}"
-        events = await self._kube.list(EVENT, meta["namespace"], fields=wanted)
-        dated = [(event.get("lastTimestamp") or "", event["message"]) for event in events]
-        return max(dated, default=("", ""))
 
     async def _without_lock(self, move: MigrationAttempt, vm: Object | None) -> MigrationStatus:
         """A lock that has vanished is never taken again; the VM tells what became of the move."""

@@ -77,7 +77,7 @@ def export_disk(
             response.connection.allow_silence(
                 _LEAST_SILENCE_SECONDS + disk.capacity / _SLOWEST_READ
             )
-            stream = Digesting(response.read_promptly, algorithm)
+            stream = Digesting(writer.paced(response.read_promptly), algorithm)
             try:
                 decode_vmdk(stream, writer)
             except BadDisk as error:

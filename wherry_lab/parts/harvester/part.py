@@ -62,7 +62,9 @@ class Harvester(Part):
     def start(self) -> None:
         # The stock class names no dataEngine.
         metadata = {"name": "harvester-longhorn", "annotations": {DEFAULT_CLASS: "true"}}
-        self.api.apply(STORAGE_CLASS, {"metadata": metadata, "provisioner": "driver.longhorn.io"})
+        longhorn = {"provisioner": "driver.longhorn.io", "parameters": {"migratable": "true"}}
+        self.api.apply(STORAGE_CLASS, {"metadata": metadata} | longhorn)
+        self.api.apply(STORAGE_CLASS, {"metadata": {"name": "longhorn-static"}} | longhorn)
         vlan = {"metadata": {"namespace": "default", "name": "vlan1"}, "spec": {"config": "{}"}}
         self.api.apply(NETWORK, vlan)
         self.host.part(Storage).provisioners.append(self._clone)

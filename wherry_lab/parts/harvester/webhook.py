@@ -14,6 +14,7 @@ BACKEND_FIELDS = ("backend", "targetStorageClassName")
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?", re.ASCII)
 _CLASS_NOTE = "harvesterhci.io/storageClassName"
+_RESERVED_CLASSES = ("longhorn-static", "vmstate-persistence")
 _GOLDEN = "harvesterhci.io/goldenImage"
 # The default of the setting overcommit-config.
 _CPU_OVERCOMMIT, _MEMORY_OVERCOMMIT = 16, 1.5
@@ -30,7 +31,7 @@ class Webhook:
         changes = ["CREATE", "UPDATE", "DELETE"]
         host.admit("images.harvesterhci.io", IMAGE, changes, self._image_objection)
         host.admit("vms.harvesterhci.io", VM, ["CREATE", "UPDATE"], self._vm_objection)
-        host.admit("claims.harvesterhci.io", PVC, ["DELETE"], self._claim_objection)
+        host.admit("claims.harvesterhci.io", PVC, ["CREATE", "DELETE"], self._claim_objection)
 
     def _mutate_image(self, image: Object) -> None:
         if not self.release.has_backends:
@@ -61,7 +62,10 @@ class Webhook:
         if image and (self.release.all_images_golden or image["spec"].get("backend") == "cdi"):
             claim["metadata"].setdefault("annotations", {})[_GOLDEN] = "true"
 
-    def _claim_objection(self, _: Any, old: Any) -> str | None:
+    def _claim_objection(self, new: Any, old: Any) -> str | None:
+        if new:
+            name = new["spec"].get("storageClassName")
+            return f"the storage class {name} is reserved" if name in _RESERVED_CLASSES else None
         if dig(old, "metadata", "annotations", _GOLDEN) and self._api.get(IMAGE, *key_of(old)):
             return "the claim is a golden image, and its image still exists"
         return None

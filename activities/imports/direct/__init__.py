@@ -1,0 +1,1 @@
+"""The activities of a `Direct` transfer."""

@@ -1,0 +1,120 @@
+"""Making the claims ready for a copy, handing them to the new VM, and removing them."""
+
+import asyncio
+from collections.abc import Collection
+from functools import partial
+
+from activities.common.context import ActivityContext
+from activities.common.implementation import implements
+from activities.imports.common import claims_of, journal_of, transfer_pod_of
+from activities.imports.direct.attempt import Attempt, require_same_claims
+from activities.imports.guard import Guard
+from wherry.contracts import imports as contracts
+from wherry.contracts.imports import CopyInput, ImportInput, ResolvedImport
+from wherry.errors import Permanent
+from wherry.imports.copies import find_target
+from wherry.imports.journal import JournalRecord
+from wherry.imports.safety import GuardedAction, Refusal
+from wherry.resources.objects import is_deleting
+from wherry.transfer.writer import VolumeEraser
+from wherry.util.threads import in_thread
+from wherry.util.waiting import Waiting
+
+
+@implements(contracts.OPEN_VOLUMES)
+async def open_volumes(ctx: ActivityContext, request: ImportInput) -> None:
+    """Returns once each volume has kept a write, and reads as zeros or holds part of a copy."""
+    resolved, journal = request.resolved, journal_of(ctx)
+    entry = await journal.update_unless_failed()
+    # A run that resumes another has nothing to wait for, and must not fence out a running copy.
+    is_prepared = entry.direct and len(entry.direct.volumes) == len(resolved.disks)
+    if (entry.stopped_at and is_prepared) or await find_target(ctx.kube, resolved, journal.key):
+        return
+    guard = Guard(ctx, resolved)
+    await guard.require(GuardedAction.WRITE_VOLUMES)
+    await _make_claims(ctx, resolved)
+    async with Attempt.begun(ctx, resolved) as attempt:
+        await guard.require(GuardedAction.WRITE_VOLUMES)
+        erasers = {
+            index: VolumeEraser(attempt.client, index)
+            for index in range(len(resolved.disks))
+            if index not in attempt.record.volumes
+        }
+
+        async def erase(index: int) -> None:
+            await in_thread(erasers[index].probe, attempt.close)
+            await in_thread(erasers[index].erase, attempt.close)
+            await attempt.update_volume(index, is_blank=True)
+
+        await attempt.run_all(map(erase, erasers), beside=_keep_showing(ctx, erasers.values()))
+
+
+async def _keep_showing(ctx: ActivityContext, erasers: Collection[VolumeEraser]) -> None:
+    while True:
+        await asyncio.sleep(ctx.settings.poll_seconds)
+        done, total = sum(one.position for one in erasers), sum(one.size for one in erasers)
+        ctx.note_progress(done)
+        await ctx.report_message(f"zeroing the volumes, now at {100 * done // max(total, 1)}%")
+
+
+async def _make_claims(ctx: ActivityContext, resolved: ResolvedImport) -> None:
+    """No copy has begun, so a claim that no longer suits holds nothing of the VM."""
+    claims, pod = claims_of(ctx, resolved), transfer_pod_of(ctx, resolved)
+
+    async def cleared() -> Waiting | None:
+        await claims.delete(unsuitable := await claims.unsuitable())
+        if not (unsuitable or any(map(is_deleting, (await claims.existing()).values()))):
+            return None
+        return await pod.remove() or Waiting("volumes that no longer suit to be deleted")
+
+    seconds = resolved.spec.timeouts.transfer_pod_seconds
+    await ctx.wait_until(cleared, seconds=seconds, on=[claims.changes, pod.changes], from_now=True)
+    await claims.create_missing()
+    await journal_of(ctx).change_unless_failed(partial(_without_old_claims, await claims.uids()))
+
+
+def _without_old_claims(uids: list[str], entry: JournalRecord) -> dict[str, object]:
+    if not entry.direct:
+        return {}
+    volumes = {index: one for index, one in entry.direct.volumes.items() if one.claim_uid in uids}
+    return {"direct": entry.direct.model_copy(update={"volumes": volumes})}
+
+
+@implements(contracts.CLOSE_VOLUMES)
+async def close_volumes(ctx: ActivityContext, request: ImportInput) -> None:
+    pod = transfer_pod_of(ctx, request.resolved)
+    seconds = request.resolved.spec.timeouts.transfer_pod_seconds
+    await ctx.wait_until(pod.remove, seconds=seconds, on=[pod.changes])
+
+
+async def require_written_and_closed(ctx: ActivityContext, request: CopyInput) -> None:
+    """The last look before a VM is given the claims."""
+    resolved, uids = request.resolved, await claims_of(ctx, request.resolved).uids()
+    record = (await journal_of(ctx).update_unless_failed()).direct
+    if not (record and record.holds(request.disk_revision, len(resolved.disks))):
+        raise Permanent(contracts.STALE_COPY, "the journal does not show a whole copy")
+    require_same_claims(resolved, record, uids)
+    await close_volumes.function(ctx, request)
+
+
+@implements(contracts.REMOVE_TRANSFER_POD)
+async def remove_transfer_pod(ctx: ActivityContext, request: ImportInput) -> None:
+    """Does not wait, so that a dead node holds up nothing that can do without it."""
+    await transfer_pod_of(ctx, request.resolved).remove()
+
+
+@implements(contracts.REMOVE_CLAIMS)
+async def remove_claims(ctx: ActivityContext, request: ImportInput) -> list[str]:
+    """Returns the claims that are kept, because they may hold data that the source does not."""
+    claims, pod = claims_of(ctx, request.resolved), transfer_pod_of(ctx, request.resolved)
+    guard, existing = Guard(ctx, request.resolved), await claims.existing()
+    if existing and isinstance(await guard.decide(GuardedAction.DELETE_VOLUMES), Refusal):
+        return list(existing)
+
+    async def gone() -> Waiting | None:
+        await claims.delete(list((left := await claims.existing()).values()))
+        deleting = Waiting(f"{', '.join(left)} to be deleted") if left else None
+        return await pod.remove() or deleting
+
+    await ctx.wait_until(gone, seconds=None, on=[claims.changes, pod.changes])
+    return []

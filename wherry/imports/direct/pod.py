@@ -1,0 +1,167 @@
+"""The transfer pod: the one writer of an import's claims, until the new VM starts."""
+
+from dataclasses import dataclass
+
+from wherry.contracts.imports import ResolvedImport
+from wherry.imports.destination import create_unless_there
+from wherry.imports.manifest import marks
+from wherry.kube.client import Kube
+from wherry.kube.events import latest_event
+from wherry.kube.secrets import encode
+from wherry.kube.wakeups import WatchTarget
+from wherry.resources.conditions import find_condition
+from wherry.resources.external import POD, SECRET
+from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
+from wherry.settings import Settings
+from wherry.transfer.keys import Keys
+from wherry.transfer.protocol import PORT
+from wherry.util.names import digest, suffixed
+from wherry.util.units import MIB, round_up
+from wherry.util.waiting import Waiting
+
+TRANSFER_POD_LABEL = "wherry.dev/transfer-pod"
+"""Its value is the namespace of the installation that made the pod."""
+
+_TLS = "/etc/wherry/tls"
+# KubeVirt's QEMU runs as this user, and must be able to open disk.img.
+_QEMU = 107
+# Python itself, and the buffers of three requests for each disk.
+_MEMORY_MIB, _MEMORY_MIB_FOR_A_DISK = 128, 32
+
+
+@dataclass(frozen=True)
+class TransferPod:
+    """It has a fixed name and is never deleted by force, so there are never two.
+
+    ReadWriteMany would not keep them apart, and Longhorn takes a second one for a live migration.
+    """
+
+    kube: Kube
+    settings: Settings
+    resolved: ResolvedImport
+    key: str
+
+    @property
+    def name(self) -> str:
+        return suffixed(self.resolved.target, f"transfer-{digest(self.key, length=6)}")
+
+    @property
+    def changes(self) -> WatchTarget:
+        return WatchTarget(POD, self.resolved.namespace, self.name, TRANSFER_POD_LABEL)
+
+    async def find(self) -> Object | None:
+        pod = await self.kube.get(POD, self.resolved.namespace, self.name)
+        return pod if pod and labels(pod).get(OWNER_LABEL) == self.key else None
+
+    async def create(self, keys: Keys) -> Object:
+        secret = {"metadata": self._metadata(), "immutable": True, "data": encode(keys.pod_files())}
+        await create_unless_there(self.kube, SECRET, secret)
+        return await create_unless_there(self.kube, POD, self.manifest())
+
+    async def address(self, pod: Object) -> str | Waiting:
+        """Deletes a pod that will never serve, so that the caller can make another."""
+        has_ended = dig(pod, "status", "phase") in ("Failed", "Succeeded")
+        if is_deleting(pod) or has_ended or _arguments(pod) != _arguments(self.manifest()):
+            return await self.remove() or Waiting(f"the next pod {self.name}")
+        if _container_state(pod).keys() == {"running"} and (ip := dig(pod, "status", "podIP")):
+            return str(ip)
+        waiting = _container_state(pod).get("waiting", {})
+        cause = (
+            waiting.get("message")
+            or find_condition(pod, "PodScheduled").get("message")
+            or (await latest_event(self.kube, pod, "type=Warning"))[1]
+        )
+        return Waiting(": ".join(filter(None, [f"pod {self.name} to start", cause])))
+
+    async def remove(self) -> Waiting | None:
+        """Take the next step in deleting the pod and its Secret."""
+        pod = await self.find()
+        await remove_transfer_pod(self.kube, self.resolved.namespace, self.name, self.key)
+        node = dig(pod, "spec", "nodeName", default="its node")
+        return Waiting(f"pod {self.name} to leave {node}") if pod else None
+
+    def manifest(self) -> Object:
+        options = self.settings.transfer_pod
+        memory = f"{_MEMORY_MIB + _MEMORY_MIB_FOR_A_DISK * len(self.resolved.disks)}Mi"
+        container: Object = {
+            "name": "transfer",
+            "image": self.settings.transfer_image,
+            "command": ["python", "-m", "wherry.transfer"],
+            "args": ["--bind=$(POD_IP)", f"--tls={_TLS}"],
+            "env": [{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}],
+            "ports": [{"name": "transfer", "containerPort": PORT}],
+            "resources": options.resources
+            or {
+                "requests": {"cpu": "250m", "memory": memory},
+                "limits": {"cpu": "2", "memory": memory},
+            },
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": [{"name": "tls", "mountPath": _TLS, "readOnly": True}],
+            "volumeDevices": [],
+        }
+        volumes = [{"name": "tls", "secret": {"secretName": self.name}}]
+        for index, disk in enumerate(self.resolved.disks):
+            name, mode = f"disk-{index}", dig(disk.claim, "volumeMode")
+            if mode == "Block":
+                path = f"/dev/{name}"
+                container["volumeDevices"].append({"name": name, "devicePath": path})
+            else:
+                container["volumeMounts"].append({"name": name, "mountPath": f"/mnt/{name}"})
+                path = f"/mnt/{name}/disk.img"
+            # KubeVirt wants whole MiB.
+            container["args"].append(f"{mode}:{round_up(disk.capacity, MIB)}:{path}")
+            volumes.append({"name": name, "persistentVolumeClaim": {"claimName": disk.volume}})
+        security = {
+            "runAsNonRoot": True,
+            "runAsUser": _QEMU,
+            "runAsGroup": _QEMU,
+            "fsGroup": _QEMU,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        spec = {
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            # The first consumer of a claim may fix its node, so it must be one that runs VMs.
+            "nodeSelector": {"kubevirt.io/schedulable": "true"} | options.node_selector,
+            "affinity": options.affinity,
+            "tolerations": options.tolerations,
+            "priorityClassName": options.priority_class_name,
+            "imagePullSecrets": options.image_pull_secrets,
+            "securityContext": security | options.security_context,
+            "containers": [container],
+            "volumes": volumes,
+        }
+        return {"metadata": self._metadata(), "spec": spec}
+
+    def _metadata(self) -> Object:
+        own = {
+            TRANSFER_POD_LABEL: self.settings.system_namespace,
+            # A mesh's proxy would need a token, and would delay the pod's end.
+            "sidecar.istio.io/inject": "false",
+        }
+        namespace = self.resolved.namespace
+        return {"namespace": namespace, "name": self.name, "labels": marks(self.key) | own}
+
+
+async def remove_transfer_pod(kube: Kube, namespace: str, name: str, key: str) -> None:
+    """Does not wait. This is safe at any moment: a copy that needs a pod makes another."""
+    # The Secret first, since it is found by the pod.
+    for kind in (SECRET, POD):
+        found = await kube.get(kind, namespace, name)
+        if found and labels(found).get(OWNER_LABEL) == key and not is_deleting(found):
+            await kube.delete(kind, found)
+
+
+def _arguments(pod: Object) -> list[str]:
+    (container,) = (one for one in pod["spec"]["containers"] if one["name"] == "transfer")
+    return list(container["args"])
+
+
+def _container_state(pod: Object) -> Object:
+    statuses = dig(pod, "status", "containerStatuses", default=[])
+    return next((dict(one["state"]) for one in statuses if one["name"] == "transfer"), {})

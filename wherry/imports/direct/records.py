@@ -1,0 +1,43 @@
+"""What the journal knows of a `Direct` transfer."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from wherry.disks.resuming import Checkpoint
+from wherry.resources.models import Model
+from wherry.transfer.keys import Keys
+
+
+class VolumeRecord(Model):
+    """Each change that promises less is written before the volume is touched, and each that
+    promises more only after the volume was flushed."""
+
+    claim_uid: str
+    is_blank: bool = False
+    """All of it reads as zeros."""
+    disk_revision: str | None = None
+    """That of the copy that it holds, in part or whole."""
+    checkpoint: Checkpoint | None = None
+    is_complete: bool = False
+    source_digest: str | None = None
+    failures: int = 0
+    """Downloads that were cut or damaged."""
+
+    def holds(self, disk_revision: str) -> bool:
+        return self.is_complete and self.disk_revision == disk_revision
+
+
+class DirectRecord(Model):
+    keys: Keys = Field(repr=False)
+    attempt: int = 0
+    """The only attempt that may change a volume or its record. It grows across runs too."""
+    volumes: dict[int, VolumeRecord] = {}
+    """By the index of the disk. A volume without one has never been part of a copy."""
+    worker: str | None = None
+    """The task queue of the worker that is copying."""
+    renewed_at: datetime | None = None
+    """When that worker last said so."""
+
+    def holds(self, disk_revision: str, disks: int) -> bool:
+        return sum(volume.holds(disk_revision) for volume in self.volumes.values()) == disks

@@ -1,0 +1,1 @@
+"""Pods of wherry's own image, whose program really runs."""

@@ -1,0 +1,37 @@
+"""The transfer that an import's spec names, which is known only after preflight."""
+
+from wherry.contracts.imports import CopyInput, DiskProgress, EarlierImport, ImportInput
+from workflows.common.base import Reporter
+from workflows.imports.direct_transfer import DirectTransfer
+from workflows.imports.image_transfer import ImageTransfer
+from workflows.imports.transfer import DiskTransfer
+
+
+class ChosenTransfer:
+    def __init__(self, reporter: Reporter) -> None:
+        self._image, self._direct = ImageTransfer(reporter), DirectTransfer(reporter)
+
+    def resume(self, earlier: EarlierImport) -> None:
+        self._image.resume(earlier)
+        self._direct.resume(earlier)
+
+    async def reserve(self, request: ImportInput) -> None:
+        await self._of(request).reserve(request)
+
+    async def copy(self, request: CopyInput) -> None:
+        await self._of(request).copy(request)
+
+    async def release(self, request: ImportInput, *, keep: bool = False) -> None:
+        await self._of(request).release(request, keep=keep)
+
+    async def remove_volumes(self, request: ImportInput) -> list[str]:
+        return await self._of(request).remove_volumes(request)
+
+    def note_progress(self, progress: DiskProgress) -> None:
+        self._image.note_progress(progress)
+
+    def details(self) -> list[str]:
+        return self._image.details()
+
+    def _of(self, request: ImportInput) -> DiskTransfer:
+        return self._direct if request.resolved.spec.is_direct else self._image
