@@ -135,7 +135,7 @@ def _upstream(
 
 
 def _stored(directory: Path) -> int:
-    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*/*/*"))
+    return sum(path.stat().st_blocks * 512 for path in directory.rglob("*"))
 
 
 def _memory(field: str, pid: int | str = "self") -> int:
