@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Each pytest process has a lab of its own, and mostly waits on it.
 JOBS ?= 3
 
-.PHONY: chart install demo lint test test-slow test-long bench
+.PHONY: chart install demo lint test test-slow test-long test-node bench
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
@@ -30,6 +30,10 @@ test-slow: install
 test-long: install
 	$(BIN)/pytest -m long
 	WHERRY_CRASH=long $(BIN)/pytest -n $(JOBS) -m 'not long' tests/crash
+
+# Builds the image, and runs the chart on a real kubelet. Needs root: see docs/testing.md.
+test-node: install
+	$(BIN)/python -m tests.node
 
 # After a change to a resource model or to wherry/features.py. A test fails until this is run.
 chart: install

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.imports import Site
 from tests.support.migrations import Pool
 from tests.support.operator import Runs
+from tests.support.ova import OvaSite
 from tests.support.runs import connect
 from wherry.kube import client as kube_client
 from wherry_lab.kinds import NAMESPACE
@@ -95,6 +96,11 @@ def bare_site(lab, namespace, tmp_path):
 @pytest.fixture
 def site(bare_site):
     return bare_site.connect()
+
+
+@pytest.fixture
+def ova_site(lab, namespace, tmp_path):
+    return OvaSite(lab, namespace, tmp_path)
 
 
 @pytest.fixture

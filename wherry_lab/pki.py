@@ -12,6 +12,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from wherry_lab.base import LOOPBACK
 
+API_SERVICE, NAME_FOR_PODS = "10.96.0.1", "lab.wherry.test"
+"""How the pods of a real node address the API server, and all other servers of the lab."""
+
 _PEM = serialization.Encoding.PEM
 
 
@@ -32,7 +35,8 @@ class Identity:
             serialization.load_pem_private_key(issuer.key.read_bytes(), None) if issuer else key
         )
         assert isinstance(signer, ec.EllipticCurvePrivateKey)
-        hosts = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+        addresses = [x509.IPAddress(ipaddress.ip_address(one)) for one in (LOOPBACK, API_SERVICE)]
+        hosts = [*addresses, x509.DNSName("localhost"), x509.DNSName(NAME_FOR_PODS)]
         signs = issuer is None
         usage = x509.KeyUsage(True, False, False, False, False, signs, signs, False, False)
         cert = (

@@ -20,6 +20,7 @@ lifecycles:
 temporal:
   # Required: HOST:PORT.
   address: ""
+  # In production, give wherry one of its own: see docs/temporal.md.
   namespace: default
   # A Secret with the key apiKey. Turns TLS on.
   apiKeySecret: ""
@@ -34,17 +35,44 @@ temporal:
 # Further variables for both services, such as WHERRY_SHARED_NAMESPACES: see docs/configuration.md.
 env: {}
 
+imports:
+  # Image or Direct, for imports that name no transfer. Image, unless the workers have no spool.
+  defaultTransfer: ""
+  # For the pod that holds the volumes of a Direct transfer, in the import's own namespace.
+  transferPod:
+    nodeSelector: {}
+    affinity: {}
+    tolerations: []
+    priorityClassName: ""
+    # On OpenShift, set runAsUser, runAsGroup and fsGroup to the namespace's own ids.
+    securityContext: {}
+    # Replaces the requests and limits that wherry works out from the number of disks.
+    resources: {}
+  # Lets the worker create and delete only transfer pods and their Secrets. Needs Kubernetes 1.30.
+  admissionPolicy: true
+
 worker:
   replicas: 1
   spool:
+    # Only Image transfers need one. To change these three later, see docs/install.md.
+    enabled: true
     # Room for the data of all VMs that one worker imports at once.
     size: 200Gi
     storageClass: ""
+    # Without a spool: room on the node, such as 50Gi, for disk formats that cannot be streamed.
+    scratch: ""
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
   nodeSelector: {}
+  affinity: {}
   tolerations: []
+  priorityClassName: ""
+  podAnnotations: {}
+  extraVolumes: []
+  extraVolumeMounts: []
+  # 0 keeps a drain from interrupting any copy, and blocks the drain until you raise it.
+  disruptionBudget: {enabled: true, maxUnavailable: 1}
 
 starter:
   replicas: 1
@@ -52,7 +80,13 @@ starter:
     requests: {cpu: 50m, memory: 192Mi}
     limits: {memory: 1Gi}
   nodeSelector: {}
+  affinity: {}
   tolerations: []
+  priorityClassName: ""
+  podAnnotations: {}
+  extraVolumes: []
+  extraVolumeMounts: []
+  disruptionBudget: {enabled: false, maxUnavailable: 1}
 
 # On OpenShift, set runAsUser and fsGroup to null.
 podSecurityContext:

@@ -5,6 +5,7 @@ from functools import wraps
 
 from wherry.kube.client import Kube
 from wherry.net.rest import Rest
+from wherry.transfer.client import PodClient
 from wherry.vendors.vsphere.source import VsphereSource
 
 AFTER_EACH = ContextVar("after_each", default=lambda effect: None)
@@ -32,7 +33,24 @@ def _unless_a_read(method, path):
     return method != "GET" and f"{method} {path}"
 
 
+def _hook_transfer_pod():
+    create, call = PodClient.__init__, PodClient._call
+
+    def created(self, *args):
+        create(self, *args)
+        # The threads that write do not inherit the attempt's context.
+        self.after_each = AFTER_EACH.get()
+
+    def called(self, name, *args, **fields):
+        result = call(self, name, *args, **fields)
+        self.after_each(f"{name} in the transfer pod")
+        return result
+
+    PodClient.__init__, PodClient._call = created, called
+
+
 def install():
+    _hook_transfer_pod()
     _hook(Kube, "request", _unless_a_read)
     _hook(Rest, "send", _unless_a_read)
     for method in ("shut_down", "power_off", "power_on", "export", "end_exports"):

@@ -64,6 +64,7 @@ def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
         played = play_all([Stage(lab, tmp_path, one, {"kind": "die-inside"}) for one in SCENARIOS])
     deaths = [step for stage in played for step in stage.steps("die-inside")]
     assert {"ShutDownSource", "ExportDisk", "CreateVm", "DestroyVm"} <= set(deaths)
+    assert "WriteDisks" in struck(played, "die-inside write in the transfer pod")
     print(f"{len(deaths)} deaths inside {len(set(deaths))} steps")
 
 

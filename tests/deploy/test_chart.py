@@ -2,35 +2,33 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
 
 from starter.watcher.enabled import enabled_features, enabled_triggers
+from tests.support.chart import CHART, helm
 from tests.support.files import ROOT
+from tests.support.needs import need_commit
+from tests.support.release import RELEASE
 from tests.support.runs import wherry
+from tests.support.waiting import eventually
 from wherry.features import FEATURES, rbac
 from wherry.settings import Settings
-from wherry_lab.base import wait_for
-from wherry_lab.kinds import NAMESPACE, POD
+from wherry_lab.base import LabError, wait_for
+from wherry_lab.kinds import NAMESPACE, POD, SECRET
 from wherry_lab.lab import Lab
-from wherry_lab.programs import install
 
-CHART = ROOT / "deploy/wherry"
 REQUIRED = ("--set", "image.repository=example.com/wherry,temporal.address=temporal.example:7233")
 ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in FEATURES))
 
 
-def helm(*args, env=None):
-    command = [install("kubernetes-helm 3.*") / "bin/helm", *args]
-    env = os.environ | {"KUBECONFIG": os.devnull, "NO_PROXY": "127.0.0.1"} | (env or {})
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=False)
-
-
-def render(*args):
-    done = helm("template", "wherry", CHART, "-n", "ops", *REQUIRED, *args)
+def render(*args, chart=CHART):
+    done = helm("template", "wherry", chart, "-n", "ops", *REQUIRED, *args)
     assert done.returncode == 0, done.stderr
     return by_name(filter(None, yaml.safe_load_all(done.stdout)))
 
@@ -42,6 +40,12 @@ def by_name(manifests):
 def environment(workload):
     (container,) = workload["spec"]["template"]["spec"]["containers"]
     return {one["name"]: one.get("value") or one["valueFrom"] for one in container["env"]}
+
+
+def settings_of(workload):
+    ours = {name: value for name, value in environment(workload).items() if "WHERRY_" in name}
+    with mock.patch.dict(os.environ, ours):
+        return Settings()
 
 
 @pytest.mark.parametrize(("command", "file"), [("crds", "crds/crds.yaml"), ("rbac", "rbac.yaml")])
@@ -79,8 +83,7 @@ def test_the_variables_are_settings_and_the_credentials_are_mounted():
     chart = render("--set", f"{secrets},env.WHERRY_SPOOL_LIMIT=5000000000")
     worker = chart["StatefulSet", "wherry-worker"]
     env, pod = environment(worker), worker["spec"]["template"]["spec"]
-    ours = {name[7:].lower(): value for name, value in env.items() if name.startswith("WHERRY_")}
-    settings = Settings(**ours)
+    settings = settings_of(worker)
     assert (settings.spool_limit, settings.system_namespace) == (5000000000, "ops")
     assert settings.disk_url == "http://$(POD_NAME).wherry-worker.ops.svc:8080"
     assert env["TEMPORAL_API_KEY"]["secretKeyRef"] == {"name": "key", "key": "apiKey"}
@@ -89,6 +92,49 @@ def test_the_variables_are_settings_and_the_credentials_are_mounted():
     for variable, secret in (("SERVER_CA_CERT", "ca"), ("CLIENT_CERT", "me"), ("CLIENT_KEY", "me")):
         folder = str(Path(env[f"TEMPORAL_TLS_{variable}_PATH"]).parent)
         assert volumes[mounts[folder]] == {"secretName": secret}
+
+
+def test_each_pod_can_be_placed_and_the_workers_have_a_disruption_budget(tmp_path):
+    placing = {
+        "affinity": {"podAntiAffinity": {}},
+        "tolerations": [{"key": "infra", "operator": "Exists"}],
+        "priorityClassName": "high",
+    }
+    more = {"podAnnotations": {"a": "b"}, "extraVolumes": [{"name": "ca", "emptyDir": {}}]}
+    more |= {"extraVolumeMounts": [{"name": "ca", "mountPath": "/ca"}]}
+    values = {"worker": placing | more | {"disruptionBudget": {"maxUnavailable": 0}}}
+    values |= {"starter": placing | more, "imports": {"transferPod": placing}}
+    (tmp_path / "values.yaml").write_text(yaml.safe_dump(values))
+    chart = render("-f", tmp_path / "values.yaml")
+    worker = chart["StatefulSet", "wherry-worker"]
+    for workload in (worker, chart["Deployment", "wherry-starter"]):
+        pod = workload["spec"]["template"]
+        assert placing.items() <= pod["spec"].items()
+        assert pod["metadata"]["annotations"] == more["podAnnotations"]
+        assert more["extraVolumes"][0] in pod["spec"]["volumes"]
+        assert more["extraVolumeMounts"][0] in pod["spec"]["containers"][0]["volumeMounts"]
+    assert placing.items() <= settings_of(worker).transfer_pod.model_dump(by_alias=True).items()
+    assert settings_of(worker).transfer_image == pod["spec"]["containers"][0]["image"]
+    budget = chart["PodDisruptionBudget", "wherry-worker"]["spec"]
+    assert (budget["maxUnavailable"], budget["selector"]) == (0, worker["spec"]["selector"])
+
+
+@pytest.mark.parametrize(("scratch", "limit"), [("", 0), ("2Gi", 2 << 30)])
+def test_a_worker_without_a_spool_has_no_claim_and_transfers_directly(scratch, limit):
+    chart = render("--set", f"worker.spool.enabled=false,worker.spool.scratch={scratch}")
+    settings = settings_of(worker := chart["StatefulSet", "wherry-worker"])
+    assert "volumeClaimTemplates" not in worker["spec"]
+    assert (settings.default_transfer, settings.spool_limit) == ("Direct", limit)
+
+
+def test_the_values_of_the_release_can_be_reused(tmp_path):
+    # `helm upgrade --reuse-values` puts them in the place of the new defaults.
+    shown = ["git", "-C", ROOT, "show", f"{need_commit(RELEASE)}:deploy/wherry/values.yaml"]
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    (chart / "values.yaml").write_bytes(subprocess.check_output(shown))
+    worker = render(chart=chart)["StatefulSet", "wherry-worker"]
+    assert worker["spec"]["volumeClaimTemplates"]
+    assert settings_of(worker) == settings_of(render()["StatefulSet", "wherry-worker"])
 
 
 def test_no_clients_means_nobody_and_not_everybody():
@@ -109,13 +155,42 @@ def test_the_alerts_reach_the_prometheus_operator_unchanged():
     [
         ("temporal.address=", "set temporal.address"),
         ("image.repository=", "set image.repository"),
-        ("lifecycles.imports=true", "lifecycles.imports is not a lifecycle"),
+        ("lifecycles.imports=true", "imports"),
+        ("worker.spool.sise=4Ti", "sise"),
+        ("worker.spool.size=4TB", "size"),
+        ("starter.afinity.nodeAffinity.a=b", "afinity"),
+        ("worker.resources.limit.memory=1Gi", "limit"),
+        ("imports.defaultTransfer=direct", "defaultTransfer"),
+        ("imports.defaultTransfer=Image,worker.spool.enabled=false", "needs worker.spool.enabled"),
         ("lifecycles.import=false,lifecycles.migration=false", "at least one"),
     ],
 )
 def test_a_mistake_in_the_values_is_named(change, words):
     done = helm("template", CHART, *REQUIRED, "--set", change)
     assert done.returncode != 0 and words in done.stderr
+
+
+def assert_the_worker_is_confined(lab):
+    def refusal(*args, stdin=None):
+        worker = "--as=system:serviceaccount:wherry-system:wherry-worker"
+        try:
+            lab.kubectl(*args, worker, "--dry-run=server", stdin=stdin)
+        except LabError as error:
+            return str(error)
+        return ""
+
+    def creating(kind, **fields):
+        metadata = {"name": "made", "labels": {"wherry.dev/transfer-pod": "wherry-system"}}
+        manifest = kind.manifest({"metadata": metadata} | fields)
+        return refusal("create", "-f", "-", stdin=yaml.safe_dump(manifest))
+
+    lab.kubectl("create", "secret", "generic", "theirs")
+    eventually(lambda: "only transfer pods" in refusal("delete", "secret", "theirs"))
+    spec = {"automountServiceAccountToken": False, "containers": [{"name": "a", "image": "a"}]}
+    assert creating(POD, spec=spec) == creating(SECRET) == ""
+    assert "must be Opaque" in creating(SECRET, type="example.com/other")
+    for more in ({"hostPID": True}, {"automountServiceAccountToken": True}):
+        assert "no access to its node" in creating(POD, spec=spec | more)
 
 
 @pytest.mark.slow
@@ -135,6 +210,7 @@ def test_it_installs_upgrades_and_uninstalls_under_restricted_pod_security():
         wait_for(lambda: lab.api.list(POD, "wherry-system"), "the starter's pod to be admitted")
         assert "ok      CRDs" in (report := wherry("doctor", env=lab.env).stdout), report
         assert "ok      permissions: the service accounts" in report
+        assert_the_worker_is_confined(lab)
         with_vino = lab.env | {"WHERRY_KINDS": "vino"}
         assert "FAILED  permissions" in wherry("doctor", env=with_vino).stdout
 

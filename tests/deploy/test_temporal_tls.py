@@ -6,7 +6,9 @@ from contextlib import asynccontextmanager, suppress
 
 import pytest
 
+from starter.cli.doctor import services
 from wherry.errors import WherryError
+from wherry.settings import Settings
 from wherry.temporal.connection import connect_to_temporal
 from wherry_lab.base import LOOPBACK
 from wherry_lab.pki import Identity
@@ -83,3 +85,16 @@ async def test_a_mistake_is_named(front, how, words):
         with pytest.raises(WherryError, match=words) as refused:
             await connect_to_temporal()
     assert "sesame" not in refused.value.message
+
+
+@pytest.mark.parametrize(
+    ("how", "state"),
+    [
+        (TRUST | CLIENT | {"mutual": True}, "ok"),
+        (TRUST | CLIENT, "warning"),
+        (TRUST | {"API_KEY": "sesame"}, "warning"),
+    ],
+)
+async def test_the_doctor_warns_unless_the_server_demands_the_credentials(front, how, state):
+    async with front(**how):
+        assert (await services.access(await connect_to_temporal(), Settings())).state == state

@@ -8,15 +8,9 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.openstack import ON_OPENSTACK, OpenstackSite
-from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 from wherry_lab.kinds import DATA_VOLUME, IMAGE, PVC, VM
 from wherry_lab.releases import HARVESTER_RELEASES, NEWEST_HARVESTER
-
-
-@pytest.fixture
-def ova_site(lab, namespace, tmp_path):
-    return OvaSite(lab, namespace, tmp_path)
 
 
 @pytest.fixture

@@ -26,19 +26,20 @@ class Copy:
 @dataclass
 class Judge:
     name: str
+    is_direct: bool
     source: str = "on"
     approved: bool = False
     copies: dict = field(default_factory=dict)
     unseen: set = field(default_factory=set)
     """The source or the copies, if a person has touched them since wherry was last at rest."""
     stale: bool = False
-    """The source has run since the last image was made."""
+    """The source has run since the last image was made, or since a Direct copy began."""
     owes_a_start: bool = False
     """wherry shut the source down, and neither it nor a person has settled where the VM runs."""
 
     @classmethod
-    def after(cls, name, timeline):
-        judge = cls(name)
+    def after(cls, name, timeline, is_direct=False):
+        judge = cls(name, is_direct)
         for subject, what, by, _ in timeline:
             kind, last = subject.partition("/")[0], subject.rpartition("/")[2]
             if what == AT_REST:
@@ -73,6 +74,7 @@ class Judge:
         self.source = _SOURCE_IS.get(what, self.source)
 
     def _kubevirt(self, name, what, _):
+        self.require(what != "started beside a pod", "a copy was started on a pod's volumes")
         copy = self.copies.setdefault(name, Copy())
         copy.runs = what == "on"
         copy.has_run |= copy.runs
@@ -110,3 +112,6 @@ class Judge:
 
     def _virtualmachineimages(self, _, what, by):
         self.stale &= (what, by) != ("created", WHERRY)
+
+    def _leases(self, *_):
+        self.stale &= not self.is_direct

@@ -13,14 +13,19 @@ from dataclasses import dataclass, replace
 
 from tests.interference.disasters import Disasters
 from tests.interference.games import Action
-from tests.interference.games.imports import ImportGame, PlanGame
+from tests.interference.games.imports import DirectImportGame, ImportGame, PlanGame
 from tests.interference.games.machines import MachineGame
 from tests.interference.games.migrations import LiveMigrationGame
 from tests.support.operator import Runs
 from wherry_lab.lab import Lab
 
 # Of each ten sequences, with the number of actions that each has besides the disasters.
-_GAMES = [(ImportGame, 7)] * 6 + [(PlanGame, 6)] * 2 + [(MachineGame, 4), (LiveMigrationGame, 4)]
+_GAMES = [
+    *[(ImportGame, 7), (DirectImportGame, 8)] * 3,
+    *[(PlanGame, 6)] * 2,
+    (MachineGame, 4),
+    (LiveMigrationGame, 4),
+]
 _DISASTERS = [
     [Action("kill", "worker")],
     [Action("kill", "starter"), Action("kill", "worker-2")],

@@ -24,6 +24,7 @@ def test_the_lab_is_healthy(lab, tmp_path):
     sound = ("Temporal", "search attributes", "workers", "CRDs", "permissions", "other controllers")
     for check in sound:
         assert f"ok      {check}: " in done.stdout
+    assert "warning access to Temporal: it is open" in done.stdout
 
 
 def test_without_servers_it_says_so_for_both(tmp_path):

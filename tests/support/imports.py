@@ -47,9 +47,9 @@ class Site:
         raw = self.directory / f"{secrets.token_hex(4)}.raw"
         return raw, make_disk(raw, size, data, **options)
 
-    def vm(self, name=None, disks=({},), **traits):
+    def vm(self, name=None, disks=({},), size=8 * MIB, data=MIB, **traits):
         name = name or f"vm-{secrets.token_hex(4)}"
-        made = [self.disk() for _ in disks]
+        made = [self.disk(size, data) for _ in disks]
         described = [{"file": file} | disk for disk, (_, file) in zip(disks, made, strict=True)]
         self.lab.vsphere.add_vm(name, disks=described, **traits)
         return SourceVm(name, [raw for raw, _ in made])
@@ -64,6 +64,13 @@ class Site:
             },
             "networkMapping": [{"sourceNetwork": "VM Network", "destinationNetwork": "vlan"}],
         } | more
+
+    def start_halfway(self, spec=None, **traits):
+        """An import whose second disk is exported, and whose first is stuck in the middle."""
+        one = self.start(self.vm(disks=[{}, {}], hold=[0], **traits), **spec or {})
+        one.is_held(0)
+        one.has_exported(1)
+        return one
 
     def start(self, vm, **spec):
         metadata = {"namespace": self.namespace, "name": f"import-{secrets.token_hex(3)}"}
@@ -139,6 +146,19 @@ class Import(Job):
         self.assert_nothing_leaked()
         return status
 
+    def finish(self):
+        """Let all streams go on. Returns how often each disk was downloaded."""
+        self.lab.vsphere.behave(self.vm.name, hold=[])
+        self.succeeds()
+        return self.source["downloads"]
+
+    def run_source_again(self):
+        """Someone starts the source, which rewrites its disks, and stops it."""
+        made = [make_disk(raw.with_stem(f"{raw.stem}-2"), 8 * MIB, 2 * MIB) for raw in self.vm.raws]
+        self.vm.raws = [file.with_suffix(".raw") for file in made]
+        self.lab.vsphere.switch(self.vm.name, "poweredOn", [{"file": file} for file in made])
+        self.lab.vsphere.switch(self.vm.name, "poweredOff")
+
     def fails(self, reason, phase="VMMigrationFailed"):
         obj = self.ends()
         stalled = conditions(obj)["Stalled"]
@@ -173,11 +193,20 @@ class Import(Job):
         started = [f"{VM.plural}/{self.namespace}/{self.vm.name}", "told to start"]
         return len(self.vm.raws) if started in self.lab.host.timeline() else 0
 
+    @property
+    def claims(self):
+        """The new VM's, in the order of its disks."""
+        volumes = self.target["spec"]["template"]["spec"]["volumes"]
+        return [volume["persistentVolumeClaim"]["claimName"] for volume in volumes]
+
+    @property
+    def volume_files(self):
+        volumes = self.lab.state()["volumes"]
+        return [Path(volumes[f"{self.namespace}/{claim}"]) for claim in self.claims]
+
     def assert_same_bytes(self):
-        volumes, spec = self.lab.state()["volumes"], self.target["spec"]["template"]["spec"]
-        claims = [volume["persistentVolumeClaim"]["claimName"] for volume in spec["volumes"]]
-        for claim, raw in zip(claims, self.vm.raws, strict=True):
-            assert same_disk(Path(volumes[f"{self.namespace}/{claim}"]), raw)
+        for file, raw in zip(self.volume_files, self.vm.raws, strict=True):
+            assert same_disk(file, raw)
 
     def assert_never_together(self):
         target = self.status.get("importedVirtualMachineName") if self.obj else None

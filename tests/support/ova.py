@@ -3,6 +3,7 @@
 import secrets
 
 from tests.support.imports import Import, Site, SourceVm
+from wherry_lab.guest import MIB
 from wherry_lab.kinds import OVA_SOURCE, SECRET
 from wherry_lab.packages import members, pack
 
@@ -30,9 +31,9 @@ class OvaSite(Site):
         self.api.apply(OVA_SOURCE, source | {"spec": source["spec"] | (spec or {})})
         return SourceVm(name, [])
 
-    def vm(self, name=None, disks=({},), **options):
+    def vm(self, name=None, disks=({},), size=8 * MIB, data=MIB, **options):
         name = name or f"vm-{secrets.token_hex(4)}"
-        made = [self.disk() for _ in disks]
+        made = [self.disk(size, data) for _ in disks]
         described = [
             {"href": vmdk.name, "size": vmdk.stat().st_size, "capacity": raw.stat().st_size} | disk
             for disk, (raw, vmdk) in zip(disks, made, strict=True)

@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from wherry_lab.base import Object
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import OVA_SOURCE, SECRET
 from wherry_lab.packages import members, pack
-from wherry_lab.part import Host, Part, control
+from wherry_lab.part import Host, Part, control, set_fields
 from wherry_lab.web import HangUp, Reply, Request, Server
 
 _USERNAME = "reader"
@@ -31,6 +32,8 @@ class Download:
     """Offsets at which a connection breaks, once for each entry."""
     flips: list[int] = field(default_factory=list)
     """Offsets at which a bit is flipped, likewise."""
+    rate: float | None = None
+    """Bytes a second, for each GET."""
     starts: list[int] = field(default_factory=list)
     """Where each GET so far began."""
 
@@ -60,6 +63,8 @@ class Download:
                     raise HangUp
                 yield bytes(block)
                 offset = span.stop
+                if rate := self.rate:
+                    time.sleep(len(block) / rate)
 
 
 def _take(faults: list[int], span: range) -> int | None:
@@ -108,6 +113,14 @@ class OvaServer(Part):
             {"metadata": secret, "stringData": login},
             {"metadata": {"namespace": namespace, "name": name}, "spec": spec},
         ]
+
+    @control
+    def behave(self, namespace: str, name: str, **behaviour: Any) -> None:
+        set_fields(self._files[f"/{namespace}/{name}.ova"], behaviour)
+
+    @control
+    def starts(self, namespace: str, name: str) -> list[int]:
+        return self._files[f"/{namespace}/{name}.ova"].starts
 
     def _handle(self, request: Request) -> Reply:
         login = base64.b64encode(f"{_USERNAME}:{self._password}".encode()).decode()

@@ -1,9 +1,8 @@
+{{/* `helm upgrade --reuse-values` brings no new defaults, so any newer value may be missing. */}}
+
 {{- define "wherry.lifecycles" -}}
 {{- $on := list -}}
 {{- range $name, $enabled := .Values.lifecycles -}}
-  {{- if not (contains (printf "wherry.dev/lifecycle: %s}" $name) ($.Files.Get "rbac.yaml")) -}}
-    {{- fail (printf "lifecycles.%s is not a lifecycle; values.yaml lists them" $name) -}}
-  {{- end -}}
   {{- if $enabled }}{{ $on = append $on $name }}{{ end -}}
 {{- end -}}
 {{- required "turn on at least one of the lifecycles" (join "," $on) -}}
@@ -33,6 +32,32 @@ WHERRY_BIND: 0.0.0.0
 WHERRY_HEALTH_PORT: "8081"
 {{- end }}
 
+{{- define "wherry.image" -}}
+{{ required "set image.repository to your build of the Dockerfile" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "wherry.hasSpool" -}}
+{{ if dig "enabled" true .Values.worker.spool }}true{{ end }}
+{{- end }}
+
+{{- define "wherry.workerEnv" -}}
+{{- $imports := .Values.imports | default dict -}}
+{{- $hasSpool := include "wherry.hasSpool" . -}}
+{{- $scratch := .Values.worker.spool.scratch -}}
+{{- if and (not $hasSpool) (eq ($imports.defaultTransfer | default "") "Image") -}}
+  {{- fail "imports.defaultTransfer is Image, which needs worker.spool.enabled" -}}
+{{- end -}}
+WHERRY_DISK_URL: http://$(POD_NAME).wherry-worker.{{ .Release.Namespace }}.svc:8080
+WHERRY_METRICS_PORT: "9090"
+WHERRY_SPOOL_DIR: /var/lib/wherry/spool
+{{- if not $hasSpool }}
+WHERRY_SPOOL_LIMIT: {{ $scratch | default "0" }}B
+{{- end }}
+WHERRY_DEFAULT_TRANSFER: {{ $imports.defaultTransfer | default ($hasSpool | empty | ternary "Direct" "Image") }}
+WHERRY_TRANSFER_IMAGE: {{ include "wherry.image" . | quote }}
+WHERRY_TRANSFER_POD: {{ merge (dict "imagePullSecrets" (.Values.image.pullSecrets | default list)) ($imports.transferPod | default dict) | toJson | quote }}
+{{- end }}
+
 {{/* The pod template of a role. Takes a list: the root context, and worker or starter. */}}
 {{- define "wherry.pod" -}}
 {{- $root := first . -}}
@@ -42,13 +67,15 @@ WHERRY_HEALTH_PORT: "8081"
 {{- $secrets := dict "ca" $values.temporal.tls.caSecret "client" $values.temporal.tls.clientSecret -}}
 {{- $env := include "wherry.env" $root | fromYaml -}}
 {{- if eq $role "worker" -}}
-  {{- $url := printf "http://$(POD_NAME).wherry-worker.%s.svc:8080" $root.Release.Namespace -}}
-  {{- $env = merge $env (dict "WHERRY_DISK_URL" $url "WHERRY_METRICS_PORT" "9090" "WHERRY_SPOOL_DIR" "/var/lib/wherry/spool") -}}
+  {{- $env = include "wherry.workerEnv" $root | fromYaml | merge $env -}}
 {{- end -}}
 metadata:
   labels:
     app: wherry-{{ $role }}
     app.kubernetes.io/name: wherry
+  {{- with $own.podAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 spec:
   serviceAccountName: wherry-{{ $role }}
   # Or a Service named wherry-disk would set WHERRY_DISK_PORT.
@@ -58,9 +85,15 @@ spec:
   imagePullSecrets: {{ toJson $values.image.pullSecrets }}
   nodeSelector: {{ toJson $own.nodeSelector }}
   tolerations: {{ toJson $own.tolerations }}
+  {{- with $own.affinity }}
+  affinity: {{ toJson . }}
+  {{- end }}
+  {{- with $own.priorityClassName }}
+  priorityClassName: {{ quote . }}
+  {{- end }}
   containers:
     - name: {{ $role }}
-      image: {{ required "set image.repository to your build of the Dockerfile" $values.image.repository }}:{{ $values.image.tag | default $root.Chart.AppVersion }}
+      image: {{ include "wherry.image" $root }}
       imagePullPolicy: {{ $values.image.pullPolicy }}
       args: [{{ $role }}]
       env:
@@ -106,8 +139,17 @@ spec:
         - {name: temporal-{{ $name }}, mountPath: /etc/temporal/{{ $name }}, readOnly: true}
         {{- end }}
         {{- end }}
+        {{- range $own.extraVolumeMounts }}
+        - {{ toJson . }}
+        {{- end }}
   volumes:
     - {name: tmp, emptyDir: {}}
+    {{- if and (eq $role "worker") (not (include "wherry.hasSpool" $root)) }}
+    - {name: spool, emptyDir: {}}
+    {{- end }}
+    {{- range $own.extraVolumes }}
+    - {{ toJson . }}
+    {{- end }}
     {{- range $name, $secret := $secrets }}
     {{- if $secret }}
     - {name: temporal-{{ $name }}, secret: {secretName: {{ quote $secret }}}}

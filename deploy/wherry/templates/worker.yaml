@@ -12,6 +12,7 @@ spec:
     matchLabels: {app: wherry-worker}
   template:
     {{- include "wherry.pod" (list . "worker") | nindent 4 }}
+  {{- if include "wherry.hasSpool" . }}
   volumeClaimTemplates:
     - metadata: {name: spool}
       spec:
@@ -21,6 +22,7 @@ spec:
         {{- end }}
         resources:
           requests: {storage: {{ .Values.worker.spool.size }}}
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service

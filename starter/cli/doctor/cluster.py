@@ -20,6 +20,7 @@ from wherry.settings import Settings
 from wherry.util.units import GIB, human_size
 
 _DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
+_STATEFUL_SET = Kind("apps/v1", "StatefulSet", "statefulsets")
 _ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _LITTLE_ROOM = 10 * GIB
@@ -108,12 +109,15 @@ async def spool(kube: Kube, settings: Settings) -> Verdict:
             return Verdict.failed(f"{some(unbound)}: not bound", "set worker.spool.storageClass")
         if names:
             return Verdict.ok(f"{some(names)}: bound; run this in a worker to see its free room")
+        if await kube.get(_STATEFUL_SET, settings.system_namespace, "wherry-worker"):
+            return Verdict.ok("the workers have none, which suits Direct transfers")
     nearest = next(directory for directory in (path, *path.parents) if directory.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
         return Verdict.failed(f"cannot write to {path}", "set WHERRY_SPOOL_DIR to another folder")
-    room = min(shutil.disk_usage(nearest).free, settings.spool_limit or 2**63)
+    room = shutil.disk_usage(nearest).free
+    room = room if settings.spool_limit is None else min(room, settings.spool_limit)
     finding = f"{path} has room for {human_size(room)}"
-    if room < _LITTLE_ROOM:
+    if room < _LITTLE_ROOM and settings.default_transfer == "Image":
         return Verdict("warning", finding, "give it room for the data of all VMs imported at once")
     return Verdict.ok(finding)
 

@@ -1,12 +1,13 @@
 """The checks that ask Temporal."""
 
 import time
+from dataclasses import replace
 
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import Client
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
 from starter.cli.doctor.verdict import Verdict, some
 from wherry.settings import Settings
@@ -14,6 +15,7 @@ from wherry.temporal.start import SEARCH_ATTRIBUTES
 
 # An idle worker polls once a minute, and Temporal lists a dead one for five.
 _SILENT_SECONDS = 90
+_REFUSED = (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
 
 
 async def namespace(client: Client, _: Settings) -> Verdict:
@@ -24,6 +26,28 @@ async def namespace(client: Client, _: Settings) -> Verdict:
         remedy = f"check TEMPORAL_NAMESPACE and the credentials, or create {client.namespace}"
         return Verdict.failed(error.message, remedy)
     return Verdict.ok(f"namespace {client.namespace} at {client.service_client.config.target_host}")
+
+
+async def access(client: Client, _: Settings) -> Verdict:
+    """Asks as a stranger would. Having credentials does not show that the server checks them."""
+    config = client.service_client.config
+    tls = config.tls if config.tls is not None else bool(config.api_key)
+    if isinstance(tls, TLSConfig):
+        tls = replace(tls, client_cert=None, client_private_key=None)
+    try:
+        stranger = await Client.connect(config.target_host, namespace=client.namespace, tls=tls)
+        await stranger.count_workflows("WorkflowId = 'none'")
+    except RuntimeError:
+        return Verdict.ok("a connection without credentials is refused")
+    except RPCError as error:
+        if error.status not in _REFUSED:
+            raise
+        return Verdict.ok("a call without credentials is refused")
+    return Verdict(
+        "warning",
+        "it is open, so anyone who can reach it can shut down and copy VMs",
+        "require mutual TLS or API keys; see docs/temporal.md",
+    )
 
 
 async def search_attributes(client: Client, _: Settings) -> Verdict:
@@ -58,4 +82,9 @@ async def workers(client: Client, settings: Settings) -> Verdict:
     return Verdict.ok(f"seen in the last {_SILENT_SECONDS} s: {some(seen)}")
 
 
-CHECKS = {"Temporal": namespace, "search attributes": search_attributes, "workers": workers}
+CHECKS = {
+    "Temporal": namespace,
+    "access to Temporal": access,
+    "search attributes": search_attributes,
+    "workers": workers,
+}

@@ -28,6 +28,12 @@ def an_import(stage):
 
 
 @scenario
+def a_direct_import(stage):
+    site = site_of(stage)
+    judge(stage, site.start(site.vm(disks=[{}, {}], host=stage.tag), transfer="Direct"))
+
+
+@scenario
 def an_import_of_an_ova_through_cdi(stage):
     site = OvaSite(stage.lab, stage.tag, stage.directory)
     judge(stage, site.start(site.vm(), storageClass="ceph-block"))
@@ -67,9 +73,14 @@ def an_import_whose_vm_never_boots(stage):
 
 
 @scenario
-def an_import_deleted_halfway(stage):
+def a_direct_import_deleted_halfway(stage):
+    an_import_deleted_halfway(stage, transfer="Direct")
+
+
+@scenario
+def an_import_deleted_halfway(stage, **spec):
     site = site_of(stage)
-    one = site.start(site.vm(disks=[{}, {}], hold=[0], host=stage.tag))
+    one = site.start(site.vm(disks=[{}, {}], hold=[0], host=stage.tag), **spec)
     eventually(lambda: one.source["held"] or holds(one.obj, "Stalled"))
     one.delete()
     one.is_gone()

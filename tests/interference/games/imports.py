@@ -4,6 +4,7 @@ import base64
 import json
 import secrets
 from contextlib import suppress
+from pathlib import Path
 
 from tests.interference.games import Game, action
 from tests.interference.judge import APPROVED, JOURNAL_DELETED, Judge
@@ -13,12 +14,14 @@ from tests.support.waiting import eventually
 from wherry.imports.journal import import_key
 from wherry_lab.api import ApiError
 from wherry_lab.base import LabError, dig
+from wherry_lab.images import same_disk
 from wherry_lab.kinds import (
     CONFIG_MAP,
     IMAGE,
     IMPORT,
     NAMESPACE,
     PLAN,
+    POD,
     PVC,
     SECRET,
     VM,
@@ -35,6 +38,8 @@ _KINDS = {
 
 class Migration(Game):
     """What imports and plans have in common."""
+
+    transfer = "Image"
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -59,8 +64,11 @@ class Migration(Game):
         return [
             lambda: each(shutdown="prompt"),
             lambda: each(hold=[]),
-            lambda: self.lab.harvester.hold(self.tag, False),
+            self.let_deliver,
         ]
+
+    def let_deliver(self):
+        self.lab.harvester.hold(self.tag, False)
 
     def let_boot(self):
         self.lab.kubevirt.misbehave(self.tag)
@@ -143,7 +151,8 @@ class Migration(Game):
         if not spec.get("paused"):
             self.record(f"vsphere/{vm.name}", APPROVED)
         # With no fixed MAC, only the VM's identity tells a second import from the first.
-        self.follow(self.site.start(vm, networkMapping=[], **_OPTIONS, **spec).workflow_id)
+        spec |= {"networkMapping": [], "transfer": self.transfer, **_OPTIONS}
+        self.follow(self.site.start(vm, **spec).workflow_id)
 
     def _set_password(self):
         password = secrets.token_hex(8)
@@ -165,7 +174,7 @@ class Migration(Game):
         return dict.fromkeys(self.workflow_ids, False) | owed
 
     def judge(self, timeline):
-        return [Judge.after(vm.name, timeline) for vm in self.vms]
+        return [Judge.after(vm.name, timeline, self.transfer == "Direct") for vm in self.vms]
 
     def finish(self):
         self.advance(len(self.stops))
@@ -216,6 +225,38 @@ class ImportGame(Migration):
     def edit_import(self, name):
         other = f"{self.vms[0].name}-edited"
         self.edit_all(IMPORT, **{name: other if name.endswith("Name") else True})
+
+
+class DirectImportGame(ImportGame):
+    transfer = "Direct"
+
+    def begin(self, variant):
+        self._misbehave("never-starts", "never-detaches")
+        super().begin(variant)
+        self.stops.insert(1, lambda: self._misbehave("never-detaches"))
+
+    def let_deliver(self):
+        self._misbehave()
+
+    def _misbehave(self, *faults):
+        self.lab.containers.misbehave(self.tag, *faults)
+
+    @action("killed", "evicted", "deleted", weight=5)
+    def lose_pod(self, how):
+        if how != "deleted":
+            return self.lab.containers.kill(self.tag, evict=how == "evicted")
+        for pod in self.api.list(POD, self.tag):
+            self.api.delete(POD, self.tag, pod["metadata"]["name"])
+        return None
+
+    def finish(self):
+        super().finish()
+        eventually(lambda: not self.api.list(POD, self.tag))
+        (vm,), volumes = self.vms, self.lab.state()["volumes"]
+        for made in self.api.list(VM, self.tag):
+            (volume,) = made["spec"]["template"]["spec"]["volumes"]
+            file = volumes.get(f"{self.tag}/{volume['persistentVolumeClaim']['claimName']}")
+            assert not file or same_disk(Path(file), vm.raws[0]), "a VM has other bytes"
 
 
 class PlanGame(Migration):

@@ -8,7 +8,6 @@ import pytest
 from tests.support.disks import compress, converted, raw_disk
 from tests.support.imports import SourceVm
 from tests.support.needs import need_upstream
-from tests.support.ova import OvaSite
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
 from wherry_lab.guest import MIB
@@ -17,8 +16,8 @@ from wherry_lab.packages import descriptor, members, pack
 
 
 @pytest.fixture
-def ova(lab, namespace, tmp_path):
-    return OvaSite(lab, namespace, tmp_path)
+def ova(ova_site):
+    return ova_site
 
 
 def test_mixed_and_blank_disks_arrive_over_a_connection_that_breaks(ova, tmp_path):

@@ -197,6 +197,7 @@ class Machine(Entity):
         self.leases.append(
             Lease(self, self.host, self.hardware.disks, self.behaviour, login, fault)
         )
+        self.world.timeline.record(f"leases/{self.plain_name}", "created", WHERRY)
         machines = [one for one in self.objects.values() if isinstance(one, Machine)]
         on_host = sum(one.open_leases for one in machines if one.host is self.host)
         self.most_leases = max(self.most_leases, self.open_leases)

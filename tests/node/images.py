@@ -1,0 +1,80 @@
+"""Builds the Dockerfile as it is, with no registry.
+
+Its base is stood in for by Debian's own packages and conda-forge's Python, at the same versions.
+"""
+
+import json
+import os
+import re
+import shutil
+import ssl
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.support.files import ROOT
+from wherry_lab.base import cache_dir
+from wherry_lab.programs import install, made_once
+
+WHERRY, PAUSE = "localhost/wherry", "localhost/pause:1"
+TAG = "test"
+FOLDER = cache_dir() / "node"
+ARCHIVES = {f"{WHERRY}:{TAG}": FOLDER / "wherry.tar", PAUSE: FOLDER / "pause.tar"}
+
+
+def buildah(*args):
+    storage = [f"--root={FOLDER}/storage", f"--runroot={FOLDER}/run", "--storage-driver=overlay"]
+    # Its mounts end with it, however it ends.
+    command = ["unshare", "--mount", "buildah", *storage, *map(str, args)]
+    env = os.environ | {"BUILDAH_ISOLATION": "chroot"}
+    return subprocess.check_output(command, env=env, text=True).strip()
+
+
+def build():
+    base = re.search(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
+    made_once(FOLDER / base.replace(":", "-"), lambda folder: _build_base(base, folder))
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copy(shutil.which("busybox"), scratch)
+        _build(PAUSE, scratch, "COPY busybox /", 'ENTRYPOINT ["/busybox", "sleep", "3650d"]')
+        # For the build alone, pip trusts the authorities that this machine trusts.
+        (config := Path(scratch, "pip.conf")).write_text("[global]\ncert = /run/trusted.pem\n")
+        trusted = ssl.get_default_verify_paths().cafile
+        mounts = [f"--volume={config}:/etc/pip.conf:ro", f"--volume={trusted}:/run/trusted.pem:ro"]
+        buildah("build", "--pull-never", *mounts, f"--tag={WHERRY}:{TAG}", ROOT)
+    for name, archive in ARCHIVES.items():
+        archive.unlink(missing_ok=True)
+        buildah("push", "--quiet", name, f"docker-archive:{archive}:{name}")
+    buildah("rmi", "--prune")
+    added = _size(f"{WHERRY}:{TAG}") - _size(f"localhost/{base}")
+    print(f"the image adds {added / 1e6:.0f} MB to its base, unpacked")
+
+
+def _size(name):
+    manifest = json.loads(json.loads(buildah("inspect", "--type=image", name))["Manifest"])
+    return sum(layer["size"] for layer in manifest["layers"])
+
+
+def _build(name, folder, *steps):
+    Path(folder, "Containerfile").write_text("\n".join(["FROM scratch", *steps]))
+    buildah("build", f"--tag={name}", folder)
+
+
+def _build_base(name, folder):
+    version, suite = re.fullmatch(r"python:([\d.]+)-slim-(\w+)", name).groups()
+    # This machine's mirrors, and how it treats them.
+    asked = ["apt-get", "indextargets", "--format=deb $(REPO_URI) $(RELEASE) main"]
+    mirrors = subprocess.check_output([*asked, f"Codename: {suite}"], text=True).splitlines()
+    options = subprocess.check_output(["apt-config", "dump", "Acquire"], text=True).splitlines()
+    debootstrap = [
+        *("unshare", "--mount", "mmdebstrap", "--quiet", "--variant=apt"),
+        "--include=ca-certificates,netbase,passwd,tzdata",
+        *(f"--aptopt={line}" for line in options if line.startswith("Acquire::Check-")),
+        *(f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "locale", "man")),
+    ]
+    subprocess.run([*debootstrap, suite, folder / "debian.tar", *set(mirrors)], check=True)
+    python = install(f"python {version}.*", "pip")
+    subprocess.run(["tar", "-C", python, "-cf", folder / "python.tar", "."], check=True)
+    path = "ENV PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8"
+    _build(f"localhost/{name}", folder, "ADD debian.tar /", "ADD python.tar /opt/python", path)
+    for archive in folder.glob("*.tar"):
+        archive.unlink()
