@@ -72,7 +72,7 @@ def start_halfway(site, **spec):
     # vCenter names its ESXi host by a loopback address, which a pod cannot reach.
     port = site.lab.vsphere.vm("web-01")["hostPort"]
     spec["overrides"] = {"esxiHost": f"{NAME_FOR_PODS}:{port}"}
-    return site.start_halfway(spec, size=SIZE, data=32 * MIB)
+    return site.start_halfway(spec, size=SIZE, data=32 * MIB, names_host=True)
 
 
 def lose_the_worker(one):

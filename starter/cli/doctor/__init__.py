@@ -18,7 +18,7 @@ async def examine(settings: Settings, context: str | None) -> AsyncIterator[tupl
     try:
         client = await connect_to_temporal()
     except WherryError as error:
-        yield "Temporal", Verdict.failed(error.message, "see docs/install.md for its settings")
+        yield "Temporal", Verdict.failed(error.message, "see docs/temporal.md for its settings")
     else:
         for name, ask in services.CHECKS.items():
             yield name, await _attempt(partial(ask, client, settings))
