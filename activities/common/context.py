@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 # A wait that has worked for this long ends a streak of failures.
 _HEALTHY_SECONDS = 600
+_PROMPT_SECONDS = 60
 
 
 class ActivityContext:
@@ -50,6 +51,11 @@ class ActivityContext:
     def elapsed(self) -> float:
         """Seconds since the activity's first attempt was scheduled."""
         return (datetime.now(UTC) - self.info.scheduled_time).total_seconds()
+
+    @property
+    def has_waited(self) -> bool:
+        """Whether so much time has passed that what the workflow saw before may be out of date."""
+        return self.elapsed > _PROMPT_SECONDS
 
     def lock(self, subject: str) -> Lock:
         return Lock(self.kube, self.env.temporal, self.settings.system_namespace, subject)

@@ -15,15 +15,13 @@ from wherry.resources.models import parse
 from wherry.resources.objects import is_cancelled
 from wherry.util.waiting import Waiting
 
-# An activity that began this late, as after a worker's outage, has in effect waited.
-_PROMPT_SECONDS = 60
-
 
 @implements(contracts.WAIT_AT_GATE)
 async def await_gate(ctx: ActivityContext, request: ImportInput) -> bool:
     """Returns whether it may have had to wait."""
     await journal_of(ctx).update_unless_failed()
-    waited = ctx.info.attempt > 1 or ctx.elapsed > _PROMPT_SECONDS
+    # An activity that began late, as after a worker's outage, has in effect waited.
+    waited = ctx.info.attempt > 1 or ctx.has_waited
 
     async def check() -> bool | Waiting:
         nonlocal waited

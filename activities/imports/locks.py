@@ -2,7 +2,7 @@
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from activities.imports.common import journal_of, source_context, source_lock
+from activities.imports.common import claims_of, journal_of, source_context, source_lock
 from activities.imports.queue import leave_queue
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ImportInput, ResolvedImport
@@ -31,6 +31,8 @@ async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
         if await find_target(ctx.kube, resolved, journal.key):
             message = f"the import has made VirtualMachine {resolved.target}"
             raise Permanent(contracts.JOURNAL_CLOSED, message)
+        if resolved.spec.is_direct:
+            await claims_of(ctx, resolved).require_none()
         if await _is_kept_off(ctx, resolved.vm):
             raise Permanent(_BUSY, f"another import has shut {resolved.vm.name} down; {_REMEDY}")
     context = await source_context(ctx, resolved)

@@ -1,6 +1,7 @@
 """Preflight: wait for the source object, then check everything."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 
 from activities.common.context import ActivityContext
@@ -94,7 +95,7 @@ async def _show_source_not_ready(
 @implements(PREFLIGHT_AGAIN)
 async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult:
     old = request.resolved
-    checks = _checks(ctx, old.namespace, old.spec)
+    checks = replace(_checks(ctx, old.namespace, old.spec), earlier=old)
     result = await _check(ctx, await source_context(ctx, old), checks)
     result = result.model_copy(update={"findings": capped(result.findings)})
     if result.resolved is None:
@@ -133,7 +134,9 @@ async def _check_now(
         await mark_if_broken(ctx, context)
         raise
     findings += await lock_conflicts(ctx, vm)
-    room = await in_thread(lambda: ctx.env.spool.room(checks.key, once_others_end=True))
+    # Only an Image transfer waits for others to make room.
+    waits = not checks.spec.is_direct
+    room = await in_thread(lambda: ctx.env.spool.room(checks.key, once_others_end=waits))
     return await checks.check_vm(context.address, vm, room, findings)
 
 

@@ -44,7 +44,7 @@ imports:
     affinity: {}
     tolerations: []
     priorityClassName: ""
-    # On OpenShift, set runAsUser, runAsGroup and fsGroup to the namespace's own ids.
+    # On OpenShift, set runAsUser, runAsGroup and fsGroup to null.
     securityContext: {}
     # Replaces the requests and limits that wherry works out from the number of disks.
     resources: {}

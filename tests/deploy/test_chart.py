@@ -119,6 +119,12 @@ def test_each_pod_can_be_placed_and_the_workers_have_a_disruption_budget(tmp_pat
     assert (budget["maxUnavailable"], budget["selector"]) == (0, worker["spec"]["selector"])
 
 
+def test_openshift_may_choose_the_transfer_pods_user():
+    chart = render("--set", "imports.transferPod.securityContext.runAsUser=null")
+    options = settings_of(chart["StatefulSet", "wherry-worker"]).transfer_pod
+    assert options.security_context == {"runAsUser": None}
+
+
 @pytest.mark.parametrize(("scratch", "limit"), [("", 0), ("2Gi", 2 << 30)])
 def test_a_worker_without_a_spool_has_no_claim_and_transfers_directly(scratch, limit):
     chart = render("--set", f"worker.spool.enabled=false,worker.spool.scratch={scratch}")
@@ -189,7 +195,8 @@ def assert_the_worker_is_confined(lab):
     spec = {"automountServiceAccountToken": False, "containers": [{"name": "a", "image": "a"}]}
     assert creating(POD, spec=spec) == creating(SECRET) == ""
     assert "must be Opaque" in creating(SECRET, type="example.com/other")
-    for more in ({"hostPID": True}, {"automountServiceAccountToken": True}):
+    token = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}
+    for more in ({"hostPID": True}, {"automountServiceAccountToken": True}, {"volumes": [token]}):
         assert "no access to its node" in creating(POD, spec=spec | more)
 
 

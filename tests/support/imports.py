@@ -152,9 +152,9 @@ class Import(Job):
         self.succeeds()
         return self.source["downloads"]
 
-    def run_source_again(self):
+    def run_source_again(self, size=8 * MIB):
         """Someone starts the source, which rewrites its disks, and stops it."""
-        made = [make_disk(raw.with_stem(f"{raw.stem}-2"), 8 * MIB, 2 * MIB) for raw in self.vm.raws]
+        made = [make_disk(raw.with_stem(f"{raw.stem}-2"), size, 2 * MIB) for raw in self.vm.raws]
         self.vm.raws = [file.with_suffix(".raw") for file in made]
         self.lab.vsphere.switch(self.vm.name, "poweredOn", [{"file": file} for file in made])
         self.lab.vsphere.switch(self.vm.name, "poweredOff")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.waiting import eventually
-from wherry.errors import Transient
+from wherry.errors import Permanent, Transient
 from wherry.transfer.client import PodLost, ReconnectingClient
 from wherry.transfer.fence import Fence
 from wherry.transfer.keys import Keys
@@ -99,3 +99,27 @@ def test_a_request_that_loses_one_pod_after_another_is_given_up(pod):
     with pytest.raises(PodLost):
         put(ReconnectingClient(dying(), dying), b"lost")
     assert next(pod.attempts) == 6
+
+
+def test_the_next_pod_is_waited_for_only_once(pod):
+    waits = []
+
+    def never():
+        waits.append(1)
+        raise Permanent("TimedOut", "its node is dead")
+
+    client = ReconnectingClient(pod.begun(), never)
+    pod.process.kill()
+    pod.process.wait()
+    for _ in range(3):
+        with pytest.raises(Permanent, match="node is dead"):
+            put(client, b"lost")
+    assert waits == [1]
+
+
+def test_a_file_that_the_storage_has_lost_is_not_made_anew(pod, volume):
+    put(pod.begun(), b"data")
+    volume.unlink()
+    pod.restart()
+    with pytest.raises(Permanent, match=r"has lost disk\.img"):
+        pod.client().begin(2, used=[0])

@@ -191,7 +191,7 @@ RELEASE_EXPORT_SLOT = ActivityDef(
 )
 SUBMIT_VOLUME = ActivityDef("SubmitVolume", DiskInput, _NONE)
 WAIT_FOR_VOLUME = ActivityDef("WaitForVolume", DiskInput, _NONE)
-OPEN_VOLUMES = ActivityDef("OpenVolumes", ImportInput, _NONE)
+OPEN_VOLUMES = ActivityDef("OpenVolumes", ImportInput, bool)
 WRITE_DISKS = ActivityDef("WriteDisks", CopyInput, list[str | None])
 CLOSE_VOLUMES = ActivityDef("CloseVolumes", ImportInput, _NONE)
 CREATE_TARGET = ActivityDef("CreateTarget", CopyInput, _NONE)

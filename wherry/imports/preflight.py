@@ -22,7 +22,7 @@ from wherry.imports.quota import caps_limits, quota_findings
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
-from wherry.resources.imports import Bus, Finding, ImportSpec
+from wherry.resources.imports import Bus, Finding, ImportSpec, VolumeOptions
 from wherry.resources.objects import Object, dig
 from wherry.settings import Settings
 from wherry.util.units import human_size
@@ -40,6 +40,8 @@ class Checks:
     namespace: str
     spec: ImportSpec
     key: str
+    earlier: ResolvedImport | None = None
+    """What the first preflight settled, if this is a later one."""
 
     async def check_spec(self) -> list[Finding]:
         """The checks that need nothing from the source."""
@@ -113,13 +115,24 @@ class Checks:
         if not self.spec.is_direct:
             return disks
         claims = [
-            await self.destinations.claim_spec(self.spec.volume_options(index), disk.capacity)
+            await self.destinations.claim_spec(self._volume_options(index), disk.capacity)
             for index, disk in enumerate(disks)
         ]
         return [
             disk.model_copy(update={"claim": claim})
             for disk, claim in zip(disks, claims, strict=True)
         ]
+
+    def _volume_options(self, index: int) -> VolumeOptions:
+        """A claim may exist by now, and cannot follow a change of the cluster's defaults."""
+        earlier = self.earlier.disks[index:] if self.earlier else []
+        if not (earlier and (claim := earlier[0].claim)):
+            return self.spec.volume_options(index)
+        return VolumeOptions(
+            storage_class=claim["storageClassName"],
+            volume_mode=claim["volumeMode"],
+            access_mode=claim["accessModes"][0],
+        )
 
     async def _storage_class(self) -> Object | None:
         name = self.spec.storage_class

@@ -14,7 +14,7 @@ from wherry.transfer.server import TransferServer
 from wherry.transfer.volume import Volume
 
 
-def _opener(text: str) -> Callable[[], Volume]:
+def _opener(text: str) -> Callable[..., Volume]:
     mode, size, path = text.split(":", 2)
     return partial(Volume, Path(path), int(size), is_block=mode == "Block")
 

@@ -2,7 +2,7 @@
 
 import http.client
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -44,8 +44,9 @@ class PodClient:
         with self._connection():
             pass
 
-    def begin(self, attempt: int) -> None:
-        answer = self._call("begin", attempt=attempt)
+    def begin(self, attempt: int, used: Iterable[int] = ()) -> None:
+        """`used` are the volumes that an earlier pod has opened."""
+        answer = self._call("begin", attempt=attempt, used=",".join(map(str, used)))
         self._fence, self.sizes = {"attempt": attempt, "boot": answer["boot"]}, answer["sizes"]
 
     def write(self, volume: int, extents: Sequence[Extent], data: bytes) -> None:
@@ -115,6 +116,7 @@ class ReconnectingClient:
         self._client, self._begin_again = first, begin_again
         self._reconnecting = threading.Lock()
         self._closed = False
+        self._failure: Permanent | None = None
         self.sizes = first.sizes
 
     def write(self, volume: int, extents: Sequence[Extent], data: bytes) -> None:
@@ -139,7 +141,14 @@ class ReconnectingClient:
                 if self._closed or not (pods_left := pods_left - 1):
                     raise
             with self._reconnecting:
-                if self._client is client:
-                    self._client = self._begin_again()
+                if self._failure:
+                    raise self._failure
+                try:
+                    if self._client is client:
+                        self._client = self._begin_again()
+                except Permanent as error:
+                    # Or each thread in turn would wait as long, with the source off.
+                    self._failure = error
+                    raise
             if self._closed:
                 self._client.close()

@@ -1,6 +1,6 @@
 """What a worker and a transfer pod say to each other: HTTP over mutual TLS.
 
-    POST /v1/begin?attempt=N                            {"boot": ID, "sizes": [...]}
+    POST /v1/begin?attempt=N&used=V,...                 {"boot": ID, "sizes": [...]}
     POST /v1/write?volume=V&extents=OFFSET:LENGTH,...   {"digest": HEX}
     POST /v1/zero?volume=V&start=A&stop=B               {"reached": OFFSET}
 

@@ -28,7 +28,10 @@ class TransferServer(socketserver.ThreadingTCPServer):
     request_queue_size = 128
 
     def __init__(
-        self, address: tuple[str, int], tls: ssl.SSLContext, openers: Sequence[Callable[[], Volume]]
+        self,
+        address: tuple[str, int],
+        tls: ssl.SSLContext,
+        openers: Sequence[Callable[..., Volume]],
     ) -> None:
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, _Handler)
@@ -55,7 +58,8 @@ class TransferServer(socketserver.ThreadingTCPServer):
         if path == "/v1/begin":
             self._fence.begin(attempt)
             log.info("attempt %d has begun", attempt)
-            return {"boot": self._fence.boot, "sizes": [volume.size for volume in self._open()]}
+            volumes = self._open(used=query.get("used", "").split(","))
+            return {"boot": self._fence.boot, "sizes": [volume.size for volume in volumes]}
         with self._fence.admitted(query["boot"], attempt):
             volume = self._volumes[int(query["volume"])]
             if path == "/v1/write":
@@ -64,12 +68,12 @@ class TransferServer(socketserver.ThreadingTCPServer):
                 return {"reached": volume.zero(int(query["start"]), int(query["stop"]))}
         raise Permanent("UpgradeNeeded", f"the transfer pod's release does not know {path}")
 
-    def _open(self) -> list[Volume]:
+    def _open(self, used: list[str]) -> list[Volume]:
         """Not at the start: a failure is then an answer that names its cause, not a crash loop."""
         with self._opening:
             for index in range(len(self._volumes), len(self._openers)):
                 try:
-                    self._volumes.append(self._openers[index]())
+                    self._volumes.append(self._openers[index](is_new=str(index) not in used))
                 except Permanent as error:
                     raise Permanent(error.reason, f"volume {index}: {error.message}") from None
         return self._volumes

@@ -26,17 +26,22 @@ _ZERO_SECONDS = 5
 _REMEDIES = {
     (errno.EACCES, True): "set device_ownership_from_security_context in the container runtime",
     (errno.EACCES, False): "the storage must honour the pod's fsGroup",
+    (errno.ENOENT, False): "the storage has lost disk.img, or gives each node its own",
 }
 
 
 class Volume:
     """Threads may use it at once, on different ranges. What a call changes is flushed."""
 
-    def __init__(self, path: Path, wanted_size: int, *, is_block: bool) -> None:
+    def __init__(
+        self, path: Path, wanted_size: int, *, is_block: bool, is_new: bool = True
+    ) -> None:
         self._path, self._is_block = path, is_block
         self._partial_blocks = threading.Lock()
         with self._translated():
-            self._descriptor = _open(path, os.O_RDWR | (0 if is_block else os.O_CREAT))
+            # An empty file must not take the place of one that the storage has lost.
+            create = os.O_CREAT if is_new and not is_block else 0
+            self._descriptor = _open(path, os.O_RDWR | create)
             try:
                 self.size = self._fit(wanted_size)
             except BaseException:

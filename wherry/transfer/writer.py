@@ -20,6 +20,8 @@ _BATCH = 2 * MIB
 _REQUESTS_AT_ONCE = 3
 # A device may take its time to punch a hole, and cannot be interrupted.
 _ZERO_STEP = 16 * GIB
+# Each announcement is a write to the journal.
+_LEAST_ANNOUNCED, _MOST_ANNOUNCEMENTS = GIB, 100
 
 _Piece = tuple[int, bytes | bytearray]
 
@@ -64,6 +66,10 @@ class VolumeWriter(DiskWriter):
         self._volume_size = self.largest = client.sizes[volume]
         self._saved = checkpoint
         self.has_resumed = False
+        self.will_write_below: Callable[[int], object] = lambda _: None
+        """Told before any write goes beyond what it was last told."""
+        self._announced = 0
+        self._announcing = threading.Lock()
 
     def resume(self) -> Checkpoint | None:
         if self._saved and self.seekable:
@@ -106,8 +112,17 @@ class VolumeWriter(DiskWriter):
                 extents[-1] = Extent(extents[-1].offset, extents[-1].length + len(data))
             else:
                 extents.append(Extent(offset, len(data)))
+        self._announce(sum(extents[-1]))
         self.pause(0)
         self._client.write(self._volume, extents, b"".join(data for _, data in pieces))
+
+    def _announce(self, end: int) -> None:
+        with self._announcing:
+            if end > self._announced:
+                step = max(_LEAST_ANNOUNCED, self._volume_size // _MOST_ANNOUNCEMENTS)
+                ahead = max(end, self._saved.watermark if self._saved else 0) + step
+                self.will_write_below(bound := min(ahead, self._volume_size))
+                self._announced = bound
 
     def _record(self, checkpoint: Checkpoint | None) -> None:
         self._save(checkpoint)

@@ -15,8 +15,11 @@ class ChosenTransfer:
         self._image.resume(earlier)
         self._direct.resume(earlier)
 
-    async def reserve(self, request: ImportInput) -> None:
-        await self._of(request).reserve(request)
+    async def prepare(self, request: ImportInput) -> None:
+        await self._of(request).prepare(request)
+
+    async def reserve(self, request: ImportInput) -> bool:
+        return await self._of(request).reserve(request)
 
     async def copy(self, request: CopyInput) -> None:
         await self._of(request).copy(request)

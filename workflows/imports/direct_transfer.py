@@ -18,11 +18,15 @@ class DirectTransfer:
     def resume(self, earlier: EarlierImport) -> None:
         self._may_have_pod = earlier.resolved is not None
 
-    async def reserve(self, request: ImportInput) -> None:
+    async def prepare(self, request: ImportInput) -> None:
+        await self.reserve(request)
+        await self.release(request)
+
+    async def reserve(self, request: ImportInput) -> bool:
         self._may_have_pod = True
         count = len(request.resolved.disks)
         await self._reporter.report("OpeningVolumes", f"opening and zeroing {count} volumes")
-        await run_activity(contracts.OPEN_VOLUMES, request, "Open and zero the volumes")
+        return await run_activity(contracts.OPEN_VOLUMES, request, "Open and zero the volumes")
 
     async def copy(self, request: CopyInput) -> None:
         self._may_have_pod, disks = True, request.resolved.disks

@@ -38,12 +38,16 @@ class ImageTransfer:
     def resume(self, earlier: EarlierImport) -> None:
         self._worker = earlier.worker
 
-    async def reserve(self, request: ImportInput) -> None:
+    async def prepare(self, request: ImportInput) -> None:
+        """Room in a spool is too scarce to hold at a gate."""
+
+    async def reserve(self, request: ImportInput) -> bool:
         if self._worker is None:
             size = human_size(request.resolved.spool_bytes)
             self._worker = await run_activity(
                 contracts.RESERVE_SPOOL, request, f"Reserve {size} of a spool"
             )
+        return False
 
     async def release(self, request: ImportInput, *, keep: bool = False) -> None:
         if self._worker is None:

@@ -62,8 +62,9 @@ class SourcePhases:
         spec, is_resumed = request.resolved.spec, earlier.resolved is not None
         if earlier.off_since or not (spec.paused or spec.gate != Gate()):
             return Admitted(request, has_waited=is_resumed)
+        await self.transfer.prepare(request)
         request, has_waited = await self.gates.wait_until_open(request)
-        return Admitted(request, has_waited or is_resumed)
+        return Admitted(request, has_waited or is_resumed or spec.is_direct)
 
     async def stop(self, admitted: Admitted) -> CopyInput:
         """Wait for an export slot and for the transfer's room, then shut the VM down."""
@@ -73,7 +74,9 @@ class SourcePhases:
             if has_waited and not self.shutdown_requested:
                 request = await self.preflight.check_again(request)
                 await self.claim(request, "Record what the new check found")
-            await self.transfer.reserve(request)
+            if await self.transfer.reserve(request) and not has_waited:
+                has_waited = True
+                continue
             try:
                 return await self._shut_down(request)
             except ApplicationError as error:

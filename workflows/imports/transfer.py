@@ -23,8 +23,14 @@ class DiskTransfer(Protocol):
     def resume(self, earlier: EarlierImport) -> None:
         """Take over what an earlier run had reserved."""
 
-    async def reserve(self, request: ImportInput) -> None:
-        """Get all that `copy` will need. Called while the source VM still runs, so it may wait."""
+    async def prepare(self, request: ImportInput) -> None:
+        """Before a gate, do what may take long and would else use up the gate's window."""
+
+    async def reserve(self, request: ImportInput) -> bool:
+        """Get all that `copy` will need. Called while the source VM still runs, so it may wait.
+
+        Returns whether preflight is to be repeated.
+        """
 
     async def copy(self, request: CopyInput) -> None:
         """Return when each disk is in a ready volume. Volumes that are there already are kept."""

@@ -125,7 +125,8 @@ class Attempt:
                 await in_thread(client.connect, client.close)
                 # A number goes to one `begin`, or a restarted pod would let an old request in.
                 await self._take_number()
-                await in_thread(partial(client.begin, self.record.attempt), client.close)
+                begin = partial(client.begin, self.record.attempt, self.record.volumes)
+                await in_thread(begin, client.close)
                 # A pod that has restarted does not know of a newer attempt, but the journal does.
                 await self.update()
             except BaseException as error:

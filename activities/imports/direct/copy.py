@@ -141,6 +141,9 @@ class _Copy:
             writer = VolumeWriter(
                 scratch, attempt.client, index, checkpoint, save, self._renewal_seconds
             )
+            writer.will_write_below = lambda end: attempt.from_thread(
+                partial(self._record, index, zero_from=end)
+            )
             writer.bandwidth, self._writers[index] = self._bandwidth, writer
             try:
                 digest = await source.export(
@@ -165,15 +168,14 @@ class _Copy:
         checkpoint = old.checkpoint if old.disk_revision == self._revision else None
         await self._record(
             index,
-            is_blank=False,
             is_complete=False,
             disk_revision=self._revision,
             checkpoint=checkpoint,
         )
-        if not old.is_blank:
+        if (start := checkpoint.watermark if checkpoint else 0) < old.zero_from:
             eraser = VolumeEraser(self._attempt.client, index)
-            start = checkpoint.watermark if checkpoint else 0
-            await in_thread(partial(eraser.erase, start), self._attempt.close)
+            await in_thread(partial(eraser.erase, start, old.zero_from), self._attempt.close)
+            await self._record(index, zero_from=start)
         return checkpoint
 
     async def _save_checkpoint(self, index: int, checkpoint: Checkpoint | None) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Collection
+from contextlib import suppress
 from functools import partial
 
 from activities.common.context import ActivityContext
@@ -18,18 +19,19 @@ from wherry.imports.safety import GuardedAction, Refusal
 from wherry.resources.objects import is_deleting
 from wherry.transfer.writer import VolumeEraser
 from wherry.util.threads import in_thread
-from wherry.util.waiting import Waiting
+from wherry.util.waiting import Waiting, WaitTimedOut
 
 
 @implements(contracts.OPEN_VOLUMES)
-async def open_volumes(ctx: ActivityContext, request: ImportInput) -> None:
-    """Returns once each volume has kept a write, and reads as zeros or holds part of a copy."""
+async def open_volumes(ctx: ActivityContext, request: ImportInput) -> bool:
+    """Returns, once each volume has kept a write and reads as zeros or holds part of a copy,
+    whether that took a while."""
     resolved, journal = request.resolved, journal_of(ctx)
     entry = await journal.update_unless_failed()
     # A run that resumes another has nothing to wait for, and must not fence out a running copy.
     is_prepared = entry.direct and len(entry.direct.volumes) == len(resolved.disks)
     if (entry.stopped_at and is_prepared) or await find_target(ctx.kube, resolved, journal.key):
-        return
+        return False
     guard = Guard(ctx, resolved)
     await guard.require(GuardedAction.WRITE_VOLUMES)
     await _make_claims(ctx, resolved)
@@ -44,9 +46,10 @@ async def open_volumes(ctx: ActivityContext, request: ImportInput) -> None:
         async def erase(index: int) -> None:
             await in_thread(erasers[index].probe, attempt.close)
             await in_thread(erasers[index].erase, attempt.close)
-            await attempt.update_volume(index, is_blank=True)
+            await attempt.update_volume(index, zero_from=0)
 
         await attempt.run_all(map(erase, erasers), beside=_keep_showing(ctx, erasers.values()))
+    return ctx.has_waited
 
 
 async def _keep_showing(ctx: ActivityContext, erasers: Collection[VolumeEraser]) -> None:
@@ -116,5 +119,8 @@ async def remove_claims(ctx: ActivityContext, request: ImportInput) -> list[str]
         deleting = Waiting(f"{', '.join(left)} to be deleted") if left else None
         return await pod.remove() or deleting
 
-    await ctx.wait_until(gone, seconds=None, on=[claims.changes, pod.changes])
+    seconds = request.resolved.spec.timeouts.transfer_pod_seconds
+    # A dead node must not keep the locks and the export slot. Kubernetes finishes the deletions.
+    with suppress(WaitTimedOut):
+        await ctx.wait_until(gone, seconds=seconds, on=[claims.changes, pod.changes])
     return []

@@ -31,7 +31,7 @@ spec:
           && !object.spec.?hostNetwork.orValue(false)
           && !object.spec.?hostPID.orValue(false)
           && !object.spec.?hostIPC.orValue(false)
-          && object.spec.?volumes.orValue([]).all(one, !has(one.hostPath))
+          && object.spec.?volumes.orValue([]).all(one, has(one.secret) || has(one.persistentVolumeClaim))
           && (object.spec.containers + object.spec.?initContainers.orValue([])).all(one,
             !one.?securityContext.?privileged.orValue(false)
             && one.?securityContext.?capabilities.?add.orValue([]).size() == 0))

@@ -55,11 +55,18 @@ def test_from_a_plan(site):
 
 @pytest.mark.slow
 def test_by_the_operators_default_on_a_worker_without_a_spool(site, ova_site):
-    pod = json.dumps({"tolerations": [{"key": "storage", "operator": "Exists"}]})
+    pod = json.dumps(
+        {
+            "tolerations": [{"key": "storage", "operator": "Exists"}],
+            "securityContext": {"runAsUser": None},
+        }
+    )
     settings = {"default_transfer": "Direct", "spool_limit": 0, "transfer_pod": pod}
     with reconfigured(site.lab, "worker", **settings):
         one = site.start_halfway()
-        assert one.made(POD)[0]["spec"]["tolerations"][0]["key"] == "storage"
+        spec = one.made(POD)[0]["spec"]
+        assert spec["tolerations"][0]["key"] == "storage"
+        assert "runAsUser" not in spec["securityContext"]
         one.finish()
         assert classes(site) == ["harvester-longhorn"] * 2
         refused = site.start(site.vm(), transfer="Image").is_refused("NoSpoolRoom")

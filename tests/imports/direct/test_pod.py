@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
-from wherry_lab.kinds import NAMESPACE, POD, RESOURCE_QUOTA, SECRET, VM
+from wherry_lab.kinds import NAMESPACE, POD, PVC, RESOURCE_QUOTA, SECRET, VM
 
 
 def test_it_is_restricted_and_holds_nothing_worth_stealing(site):
@@ -38,13 +38,13 @@ def test_no_vm_is_made_while_it_has_the_volumes(site):
 
 
 @pytest.mark.slow
-def test_one_that_never_goes_does_not_keep_the_source_off(site):
+def test_one_that_never_goes_keeps_neither_the_source_off_nor_its_locks(site):
     one = site.start_halfway({"transfer": "Direct", "timeouts": {"transferPodSeconds": 15}})
     site.lab.containers.misbehave(site.namespace, "never-detaches")
     site.lab.vsphere.behave(one.vm.name, hold=[])
-    eventually(lambda: one.source["powerState"] == "poweredOn")
-    site.lab.containers.misbehave(site.namespace)
     one.fails("TimedOut")
+    site.lab.containers.misbehave(site.namespace)
+    eventually(lambda: not one.made(PVC))
     one.assert_rolled_back()
 
 

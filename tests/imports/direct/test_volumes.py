@@ -1,10 +1,13 @@
 """The claims of a Direct transfer, and storage that differs or fails."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.support.waiting import eventually
+from tests.support.waiting import eventually, soon
+from wherry.client import ImportSpec, RunFailed, Wherry
 from wherry_lab.guest import MIB
-from wherry_lab.kinds import POD, PVC
+from wherry_lab.kinds import POD, PVC, VM, VMI
 
 slow = pytest.mark.slow
 
@@ -92,13 +95,11 @@ def test_a_claim_that_is_deleted_during_the_copy_never_reaches_a_vm(site):
 
 
 @slow
-def test_a_disk_that_grew_at_the_gate_gets_a_larger_claim(site):
-    site.lab.containers.misbehave(site.namespace, "never-starts")
-    one = site.start(site.vm(), transfer="Direct")
-    eventually(lambda: one.made(POD))
-    one.edit(paused=True)
-    site.lab.containers.misbehave(site.namespace)
+def test_claims_are_made_before_the_gate_and_replaced_if_a_disk_grows_there(site):
+    one = site.start(site.vm(), transfer="Direct", paused=True)
     one.says("paused")
+    assert len(one.made(PVC)) == 1
+    eventually(lambda: not one.made(POD))
     raw, file = site.disk(size=16 * MIB)
     one.vm.raws = [raw]
     site.lab.vsphere.switch(one.vm.name, "poweredOn", [{"file": file}])
@@ -113,3 +114,27 @@ def test_volumes_that_may_be_the_last_copy_are_kept(site):
     assert "these are kept" in one.fails("SourceVmNotFound")["message"]
     assert len(one.made(PVC)) == 2
     eventually(lambda: not one.made(POD))
+
+
+@slow
+def test_a_retry_zeroes_only_what_may_have_been_written(site):
+    one = site.start(site.vm(size=8192 * MIB, data=8 * MIB, hold=[0]), transfer="Direct")
+    one.is_held(0)
+    assert eventually(lambda: one.journal["direct"]["volumes"]["0"].get("zeroFrom")) < 6144 * MIB
+    one.run_source_again(size=8192 * MIB)
+    assert one.finish() == [2]
+
+
+@slow
+async def test_a_programs_repeated_request_does_not_zero_the_volumes_of_the_first(site, temporal):
+    spec = ImportSpec.model_validate(site.spec(vm := site.vm(), transfer="Direct"))
+    await (await Wherry(temporal).import_vm(spec, namespace=site.namespace)).result()
+    site.api.patch(VM, site.namespace, vm.name, {"spec": {"runStrategy": "Halted"}})
+    await soon(lambda: not site.api.list(VMI, site.namespace))
+    site.api.delete(VM, site.namespace, vm.name)
+    (file,) = (Path(v) for k, v in site.lab.state()["volumes"].items() if site.namespace in k)
+    file.write_bytes(b"what the new VM wrote")
+    again = await Wherry(temporal).import_vm(spec, namespace=site.namespace, again=True)
+    with pytest.raises(RunFailed, match="an earlier import has left the volumes"):
+        await again.result()
+    assert file.read_bytes() == b"what the new VM wrote"

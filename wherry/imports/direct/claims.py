@@ -36,6 +36,12 @@ class Claims:
         found = await self.kube.list(PVC, self.resolved.namespace, labels=self.changes.labels)
         return {claim["metadata"]["name"]: claim for claim in found}
 
+    async def require_none(self) -> None:
+        """A program's repeated request has the key of the first, whose VM may have used these."""
+        if names := [name for name, one in (await self.existing()).items() if not is_deleting(one)]:
+            message = f"an earlier import has left the volumes {', '.join(names)}"
+            raise Permanent("NameTaken", f"{message}; delete them, or set another targetName")
+
     async def uids(self) -> list[str]:
         """One for each disk. Raises if a claim is missing."""
         existing = await self.existing()

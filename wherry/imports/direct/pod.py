@@ -8,6 +8,7 @@ from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
 from wherry.kube.events import latest_event
 from wherry.kube.secrets import encode
+from wherry.kube.specs import merge
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import POD, SECRET
@@ -132,7 +133,7 @@ class TransferPod:
             "tolerations": options.tolerations,
             "priorityClassName": options.priority_class_name,
             "imagePullSecrets": options.image_pull_secrets,
-            "securityContext": security | options.security_context,
+            "securityContext": merge(security, options.security_context),
             "containers": [container],
             "volumes": volumes,
         }

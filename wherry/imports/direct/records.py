@@ -14,8 +14,9 @@ class VolumeRecord(Model):
     promises more only after the volume was flushed."""
 
     claim_uid: str
-    is_blank: bool = False
-    """All of it reads as zeros."""
+    zero_from: int = 0
+    """All from here on reads as zeros. It runs ahead of the writes, and bounds what a retry must
+    zero, which some storage can do only by reading."""
     disk_revision: str | None = None
     """That of the copy that it holds, in part or whole."""
     checkpoint: Checkpoint | None = None
