@@ -156,9 +156,13 @@ async def _measure(method: str, name: str, manifests: str, scratch: str) -> dict
     vm = await adapter.describe(spec)
     spool.reserve(_KEY, LockOwner(workflow_id="benchmark"), 0)
     volumes = [Path(scratch, f"{index}.img") for index in range(len(vm.disks))]
+    # As thin devices. For a file, the pod would want room for the whole disk.
     described = [
-        ("Filesystem", disk.capacity, path) for disk, path in zip(vm.disks, volumes, strict=True)
+        ("Block", disk.capacity, path) for disk, path in zip(vm.disks, volumes, strict=True)
     ]
+    for _, capacity, path in described:
+        path.touch()
+        os.truncate(path, capacity)
     async with serving_disks(spool, settings) as base:
         with LocalPod(Path(scratch), *described) as pod:
             idle, peak, paths, started = _memory("VmRSS"), [], [], time.perf_counter()
