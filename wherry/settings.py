@@ -1,15 +1,38 @@
 """The operator's settings, read from `WHERRY_*` environment variables."""
 
+import shlex
 from pathlib import Path
+from string import Formatter
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic.alias_generators import to_camel
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+_NBD_PLACEHOLDERS = (
+    "socket",
+    "server",
+    "port",
+    "thumbprint",
+    "user",
+    "password_file",
+    "vm",
+    "snapshot",
+    "file",
+)
+
 
 def _split(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _nbd_command(value: Any) -> Any:
+    words = shlex.split(value) if isinstance(value, str) else value
+    used = {name for word in words for _, name, _, _ in Formatter().parse(word) if name is not None}
+    if words and not {"socket"} <= used <= set(_NBD_PLACEHOLDERS):
+        known = ", ".join(f"{{{name}}}" for name in _NBD_PLACEHOLDERS)
+        raise ValueError(f"must use {{socket}}, and no other placeholders than {known}")
+    return words
 
 
 Words = Annotated[frozenset[str], NoDecode, BeforeValidator(_split)]
@@ -56,6 +79,8 @@ class Settings(EnvSettings):
     default_transfer: Literal["Image", "Direct"] = "Image"
     transfer_image: str = ""
     transfer_pod: TransferPodOptions = TransferPodOptions()
+    snapshot_seconds: PositiveFloat = 3600
+    nbd_command: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_nbd_command)] = ()
 
     bind: str = "127.0.0.1"
     disk_port: int = 8080

@@ -14,7 +14,8 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from aiohttp import web
 from temporalio.common import MetricCounter, MetricMeter
 
-from wherry.disks.image import Extent, Image, Segment, window
+from wherry.disks.extents import Extent
+from wherry.disks.image import Image, Segment, window
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.writer import IMAGE_FORMATS
 from wherry.imports.spool import Spool

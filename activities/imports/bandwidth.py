@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import get_args
 from weakref import WeakValueDictionary
 
 from activities.common.context import ActivityContext
 from activities.imports.common import current_source, journal_of
-from activities.imports.queue import source_slot_subject
+from activities.imports.queue import SlotUse, source_slot_subject
 from wherry.contracts.imports import ResolvedImport
 from wherry.errors import WherryError
 from wherry.resources.models import bytes_per_second
@@ -40,10 +41,11 @@ async def bandwidth_of(ctx: ActivityContext, resolved: ResolvedImport) -> AsyncI
 
 
 async def _rate(ctx: ActivityContext, resolved: ResolvedImport) -> float | None:
-    """The source's limit is divided evenly among the imports that hold its export slots."""
+    """The source's limit is divided evenly among the imports that hold its slots."""
     rates: list[float | None] = [bytes_per_second(resolved.spec.bandwidth_limit)]
     source, _ = await current_source(ctx.kube, ctx.settings, resolved.source)
     if total := bytes_per_second(source.spec.get("bandwidthLimit")):
-        holders = await ctx.lock(source_slot_subject(source)).holders(prune=False)
+        locks = [ctx.lock(source_slot_subject(source, use)) for use in get_args(SlotUse)]
+        holders = {holder for lock in locks for holder in await lock.holders(prune=False)}
         rates.append(total / max(1, len(holders)))
     return min(filter(None, rates), default=None)

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from weakref import WeakKeyDictionary
 
 from activities.common.context import ActivityContext
 from wherry.contracts.imports import ResolvedImport
@@ -11,6 +12,7 @@ from wherry.imports.direct.claims import Claims
 from wherry.imports.direct.pod import TransferPod
 from wherry.imports.journal import Journal
 from wherry.imports.source import Source, SourceContext, credentials_of
+from wherry.imports.warm.rehearsal import RehearsalVm
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.locks import Lock
@@ -21,9 +23,12 @@ from wherry.settings import Settings
 from wherry.vendors.destinations import ClusterDestinations
 from wherry.vendors.registry import open_source
 
+_JOURNALS: WeakKeyDictionary[ActivityContext, Journal] = WeakKeyDictionary()
+
 
 def journal_of(ctx: ActivityContext) -> Journal:
-    return Journal(ctx.kube, ctx.settings.system_namespace, ctx.lock_owner.workflow_id)
+    journal = Journal(ctx.kube, ctx.settings.system_namespace, ctx.lock_owner.workflow_id)
+    return _JOURNALS.setdefault(ctx, journal)
 
 
 async def source_context(ctx: ActivityContext, resolved: ResolvedImport) -> SourceContext:
@@ -78,3 +83,12 @@ def claims_of(ctx: ActivityContext, resolved: ResolvedImport) -> Claims:
 
 def transfer_pod_of(ctx: ActivityContext, resolved: ResolvedImport) -> TransferPod:
     return TransferPod(ctx.kube, ctx.settings, resolved, journal_of(ctx).key)
+
+
+def rehearsal_vm_of(ctx: ActivityContext, resolved: ResolvedImport) -> RehearsalVm:
+    return RehearsalVm(ctx.kube, ctx.settings, resolved, journal_of(ctx).key)
+
+
+async def remove_rehearsal_vm(ctx: ActivityContext, resolved: ResolvedImport) -> None:
+    vm, seconds = rehearsal_vm_of(ctx, resolved), resolved.spec.timeouts.transfer_pod_seconds
+    await ctx.wait_until(vm.remove, seconds=seconds, on=vm.changes, from_now=True)

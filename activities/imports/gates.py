@@ -36,7 +36,11 @@ async def await_gate(ctx: ActivityContext, request: ImportInput) -> bool:
 
 async def at_the_gate(ctx: ActivityContext, resolved: ResolvedImport) -> Waiting | None:
     """What keeps the source from being shut down now. Raises once the window has ended."""
-    controls, now = await _controls(ctx, resolved), datetime.now(UTC)
+    return gate_awaits(await live_controls(ctx, resolved), resolved)
+
+
+def gate_awaits(controls: ImportControls | Waiting, resolved: ResolvedImport) -> Waiting | None:
+    now = datetime.now(UTC)
     if isinstance(controls, Waiting):
         return controls
     if ended := controls.gate.ended(now):
@@ -50,7 +54,7 @@ async def await_release(ctx: ActivityContext, request: HoldInput) -> bool:
     """Returns whether a later hold is still to come."""
 
     async def check() -> bool | Waiting:
-        controls = await _controls(ctx, request.resolved)
+        controls = await live_controls(ctx, request.resolved)
         if isinstance(controls, Waiting):
             return controls
         if controls.holds(request.point):
@@ -62,7 +66,7 @@ async def await_release(ctx: ActivityContext, request: HoldInput) -> bool:
     return await ctx.wait_until(check, seconds=seconds, on=WatchTarget.owner(ctx.owner))
 
 
-async def _controls(ctx: ActivityContext, resolved: ResolvedImport) -> ImportControls | Waiting:
+async def live_controls(ctx: ActivityContext, resolved: ResolvedImport) -> ImportControls | Waiting:
     """The fields that stay live after preflight. When in doubt, nothing goes ahead."""
     if ctx.owner is None:
         return resolved.spec

@@ -3,9 +3,11 @@
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of
+from activities.imports.warm.common import standing_of
 from wherry.contracts import imports as contracts
 from wherry.contracts.base import Owned
 from wherry.contracts.imports import EarlierImport, FailureInput, ImportRequest
+from wherry.imports.journal import JournalRecord
 from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import is_finished
 from wherry.resources.objects import dig
@@ -30,13 +32,22 @@ async def recover(ctx: ActivityContext, request: ImportRequest) -> EarlierImport
         off_since=entry.shutdown_asked_at or entry.stopped_at,
         downtime_seconds=dig(obj, "status", "downtimeSeconds"),
         failure=entry.failure,
+        is_returning=entry.is_returning,
+        warm=(await standing_of(ctx, entry)).status() if entry.resolved.spec.warm else None,
     )
 
 
 @implements(contracts.NOTE_FAILURE)
 async def note_failure(ctx: ActivityContext, request: FailureInput) -> bool:
     """Returns whether the import had got as far as the source."""
-    entry = await journal_of(ctx).write(failure=request.failure, runs_again=False)
+
+    def fields(old: JournalRecord) -> dict[str, object]:
+        cutover = old.failed_cutover and old.failed_cutover.model_copy(
+            update={"is_returning": False}
+        )
+        return {"failure": request.failure, "runs_again": False, "failed_cutover": cutover}
+
+    entry = await journal_of(ctx).change(fields)
     return bool(entry and (entry.shutdown_asked_at or entry.stopped_at))
 
 

@@ -3,7 +3,7 @@
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import claims_of, journal_of, source_context, source_lock
-from activities.imports.queue import leave_queue
+from activities.imports.queue import leave_pass_queue, leave_queue
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ImportInput, ResolvedImport
 from wherry.contracts.sources import SourceVm
@@ -67,6 +67,8 @@ def _named(ctx: ActivityContext, other: LockOwner) -> str:
 @implements(contracts.RELEASE_SOURCE)
 async def release_source(ctx: ActivityContext, request: ImportInput) -> None:
     await leave_queue.function(ctx, request)
+    if request.resolved.spec.warm:
+        await leave_pass_queue.function(ctx, request)
     for lock in _locks(ctx, request.resolved).values():
         await lock.release(ctx.lock_owner)
 

@@ -8,6 +8,8 @@ from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
 from activities.imports.guard import Guard
+from activities.imports.warm.common import standing_of
+from activities.imports.warm.snapshots import leave_as_found
 from wherry.contracts import imports as contracts
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.imports import ImportInput, ResolvedImport, ShutdownResult
@@ -149,6 +151,8 @@ async def _see_shutdown_through(
 @implements(contracts.TIDY_SOURCE)
 async def tidy_source(ctx: ActivityContext, request: ImportInput) -> None:
     journal = journal_of(ctx)
+    if request.resolved.spec.warm:
+        await leave_as_found(ctx, request.resolved)
     if await journal.read_notes():
         async with source_of(ctx, request.resolved) as source:
             await source.tidy(request.resolved.vm, journal)
@@ -162,6 +166,8 @@ async def _require_open_gate(ctx: ActivityContext, resolved: ResolvedImport) -> 
         raise Permanent(contracts.GATE_SHUT, error.message) from None
     if waiting:
         raise Permanent(contracts.GATE_SHUT, f"waiting for {waiting.what}")
+    if resolved.spec.warm and not (await standing_of(ctx)).may_shut_down:
+        raise Permanent(contracts.GATE_SHUT, "no pass has just shown that the downtime is short")
 
 
 async def _await_off(

@@ -18,9 +18,11 @@ from wherry.contracts.imports import (
     PreflightResult,
 )
 from wherry.contracts.sources import SourceAddress
+from wherry.contracts.warm import FOREIGN_SNAPSHOT
 from wherry.errors import Permanent, Transient
 from wherry.imports.preflight import BAD_NAME, Checks, capped
 from wherry.imports.source import SourceContext, credentials_of
+from wherry.imports.warm.checks import disks_changed
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.imports import Finding, ImportSpec, ImportStatusValue, SourceRef
@@ -57,9 +59,9 @@ async def preflight(ctx: ActivityContext, request: ImportRequest) -> PreflightRe
 
     def checks(given: ImportSpec) -> Checks:
         # Settled here for good. `Image` is left unsaid, since an older worker can do it.
-        is_direct = (given.transfer or ctx.settings.default_transfer) == "Direct"
-        settled = given.model_copy(update={"transfer": "Direct" if is_direct else None})
-        return _checks(ctx, request.namespace, settled)
+        is_direct = given.is_direct or (given.transfer or ctx.settings.default_transfer) == "Direct"
+        transfer = "Direct" if is_direct else (given.transfer if given.needs_direct else None)
+        return _checks(ctx, request.namespace, given.model_copy(update={"transfer": transfer}))
 
     try:
         address = await ctx.wait_until(
@@ -102,6 +104,10 @@ async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult
         return result
     if (result.resolved.vm.id, result.resolved.target) != (old.vm.id, old.target):
         raise Permanent("SourceChanged", f"another VM has taken the name {old.vm.name}")
+    if old.spec.warm and [one.id for one in result.resolved.vm.disks] != [
+        one.id for one in old.vm.disks
+    ]:
+        raise disks_changed(old)
     # The export slot is held under the old host's name, wherever the VM has moved since.
     vm = result.resolved.vm.model_copy(update={"host": old.vm.host})
     return result.model_copy(update={"resolved": result.resolved.model_copy(update={"vm": vm})})
@@ -133,6 +139,10 @@ async def _check_now(
     except Transient:
         await mark_if_broken(ctx, context)
         raise
+    if checks.earlier:
+        # By now it may be our own, and the passes wait for any other.
+        others = [finding for finding in vm.findings if finding.reason != FOREIGN_SNAPSHOT]
+        vm = vm.model_copy(update={"findings": others})
     findings += await lock_conflicts(ctx, vm)
     # Only an Image transfer waits for others to make room.
     waits = not checks.spec.is_direct

@@ -19,7 +19,8 @@ from tests.support.needs import need_upstream
 from tests.support.runs import assert_one_line_error, wherry
 from wherry.disks.convert import convert
 from wherry.disks.errors import BadDisk
-from wherry.disks.image import Extent, chunks, window
+from wherry.disks.extents import Extent
+from wherry.disks.image import chunks, window
 from wherry.disks.qcow2 import Qcow2Image
 from wherry.disks.sparse import SparseDisk
 from wherry.disks.vmdk import decode_vmdk

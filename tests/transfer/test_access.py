@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.waiting import eventually
+from wherry.disks.extents import Extent
 from wherry.errors import Permanent, Transient
 from wherry.transfer.client import PodLost, ReconnectingClient
 from wherry.transfer.fence import Fence
 from wherry.transfer.keys import Keys
-from wherry.transfer.protocol import Extent
 
 
 def put(client, text):

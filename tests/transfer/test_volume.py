@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wherry.disks.extents import Extent
 from wherry.errors import Permanent
-from wherry.transfer.protocol import Extent, new_digest
+from wherry.transfer.protocol import new_digest
 from wherry.transfer.volume import PageAlignedBuffer, Volume
 from wherry.util.units import KIB, MIB
 

@@ -10,6 +10,7 @@ from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.resources.imports import Finding, Hold, ImportSpec
 from wherry.resources.models import Answer, Model
 from wherry.resources.objects import Object
+from wherry.resources.warm import WarmStatus
 from wherry.util.names import DNS_LABEL
 
 DISK_PROGRESS_SIGNAL = "disk-progress"
@@ -80,6 +81,7 @@ class ResolvedImport(Model):
             "sourceRunning": self.vm.running,
             "destination": self.destination,
             "transfer": self.spec.transfer or "Image",
+            **({"warm": self.spec.warm.wire()} if self.spec.warm else {}),
             "storageClass": self.storage_class,
             "bytesToCopy": self.spool_bytes,
             "disks": [disk.wire() for disk in self.disks],
@@ -115,6 +117,9 @@ class EarlierImport(Model):
     downtime_seconds: int | None = None
     failure: Failure | None = None
     """Set if that run had begun to roll back."""
+    is_returning: bool = False
+    """Then the failure is that of a warm import's cutover, and its passes are to go on."""
+    warm: WarmStatus | None = None
 
 
 class ImportInput(Owned):

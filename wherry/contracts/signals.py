@@ -3,13 +3,20 @@
 from wherry.contracts.base import ActivityDef, Owned
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
+from wherry.resources.warm import Rehearsal
 
 APPROVE_SIGNAL = "approve"
 RELEASE_SIGNAL = "release"
 
 APPROVAL: Object = {"gate": {"approved": True}}
+NEW_APPROVAL_NEEDED: Object = {"gate": {"requireApproval": True, "approved": False}}
 RELEASE: Object = {"hold": None}
 CANCELLATION: Object = {"cancelled": True}
+
+
+def rehearsal_patch(rehearsal: Rehearsal) -> Object:
+    """With its nulls, so that the network of an earlier one does not carry over."""
+    return {"rehearsal": rehearsal.model_dump(mode="json")}
 
 
 class AmendSpecInput(Owned):

@@ -2,21 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from wherry.disks.errors import BadDisk
+from wherry.disks.extents import Extent
 from wherry.disks.sparse import SparseDisk
 from wherry.util.units import MIB
 
-
-class Extent(NamedTuple):
-    """Bytes to take from the sparse disk's data file."""
-
-    offset: int
-    length: int
-
-
 Segment = bytes | Extent
+"""Bytes as they are, or those to take from the sparse disk's data file."""
 
 
 class Image(Protocol):

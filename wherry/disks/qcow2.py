@@ -8,7 +8,8 @@ Every cluster of the file is used exactly once, so every refcount is 1.
 import struct
 from collections.abc import Iterable, Iterator
 
-from wherry.disks.image import Extent, Segment
+from wherry.disks.extents import Extent
+from wherry.disks.image import Segment
 from wherry.disks.sparse import CLUSTER, SparseDisk
 from wherry.util.units import ceil_div, round_up
 

@@ -60,6 +60,8 @@ class DiskWriter:
         """A source that knows the disk's size lowers this, so that a liar is stopped early."""
         self.seekable: SeekableFile | None = None
         """Set by a source if the decoder's stream is this file, byte for byte."""
+        self.has_random_access = False
+        """Set instead by a source that reads the guest's disk itself, at any offset."""
         self.bandwidth = RateLimit()
         self._stopped = threading.Event()
         self._on_stop: list[Callable[[], object]] = []

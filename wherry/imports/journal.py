@@ -12,7 +12,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import Field, ValidationError
 
@@ -20,6 +20,7 @@ from wherry.contracts.base import Failure
 from wherry.contracts.imports import JOURNAL_CLOSED, ResolvedImport
 from wherry.errors import Permanent, Transient, explain
 from wherry.imports.direct.records import DirectRecord
+from wherry.imports.direct.warm_records import FailedCutover
 from wherry.imports.manifest import source_mark
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
@@ -28,6 +29,7 @@ from wherry.kube.watch import ONLY_METADATA
 from wherry.resources.external import SECRET
 from wherry.resources.models import Model
 from wherry.resources.objects import OWNER_LABEL, Object, labels
+from wherry.resources.warm import RehearsalStatus
 from wherry.util.names import digest
 
 _FILE = "journal.json"
@@ -62,13 +64,37 @@ class JournalRecord(Model):
     failure: Failure | None = None
     notes: dict[str, str] = Field(default={}, repr=False)
     direct: DirectRecord | None = None
+    failed_cutover: FailedCutover | None = None
+    rehearsal: RehearsalStatus | None = None
+
+    OF_ONE_CUTOVER: ClassVar = (
+        "shutdown_asked_at",
+        "guest_answered",
+        "shutdown_sent_at",
+        "stopped_at",
+        "target_started",
+        "runs_again",
+        "failure",
+    )
+    """A warm import forgets these when it has returned to its passes."""
+
+    @property
+    def failed_cutovers(self) -> int:
+        return self.failed_cutover.count if self.failed_cutover else 0
+
+    @property
+    def is_returning(self) -> bool:
+        return bool(self.failed_cutover and self.failed_cutover.is_returning)
 
 
 class Journal:
+    """One attempt's view of it."""
+
     def __init__(self, kube: Kube, namespace: str, workflow_id: str) -> None:
         self._kube, self._namespace, self._workflow_id = kube, namespace, workflow_id
         self.key = import_key(workflow_id)
         self._name = _PREFIX + self.key
+        self._failed_cutovers: int | None = None
 
     async def open(self, resolved: ResolvedImport, credentials: dict[str, str]) -> None:
         entry = JournalRecord(
@@ -88,7 +114,7 @@ class Journal:
         return _entry(secret) if secret else None
 
     async def write(self, **fields: Any) -> JournalRecord | None:
-        return await self._change(lambda _: fields)
+        return await self.change(lambda _: fields)
 
     async def update_unless_failed(self, **fields: Any) -> JournalRecord:
         """Record a step forward. Refuses an attempt that timed out and lives on past a rollback."""
@@ -98,8 +124,15 @@ class Journal:
         self, fields: Callable[[JournalRecord], dict[str, Any]]
     ) -> JournalRecord:
         """Likewise, for fields that depend on the record. It is replaced only as it was read."""
-        entry = await self._change(lambda old: {} if old.failure else fields(old), strict=True)
-        if entry is None or entry.failure:
+
+        def has_failed(entry: JournalRecord) -> bool:
+            # The journal is open again after a failed cutover, but not for those who took part.
+            if self._failed_cutovers is None:
+                self._failed_cutovers = entry.failed_cutovers
+            return bool(entry.failure) or entry.failed_cutovers != self._failed_cutovers
+
+        entry = await self.change(lambda old: {} if has_failed(old) else fields(old), strict=True)
+        if entry is None or has_failed(entry):
             raise Permanent(
                 JOURNAL_CLOSED, f"the import is over, or Secret {self._name} was deleted"
             )
@@ -110,7 +143,7 @@ class Journal:
         return entry.notes if entry else {}
 
     async def write_note(self, name: str, value: str | None) -> None:
-        await self._change(
+        await self.change(
             lambda old: {"notes": {k: v for k, v in (old.notes | {name: value}).items() if v}}
         )
 
@@ -118,12 +151,14 @@ class Journal:
         if secret := await self._kube.get(SECRET, self._namespace, self._name):
             await self._kube.delete(SECRET, secret)
 
-    async def _change(
+    async def change(
         self, fields: Callable[[JournalRecord], dict[str, Any]], *, strict: bool = False
     ) -> JournalRecord | None:
         def edit(secret: Object) -> None:
             old = _entry(secret, strict=strict)
             new = old.model_copy(update=fields(old))
+            if old.shutdown_asked_at:
+                secret["metadata"]["labels"].pop(SHUT_DOWN_LABEL, None)
             if new.shutdown_asked_at:
                 mark = source_mark(new.resolved.vm.identity or "")
                 secret["metadata"]["labels"] = labels(secret) | {SHUT_DOWN_LABEL: mark}

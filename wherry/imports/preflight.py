@@ -19,6 +19,7 @@ from wherry.imports.fallbacks import negotiate
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
 from wherry.imports.networks import used_mappings
 from wherry.imports.quota import caps_limits, quota_findings
+from wherry.imports.warm import checks as warm
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
@@ -59,6 +60,7 @@ class Checks:
             message = f"StorageClass {spec.storage_class} does not exist"
             remedy = "name another, or none for the default"
             findings.append(Finding.error("StorageClassNotFound", message, remedy))
+        findings += warm.spec_findings(spec, self.settings)
         return findings + direct.spec_findings(spec, self.settings)
 
     async def check_vm(

@@ -17,6 +17,7 @@ class GuardedAction(Enum):
     REPLACE_VOLUME = auto()
     OPEN_VOLUMES = auto()
     WRITE_VOLUMES = auto()
+    WRITE_LAST_PASS = auto()
     CREATE_TARGET = auto()
     START_TARGET = auto()
     REPORT_RUNNING = auto()
@@ -156,6 +157,10 @@ def _write_volumes(facts: Facts) -> Decision | None:
     return _open_volumes(facts) or _seen(facts) or _present(facts)
 
 
+def _write_last_pass(facts: Facts) -> Decision | None:
+    return _write_volumes(facts) or _export(facts)
+
+
 def _start_target(facts: Facts) -> Decision | None:
     if facts.target is VmState.ABSENT:
         return Refusal.TARGET_DELETED
@@ -240,6 +245,7 @@ _RULES = {
     GuardedAction.REPLACE_VOLUME: _replace_volume,
     GuardedAction.OPEN_VOLUMES: _open_volumes,
     GuardedAction.WRITE_VOLUMES: _write_volumes,
+    GuardedAction.WRITE_LAST_PASS: _write_last_pass,
     GuardedAction.CREATE_TARGET: _as_copied,
     GuardedAction.START_TARGET: _start_target,
     GuardedAction.REPORT_RUNNING: _report_running,

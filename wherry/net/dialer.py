@@ -13,6 +13,7 @@ import urllib3
 from wherry.errors import Permanent, Transient
 from wherry.net.addresses import guarded_connection
 from wherry.net.tls import tls_context
+from wherry.net.wire import interrupt
 
 _THUMBPRINT_ALGORITHMS = {40: "sha1", 64: "sha256", 128: "sha512"}
 
@@ -37,11 +38,11 @@ class Dialer:
             host, port, timeout=min(self.timeout, 20), allow_loopback=self.allow_loopback
         )
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connected = self._handshake(plain, host) if tls else plain
+        connected = self.secure(plain, host) if tls else plain
         connected.settimeout(self.timeout)
         return connected
 
-    def _handshake(self, plain: socket.socket, host: str) -> socket.socket:
+    def secure(self, plain: socket.socket, host: str) -> socket.socket:
         context = tls_context(None, insecure=True) if self.thumbprint else self.context
         try:
             secured = context.wrap_socket(plain, server_hostname=host)
@@ -100,6 +101,4 @@ class DialedConnection(urllib3.connection.HTTPConnection):
     def interrupt(self) -> None:
         """Make a read in another thread return."""
         if self._dialed:
-            with suppress(OSError):
-                # The plain method: SSLSocket's own would drop TLS state under the reader.
-                socket.socket.shutdown(self._dialed, socket.SHUT_RDWR)
+            interrupt(self._dialed)

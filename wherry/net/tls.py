@@ -1,5 +1,6 @@
 """Which certificates to trust."""
 
+import hashlib
 import ssl
 
 from wherry.errors import Transient
@@ -20,3 +21,10 @@ def tls_context(ca_pem: str | None, *, insecure: bool = False) -> ssl.SSLContext
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     return context
+
+
+def thumbprint_of(thumbprint: str | None, certificate_pem: str | None) -> str | None:
+    """For a server that names a certificate in either way, as vSphere 9 does."""
+    if thumbprint or not certificate_pem:
+        return thumbprint or None
+    return hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate_pem.strip())).hexdigest()

@@ -12,14 +12,17 @@ from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Bandwidth, Model, Spec
 from wherry.resources.objects import Object, dig
 from wherry.resources.sources import API_VERSION
+from wherry.resources.warm import Rehearsal, Warm, WarmStatus
 from wherry.util.names import DNS_LABEL
 
 NicModel = Literal["e1000", "e1000e", "ne2k_pci", "pcnet", "rtl8139", "virtio"]
 Bus = Literal["virtio", "sata", "scsi", "usb"]
+Reader = Literal["ExportLease", "NFC", "NBD"]
 Hold = Literal["BeforeStart", "BeforeFinish"]
 
 UPSTREAM_FINALIZER = "wrangler.cattle.io/virtualmachine-import-controller"
 DRY_RUN_REASON = "DryRunPassed"
+COPYING_REASON = "CopyingWhileRunning"
 AT_GATE_REASON = "AtGate"
 ROLLING_BACK_REASON = "RollingBack"
 
@@ -96,6 +99,8 @@ class Timeouts(Spec):
     """For the new VM to become ready, once its volumes are attached."""
     hold_seconds: PositiveInt = 86400
     """For a hold to be lifted. The source is off meanwhile."""
+    overrun_seconds: NonNegativeInt = 60
+    """For a warm import's last pass, beyond maxDowntimeSeconds."""
     source_off_seconds: PositiveInt | None = None
     """From the request to shut down until the new VM is ready. Then the import rolls back."""
 
@@ -111,6 +116,8 @@ class ImportControls(Spec):
     """Stop, still able to roll back, before starting the new VM or before finishing."""
     cancelled: bool = False
     """Rolls an unfinished import back, and keeps the object."""
+    rehearsal: Rehearsal | None = None
+    """Boot an isolated, throwaway copy of a warm import's VM."""
 
     def holds(self, point: Hold) -> bool:
         return self.hold in ("BeforeStart", point)
@@ -142,6 +149,12 @@ class ImportOptions(Spec):
     transfer: Literal["Image", "Direct"] | None = None
     """Image has the cluster fetch each disk from a worker's spool. Direct writes it straight into
     its volume. The default is Image, unless the operator has changed it."""
+    warm: Warm | None = None
+    """Copy while the VM runs, and shut it down only for the last changes. Write {} for the
+    defaults. It needs a VmwareSource, and implies the transfer Direct."""
+    reader: Reader | None = None
+    """How the disks of a VmwareSource are read. The default is NFC for a warm import, and
+    ExportLease for any other. NFC and NBD imply the transfer Direct."""
     volumes: list[VolumeOptions] = []
     """The claims of a Direct transfer. An entry for one disk goes before an entry for all."""
     bandwidth_limit: Bandwidth | None = None
@@ -166,7 +179,15 @@ class ImportSpec(ImportControls, ImportOptions):
 
     @property
     def is_direct(self) -> bool:
-        return self.transfer == "Direct"
+        return self.transfer == "Direct" or (self.transfer is None and self.needs_direct)
+
+    @property
+    def needs_direct(self) -> bool:
+        return self.warm is not None or self.disk_reader != "ExportLease"
+
+    @property
+    def disk_reader(self) -> Reader:
+        return self.reader or ("NFC" if self.warm else "ExportLease")
 
     def volume_options(self, disk: int) -> VolumeOptions:
         fields: Object = {"storageClass": self.storage_class or None}
@@ -234,6 +255,7 @@ class ImportStatus(Status):
     plan: Object | None = None
     """What a dry run would have done."""
     downtime_seconds: int | None = None
+    warm: WarmStatus | None = None
 
 
 def has_moved(obj: Object) -> bool:
@@ -267,6 +289,9 @@ IMPORT = Kind(
         columns=(
             Column("Status", ".status.importStatus"),
             Column("Progress", ".status.progress"),
+            Column("Passes", ".status.warm.passes", "integer", wide=True),
+            Column("Lag", ".status.warm.lagSeconds", "integer", wide=True),
+            Column("Estimate", ".status.warm.estimatedDowntimeSeconds", "integer", wide=True),
             Column("Downtime", ".status.downtimeSeconds", "integer", wide=True),
             MESSAGE_COLUMN,
         ),

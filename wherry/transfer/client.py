@@ -9,9 +9,10 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from wherry.disks.extents import Extent
 from wherry.errors import Permanent, Transient
 from wherry.net.dialer import DialedConnection, Dialer
-from wherry.transfer.protocol import PORT, RESTARTED, Extent, format_extents, new_digest
+from wherry.transfer.protocol import PORT, RESTARTED, format_extents, new_digest
 
 T = TypeVar("T")
 
@@ -49,13 +50,20 @@ class PodClient:
         answer = self._call("begin", attempt=attempt, used=",".join(map(str, used)))
         self._fence, self.sizes = {"attempt": attempt, "boot": answer["boot"]}, answer["sizes"]
 
-    def write(self, volume: int, extents: Sequence[Extent], data: bytes) -> None:
-        """Returns once the data is flushed, and has been read back unchanged."""
-        answer = self._call("write", data, volume=volume, extents=format_extents(extents))
+    def write(
+        self, volume: int, extents: Sequence[Extent], data: bytes, holes: Sequence[Extent] = ()
+    ) -> None:
+        """Returns once all is flushed, and the data has been read back unchanged."""
+        ranges = {"extents": format_extents(extents), "holes": format_extents(holes)}
+        answer = self._call("write", data, volume=volume, **ranges)
         if answer["digest"] != new_digest(data).hexdigest():
             where = f"the {len(data)} bytes from byte {extents[0].offset}"
             message = f"volume {volume}: {where} read back differently; check its storage"
             raise Permanent("ReadBackMismatch", message)
+
+    def hash(self, volume: int, extents: Sequence[Extent]) -> list[str | None]:
+        """None for an extent that reads as zeros."""
+        return list(self._call("hash", volume=volume, extents=format_extents(extents))["digests"])
 
     def zero(self, volume: int, start: int, stop: int) -> int:
         """Returns how far the pod got in a few seconds."""
@@ -119,8 +127,13 @@ class ReconnectingClient:
         self._failure: Permanent | None = None
         self.sizes = first.sizes
 
-    def write(self, volume: int, extents: Sequence[Extent], data: bytes) -> None:
-        self._repeat(lambda client: client.write(volume, extents, data))
+    def write(
+        self, volume: int, extents: Sequence[Extent], data: bytes, holes: Sequence[Extent] = ()
+    ) -> None:
+        self._repeat(lambda client: client.write(volume, extents, data, holes))
+
+    def hash(self, volume: int, extents: Sequence[Extent]) -> list[str | None]:
+        return self._repeat(lambda client: client.hash(volume, extents))
 
     def zero(self, volume: int, start: int, stop: int) -> int:
         return self._repeat(lambda client: client.zero(volume, start, stop))

@@ -62,8 +62,11 @@ class TransferServer(socketserver.ThreadingTCPServer):
             return {"boot": self._fence.boot, "sizes": [volume.size for volume in volumes]}
         with self._fence.admitted(query["boot"], attempt):
             volume = self._volumes[int(query["volume"])]
+            extents, holes = (parse_extents(query.get(name, "")) for name in ("extents", "holes"))
             if path == "/v1/write":
-                return {"digest": volume.write(parse_extents(query["extents"]), body)}
+                return {"digest": volume.write(extents, body, holes)}
+            if path == "/v1/hash":
+                return {"digests": [volume.hash(extent) for extent in extents]}
             if path == "/v1/zero":
                 return {"reached": volume.zero(int(query["start"]), int(query["stop"]))}
         raise Permanent("UpgradeNeeded", f"the transfer pod's release does not know {path}")

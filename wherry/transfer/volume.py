@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import math
 import mmap
 import os
 import threading
@@ -10,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from wherry.disks.extents import Extent, split
 from wherry.disks.sparse import write_all
 from wherry.errors import Permanent
-from wherry.transfer.protocol import Extent, new_digest
+from wherry.transfer.protocol import new_digest
 from wherry.util.units import KIB, MIB, human_size, round_up
 
 # Direct I/O wants offsets, lengths and memory in multiples of a sector, which is at most this.
@@ -20,6 +22,7 @@ _ALIGNMENT = 4 * KIB
 # What is written to clear one stray byte. Thin pools allocate at least this much.
 _ZEROS = bytes(64 * KIB)
 _SCAN = 4 * MIB
+_SCAN_OF_ZEROS = bytes(_SCAN)
 _PUNCH_HOLE_AND_KEEP_SIZE = 0x3
 _ZERO_SECONDS = 5
 
@@ -68,12 +71,16 @@ class Volume:
             os.close(directory)
         return wanted
 
-    def write(self, extents: Sequence[Extent], data: memoryview) -> str:
+    def write(
+        self, extents: Sequence[Extent], data: memoryview, holes: Sequence[Extent] = ()
+    ) -> str:
         """`data` must begin on a page. Returns the digest of what the storage then holds."""
         position, digest = 0, new_digest()
-        for offset, length in extents:
-            self._require_within(offset, offset + length)
+        for extent in (*extents, *holes):
+            self._require_within(extent.offset, extent.end)
         with self._translated():
+            for hole in holes:
+                self._zero(hole.offset, hole.end, deadline=math.inf)
             for offset, length in extents:
                 piece = data[position : position + length]
                 is_aligned = not (offset | length | position) % _ALIGNMENT
@@ -88,15 +95,38 @@ class Volume:
     def zero(self, start: int, stop: int) -> int:
         """Make the range read as zeros, and allocate nothing. Returns how far it got in time."""
         self._require_within(start, stop)
-        deadline = time.monotonic() + _ZERO_SECONDS
         with self._translated():
-            position = min(round_up(start, _ALIGNMENT), stop)
-            self._clear(start, position)
-            if position < stop and self._punch(position, stop):
-                position = stop
-            while position < stop and time.monotonic() < deadline:
-                position = self._clear(position, min(position + _SCAN, stop))
+            position = self._zero(start, stop, deadline=time.monotonic() + _ZERO_SECONDS)
             os.fdatasync(self._descriptor)
+        return position
+
+    def hash(self, extent: Extent) -> str | None:
+        """The digest of what the storage holds, or None if that is zeros."""
+        self._require_within(extent.offset, extent.end)
+        digest, is_zero = new_digest(), True
+        with self._translated():
+            if self._is_hole(extent):
+                return None
+            for offset, length in split(extent, _SCAN):
+                first, blocks = self._read_around(offset, length)
+                digest.update(data := blocks[offset - first :][:length])
+                is_zero = is_zero and _SCAN_OF_ZEROS.startswith(data)
+        return None if is_zero else digest.hexdigest()
+
+    def _is_hole(self, extent: Extent) -> bool:
+        try:
+            return os.lseek(self._descriptor, extent.offset, os.SEEK_DATA) >= extent.end
+        except OSError as error:
+            # A device does not know the question.
+            return error.errno == errno.ENXIO and not self._is_block
+
+    def _zero(self, start: int, stop: int, deadline: float) -> int:
+        position = min(round_up(start, _ALIGNMENT), stop)
+        self._clear(start, position)
+        if position < (whole := stop - stop % _ALIGNMENT) and self._punch(position, whole):
+            position = whole
+        while position < stop and time.monotonic() < deadline:
+            position = self._clear(position, min(position + _SCAN, stop))
         return position
 
     def _punch(self, start: int, stop: int) -> bool:

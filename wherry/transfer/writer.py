@@ -2,22 +2,21 @@
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Self
 
+from wherry.disks.extents import Extent, append_merging
 from wherry.disks.resuming import Checkpoint
 from wherry.disks.sparse import SECTOR, nonzero_pieces
 from wherry.disks.writer import Disk, DiskWriter
 from wherry.transfer.client import ReconnectingClient
-from wherry.transfer.protocol import MOST_EXTENTS, Extent
-from wherry.util.units import GIB, MIB, round_up
+from wherry.transfer.pipeline import BATCH, Pipeline
+from wherry.transfer.protocol import MOST_EXTENTS
+from wherry.util.units import GIB, round_up
 
-_BATCH = 2 * MIB
-# While the pod flushes one request, the next is on the wire.
-_REQUESTS_AT_ONCE = 3
 # A device may take its time to punch a hole, and cannot be interrupted.
 _ZERO_STEP = 16 * GIB
 # Each announcement is a write to the journal.
@@ -72,7 +71,9 @@ class VolumeWriter(DiskWriter):
         self._announcing = threading.Lock()
 
     def resume(self) -> Checkpoint | None:
-        if self._saved and self.seekable:
+        if self._saved and self.has_random_access:
+            self.has_resumed = not self._saved.digest_state
+        elif self._saved and self.seekable:
             self.has_resumed = self.seekable.seek(self._saved.position, self._saved.digest_state)
         return self._saved if self.has_resumed else None
 
@@ -92,11 +93,12 @@ class VolumeWriter(DiskWriter):
 
     def wants_checkpoint(self) -> bool:
         is_due = time.monotonic() - self._checkpoint_at >= self._checkpoint_seconds
-        return is_due and self.seekable is not None
+        return is_due and (self.has_random_access or self.seekable is not None)
 
     def checkpoint(self, position: int, decoder_state: Sequence[int] = ()) -> None:
-        assert self._disk and self.seekable
-        if (digest_state := self.seekable.digest_state_at(position)) is not None:
+        assert self._disk
+        digest_state = self.seekable.digest_state_at(position) if self.seekable else ""
+        if digest_state is not None:
             self._disk.flush()
             self._record(Checkpoint(position, self._disk.end, digest_state, tuple(decoder_state)))
         self._checkpoint_at = time.monotonic()
@@ -108,11 +110,8 @@ class VolumeWriter(DiskWriter):
             self._record(None)
         extents: list[Extent] = []
         for offset, data in pieces:
-            if extents and sum(extents[-1]) == offset:
-                extents[-1] = Extent(extents[-1].offset, extents[-1].length + len(data))
-            else:
-                extents.append(Extent(offset, len(data)))
-        self._announce(sum(extents[-1]))
+            append_merging(extents, Extent(offset, len(data)))
+        self._announce(extents[-1].end)
         self.pause(0)
         self._client.write(self._volume, extents, b"".join(data for _, data in pieces))
 
@@ -134,9 +133,8 @@ class _VolumeDisk:
 
     def __init__(self, writer: VolumeWriter, size: int, end: int) -> None:
         self._writer = writer
-        self._pool = ThreadPoolExecutor(_REQUESTS_AT_ONCE, "volume")
+        self._pipeline = Pipeline()
         self._lock = threading.Lock()
-        self._sending: deque[Future[None]] = deque()
         self._batch: list[_Piece] = []
         self._batch_size = 0
         self.size = round_up(size, SECTOR)
@@ -147,7 +145,7 @@ class _VolumeDisk:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        with self._pool:
+        with closing(self._pipeline):
             if error is None:
                 self.flush()
 
@@ -160,21 +158,18 @@ class _VolumeDisk:
                 self._batch.append((start, piece))
                 self._batch_size += len(piece)
                 self.end = max(self.end, start + len(piece))
-                if self._batch_size >= _BATCH or len(self._batch) == MOST_EXTENTS:
-                    self._send(leaving=_REQUESTS_AT_ONCE)
+                if self._batch_size >= BATCH or len(self._batch) == MOST_EXTENTS:
+                    self._send()
 
     def begin_sync(self, start: int, stop: int) -> None:
         """The pod flushes each request."""
 
     def flush(self) -> None:
         with self._lock:
-            self._send(leaving=0)
+            self._send()
+            self._pipeline.drain()
 
-    def _send(self, *, leaving: int) -> None:
-        if self._batch:
-            self._sending.append(self._pool.submit(self._writer.send, self._batch))
-            self._batch, self._batch_size = [], 0
-        while len(self._sending) > leaving:
-            # A failure stays at the head, so that each later call raises it too.
-            self._sending[0].result()
-            self._sending.popleft()
+    def _send(self) -> None:
+        batch, self._batch, self._batch_size = self._batch, [], 0
+        if batch:
+            self._pipeline.submit(partial(self._writer.send, batch))

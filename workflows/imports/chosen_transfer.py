@@ -5,15 +5,17 @@ from workflows.common.base import Reporter
 from workflows.imports.direct_transfer import DirectTransfer
 from workflows.imports.image_transfer import ImageTransfer
 from workflows.imports.transfer import DiskTransfer
+from workflows.imports.warm_transfer import WarmTransfer
 
 
 class ChosenTransfer:
     def __init__(self, reporter: Reporter) -> None:
         self._image, self._direct = ImageTransfer(reporter), DirectTransfer(reporter)
+        self.warm = WarmTransfer(reporter)
 
     def resume(self, earlier: EarlierImport) -> None:
-        self._image.resume(earlier)
-        self._direct.resume(earlier)
+        for transfer in (self._image, self._direct, self.warm):
+            transfer.resume(earlier)
 
     async def prepare(self, request: ImportInput) -> None:
         await self._of(request).prepare(request)
@@ -37,4 +39,6 @@ class ChosenTransfer:
         return self._image.details()
 
     def _of(self, request: ImportInput) -> DiskTransfer:
+        if request.resolved.spec.warm:
+            return self.warm
         return self._direct if request.resolved.spec.is_direct else self._image

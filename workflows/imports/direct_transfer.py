@@ -44,6 +44,9 @@ class DirectTransfer:
         ]
         fields = disk_fields(ImportStatusValue.IMAGES_READY, written, "VMExported")
         await self._reporter.report("Written", "all disks are written and read back", fields)
+        await self._close(request)
+
+    async def _close(self, request: ImportInput) -> None:
         await run_activity(contracts.CLOSE_VOLUMES, request, "See the transfer pod gone")
         self._may_have_pod = False
 

@@ -2,9 +2,10 @@
 
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import HoldInput, ImportInput
-from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, AmendSpecInput
+from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, AmendSpecInput, rehearsal_patch
 from wherry.resources.imports import AT_GATE_REASON, Hold, ImportStatusValue, held_reason
 from wherry.resources.objects import Object
+from wherry.resources.warm import Rehearsal
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
 from workflows.common.cancellation import wait_unless
@@ -15,6 +16,11 @@ class Gates:
         self._report = reporter.report
         self._approve_signalled = self._release_signalled = False
         self._holds_are_over = False
+        self._rehearsal_signalled: Rehearsal | None = None
+
+    @property
+    def has_signals(self) -> bool:
+        return self._approve_signalled or self._rehearsal_signalled is not None
 
     def approve(self) -> None:
         self._approve_signalled = True
@@ -22,17 +28,32 @@ class Gates:
     def lift_hold(self) -> None:
         self._release_signalled = True
 
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        self._rehearsal_signalled = rehearsal
+
+    def forget_signals(self) -> None:
+        """An approval that came during a cutover was not meant for the next."""
+        self._approve_signalled, self._rehearsal_signalled = False, None
+
+    async def record_signals(self, request: ImportInput) -> ImportInput:
+        if self._approve_signalled:
+            self._approve_signalled = False
+            await _record_signal(request, APPROVAL)
+            gate = request.resolved.spec.gate.model_copy(update={"approved": True})
+            request = request.with_spec(gate=gate)
+        rehearsal, self._rehearsal_signalled = self._rehearsal_signalled, None
+        if rehearsal and request.resolved.spec.warm:
+            await _record_signal(request, rehearsal_patch(rehearsal))
+            request = request.with_spec(rehearsal=rehearsal)
+        return request
+
     async def wait_until_open(self, request: ImportInput) -> tuple[ImportInput, bool]:
         """Wait until the source VM may be shut down. Also returns whether that took a while."""
         fields = {"importStatus": ImportStatusValue.VALID, "importConditions": None}
         await self._report(AT_GATE_REASON, f"{request.resolved.vm.name} is at the gate", fields)
         was_interrupted = False
         while True:
-            if self._approve_signalled:
-                self._approve_signalled = False
-                await _record_signal(request, APPROVAL)
-                gate = request.resolved.spec.gate.model_copy(update={"approved": True})
-                request = request.with_spec(gate=gate)
+            request = await self.record_signals(request)
             waiting = run_activity(contracts.WAIT_AT_GATE, request, "Wait at the gate")
             if (waited := await wait_unless(lambda: self._approve_signalled, waiting)) is not None:
                 return request, waited or was_interrupted

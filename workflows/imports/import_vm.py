@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import imports as contracts
-from wherry.contracts.base import Owned
+from wherry.contracts.base import Failure, Owned
 from wherry.contracts.imports import (
     ConfirmInput,
     CopyInput,
@@ -18,20 +18,23 @@ from wherry.contracts.imports import (
     ImportResult,
 )
 from wherry.contracts.signals import APPROVE_SIGNAL, RELEASE_SIGNAL
+from wherry.contracts.warm import REHEARSE_SIGNAL, WARM_QUERY
 from wherry.resources.imports import UPSTREAM_FINALIZER
-from wherry.resources.objects import FINALIZER
+from wherry.resources.objects import FINALIZER, Object
+from wherry.resources.warm import Rehearsal, WarmStatus
 from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.failures import failure, failure_of
 from workflows.common.finite import FiniteWorkflow
 from workflows.imports import final_status
 from workflows.imports.chosen_transfer import ChosenTransfer
+from workflows.imports.failed_cutover import return_to_passes
 from workflows.imports.gates import Gates
+from workflows.imports.passes import Passes
 from workflows.imports.preflight import Preflight
 from workflows.imports.rollback import roll_back
 from workflows.imports.source import SourcePhases
 from workflows.imports.target import TargetPhases
-from workflows.imports.transfer import DiskTransfer
 
 Input = TypeVar("Input", bound=ImportInput)
 
@@ -45,26 +48,30 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         super().__init__()
         self.preflight = Preflight(self)
         self.gates = Gates(self)
-        self.transfer: DiskTransfer = ChosenTransfer(self)
+        self.transfer = ChosenTransfer(self)
         self.source = SourcePhases(self, self.preflight, self.gates, self.transfer)
         self.target = TargetPhases(self, self.gates, self.transfer)
+        self.passes = Passes(self, self.gates, self.source, self.transfer.warm)
 
     @workflow.run
     async def run(self, request: ImportRequest) -> ImportResult:
         return await self.run_to_end(request)
 
     async def perform(self, request: ImportRequest, earlier: EarlierImport) -> ImportResult:
-        """check -> claim -> gate -> stop -> copy -> create -> start -> verify; then `finish`."""
+        """check -> claim -> [copy while running] -> gate -> stop -> copy -> create -> start ->
+        verify; then `finish`."""
         if earlier.finished:
             return ImportResult(outcome="AlreadyFinished", namespace=request.namespace)
-        if earlier.failure:
+        if earlier.failure and not earlier.is_returning:
             raise failure(earlier.failure.reason, earlier.failure.message)
 
         resolved = earlier.resolved or await self.preflight.check(request)
         if resolved.spec.dry_run:
             return self.preflight.dry_run_result(resolved)
         checked = ImportInput(owner=request.owner, resolved=resolved)
-        if earlier.target_started:
+        if resolved.spec.warm:
+            ready = await self._copy_while_running_and_cut_over(request, checked, earlier)
+        elif earlier.target_started:
             ready = await self._within_downtime_limit(self.target.wait_until_ready, checked)
         else:
             # The limit applies here only if an earlier run has already shut the VM down.
@@ -78,6 +85,31 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         await self.source.claim(checked)
         admitted = await self.source.wait_at_gate(checked, earlier)
         return await self.source.stop(admitted)
+
+    async def _copy_while_running_and_cut_over(
+        self, request: ImportRequest, checked: ImportInput, earlier: EarlierImport
+    ) -> ConfirmInput:
+        if earlier.failure:
+            await self._return_to_passes(checked, earlier.failure)
+        else:
+            await (self.passes.resume if earlier.resolved else self.passes.begin)(checked)
+        is_booting = earlier.target_started and not earlier.failure
+        while True:
+            try:
+                if is_booting:
+                    return await self._within_downtime_limit(self.target.wait_until_ready, checked)
+                stopped = await self.passes.until_source_is_off(request)
+                return await self._within_downtime_limit(self._copy_create_and_start, stopped)
+            except ApplicationError as error:
+                is_booting = False
+                await self._return_to_passes(self.passes.request, failure_of(error))
+
+    async def _return_to_passes(self, request: ImportInput, cause: Failure) -> None:
+        self.gates.forget_signals()
+        if not (resumed := await return_to_passes(self, self.transfer.warm, request, cause)):
+            raise failure(cause.reason, cause.message)
+        self.source.forget_shutdown()
+        await self.passes.resume(resumed)
 
     async def _copy_create_and_start(self, stopped: CopyInput) -> ConfirmInput:
         recopies_left = _MOST_RECOPIES
@@ -149,6 +181,15 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
     @workflow.signal(name=RELEASE_SIGNAL, description="Lift the hold on the new VM")
     def release(self) -> None:
         self.gates.lift_hold()
+
+    @workflow.signal(name=REHEARSE_SIGNAL, description="Boot a throwaway copy of a warm import")
+    def rehearse(self, rehearsal: Rehearsal) -> None:
+        self.gates.rehearse(rehearsal)
+
+    @workflow.query(name=WARM_QUERY, description="A warm import's passes, as of its last step")
+    def warm(self) -> Object | None:
+        spec = self.source.claimed and self.source.claimed.resolved.spec
+        return (self.transfer.warm.status or WarmStatus()).wire() if spec and spec.warm else None
 
     def details(self) -> list[str]:
         return self.transfer.details()

@@ -27,16 +27,12 @@ async def roll_back(
     # From here on the journal refuses any attempt that still wants to go forward.
     noted = FailureInput(owner=request.owner, failure=cause)
     journal_has_shutdown = await run_activity(contracts.NOTE_FAILURE, noted, "Record the failure")
-    if journal_has_shutdown and (why := _why_nothing_is_undone(request.resolved.spec, cause)):
+    if journal_has_shutdown and (why := why_nothing_is_undone(request.resolved.spec, cause)):
         await transfer.release(request, keep=True)
         return [why]
     await reporter.report(ROLLING_BACK_REASON, f"{cause.message}; rolling back", warning=True)
 
-    # The new VM goes first, so that the two never run at once. Nothing else may delay the source.
-    source, target = request.resolved.vm.name, request.resolved.target
-    await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
-    summary = f"Power {source} on, if we powered it off"
-    source_state = await run_activity(contracts.RESTORE_SOURCE, request, summary)
+    source_state = await go_back_to_source(request)
     kept_volumes = await transfer.remove_volumes(request)
     await transfer.release(request)
 
@@ -50,7 +46,15 @@ async def roll_back(
     return left
 
 
-def _why_nothing_is_undone(spec: ImportSpec, cause: Failure) -> str | None:
+async def go_back_to_source(request: ImportInput) -> str:
+    # The new VM goes first, so that the two never run at once. Nothing else may delay the source.
+    source, target = request.resolved.vm.name, request.resolved.target
+    await run_activity(contracts.REMOVE_TARGET, request, f"Halt and remove {target}")
+    summary = f"Power {source} on, if we powered it off"
+    return await run_activity(contracts.RESTORE_SOURCE, request, summary)
+
+
+def why_nothing_is_undone(spec: ImportSpec, cause: Failure) -> str | None:
     if cause.reason == contracts.BOTH_RUNNING:
         return "either may have the newer data, so nothing was changed; stop one of them"
     if spec.on_failure == "Keep" and cause.reason not in ("Cancelled", contracts.OFF_TOO_LONG):

@@ -70,15 +70,14 @@ class SourcePhases:
         """Wait for an export slot and for the transfer's room, then shut the VM down."""
         request, has_waited = admitted.request, admitted.has_waited
         while True:
-            has_waited |= await self._wait_for_export_slot(request)
+            has_waited |= await self.wait_for_export_slot(request)
             if has_waited and not self.shutdown_requested:
-                request = await self.preflight.check_again(request)
-                await self.claim(request, "Record what the new check found")
+                request = await self.check_again(request)
             if await self.transfer.reserve(request) and not has_waited:
                 has_waited = True
                 continue
             try:
-                return await self._shut_down(request)
+                return await self.shut_down(request)
             except ApplicationError as error:
                 if error.type != contracts.GATE_SHUT:
                     raise
@@ -89,13 +88,22 @@ class SourcePhases:
             request, waited_at_gate = await self.gates.wait_until_open(request)
             has_waited |= waited_at_gate
 
+    async def check_again(self, request: ImportInput) -> ImportInput:
+        request = await self.preflight.check_again(request)
+        await self.claim(request, "Record what the new check found")
+        return request
+
+    def forget_shutdown(self) -> None:
+        """The source runs again, and the import goes on."""
+        self.shutdown_requested, self.off_since = False, None
+
     async def stop_again(self, request: ImportInput) -> CopyInput:
         """After someone has started the VM during its copy."""
         if patches.import_queues_for_each_copy():
             # Whoever has the slot now may be waiting for this room.
             await self.transfer.release(request)
-            await self._wait_for_export_slot(request)
-        return await self._shut_down(request)
+            await self.wait_for_export_slot(request)
+        return await self.shut_down(request)
 
     async def release(self) -> None:
         """The end of the claim, after a success as after a rollback."""
@@ -114,11 +122,11 @@ class SourcePhases:
         off_for = workflow.now() - (self.off_since or workflow.now())
         return max(0, round(off_for.total_seconds()))
 
-    async def _wait_for_export_slot(self, request: ImportInput) -> bool:
+    async def wait_for_export_slot(self, request: ImportInput) -> bool:
         summary = "Wait for an export slot"
         return await run_activity(contracts.WAIT_FOR_EXPORT_SLOT, request, summary)
 
-    async def _shut_down(self, request: ImportInput) -> CopyInput:
+    async def shut_down(self, request: ImportInput) -> CopyInput:
         resolved, name = request.resolved, request.resolved.vm.name
         self.shutdown_requested = True
         asked = "VMPoweringOff" if resolved.spec.force_power_off else "VMShutdownGuest"

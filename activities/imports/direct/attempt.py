@@ -44,12 +44,18 @@ class Attempt:
         self.client: ReconnectingClient
 
     @classmethod
+    async def taken_over(cls, ctx: ActivityContext, resolved: ResolvedImport) -> Self:
+        """It has no `client`. No earlier attempt can change the journal or make a pod any more."""
+        attempt = cls(ctx, resolved)
+        await attempt._take_number()
+        return attempt
+
+    @classmethod
     @asynccontextmanager
     async def begun(cls, ctx: ActivityContext, resolved: ResolvedImport) -> AsyncIterator[Self]:
         """Once it is entered, no earlier attempt can change a volume."""
-        attempt = cls(ctx, resolved)
         # Before any guard is asked, so that one which stalls after its guard has lost by then.
-        await attempt._take_number()
+        attempt = await cls.taken_over(ctx, resolved)
         begin_again = partial(attempt.from_thread, attempt._begin_again)
         attempt.client = ReconnectingClient(await attempt._begin(), begin_again)
         with closing(attempt):

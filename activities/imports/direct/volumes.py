@@ -7,7 +7,7 @@ from functools import partial
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from activities.imports.common import claims_of, journal_of, transfer_pod_of
+from activities.imports.common import claims_of, journal_of, remove_rehearsal_vm, transfer_pod_of
 from activities.imports.direct.attempt import Attempt, require_same_claims
 from activities.imports.guard import Guard
 from wherry.contracts import imports as contracts
@@ -34,6 +34,8 @@ async def open_volumes(ctx: ActivityContext, request: ImportInput) -> bool:
         return False
     guard = Guard(ctx, resolved)
     await guard.require(GuardedAction.WRITE_VOLUMES)
+    if resolved.spec.warm:
+        await remove_rehearsal_vm(ctx, resolved)
     await _make_claims(ctx, resolved)
     async with Attempt.begun(ctx, resolved) as attempt:
         await guard.require(GuardedAction.WRITE_VOLUMES)
@@ -45,7 +47,9 @@ async def open_volumes(ctx: ActivityContext, request: ImportInput) -> bool:
 
         async def erase(index: int) -> None:
             await in_thread(erasers[index].probe, attempt.close)
-            await in_thread(erasers[index].erase, attempt.close)
+            # A warm import's sweep zeroes each hole as it comes to it.
+            if not resolved.spec.warm:
+                await in_thread(erasers[index].erase, attempt.close)
             await attempt.update_volume(index, zero_from=0)
 
         await attempt.run_all(map(erase, erasers), beside=_keep_showing(ctx, erasers.values()))
@@ -61,7 +65,7 @@ async def _keep_showing(ctx: ActivityContext, erasers: Collection[VolumeEraser])
 
 
 async def _make_claims(ctx: ActivityContext, resolved: ResolvedImport) -> None:
-    """No copy has begun, so a claim that no longer suits holds nothing of the VM."""
+    """The source was just seen, so a claim that no longer suits is not the last copy."""
     claims, pod = claims_of(ctx, resolved), transfer_pod_of(ctx, resolved)
 
     async def cleared() -> Waiting | None:
@@ -110,6 +114,9 @@ async def remove_transfer_pod(ctx: ActivityContext, request: ImportInput) -> Non
 async def remove_claims(ctx: ActivityContext, request: ImportInput) -> list[str]:
     """Returns the claims that are kept, because they may hold data that the source does not."""
     claims, pod = claims_of(ctx, request.resolved), transfer_pod_of(ctx, request.resolved)
+    if request.resolved.spec.warm:
+        with suppress(WaitTimedOut):
+            await remove_rehearsal_vm(ctx, request.resolved)
     guard, existing = Guard(ctx, request.resolved), await claims.existing()
     if existing and isinstance(await guard.decide(GuardedAction.DELETE_VOLUMES), Refusal):
         return list(existing)

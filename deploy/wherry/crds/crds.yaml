@@ -173,6 +173,48 @@ spec:
 
                               its volume. The default is Image, unless the operator
                               has changed it.'
+                          warm:
+                            type: object
+                            properties:
+                              intervalSeconds:
+                                description: From the end of one pass to the start
+                                  of the next.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              maxDowntimeSeconds:
+                                description: The source is shut down only when the
+                                  estimate of the downtime is within this.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              fullComparison:
+                                description: Compare every byte once the source is
+                                  off. That time comes on top of maxDowntimeSeconds.
+                                type: boolean
+                              onOverrun:
+                                description: If the last pass takes much longer than
+                                  was estimated, start the source again, or wait.
+                                enum: &id003
+                                - Restart
+                                - Wait
+                                type: string
+                            description: 'Copy while the VM runs, and shut it down
+                              only for the last changes. Write {} for the
+
+                              defaults. It needs a VmwareSource, and implies the transfer
+                              Direct.'
+                          reader:
+                            enum:
+                            - ExportLease
+                            - NFC
+                            - NBD
+                            type: string
+                            description: 'How the disks of a VmwareSource are read.
+                              The default is NFC for a warm import, and
+
+                              ExportLease for any other. NFC and NBD imply the transfer
+                              Direct.'
                           volumes:
                             description: The claims of a Direct transfer. An entry
                               for one disk goes before an entry for all.
@@ -188,14 +230,14 @@ spec:
                                 storageClass:
                                   type: string
                                 volumeMode:
-                                  enum: &id003
+                                  enum: &id004
                                   - Block
                                   - Filesystem
                                   type: string
                                   description: By default, what CDI's StorageProfile
                                     prefers. Longhorn gets Block, others Filesystem.
                                 accessMode:
-                                  enum: &id004
+                                  enum: &id005
                                   - ReadWriteOnce
                                   - ReadWriteMany
                                   type: string
@@ -229,7 +271,7 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               diskBus:
-                                enum: &id005
+                                enum: &id006
                                 - virtio
                                 - sata
                                 - scsi
@@ -279,6 +321,11 @@ spec:
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
+                              overrunSeconds:
+                                description: For a warm import's last pass, beyond
+                                  maxDowntimeSeconds.
+                                minimum: 0
+                                type: integer
                               sourceOffSeconds:
                                 type: integer
                                 minimum: 0
@@ -405,6 +452,45 @@ spec:
 
                       its volume. The default is Image, unless the operator has changed
                       it.'
+                  warm:
+                    type: object
+                    properties:
+                      intervalSeconds:
+                        description: From the end of one pass to the start of the
+                          next.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      maxDowntimeSeconds:
+                        description: The source is shut down only when the estimate
+                          of the downtime is within this.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      fullComparison:
+                        description: Compare every byte once the source is off. That
+                          time comes on top of maxDowntimeSeconds.
+                        type: boolean
+                      onOverrun:
+                        description: If the last pass takes much longer than was estimated,
+                          start the source again, or wait.
+                        enum: *id003
+                        type: string
+                    description: 'Copy while the VM runs, and shut it down only for
+                      the last changes. Write {} for the
+
+                      defaults. It needs a VmwareSource, and implies the transfer
+                      Direct.'
+                  reader:
+                    enum:
+                    - ExportLease
+                    - NFC
+                    - NBD
+                    type: string
+                    description: 'How the disks of a VmwareSource are read. The default
+                      is NFC for a warm import, and
+
+                      ExportLease for any other. NFC and NBD imply the transfer Direct.'
                   volumes:
                     description: The claims of a Direct transfer. An entry for one
                       disk goes before an entry for all.
@@ -420,12 +506,12 @@ spec:
                         storageClass:
                           type: string
                         volumeMode:
-                          enum: *id003
+                          enum: *id004
                           type: string
                           description: By default, what CDI's StorageProfile prefers.
                             Longhorn gets Block, others Filesystem.
                         accessMode:
-                          enum: *id004
+                          enum: *id005
                           type: string
                           description: A VM can be live-migrated only with ReadWriteMany.
                   bandwidthLimit:
@@ -455,7 +541,7 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       diskBus:
-                        enum: *id005
+                        enum: *id006
                         type: string
                         description: The bus of every disk. sata needs no driver in
                           the guest.
@@ -499,6 +585,10 @@ spec:
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
+                      overrunSeconds:
+                        description: For a warm import's last pass, beyond maxDowntimeSeconds.
+                        minimum: 0
+                        type: integer
                       sourceOffSeconds:
                         type: integer
                         minimum: 0
@@ -1564,6 +1654,18 @@ spec:
       type: string
       jsonPath: .status.progress
       priority: 0
+    - name: Passes
+      type: integer
+      jsonPath: .status.warm.passes
+      priority: 1
+    - name: Lag
+      type: integer
+      jsonPath: .status.warm.lagSeconds
+      priority: 1
+    - name: Estimate
+      type: integer
+      jsonPath: .status.warm.estimatedDowntimeSeconds
+      priority: 1
     - name: Downtime
       type: integer
       jsonPath: .status.downtimeSeconds
@@ -1664,6 +1766,45 @@ spec:
 
                   its volume. The default is Image, unless the operator has changed
                   it.'
+              warm:
+                type: object
+                properties:
+                  intervalSeconds:
+                    description: From the end of one pass to the start of the next.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  maxDowntimeSeconds:
+                    description: The source is shut down only when the estimate of
+                      the downtime is within this.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  fullComparison:
+                    description: Compare every byte once the source is off. That time
+                      comes on top of maxDowntimeSeconds.
+                    type: boolean
+                  onOverrun:
+                    description: If the last pass takes much longer than was estimated,
+                      start the source again, or wait.
+                    enum:
+                    - Restart
+                    - Wait
+                    type: string
+                description: 'Copy while the VM runs, and shut it down only for the
+                  last changes. Write {} for the
+
+                  defaults. It needs a VmwareSource, and implies the transfer Direct.'
+              reader:
+                enum:
+                - ExportLease
+                - NFC
+                - NBD
+                type: string
+                description: 'How the disks of a VmwareSource are read. The default
+                  is NFC for a warm import, and
+
+                  ExportLease for any other. NFC and NBD imply the transfer Direct.'
               volumes:
                 description: The claims of a Direct transfer. An entry for one disk
                   goes before an entry for all.
@@ -1766,6 +1907,10 @@ spec:
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
+                  overrunSeconds:
+                    description: For a warm import's last pass, beyond maxDowntimeSeconds.
+                    minimum: 0
+                    type: integer
                   sourceOffSeconds:
                     type: integer
                     minimum: 0
@@ -1804,6 +1949,26 @@ spec:
               cancelled:
                 description: Rolls an unfinished import back, and keeps the object.
                 type: boolean
+              rehearsal:
+                type: object
+                properties:
+                  name:
+                    description: Each new name begins a rehearsal, as soon as the
+                      copy is in sync.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  network:
+                    pattern: ^([a-z0-9-]+/)?[a-z0-9.-]+$
+                    type: string
+                    description: A NetworkAttachmentDefinition for tests. Without
+                      it, the copy has no NIC.
+                  keepSeconds:
+                    description: How long the copy goes on running for a person to
+                      look at. Passes wait meanwhile.
+                    minimum: 0
+                    type: integer
+                description: Boot an isolated, throwaway copy of a warm import's VM.
               sourceCluster:
                 required:
                 - kind
@@ -1987,6 +2152,71 @@ spec:
                 description: What a dry run would have done.
               downtimeSeconds:
                 type: integer
+              warm:
+                type: object
+                properties:
+                  passes:
+                    type: integer
+                  inSync:
+                    description: Whether the volumes hold all disks as they were at
+                      syncedAt.
+                    type: boolean
+                  verified:
+                    description: Whether a comparison of every byte has found nothing
+                      that the passes had missed.
+                    type: boolean
+                  syncedAt:
+                    format: date-time
+                    type: string
+                  lagSeconds:
+                    type: integer
+                    description: The age of syncedAt. It is brought up to date once
+                      a minute.
+                  estimatedDowntimeSeconds:
+                    type: integer
+                    description: From the source being off until the new VM runs,
+                      going by the passes so far.
+                  lastPassBytes:
+                    type: integer
+                    description: What the last pass read from the source.
+                  repaired:
+                    type: integer
+                    description: How many ranges differed although the source had
+                      not listed them as changed.
+                  failedCutovers:
+                    type: integer
+                  lastCutoverFailure:
+                    type: string
+                  rehearsal:
+                    required:
+                    - name
+                    - phase
+                    - message
+                    - virtualMachine
+                    - startedAt
+                    type: object
+                    properties:
+                      name:
+                        type: string
+                      phase:
+                        description: Kept means that it has passed, and that the copy
+                          is still running.
+                        enum:
+                        - Booting
+                        - Kept
+                        - Passed
+                        - Failed
+                        type: string
+                      message:
+                        type: string
+                      virtualMachine:
+                        type: string
+                      startedAt:
+                        format: date-time
+                        type: string
+                      bootSeconds:
+                        type: integer
+                        description: From the creation of the copy until it was ready.
         required:
         - spec
 ---

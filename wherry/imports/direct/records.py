@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from wherry.disks.resuming import Checkpoint
+from wherry.imports.direct.warm_records import PassesRecord, SyncRecord
 from wherry.resources.models import Model
 from wherry.transfer.keys import Keys
 
@@ -24,6 +25,8 @@ class VolumeRecord(Model):
     source_digest: str | None = None
     failures: int = 0
     """Downloads that were cut or damaged."""
+    sync: SyncRecord | None = None
+    """A warm import has this instead of `zero_from` and `checkpoint`."""
 
     def holds(self, disk_revision: str) -> bool:
         return self.is_complete and self.disk_revision == disk_revision
@@ -39,6 +42,7 @@ class DirectRecord(Model):
     """The task queue of the worker that is copying."""
     renewed_at: datetime | None = None
     """When that worker last said so."""
+    passes: PassesRecord | None = None
 
     def holds(self, disk_revision: str, disks: int) -> bool:
         return sum(volume.holds(disk_revision) for volume in self.volumes.values()) == disks

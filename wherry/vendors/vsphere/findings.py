@@ -1,6 +1,6 @@
 """What at vSphere, beyond the VM's own devices, would spoil an import. Blocking."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -40,10 +40,12 @@ def of_power(found: Any, name: str, *, needs_tools: bool) -> Iterator[Finding]:
         yield Finding.error("ToolsNotRunning", message, remedy)
 
 
-def of_privileges(session: Session, found: Any, *, running: bool) -> Iterator[Finding]:
+def of_privileges(
+    session: Session, found: Any, more: Iterable[str], *, running: bool
+) -> Iterator[Finding]:
     """Above all the one to power on, whose lack would show only in a rollback."""
     power = [f"VirtualMachine.Interact.Power{way}" for way in ("Off", "On")]
-    needed = ["VApp.Export", *(power if running else [])]
+    needed = ["VApp.Export", *(power if running else []), *more]
     try:
         held = session.content.authorizationManager.HasPrivilegeOnEntity(found, session.key, needed)
     except (vmodl.fault.NotImplemented, vmodl.fault.NotSupported, vmodl.fault.MethodNotFound):

@@ -37,33 +37,43 @@ def _label(device: Any) -> str:
     return str(device.deviceInfo.label if device.deviceInfo else f"device {device.key}")
 
 
-def disks(config: Any, layout: Any = None) -> list[SourceDisk]:
+def disk_devices(config: Any) -> dict[str, Any]:
     """In boot order: those that the VM's boot options name, then as vSphere numbers them.
 
     A disk's id is how a lease names it: the controller's class, its bus, and the unit.
     """
-    controllers = {device.key: device for device in _of(config, _Device.VirtualController)}
     boot = config.bootOptions.bootOrder if config.bootOptions else []
     first = [getattr(entry, "deviceKey", None) for entry in boot]
     ordered = sorted(
         _of(config, _Device.VirtualDisk),
         key=lambda disk: (first.index(disk.key) if disk.key in first else len(first), disk.key),
     )
-    described = []
-    for disk in ordered:
-        controller = controllers[disk.controllerKey]
-        kind = controller._wsdlName
-        capacity = disk.capacityInBytes or disk.capacityInKB * KIB
-        described.append(
-            SourceDisk(
-                id=f"{kind}{controller.busNumber}:{disk.unitNumber}",
-                name=_label(disk),
-                capacity=capacity,
-                used=min(capacity, _stored(layout, disk.key) or capacity),
-                **devices.controller(kind),
-            )
+    on = [_controller(config, disk) for disk in ordered]
+    return {
+        f"{controller._wsdlName}{controller.busNumber}:{disk.unitNumber}": disk
+        for disk, controller in zip(ordered, on, strict=True)
+    }
+
+
+def disks(config: Any, layout: Any = None) -> list[SourceDisk]:
+    return [
+        SourceDisk(
+            id=id,
+            name=_label(disk),
+            capacity=capacity(disk),
+            used=min(capacity(disk), _stored(layout, disk.key) or capacity(disk)),
+            **devices.controller(_controller(config, disk)._wsdlName),
         )
-    return described
+        for id, disk in disk_devices(config).items()
+    ]
+
+
+def capacity(disk: Any) -> int:
+    return int(disk.capacityInBytes or disk.capacityInKB * KIB)
+
+
+def _controller(config: Any, disk: Any) -> Any:
+    return next(device for device in config.hardware.device if device.key == disk.controllerKey)
 
 
 def _stored(layout: Any, key: int) -> int:
@@ -147,10 +157,9 @@ def has_tpm(config: Any) -> bool:
 
 def blockers(config: Any) -> Iterator[Finding]:
     """Devices that an export would skip or refuse."""
-    controllers = {device.key: device for device in _of(config, _Device.VirtualController)}
     for disk in _of(config, _Device.VirtualDisk):
         backing, name = disk.backing, _label(disk)
-        bus_sharing = getattr(controllers[disk.controllerKey], "sharedBus", None)
+        bus_sharing = getattr(_controller(config, disk), "sharedBus", None)
         if isinstance(backing, _Device.VirtualDisk.RawDiskMappingVer1BackingInfo):
             yield Finding.error("RawDeviceMapping", f"{name} is an RDM", "convert it to a VMDK")
         elif (getattr(backing, "diskMode", None) or "").startswith("independent"):

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
 from pyVmomi import vim, vmodl
 
 from wherry.contracts.sources import SourceDisk
@@ -19,6 +17,7 @@ from wherry.disks.writer import Digesting, DiskWriter
 from wherry.errors import BadTransfer, Permanent, WherryError
 from wherry.net.dialer import DialedConnection, Dialer
 from wherry.net.download import fetch
+from wherry.net.tls import thumbprint_of
 from wherry.util.units import MIB
 from wherry.util.waiting import Wait, Waiting, WaitTimedOut
 from wherry.vendors.vsphere.session import Session, fault_text, translated
@@ -58,7 +57,10 @@ def export_disk(
     writer: DiskWriter,
     esxi_host: str | None,
 ) -> str | None:
-    """Returns the digest of the stream, if the lease's manifest gave one to check it against."""
+    """`vm` may be a snapshot.
+
+    Returns the digest of the stream, if the lease's manifest gave one to check it against.
+    """
     disk, streams = disks[index], list[DialedConnection]()
 
     def interrupt() -> None:
@@ -94,7 +96,7 @@ def export_lease(
     session: Session, vm: Any, writer: DiskWriter, on_loss: Callable[[], object] = lambda: None
 ) -> Iterator[Any]:
     try:
-        lease = vm.ExportVm()
+        lease = vm.ExportSnapshot() if isinstance(vm, vim.vm.Snapshot) else vm.ExportVm()
     except vmodl.MethodFault as fault:
         raise _refusal(session, fault) or fault from None
     ended = threading.Event()
@@ -198,11 +200,7 @@ def _route(
     parts, dialer = urlsplit(device.url), session.dialer
     if parts.hostname == "*" and not esxi_host:
         return dialer, parts._replace(netloc=session.netloc).geturl(), {"Cookie": session.cookie}
-    thumbprint = device.sslThumbprint
-    if not thumbprint and device.sslCertificate:  # From vSphere 9 on.
-        certificate = x509.load_pem_x509_certificate(device.sslCertificate.encode())
-        thumbprint = certificate.fingerprint(hashes.SHA256()).hex()
-    if thumbprint:
+    if thumbprint := thumbprint_of(device.sslThumbprint, device.sslCertificate):
         dialer = dataclasses.replace(dialer, thumbprint=thumbprint)
     return dialer, parts._replace(netloc=esxi_host or parts.netloc).geturl(), {}
 

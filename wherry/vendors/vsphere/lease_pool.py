@@ -21,6 +21,7 @@ class LeasePool:
         self.cookies: set[str] = set()
         """Of the logins that exports here are using. Any other on record is a dead worker's."""
         self.noting = asyncio.Lock()
+        self.cross_checking = asyncio.Lock()
 
     @classmethod
     def of(cls, vm: str, limit: int) -> "LeasePool":

@@ -77,18 +77,22 @@ def translated(host: str) -> Iterator[None]:
 
 def result_of(task: Any) -> Any:
     """Wait for a task's end, and raise its fault if it has one."""
+    if (info := await_task(task)).error is not None:
+        raise info.error
+    return info.result
+
+
+def await_task(task: Any) -> Any:
+    """Returns its TaskInfo."""
 
     def ended() -> Any:
         info = task.info
         return Waiting(f"task {info.key}") if info.state in ("queued", "running") else info
 
     try:
-        info = Wait(interval=0.2, timeout=_TASK_SECONDS).until_blocking(ended)
+        return Wait(first_interval=0.05, interval=1, timeout=_TASK_SECONDS).until_blocking(ended)
     except WaitTimedOut as error:
         raise Transient("VsphereFault", f"vSphere's {error.what} has not finished") from None
-    if info.error is not None:
-        raise info.error
-    return info.result
 
 
 class _SoapConnection(http.client.HTTPConnection):

@@ -9,11 +9,14 @@ from urllib.parse import unquote
 
 from pyVmomi import vim
 
-from wherry.contracts.sources import ListedVm, SourceVm
+from wherry.contracts.sources import ListedVm, SourceDisk, SourceVm
+from wherry.disks.random_access import copy_disk
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.notes import DiskNotes, NoteStore
+from wherry.imports.readers.cross_check import Sample, SampleComplete
 from wherry.imports.source import Power, SourceContext, VmGone
+from wherry.imports.warm.snapshots import Snapshots
 from wherry.net.addresses import parse_url
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
@@ -21,11 +24,14 @@ from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.sources import VmwareSourceSpec
 from wherry.util.threads import in_thread
-from wherry.vendors.vsphere import findings, hardware, inventory
+from wherry.vendors.vsphere import findings, hardware, inventory, warm_findings
 from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
 from wherry.vendors.vsphere.lease_pool import LeasePool
 from wherry.vendors.vsphere.power import power_of, switch
+from wherry.vendors.vsphere.readers import Readers
 from wherry.vendors.vsphere.session import Session, translated
+from wherry.vendors.vsphere.snapshot import VsphereSnapshot
+from wherry.vendors.vsphere.snapshots import VsphereSnapshots
 
 T = TypeVar("T")
 
@@ -33,12 +39,13 @@ T = TypeVar("T")
 _GRACE_POLLS = 5
 # The cookie of the login that holds each disk's lease.
 _LOGINS = DiskNotes[str]("login-", str, str)
+_CROSS_CHECKED = "reader-cross-checked"
 
 
 class VsphereSource:
     def __init__(self, context: SourceContext) -> None:
         self._spec = parse(VmwareSourceSpec, context.address.spec, context.address)
-        self._credentials = context.credentials
+        self._context, self._credentials = context, context.credentials
         self._allow_loopback = context.settings.allow_loopback_urls
         self._poll_seconds = context.settings.poll_seconds
         self._session: Session | None = None
@@ -93,9 +100,77 @@ class VsphereSource:
     async def export(
         self, vm: SourceVm, index: int, spec: ImportSpec, writer: DiskWriter, notes: NoteStore
     ) -> str | None:
+        if spec.disk_reader == "ExportLease":
+            return await self._export_by_lease(vm, index, spec, writer, notes)
+
+        def copy(session: Session) -> None:
+            readers = self._readers(session, vm, spec)
+            device = hardware.disk_devices(readers.vm.config)[vm.disks[index].id]
+            with readers.open(device) as disk:
+                copy_disk(disk, vm.disks[index].capacity, writer)
+
+        # A download and an NFC open of one file exclude each other, so the other disks wait.
+        leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
+        async with leases.cross_checking:
+            await self._cross_check(vm, spec, notes, None)
+        async with leases.slot():
+            await self.close()  # The wait may outlast an idle login.
+            await self._call(copy, writer.stop)
+        return None
+
+    def snapshots(self, vm: SourceVm, spec: ImportSpec, notes: NoteStore) -> Snapshots:
+        async def call(work: Callable[[Readers], T]) -> T:
+            return await self._call(lambda session: work(self._readers(session, vm, spec)))
+
+        end_exports = partial(self.end_exports, vm, notes)
+        return VsphereSnapshots(
+            call, notes, end_exports, partial(self._cross_check, vm, spec, notes)
+        )
+
+    async def _cross_check(
+        self, vm: SourceVm, spec: ImportSpec, notes: NoteStore, snapshot: VsphereSnapshot | None
+    ) -> None:
+        """On the first disk that holds any data."""
+        if _CROSS_CHECKED in await notes.read_notes():
+            return
+        ref = snapshot.ref if snapshot else None
+
+        def compare(sample: Sample, disk: SourceDisk, session: Session) -> None:
+            readers = self._readers(session, vm, spec)
+            devices = snapshot.devices if snapshot else hardware.disk_devices(readers.vm.config)
+            with readers.open(devices[disk.id], ref) as opened:
+                sample.require_same(opened, disk.capacity, f"{disk.name} by {spec.disk_reader}")
+
+        for index, disk in enumerate(vm.disks):
+            # An export ends its login, and the snapshot needs this one.
+            exporter, sample = VsphereSource(self._context), Sample()
+            try:
+                with suppress(SampleComplete):
+                    await exporter._export_by_lease(vm, index, spec, sample, notes, ref)
+            finally:
+                await exporter.close()
+            await self.end_exports(vm, notes)
+            if sample.pieces:
+                await self._call(partial(compare, sample, disk))
+                break
+        await notes.write_note(_CROSS_CHECKED, "true")
+
+    def _readers(self, session: Session, vm: SourceVm, spec: ImportSpec) -> Readers:
+        return Readers(self._context, spec, session, _resolve(session, vm))
+
+    async def _export_by_lease(
+        self,
+        vm: SourceVm,
+        index: int,
+        spec: ImportSpec,
+        writer: DiskWriter,
+        notes: NoteStore,
+        snapshot: Any = None,
+    ) -> str | None:
         def copy(session: Session) -> str | None:
-            found, host = _resolve(session, vm), spec.overrides.esxi_host
-            return export_disk(session, found, vm.disks, index, writer, host)
+            found = _resolve(session, vm)
+            exported = vim.vm.Snapshot(snapshot._moId, session.stub) if snapshot else found
+            return export_disk(session, exported, vm.disks, index, writer, spec.overrides.esxi_host)
 
         leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
         while True:
@@ -196,10 +271,19 @@ class VsphereSource:
             *findings.of_power(
                 found, spec.virtual_machine_name, needs_tools=not (skip or spec.force_power_off)
             ),
-            *findings.of_privileges(session, found, running=runtime.powerState != "poweredOff"),
+            *findings.of_privileges(
+                session,
+                found,
+                warm_findings.privileges(found, spec),
+                running=runtime.powerState != "poweredOff",
+            ),
             *([] if skip else findings.of_licence(session)),
             *findings.of_host(session, spec.overrides.esxi_host, address),
         ]
+        if spec.warm:
+            problems += warm_findings.of_snapshots(found, spec.virtual_machine_name)
+        if spec.disk_reader == "NFC":
+            problems += warm_findings.of_nfc(Readers(self._context, spec, session, found))
         return SourceVm(
             id=found._moId,
             name=unquote(config.name),

@@ -1,0 +1,145 @@
+"""Booting a throwaway copy of a warm import's VM, while its source runs."""
+
+import asyncio
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from activities.common.context import ActivityContext
+from activities.common.implementation import implements
+from activities.imports.common import (
+    journal_of,
+    rehearsal_vm_of,
+    remove_rehearsal_vm,
+    transfer_pod_of,
+)
+from activities.imports.direct.attempt import Attempt
+from activities.imports.gates import live_controls
+from activities.imports.warm.common import show, standing_of
+from activities.imports.warm.next_step import shut_by
+from wherry.contracts import warm as contracts
+from wherry.contracts.imports import JOURNAL_CLOSED
+from wherry.contracts.warm import RehearsalInput
+from wherry.errors import Permanent, WherryError
+from wherry.kube.wakeups import WatchTarget
+from wherry.resources.conditions import find_condition
+from wherry.resources.external import KUBEVIRT_VM
+from wherry.resources.objects import dig, is_deleting
+from wherry.resources.warm import RehearsalStatus, WarmStatus
+from wherry.util.threads import await_despite_cancel
+from wherry.util.waiting import Waiting
+
+
+@implements(contracts.REHEARSE)
+async def rehearse(ctx: ActivityContext, request: RehearsalInput) -> WarmStatus:
+    """How it went is a result. Only what keeps it from being recorded is a failure."""
+    last = (await journal_of(ctx).update_unless_failed()).rehearsal
+    if not (last and last.name == request.rehearsal.name and last.has_ended):
+        await _Rehearsal(ctx, request).run()
+    return (await standing_of(ctx)).status()
+
+
+class _Rehearsal:
+    def __init__(self, ctx: ActivityContext, request: RehearsalInput) -> None:
+        self._ctx, self._resolved, self._asked = ctx, request.resolved, request.rehearsal
+        self._vm = rehearsal_vm_of(ctx, request.resolved)
+        self._status = RehearsalStatus(
+            name=self._asked.name,
+            phase="Booting",
+            message="booting a copy",
+            virtual_machine=self._vm.name,
+            started_at=datetime.now(UTC).replace(microsecond=0),
+        )
+
+    async def run(self) -> None:
+        ctx, resolved = self._ctx, self._resolved
+        attempt = await Attempt.taken_over(ctx, resolved)
+        last = (await journal_of(ctx).update_unless_failed()).rehearsal
+        # A person may be using a copy that an earlier attempt has kept.
+        if last and (last.name, last.phase) == (self._asked.name, "Kept"):
+            self._status = last
+        try:
+            if self._status.phase == "Booting":
+                await self._record()
+                await self._boot(attempt)
+            await self._keep()
+            outcome = {"phase": "Passed"}
+        except Permanent as error:
+            if error.reason == JOURNAL_CLOSED:
+                raise
+            outcome = {"phase": "Failed", "message": error.message}
+        await attempt.update()
+        await remove_rehearsal_vm(ctx, resolved)
+        await self._record(**outcome)
+
+    async def _boot(self, attempt: Attempt) -> None:
+        ctx, resolved, timeouts = self._ctx, self._resolved, self._resolved.spec.timeouts
+        await remove_rehearsal_vm(ctx, resolved)
+        manifest = await self._vm.checked_manifest(self._asked.network)
+        # Longhorn takes a second user of a volume for a live migration.
+        pod = transfer_pod_of(ctx, resolved)
+        seconds = timeouts.transfer_pod_seconds
+        await ctx.wait_until(pod.remove, seconds=seconds, on=[pod.changes], from_now=True)
+        standing = await standing_of(ctx)
+        if not standing.in_sync or standing.entry.shutdown_asked_at or standing.entry.stopped_at:
+            raise Permanent("NotInSync", "the copy is no longer in sync, or the cutover has begun")
+        began = ctx.elapsed
+        await await_despite_cancel(asyncio.create_task(ctx.kube.create(KUBEVIRT_VM, manifest)))
+        try:
+            await attempt.update()
+        except WherryError:
+            # The import has moved on since that look, and will not look for this VM.
+            with suppress(WherryError):
+                await self._vm.remove()
+            raise
+        seconds = timeouts.boot_seconds
+        await ctx.wait_until(self._ready, seconds=seconds, on=self._vm.changes, from_now=True)
+        boot_seconds = round(ctx.elapsed - began)
+        where = f"on {self._asked.network}" if self._asked.network else "with no NIC"
+        news = {
+            "message": f"a copy {where} was ready after {boot_seconds} s",
+            "boot_seconds": boot_seconds,
+        }
+        self._status = self._status.model_copy(update=news)
+
+    async def _ready(self) -> Waiting | None:
+        vm = await self._vm.find()
+        if vm is None or is_deleting(vm):
+            raise Permanent("TargetDeleted", f"someone deleted VirtualMachine {self._vm.name}")
+        if dig(vm, "status", "ready"):
+            return None
+        if await self._is_withdrawn():
+            raise Permanent("Withdrawn", "spec.rehearsal was changed before the copy was ready")
+        news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
+        return Waiting(": ".join(filter(None, [f"{self._vm.name} to be ready", *news])))
+
+    async def _keep(self) -> None:
+        """Not beyond the opening of the gate, whose window may be short."""
+        ctx, status = self._ctx, self._status
+        if not self._asked.keep_seconds:
+            return
+        await self._record(phase="Kept")
+        seconds = (status.boot_seconds or 0) + self._asked.keep_seconds
+        until, was_open = status.started_at + timedelta(seconds=seconds), await self._is_gate_open()
+
+        async def is_over() -> Waiting | None:
+            await journal_of(ctx).update_unless_failed()
+            has_opened = not was_open and await self._is_gate_open()
+            is_unwanted = await self._is_withdrawn() or not await self._vm.find()
+            if has_opened or is_unwanted or datetime.now(UTC) >= until:
+                return None
+            return Waiting(f"the rehearsal with {self._vm.name} to end at {until:%H:%M:%S} UTC")
+
+        changes = [*WatchTarget.owner(ctx.owner), *self._vm.changes]
+        await ctx.wait_until(is_over, seconds=None, on=changes)
+
+    async def _is_withdrawn(self) -> bool:
+        controls = await live_controls(self._ctx, self._resolved)
+        return not isinstance(controls, Waiting) and controls.rehearsal != self._asked
+
+    async def _is_gate_open(self) -> bool:
+        return not shut_by(await live_controls(self._ctx, self._resolved), self._resolved)
+
+    async def _record(self, **fields: object) -> None:
+        self._status = self._status.model_copy(update=fields)
+        entry = await journal_of(self._ctx).update_unless_failed(rehearsal=self._status)
+        await show(self._ctx, (await standing_of(self._ctx, entry)).status())

@@ -1,0 +1,1 @@
+"""Keeping volumes in step with the disks of a VM that runs."""
