@@ -1,15 +1,17 @@
 """A plan's moves. Each is an edit of ordinary imports, which then run by themselves."""
 
+from collections.abc import Callable
+
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.preflight import ready_source
 from wherry.contracts.plans import ADVANCE_PLAN, AdvancePlanInput, PlanAction
-from wherry.contracts.signals import CANCELLATION, RELEASE
+from wherry.contracts.signals import APPROVAL, CANCELLATION, RELEASE
 from wherry.contracts.sources import ListedVm, SourceAddress
 from wherry.imports.source import SourceContext, credentials_of
 from wherry.kube.specs import amend_spec
 from wherry.plans.decide import PlanSnapshot, decide
-from wherry.plans.members import Member, dry_run_of, import_name, is_disposable
+from wherry.plans.members import Member, MemberState, dry_run_of, import_name, is_disposable
 from wherry.plans.roster import Roster
 from wherry.plans.store import PlanStore
 from wherry.resources.imports import IMPORT
@@ -40,11 +42,13 @@ async def advance_plan(ctx: ActivityContext, move: AdvancePlanInput) -> None:
         await _select(ctx, store, snapshot, obj["metadata"]["generation"])
     elif move.action is PlanAction.CHECK:
         await _check(ctx, store, snapshot, decision.members)
+    elif move.action is PlanAction.SYNC:
+        await _begin(ctx, store, snapshot, decision.members, snapshot.steering_patch)
     elif move.action is PlanAction.BEGIN:
-        await _begin(ctx, store, snapshot, decision.members)
+        await _begin(ctx, store, snapshot, decision.members, snapshot.gate_patch)
     else:
         for member in decision.members:
-            await _amend(ctx, member, _PATCHES.get(move.action) or snapshot.gate_patch(member))
+            await _amend(ctx, member, _PATCHES.get(move.action) or snapshot.steering_patch(member))
 
 
 async def _select(
@@ -62,8 +66,14 @@ async def _select(
     elif (inventory := await _inventory(ctx, store.plan, snapshot.spec, generation)) is None:
         return None
     roster = snapshot.reselected(inventory)
-    await store.save(roster if approval == old.approval else roster.approving(approval), generation)
     wanted = {import_name(store.plan, entry) for entry in roster.entries}
+    # Before the roster is saved, since nothing would repeat this afterwards.
+    for member in snapshot.having(MemberState.SYNCING, MemberState.IMPORTING):
+        if member.obj and member.import_name not in wanted:
+            await ctx.kube.delete(IMPORT, member.obj)
+        elif member.has_failed_cutover and roster.retries != old.retries:
+            await _amend(ctx, member, APPROVAL)
+    await store.save(roster if approval == old.approval else roster.approving(approval), generation)
     for name, obj in (await store.imports()).items():
         if name not in wanted and is_disposable(obj):
             await ctx.kube.delete(IMPORT, obj)
@@ -109,7 +119,11 @@ async def _check(
 
 
 async def _begin(
-    ctx: ActivityContext, store: PlanStore, snapshot: PlanSnapshot, members: list[Member]
+    ctx: ActivityContext,
+    store: PlanStore,
+    snapshot: PlanSnapshot,
+    members: list[Member],
+    gate_of: Callable[[Member], Object],
 ) -> None:
     # Written first, so that an import that someone deletes is not made and run a second time.
     begun = {
@@ -120,7 +134,7 @@ async def _begin(
     await store.save(snapshot.roster.model_copy(update={"entries": entries, "frozen": True}))
     for member in members:
         hold = "BeforeStart" if snapshot.roster.waves[member.entry.wave] else None
-        await _amend(ctx, member, snapshot.gate_patch(member) | {"dryRun": None, "hold": hold})
+        await _amend(ctx, member, gate_of(member) | {"dryRun": None, "hold": hold})
 
 
 async def _amend(ctx: ActivityContext, member: Member, patch: Object) -> None:

@@ -19,6 +19,12 @@ class Transfer(StrEnum):
     DIRECT = "Direct"
 
 
+class Reader(StrEnum):
+    EXPORT_LEASE = "ExportLease"
+    NFC = "NFC"
+    NBD = "NBD"
+
+
 def _contexts(incomplete: str) -> list[str]:
     return [name for name in context_names() if name.startswith(incomplete)]
 
@@ -56,6 +62,24 @@ Volumes = Annotated[
 ]
 BandwidthLimit = Annotated[
     str | None, typer.Option(metavar="RATE", help="Bytes a second for each VM, such as 50M.")
+]
+ReaderOption = Annotated[
+    Reader | None,
+    typer.Option("--reader", case_sensitive=False, help="How to read the disks of vSphere."),
+]
+Warm = Annotated[
+    bool, typer.Option("--warm", help="Copy while the VM runs, and stop it only for the rest.")
+]
+PassInterval = Annotated[
+    int | None, typer.Option(min=1, metavar="SECONDS", help="With --warm, between two passes.")
+]
+MaxDowntime = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="SECONDS", help="With --warm, the longest estimate to accept."),
+]
+FullComparison = Annotated[
+    bool,
+    typer.Option("--full-comparison", help="With --warm, compare all bytes while the VM is off."),
 ]
 NeverCutPower = Annotated[
     bool,
@@ -103,6 +127,19 @@ def transfer(
             {name: int(v) if name == "disk" and v.isdecimal() else v for name, _, v in pairs}
         )
     return given(transfer=chosen and chosen.value, volumes=entries, bandwidthLimit=bandwidth_limit)
+
+
+def warm(
+    is_warm: bool, interval: int | None, downtime: int | None, full_comparison: bool
+) -> dict[str, object]:
+    fields = given(
+        intervalSeconds=interval, maxDowntimeSeconds=downtime, fullComparison=full_comparison
+    )
+    if fields and not is_warm:
+        raise typer.BadParameter(
+            "--pass-interval, --max-downtime and --full-comparison need --warm"
+        )
+    return {"warm": fields} if is_warm else {}
 
 
 def gate(approval: bool, not_before: str | None, not_after: str | None) -> dict[str, object]:

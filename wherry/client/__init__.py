@@ -45,6 +45,7 @@ from wherry.resources.vino import (
     NodeSelector,
     VinoSpec,
 )
+from wherry.resources.warm import Rehearsal, RehearsalStatus, Warm, WarmStatus
 from wherry.temporal.connection import connect_to_temporal
 from wherry.temporal.converter import DATA_CONVERTER
 from wherry.temporal.start import StartOptions, start_workflow
@@ -69,6 +70,8 @@ __all__ = [
     "NodeEvacuationSpec",
     "NodeSelector",
     "Overrides",
+    "Rehearsal",
+    "RehearsalStatus",
     "ResolvedDisk",
     "ResolvedImport",
     "Run",
@@ -86,6 +89,8 @@ __all__ = [
     "VinoSpec",
     "Vm",
     "VolumeOptions",
+    "Warm",
+    "WarmStatus",
     "Wherry",
     "WherryError",
 ]

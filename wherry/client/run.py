@@ -12,10 +12,13 @@ from temporalio.exceptions import ApplicationError, CancelledError, TerminatedEr
 from temporalio.service import RPCError, RPCStatusCode
 
 from wherry.contracts.base import PROGRESS_QUERY, Heartbeat, Progress
+from wherry.contracts.imports import IMPORT_VM
 from wherry.contracts.signals import APPROVE_SIGNAL, RELEASE_SIGNAL
 from wherry.contracts.updates import Transfer, Update
+from wherry.contracts.warm import REHEARSE_SIGNAL, WARM_QUERY
 from wherry.errors import Permanent, Transient
 from wherry.resources.models import Model
+from wherry.resources.warm import Rehearsal, WarmStatus
 from wherry.temporal.links import ui_link
 
 T = TypeVar("T")
@@ -126,6 +129,18 @@ class Run(Generic[T]):
     async def release(self) -> None:
         """Lift an import's hold."""
         await translated(self._handle.signal(RELEASE_SIGNAL), self.id)
+
+    async def rehearse(self, rehearsal: Rehearsal) -> None:
+        """Boot a throwaway copy of a warm import, once it is in sync. `warm` tells how it went."""
+        await translated(self._handle.signal(REHEARSE_SIGNAL, rehearsal), self.id)
+
+    async def warm(self) -> WarmStatus | None:
+        """The passes of a warm import, as of its last step. None for any other run, and until a
+        warm import has passed its preflight. Only a worker can answer."""
+        if (await self.describe()).workflow != IMPORT_VM.name:
+            return None
+        found = await translated(self._handle.query(WARM_QUERY), self.id)
+        return None if found is None else WarmStatus.model_validate(found)
 
     async def request(self) -> object:
         """The JSON that the run was started with."""

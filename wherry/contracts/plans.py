@@ -15,6 +15,7 @@ class PlanAction(StrEnum):
 
     SELECT = "Select"
     CHECK = "Preflight"
+    SYNC = "Begin to copy"
     BEGIN = "Import"
     STEER = "Update the gate of"
     START_TARGETS = "Start"

@@ -6,7 +6,9 @@ from datetime import datetime
 from wherry.contracts.base import Failure, State
 from wherry.contracts.plans import PlanAction
 from wherry.contracts.sources import ListedVm
-from wherry.plans.members import ACTIVE, LOST, Member, MemberState, is_committed
+from wherry.contracts.warm import CUTOVER_FAILED
+from wherry.kube.specs import merge
+from wherry.plans.members import ACTIVE, BEFORE_TURN, LOST, Member, MemberState, is_committed
 from wherry.plans.roster import Place, Roster, select, selection_of
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON
@@ -53,7 +55,10 @@ class PlanSnapshot:
         """The VMs that came after the approval."""
         if self.spec is None or self.spec.approval is None:
             return []
-        return [member for member in self.having(MemberState.READY) if not member.entry.approved]
+        return [member for member in self.having(*BEFORE_TURN) if not member.entry.approved]
+
+    def failures(self) -> list[Member]:
+        return [m for m in self.members if m.state in LOST or m.has_failed_cutover]
 
     def reselected(self, inventory: list[ListedVm]) -> Roster:
         def places(*states: MemberState) -> set[Place]:
@@ -65,6 +70,7 @@ class PlanSnapshot:
             inventory,
             self.roster,
             kept=places(MemberState.SUCCEEDED, *ACTIVE),
+            syncing=places(MemberState.SYNCING),
             spent=places(MemberState.FAILED, MemberState.DELETED),
             failed=places(MemberState.FAILED, MemberState.BLOCKED),
         )
@@ -77,20 +83,30 @@ class PlanSnapshot:
         gate = spec.gate_of(member.entry.wave)
         times = gate.model_dump(mode="json", include={"not_before", "not_after"})
         paused = spec.paused or spec.dry_run or gate.lacks_approval or self.problem is not None
-        return {"gate": times if any(times.values()) else None, "paused": paused or None}
+        if not member.is_warm:
+            return {"gate": times if any(times.values()) else None, "paused": paused or None}
+        # It outlives its window, and its gate may hold an approval of its own.
+        patch: Object = {"gate": times, "paused": paused or bool(gate.ended(self.now)) or None}
+        if (warm := self.roster.import_spec(member.entry).get("warm")) is not None:
+            patch["warm"] = dict.fromkeys(member.spec["warm"]) | warm
+        return patch
+
+    def steering_patch(self, member: Member) -> Object:
+        """Only its turn lets a warm import go on to its cutover."""
+        is_early = member.state in BEFORE_TURN
+        return self.gate_patch(member) | ({"paused": True} if is_early else {})
 
 
 def decide(snapshot: PlanSnapshot) -> PlanDecision:
     if urgent := _keep_waves_whole(snapshot):
         return urgent
     decision = _next(snapshot)
-    active = snapshot.having(*ACTIVE)
-    if decision.state != "Reconciling" and active:
+    if decision.state != "Reconciling" and (decision.action or snapshot.having(*ACTIVE)):
         message = f"{decision.message}; waiting for the imports that are under way"
         decision = replace(decision, state="Reconciling", message=message)
     outdated = [
         member
-        for member in snapshot.having(MemberState.IMPORTING)
+        for member in snapshot.having(MemberState.SYNCING, MemberState.IMPORTING)
         if _has_outdated_gate(snapshot, member)
     ]
     return decision if snapshot.cancelled else decision.doing(PlanAction.STEER, outdated)
@@ -147,15 +163,13 @@ def _rollback_cause(snapshot: PlanSnapshot, wave: str) -> str | None:
 
 
 def _over_budget(snapshot: PlanSnapshot, spec: PlanSpec) -> str | None:
-    if len(snapshot.having(*LOST)) <= spec.failure_budget:
+    if len(snapshot.failures()) <= spec.failure_budget:
         return None
     return f"{_losses(snapshot)}, and failureBudget is {spec.failure_budget}"
 
 
 def _losses(snapshot: PlanSnapshot) -> str:
-    return (
-        f"{len(snapshot.having(*LOST))} of {len(snapshot.members)} VMs are blocked or have failed"
-    )
+    return f"{len(snapshot.failures())} of {len(snapshot.members)} VMs are blocked or have failed"
 
 
 def _next(snapshot: PlanSnapshot) -> PlanDecision:
@@ -166,7 +180,7 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
         committed = _waves_in_flight(snapshot)
         going = [
             member
-            for member in snapshot.having(MemberState.IMPORTING)
+            for member in snapshot.having(MemberState.SYNCING, MemberState.IMPORTING)
             if member.entry.wave not in committed
         ]
         stopped = PlanDecision("Cancelled", "the plan is cancelled", "Stalled")
@@ -194,17 +208,29 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
     if over := _over_budget(snapshot, spec):
         reason = "FailureBudgetExceeded" if snapshot.roster.frozen else "Blocked"
         return PlanDecision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
-    if unfinished := snapshot.having(MemberState.READY, *ACTIVE):
+    if unfinished := snapshot.having(*BEFORE_TURN, *ACTIVE):
         # A newcomer does not hold up the later waves' VMs, which are approved.
         newcomers = {member.entry.place for member in snapshot.unapproved()}
         approved = [member for member in unfinished if member.entry.place not in newcomers]
         wave = (approved or unfinished)[0].entry.wave
-        return replace(_in_wave(snapshot, spec, wave), wave=wave)
+        decision = replace(_in_wave(snapshot, spec, wave), wave=wave)
+        if decision.action or decision.state != "Reconciling" or spec.paused:
+            return decision
+        return decision.doing(PlanAction.SYNC, _to_sync(snapshot, wave))
     if snapshot.having(*LOST):
         return PlanDecision(
             "FinishedWithFailures", f"{_losses(snapshot)}; see status.problems", "Stalled"
         )
     return _succeeded(snapshot)
+
+
+def _to_sync(snapshot: PlanSnapshot, wave: str) -> list[Member]:
+    """The next wave's too. A later one's would cost the source weeks of snapshots for nothing."""
+    order = list(snapshot.roster.waves)
+    unmoved = {member.entry.wave for member in snapshot.having(*BEFORE_TURN)}
+    later = [name for name in order[order.index(wave) + 1 :] if name in unmoved]
+    ready = snapshot.having(MemberState.READY)
+    return [m for m in ready if m.is_warm and m.entry.wave in (wave, *later[:1])][:_CHECKS_AT_ONCE]
 
 
 def _succeeded(snapshot: PlanSnapshot) -> PlanDecision:
@@ -214,7 +240,7 @@ def _succeeded(snapshot: PlanSnapshot) -> PlanDecision:
 
 
 def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
-    gate, waiting = spec.gate_of(wave), snapshot.having(MemberState.READY, wave=wave)
+    gate, waiting = spec.gate_of(wave), snapshot.having(*BEFORE_TURN, wave=wave)
     if waiting and (ended := gate.ended(snapshot.now)):
         return PlanDecision(WINDOW_CLOSED, f"{ended}; move notAfter to go on", "Stalled")
     if spec.paused:
@@ -232,11 +258,14 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
         if not (waiting or snapshot.having(*ACTIVE)):
             message = f"wave {wave} is waiting for approval of {names_of(newcomers)}"
             return PlanDecision(AT_GATE_REASON, f"{message}, added after the plan was approved")
-    room = max(
-        0, spec.concurrency - len(snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK))
-    )
+    failed = [member for member in snapshot.having(*ACTIVE) if member.has_failed_cutover]
+    if failed and not waiting and failed == snapshot.having(*ACTIVE):
+        message = f"wave {wave} is waiting for a retry of {names_of(failed)}"
+        return PlanDecision(CUTOVER_FAILED, f"{message}; see status.problems")
+    going = len(snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK)) - len(failed)
+    due = [member for member in waiting if member.may_take_turn]
     return PlanDecision("Importing", f"importing wave {wave}").doing(
-        PlanAction.BEGIN, waiting[:room]
+        PlanAction.BEGIN, due[: max(0, spec.concurrency - going)]
     )
 
 
@@ -248,7 +277,9 @@ def names_of(members: list[Member]) -> str:
 
 
 def _has_outdated_gate(snapshot: PlanSnapshot, member: Member) -> bool:
-    wanted, actual = snapshot.gate_patch(member), member.spec
+    wanted, actual = snapshot.steering_patch(member), member.spec
+    if "warm" in wanted and merge({}, wanted["warm"]) != actual["warm"]:
+        return True
     if bool(wanted["paused"]) != actual.get("paused", False):
         return True
     return "gate" in wanted and _times(wanted) != _times(actual)

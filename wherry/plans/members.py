@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from wherry.contracts.warm import CUTOVER_FAILED
 from wherry.plans.roster import Roster, RosterEntry
 from wherry.resources.conditions import find_condition
 from wherry.resources.gates import WINDOW_CLOSED
@@ -37,6 +38,8 @@ class MemberState(StrEnum):
     CHECKING = "Checking"
     BLOCKED = "Blocked"
     READY = "Ready"
+    SYNCING = "Syncing"
+    """A warm import that copies its running VM, and is paused until its turn."""
     IMPORTING = "Importing"
     COPIED = "Copied"
     """Held with its new VM halted."""
@@ -50,6 +53,7 @@ class MemberState(StrEnum):
     DELETED = "Deleted"
 
 
+BEFORE_TURN = {MemberState.READY, MemberState.SYNCING}
 ACTIVE = {MemberState.IMPORTING, MemberState.COPIED, MemberState.STARTED, MemberState.ROLLING_BACK}
 LOST = {MemberState.BLOCKED, MemberState.FAILED, MemberState.ROLLING_BACK, MemberState.SKIPPED}
 
@@ -74,14 +78,23 @@ class Member:
     @property
     def is_waiting(self) -> bool:
         """Begun, but its source has not been touched: it is at the gate, or in the queue."""
-        untouched = (
-            None,
-            ImportStatusValue.SOURCE_NOT_READY,
-            ImportStatusValue.VALID,
-            ImportStatusValue.INVALID,
-        )
-        phase = dig(self.obj, "status", "importStatus")
-        return self.state is MemberState.IMPORTING and phase in untouched
+        is_begun = self.state in (MemberState.SYNCING, MemberState.IMPORTING)
+        return is_begun and _is_source_untouched(self.obj)
+
+    @property
+    def is_warm(self) -> bool:
+        return "warm" in self.spec
+
+    @property
+    def may_take_turn(self) -> bool:
+        """A first copy may take days, and must not keep VMs that are ready out of the window."""
+        return not self.is_warm or bool(dig(self.obj, "status", "warm", "inSync"))
+
+    @property
+    def has_failed_cutover(self) -> bool:
+        """Until someone approves the next. Only such a failure gives a member an approval."""
+        gate = self.spec.get("gate", {})
+        return self.is_waiting and gate.get("requireApproval", False) and not gate.get("approved")
 
     @property
     def downtime(self) -> int | None:
@@ -125,7 +138,11 @@ def members_of(plan: ObjectRef, roster: Roster, imports: Mapping[str, Object]) -
         state = _state(entry, obj)
         news = find_condition(obj, "Ready") if obj and state in LOST else {}
         reason, message = news.get("reason", ""), news.get("message", "")
-        waves[entry.wave].append(Member(entry, name, state, obj, reason, message))
+        member = Member(entry, name, state, obj, reason, message)
+        if member.has_failed_cutover:
+            cause = dig(obj, "status", "warm", "lastCutoverFailure", default="")
+            member = replace(member, reason=CUTOVER_FAILED, message=cause)
+        waves[entry.wave].append(member)
     return [
         member
         for name, wave in waves.items()
@@ -175,7 +192,18 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
         return MemberState.ROLLING_BACK
     if (hold := obj["spec"].get("hold")) and reason == held_reason(hold):
         return MemberState.COPIED if hold == "BeforeStart" else MemberState.STARTED
+    if "warm" in obj["spec"] and obj["spec"].get("paused") and _is_source_untouched(obj):
+        return MemberState.SYNCING
     return MemberState.IMPORTING
+
+
+def _is_source_untouched(obj: Object | None) -> bool:
+    return dig(obj, "status", "importStatus") in (
+        None,
+        ImportStatusValue.SOURCE_NOT_READY,
+        ImportStatusValue.VALID,
+        ImportStatusValue.INVALID,
+    )
 
 
 def _is_failing(obj: Object, reason: str | None) -> bool:

@@ -42,6 +42,12 @@ class RosterEntry(Model):
     def path(self) -> str:
         return f"{self.folder}/{self.name}".removeprefix("/")
 
+    def with_warm_of(self, other: "RosterEntry") -> "RosterEntry":
+        """The only options that an import reads after its preflight."""
+        options = {name: value for name, value in self.options.items() if name != "warm"}
+        options |= {name: value for name, value in other.options.items() if name == "warm"}
+        return self.model_copy(update={"options": options})
+
 
 class Roster(Model):
     selection: str = ""
@@ -90,13 +96,15 @@ def select(
     old: Roster,
     *,
     kept: Collection[Place] = (),
+    syncing: Collection[Place] = (),
     spent: Collection[Place] = (),
     failed: Collection[Place] = (),
 ) -> Roster:
     """The roster for `spec`.
 
-    `kept` are moving or have moved, and stay whatever the spec says. `spent` have had their turn,
-    and no edit gives them another. A retry does that for `failed`.
+    `kept` are moving or have moved, and stay whatever the spec says. `syncing` may still be moved
+    to another wave, or taken out. `spent` have had their turn, and no edit gives them another. A
+    retry does that for `failed`.
     """
     shared = _typed(spec.defaults) | {"sourceCluster": _typed(spec.source_cluster)}
     roster = Roster(selection=selection_of(spec), retries=spec.retries, frozen=old.frozen)
@@ -104,9 +112,16 @@ def select(
     before = {entry.place: entry for entry in old.entries}
     entries = {place: entry for place, entry in before.items() if place in kept}
     for entry in _chosen(spec, inventory, strict=not old.frozen):
-        if entry.place in kept:
-            continue
         last = before.get(entry.place, entry)
+        if entry.place in kept:
+            entries[entry.place] = last.with_warm_of(entry)
+            continue
+        if entry.place in syncing:
+            _require_same_options(entry, old.import_spec(last), roster.import_spec(entry))
+            entries[entry.place] = last.model_copy(
+                update={"wave": entry.wave, "options": entry.options}
+            )
+            continue
         again = entry.place in failed and spec.retries != old.retries
         if entry.place in spent and not again:
             entries[entry.place] = last.model_copy(update={"wave": entry.wave})
@@ -122,6 +137,17 @@ def select(
     roster = roster.model_copy(update={"waves": dropped | waves, "entries": list(entries.values())})
     _require_room(roster)
     return roster
+
+
+def _require_same_options(entry: RosterEntry, before: Object, after: Object) -> None:
+    """A new import would lose a copy that may have taken days, so a person must ask for that."""
+    changed = {name for name in before | after if before.get(name) != after.get(name)}
+    if changed := changed - ({"warm"} & after.keys()):
+        message = (
+            f"{entry.path} is being copied, so its {', '.join(sorted(changed))} cannot change; "
+            "undo that edit, or take the VM out of the plan and put it back, which copies it anew"
+        )
+        raise Permanent("BadSelection", message)
 
 
 def _require_room(roster: Roster) -> None:

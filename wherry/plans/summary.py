@@ -16,10 +16,11 @@ _MESSAGE = 300
 def tally(members: list[Member]) -> Tally:
     counts = Counter(member.state for member in members)
     waiting = sum(member.is_waiting for member in members)
+    begun = counts[MemberState.SYNCING] + sum(counts[state] for state in ACTIVE - LOST)
     return Tally(
         vms=len(members),
         waiting=waiting,
-        importing=sum(counts[state] for state in ACTIVE - LOST) - waiting,
+        importing=begun - waiting,
         succeeded=counts[MemberState.SUCCEEDED],
         failed=sum(counts[state] for state in LOST),
         bytes=sum(member.bytes for member in members),
@@ -30,7 +31,7 @@ def status_fields(snapshot: PlanSnapshot, decision: PlanDecision) -> Object:
     total = tally(snapshot.members)
     # Causes before the VMs that were only rolled back with them.
     lost = sorted(
-        snapshot.having(*LOST - {MemberState.SKIPPED}),
+        (member for member in snapshot.failures() if member.state is not MemberState.SKIPPED),
         key=lambda member: "cancelled" in member.spec,
     )
     problems = [

@@ -76,6 +76,11 @@ class PlanSpec(Spec):
             keeps = any(vm.on_failure == "Keep" for vm in [self.defaults, *wave.vms])
             if wave.all_or_nothing and keeps:
                 raise ValueError(f"wave {wave.name} is allOrNothing, so onFailure cannot be Keep")
+            if wave.all_or_nothing and any(vm.warm for vm in [self.defaults, *wave.vms]):
+                raise ValueError(
+                    f"wave {wave.name} is allOrNothing, so it cannot be warm: "
+                    "one failed cutover would discard the copies of all its VMs"
+                )
         return self
 
     @property

@@ -54,13 +54,16 @@ class _Rehearsal:
         ctx, resolved = self._ctx, self._resolved
         attempt = await Attempt.taken_over(ctx, resolved)
         last = (await journal_of(ctx).update_unless_failed()).rehearsal
-        # A person may be using a copy that an earlier attempt has kept.
+        # A person may be using a copy that an earlier call has kept.
         if last and (last.name, last.phase) == (self._asked.name, "Kept"):
             self._status = last
         try:
             if self._status.phase == "Booting":
                 await self._record()
                 await self._boot(attempt)
+                if self._asked.keep_seconds:
+                    # The workflow tells of that, and then calls again.
+                    return await self._record(phase="Kept")
             await self._keep()
             outcome = {"phase": "Passed"}
         except Permanent as error:
@@ -69,7 +72,7 @@ class _Rehearsal:
             outcome = {"phase": "Failed", "message": error.message}
         await attempt.update()
         await remove_rehearsal_vm(ctx, resolved)
-        await self._record(**outcome)
+        return await self._record(**outcome)
 
     async def _boot(self, attempt: Attempt) -> None:
         ctx, resolved, timeouts = self._ctx, self._resolved, self._resolved.spec.timeouts
@@ -117,7 +120,6 @@ class _Rehearsal:
         ctx, status = self._ctx, self._status
         if not self._asked.keep_seconds:
             return
-        await self._record(phase="Kept")
         seconds = (status.boot_seconds or 0) + self._asked.keep_seconds
         until, was_open = status.started_at + timedelta(seconds=seconds), await self._is_gate_open()
 

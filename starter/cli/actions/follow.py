@@ -9,6 +9,7 @@ from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.errors import Permanent
 from wherry.resources.objects import Object
+from wherry.resources.warm import WarmStatus
 from wherry.util.units import human_size
 
 
@@ -44,6 +45,7 @@ async def show_status(job: Job, output: Format) -> None:
         "State": f"{summary.state} ({summary.reason})",
         "Message": summary.message,
         "Progress": summary.progress,
+        **_warm_facts(await job.warm() if summary.state == "Reconciling" else None),
         "Downtime": None if downtime is None else f"{downtime} s",
         "Age": age(summary.started),
         "Workflow": summary.workflow_id,
@@ -55,6 +57,20 @@ async def show_status(job: Job, output: Format) -> None:
             print()
             print_table(table)
     return None
+
+
+def _warm_facts(warm: WarmStatus | None) -> dict[str, str | None]:
+    if warm is None:
+        return {}
+    standing = "verified" if warm.verified else "in sync" if warm.in_sync else "not yet in sync"
+    estimate, rehearsal = warm.estimated_downtime_seconds, warm.rehearsal
+    return {
+        "Passes": f"{warm.passes}, {standing}",
+        "Lag": age(warm.synced_at) if warm.synced_at else None,
+        "Estimated downtime": None if estimate is None else f"{estimate} s",
+        "Rehearsal": f"{rehearsal.phase}: {rehearsal.message}" if rehearsal else None,
+        "Last failed cutover": warm.last_cutover_failure,
+    }
 
 
 def _tables(status: Object) -> list[list[list[object]]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Protocol
 
-from wherry.contracts.signals import APPROVAL, CANCELLATION
+from wherry.contracts.signals import APPROVAL, CANCELLATION, rehearsal_patch
 from wherry.contracts.updates import Transfer, Update
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
@@ -21,6 +21,7 @@ from wherry.resources.models import Model
 from wherry.resources.objects import FINALIZER, Object, annotations, dig, finalizers, labels
 from wherry.resources.plans import PLAN, PLAN_LABEL
 from wherry.resources.registry import kind_of
+from wherry.resources.warm import Rehearsal, WarmStatus
 from wherry.temporal.links import ui_link
 
 
@@ -54,6 +55,11 @@ class Job(Protocol):
     async def cancel(self) -> None: ...
 
     async def retry(self) -> None: ...
+
+    async def warm(self) -> WarmStatus | None:
+        """None unless it is a warm import."""
+
+    async def rehearse(self, rehearsal: Rehearsal) -> None: ...
 
 
 class ObjectJob:
@@ -142,9 +148,10 @@ class ObjectJob:
             yield await self.since() or self.update
 
     async def approve(self) -> None:
-        if self.plan:
-            raise _mistake(f"{self.name} is part of a plan; approve plan/{self.plan}")
+        # Only a failed cutover gives a plan's import an approval of its own.
         if not dig(self.obj, "spec", "gate", "requireApproval"):
+            if self.plan:
+                raise _mistake(f"{self.name} is part of a plan; approve plan/{self.plan}")
             raise _mistake(f"{self.name} needs no approval")
         if self.kind != PLAN:
             self._require_open()
@@ -160,11 +167,14 @@ class ObjectJob:
             raise _mistake(f"{self.name} is part of a plan; retry plan/{self.plan}")
         if self.kind == PLAN:
             return await self.amend({"retries": spec.get("retries", 0) + 1, "cancelled": None})
+        if dig(self.obj, "status", "warm", "failedCutovers") and not self._has_ended:
+            raise _mistake(f"{self.name} has kept its copy; approve it to try the cutover again")
         if (state := self.update.state) != "Stalled":
             raise _mistake(f"{self.name} {'succeeded' if state == 'Ready' else 'is still running'}")
         # A finished object never runs again, so a new one takes its name. An approval was for
         # the attempt that failed.
         forget = {"cancelled": None, "gate": {"approved": None} if "gate" in spec else None}
+        forget["rehearsal"] = None
         ref = ObjectRef.of(self.obj)
         metadata: Object = {"name": ref.name, "namespace": ref.namespace}
         metadata |= {"labels": labels(self.obj), "annotations": annotations(self.obj)}
@@ -177,6 +187,15 @@ class ObjectJob:
             await asyncio.sleep(0.2)
         self.obj = await self._kube.create(self.kind, again)
         return None
+
+    async def warm(self) -> WarmStatus | None:
+        if dig(self.obj, "spec", "warm") is None:
+            return None
+        return WarmStatus.model_validate(dig(self.obj, "status", "warm", default={}))
+
+    async def rehearse(self, rehearsal: Rehearsal) -> None:
+        self._require_open()
+        await self.amend(rehearsal_patch(rehearsal))
 
     async def amend(self, patch: Object) -> None:
         if (obj := await amend_spec(self._kube, ObjectRef.of(self.obj), patch)) is None:

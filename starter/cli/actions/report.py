@@ -5,7 +5,7 @@ import sys
 from starter.cli.actions.display import print_document, print_table
 from starter.cli.actions.find import find_plan
 from starter.cli.actions.session import Session
-from wherry.plans.members import Member, members_of
+from wherry.plans.members import Member, MemberState, members_of
 from wherry.plans.store import PlanStore
 from wherry.plans.tables import write_table
 from wherry.resources.kind import ObjectRef
@@ -47,11 +47,12 @@ async def report(session: Session, name: str, output: str) -> None:
 def _row(member: Member) -> Object:
     warnings = (finding["message"] for finding in dig(member.obj, "status", "findings", default=[]))
     waits_for = member.is_waiting and dig(member.obj, "status", "message")
+    is_queued = member.is_waiting and member.state is MemberState.IMPORTING
     return {
         "wave": member.entry.wave,
         "vm": member.entry.name,
         "folder": member.entry.folder,
-        "state": "Waiting" if member.is_waiting else member.state.value,
+        "state": "Waiting" if is_queued else member.state.value,
         "bytes": member.bytes,
         "downtimeSeconds": member.downtime,
         "target": dig(member.obj, "status", "importedVirtualMachineName"),

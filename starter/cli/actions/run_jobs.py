@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from starter.cli.actions.jobs import Summary
-from wherry.client import Run, RunInfo, Update, Wherry
+from wherry.client import Rehearsal, Run, RunInfo, Update, WarmStatus, Wherry
 from wherry.contracts.imports import IMPORT_VM
 from wherry.contracts.plans import RUN_PLAN
 from wherry.errors import Permanent
@@ -54,6 +54,12 @@ class RunJob:
         if (status := (await self._run.describe()).status) != "Running":
             raise Permanent("NotPossible", f"{self.name} has already ended: {status}")
         await self._run.cancel()
+
+    async def warm(self) -> WarmStatus | None:
+        return await self._run.warm()
+
+    async def rehearse(self, rehearsal: Rehearsal) -> None:
+        await self._run.rehearse(rehearsal)
 
     async def retry(self) -> None:
         if owner := dig(await self._run.request(), "owner"):

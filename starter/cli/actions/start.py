@@ -17,7 +17,7 @@ from wherry.kube.specs import merge
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
-from wherry.resources.objects import Object, is_deleting
+from wherry.resources.objects import Object, dig, is_deleting
 from wherry.util.names import dns_label, suffixed
 from wherry.util.units import human_size
 
@@ -47,6 +47,9 @@ def _does(job: ObjectJob, spec: Object) -> bool:
     states = ("Reconciling", "Ready") if job.kind == IMPORT else ("Reconciling",)
     asked = merge({}, job.obj["spec"])
     asked.get("gate", {}).pop("approved", None)
+    asked.pop("rehearsal", None)
+    if dig(job.obj, "status", "warm", "failedCutovers"):
+        asked, spec = asked | {"gate": None}, spec | {"gate": None}
     return asked == spec and job.update.state in states and not is_deleting(job.obj)
 
 
@@ -86,7 +89,7 @@ async def preview_import(session: Session, subject: str, spec: Object, output: F
             ),
             ("Target:", f"{target['namespace']}/{target['name']} on {plan['destination']}"),
             ("To copy:", f"about {human_size(plan['bytesToCopy'])}"),
-            ("Transfer:", plan.get("transfer", "Image")),
+            ("Transfer:", plan.get("transfer", "Image") + ", warm" * ("warm" in spec)),
             *(("Disk:", _disk_line(disk)) for disk in plan["disks"]),
             *(("Warning:", f"{finding['message']} ({finding['remedy']})") for finding in findings),
         ]

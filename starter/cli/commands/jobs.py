@@ -1,4 +1,4 @@
-"""`wherry list`, `status`, `cancel`, `approve` and `retry`."""
+"""`wherry list`, `status`, `cancel`, `approve`, `retry` and `rehearse`."""
 
 from typing import Annotated, Literal
 
@@ -78,6 +78,28 @@ def status(
         await (show.follow(session, job, output) if follow else show.show_status(job, output))
 
     Session(namespace, context).run(command)
+
+
+@app.command()
+def rehearse(
+    name: _Name,
+    network: Annotated[
+        str | None, typer.Option(help="A network for tests. By default, the copy has no NIC.")
+    ] = None,
+    keep: Annotated[
+        int, typer.Option(min=0, metavar="SECONDS", help="Leave the copy running, to look at it.")
+    ] = 0,
+    detach: o.Detach = False,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+) -> None:
+    """Boot a throwaway copy of a warm import's VM, while its source runs."""
+    from starter.cli.actions.rehearse import rehearse
+    from starter.cli.actions.session import Session
+
+    Session(namespace, context).run(
+        lambda session: rehearse(session, name, network, keep, detach=detach)
+    )
 
 
 def _add(verb: Literal["approve", "cancel", "retry"], done: str, help: str) -> None:

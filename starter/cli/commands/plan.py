@@ -34,6 +34,11 @@ def from_csv(
     transfer: o.TransferOption = None,
     volume: o.Volumes = None,
     bandwidth_limit: o.BandwidthLimit = None,
+    reader: o.ReaderOption = None,
+    warm: o.Warm = False,
+    pass_interval: o.PassInterval = None,
+    max_downtime: o.MaxDowntime = None,
+    full_comparison: o.FullComparison = False,
     wave: Annotated[
         list[str] | None, typer.Option(help="Take only these waves, in this order. Repeatable.")
     ] = None,
@@ -85,8 +90,10 @@ def from_csv(
             networkMapping=o.network_mapping(network),
             storageClass=storage_class,
             **o.transfer(transfer, volume, bandwidth_limit),
+            reader=reader and reader.value,
             **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
-        ),
+        )
+        | o.warm(warm, pass_interval, max_downtime, full_comparison),
         concurrency=concurrency,
         failureBudget=failure_budget,
         gate=o.gate(require_approval, not_before, not_after),

@@ -36,6 +36,11 @@ def import_(
     transfer: o.TransferOption = None,
     volume: o.Volumes = None,
     bandwidth_limit: o.BandwidthLimit = None,
+    reader: o.ReaderOption = None,
+    warm: o.Warm = False,
+    pass_interval: o.PassInterval = None,
+    max_downtime: o.MaxDowntime = None,
+    full_comparison: o.FullComparison = False,
     force_power_off: Annotated[
         bool, typer.Option("--force-power-off", help="Cut power instead of asking the guest.")
     ] = False,
@@ -65,12 +70,13 @@ def import_(
         networkMapping=o.network_mapping(network),
         storageClass=storage_class,
         **o.transfer(transfer, volume, bandwidth_limit),
+        reader=reader and reader.value,
         forcePowerOff=force_power_off,
         **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
         allowSecondCopy=allow_second_copy,
         leaveHalted=leave_halted,
         gate=o.gate(require_approval, not_before, not_after),
-    )
+    ) | o.warm(warm, pass_interval, max_downtime, full_comparison)
     from starter.cli.actions import start
     from starter.cli.actions.session import Session
     from starter.cli.actions.sources import find_source
