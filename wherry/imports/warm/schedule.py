@@ -26,8 +26,8 @@ class Schedule:
         standing, entry = self.standing, self.standing.entry
         if entry.shutdown_asked_at or entry.stopped_at:
             return NextStep(step="Shutdown")
-        if self._wants_rehearsal() and not self._held("Rehearsal"):
-            return NextStep(step="Rehearsal", rehearsal=self.rehearsal)
+        if (rehearsal := self._due_rehearsal()) and not self._held("Rehearsal"):
+            return NextStep(step="Rehearsal", rehearsal=rehearsal)
         awaited = self._before_cutover()
         if awaited is None and not self._held("Pass"):
             return NextStep(step="Cutover")
@@ -37,11 +37,13 @@ class Schedule:
             return NextStep(step="Pass")
         return Waiting(f"{awaited}, with {entry.resolved.vm.name} in sync")
 
-    def _wants_rehearsal(self) -> bool:
-        last = self.standing.entry.rehearsal
-        if not (self.rehearsal and self.standing.in_sync):
-            return False
-        return not (last and last.name == self.rehearsal.name and last.has_ended)
+    def _due_rehearsal(self) -> Rehearsal | None:
+        last, asked = self.standing.entry.rehearsal, self.rehearsal
+        is_same = last and asked and last.name == asked.name
+        if last and not last.has_ended:
+            # One that was withdrawn has still to be brought to its end.
+            return asked if is_same else Rehearsal(name=last.name)
+        return asked if self.standing.in_sync and not is_same else None
 
     def _before_cutover(self) -> str | None:
         if self.standing.is_unsound and not self.standing.warm.full_comparison:
