@@ -93,7 +93,7 @@ class Member:
     @property
     def has_failed_cutover(self) -> bool:
         """Until someone approves the next. Only such a failure gives a member an approval."""
-        gate = self.spec.get("gate", {})
+        gate = self.spec.get("gate") or {}
         return self.is_waiting and gate.get("requireApproval", False) and not gate.get("approved")
 
     @property
