@@ -51,7 +51,8 @@ class KubeVirt(Part):
 
     @control
     def misbehave(self, namespace: str, *faults: str) -> None:
-        """Set the namespace's faults: `never-ready` for guests, `never-stops` for instances."""
+        """Set the namespace's faults. Guests are `never-ready`, or each `writes` to its claims as
+        it boots. An instance `never-stops`."""
         self._faults[namespace] = set(faults)
         self.look_again(namespace)
 
@@ -87,19 +88,19 @@ class KubeVirt(Part):
         elif instance and not wanted:
             self.api.delete(VMI, *key)
         elif instance:
-            self._run(key, instance, ready="never-ready" not in faults)
+            self._run(key, instance, faults)
         elif wanted:
             metadata = {"namespace": namespace, "name": name, "finalizers": [_FINALIZER]}
             self.api.create(VMI, {"metadata": metadata, "spec": spec["template"]["spec"]})
         else:
             self._show(key, "Stopped")
 
-    def _run(self, key: tuple[str, str], instance: Object, *, ready: bool) -> None:
+    def _run(self, key: tuple[str, str], instance: Object, faults: set[str]) -> None:
         spec, storage = instance["spec"], self.host.part(Storage)
         claims = {
-            one["name"]: one["persistentVolumeClaim"]["claimName"]
+            one["name"]: claim
             for one in spec.get("volumes", [])
-            if "persistentVolumeClaim" in one
+            if (claim := dig(one.get("ephemeral", one), "persistentVolumeClaim", "claimName"))
         }
         for claim in claims.values():
             self._mounters.setdefault((key[0], claim), set()).add(key)
@@ -121,10 +122,15 @@ class KubeVirt(Part):
             if any(card.get("model", "virtio") not in NICS for card in cards):
                 return self._show(key, "CrashLoopBackOff")
             self.host.timeline.record(f"kubevirt/{'/'.join(key)}", "on")
+            for network in _networks(spec):
+                self.host.timeline.record(f"networks/{'/'.join(key)}", f"joined {network}")
+            for volume in spec.get("volumes", []):
+                if "writes" in faults and "persistentVolumeClaim" in volume:
+                    _scribble(files[volume["name"]])
             self._running[key] = self._boot(key, spec["domain"], files)
         if not dig(instance, "status", "phase"):
             self.api.patch(VMI, *key, {"status": {"phase": "Running"}}, "status")
-        return self._show(key, "Running" if ready else "Starting")
+        return self._show(key, "Starting" if "never-ready" in faults else "Running")
 
     def _boot(
         self, key: tuple[str, str], domain: Object, files: dict[str, Path]
@@ -146,6 +152,19 @@ class KubeVirt(Part):
 
     def _serial_log(self, namespace: str, name: str) -> Path:
         return self.directory / f"{namespace}_{name}.serial"
+
+
+def _networks(spec: Object) -> list[str]:
+    """An instance that names none gets the pod network, unless it declines that."""
+    named = [dig(one, "multus", "networkName", default="pod") for one in spec.get("networks", [])]
+    gets_pod_network = dig(spec, "domain", "devices", "autoattachPodInterface", default=True)
+    return named or ["pod"] * gets_pod_network
+
+
+def _scribble(volume: Path) -> None:
+    with volume.open("r+b") as file:
+        file.seek(volume.stat().st_size // 2)
+        file.write(b"written by the guest under KubeVirt")
 
 
 def _objection(new: Any, rules: KubeVirtRules) -> str | None:

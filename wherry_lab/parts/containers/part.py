@@ -7,6 +7,7 @@ from collections.abc import Callable
 from wherry_lab.api import Key, key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import POD, PVC, SECRET
+from wherry_lab.objects import conditions, timestamp
 from wherry_lab.part import Controller, Host, Part, background, control
 from wherry_lab.parts.containers.container import Container
 from wherry_lab.parts.kubelet import Kubelet, container_waits, is_run, pod_status
@@ -117,6 +118,7 @@ class Containers(Part):
         background(self._await_exit, key, container.start().wait)
         status = pod_status(pod, None)
         status["containerStatuses"][0]["restartCount"] = container.restarts
+        status["conditions"] += _milestones(pod)
         return self._show(pod, status | {"podIP": container.ip, "podIPs": [{"ip": container.ip}]})
 
     def _mount(self, pod: Object, container: Container) -> bool:
@@ -146,3 +148,15 @@ class Containers(Part):
         if container_waits(status) != container_waits(pod["status"]) or "podIP" in status:
             patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
             self.api.patch(POD, *key_of(pod), patch, "status")
+
+
+def _milestones(pod: Object) -> list[Object]:
+    """The second is reached once the volumes are attached. A restart moves neither."""
+    times = {
+        "PodScheduled": pod["metadata"]["creationTimestamp"],
+        "PodReadyToStartContainers": timestamp(),
+    }
+    return [
+        conditions(pod).get(name, {"type": name, "status": "True", "lastTransitionTime": time})
+        for name, time in times.items()
+    ]
