@@ -1,11 +1,23 @@
-"""Calls as the servers count them, so the stand-ins' own are among them."""
+"""What processes use, and calls as the servers count them, the stand-ins' own among them."""
 
+import os
 import re
 from collections import Counter
+from pathlib import Path
 
 from wherry_lab.base import LOOPBACK, free_port
 from wherry_lab.connections import direct_session
 from wherry_lab.lab import Lab
+
+
+def peak_memory(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def processor_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def metered(lab: Lab) -> int:

@@ -5,12 +5,12 @@ import statistics
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
 from benchmarks import noop
+from benchmarks.meters import peak_memory
 from wherry.temporal.converter import DATA_CONVERTER
 from wherry_lab.base import wait_for
 from wherry_lab.guest import MIB, make_disk
@@ -115,8 +115,7 @@ async def _batch(lab: Lab, client: Client, count: int, shape: list[bool]) -> flo
     floor = await noop.seconds_for(client, count, shape) / count
     names = Counter(guest["name"] for guest in lab.state()["proxmox"]["guests"])
     made = [copies for name, copies in names.items() if name.startswith(f"of-{count}-")]
-    status = Path(f"/proc/{lab.process('worker').pid}/status").read_text()
-    peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024
+    peak = peak_memory(lab.process("worker").pid)
     print(
         f"{count} machines: {each * 1000:.0f} ms each, {each / floor:.2f} times the no-op's "
         f"{floor * 1000:.0f} ms; {len(made)} made, {sum(made) - len(made)} duplicates; "

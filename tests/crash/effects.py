@@ -6,6 +6,7 @@ from functools import wraps
 from wherry.kube.client import Kube
 from wherry.net.rest import Rest
 from wherry.transfer.client import PodClient
+from wherry.vendors.vsphere.snapshots import VsphereSnapshots
 from wherry.vendors.vsphere.source import VsphereSource
 
 AFTER_EACH = ContextVar("after_each", default=lambda effect: None)
@@ -55,3 +56,5 @@ def install():
     _hook(Rest, "send", _unless_a_read)
     for method in ("shut_down", "power_off", "power_on", "export", "end_exports"):
         _hook(VsphereSource, method, lambda *_, method=method: method)
+    for method in ("take", "remove", "track_changes", "restore_tracking"):
+        _hook(VsphereSnapshots, method, lambda *_, method=method: method)

@@ -73,6 +73,7 @@ def test_the_manuals_plan_selects_by_name_folder_and_pattern():
         ({"patterns": ["d?"]}, "a/db and b/db would both become db"),
         ({"vms": [{"name": "x"}, {"name": "x"}]}, "listed twice"),
         ({"vms": [{"name": "x", "onFailure": "Keep"}], "allOrNothing": True}, "cannot be Keep"),
+        ({"vms": [{"name": "x", "warm": {}}], "allOrNothing": True}, "cannot be warm"),
         ({}, "needs vms, folders or patterns"),
     ],
 )

@@ -42,7 +42,7 @@ _BACKOFF_SECONDS = 0.4
 
 class Cdi(Part):
     name = "cdi"
-    stories = ("import", "plan")
+    stories = ("import", "warm", "plan")
     crds = (
         ForeignCrd(
             DATA_VOLUME, "import/crds/cdi.kubevirt.io_datavolumes.yaml", short_names=("dv",)

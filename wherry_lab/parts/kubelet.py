@@ -17,7 +17,7 @@ _WAITING = {
 
 class Kubelet(Part):
     name = "kubelet"
-    stories = ("import", "plan", "machines", "migrate", "vino")
+    stories = ("import", "warm", "plan", "machines", "migrate", "vino")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

@@ -21,7 +21,7 @@ _MOST_MEMORY = 4 << 40
 
 class KubeVirt(Part):
     name = "kubevirt"
-    stories = ("import", "plan", "migrate")
+    stories = ("import", "warm", "plan", "migrate")
     crds = (
         ForeignCrd(VM, "import/crds/kubevirt.io_virtualmachines.yaml", short_names=("vm",)),
         ForeignCrd(

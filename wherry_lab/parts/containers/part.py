@@ -32,7 +32,7 @@ _RETRY_SECONDS = 0.3
 
 class Containers(Part):
     name = "containers"
-    stories = ("import", "plan")
+    stories = ("import", "warm", "plan")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -72,6 +72,10 @@ class Containers(Part):
     def unflushed(self, namespace: str) -> int:
         """How many writes would be lost if the namespace's containers died now."""
         return sum(len(container.unflushed()) for container in self._in(namespace).values())
+
+    @control
+    def pids(self, namespace: str) -> list[int]:
+        return [one.process.pid for one in self._in(namespace).values() if one.process]
 
     def reset(self) -> None:
         for namespace in [name for name, faults in self._faults.items() if name and faults]:
