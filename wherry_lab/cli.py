@@ -1,11 +1,12 @@
 """`wherry lab` and `wherry demo`."""
 
 import json
+import math
 import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -86,13 +87,34 @@ def env() -> None:
 def add_vm(
     context: typer.Context,
     name: str,
-    disk: Annotated[list[Path], typer.Option(help="One or more streamOptimized VMDK files.")],
+    disk: Annotated[
+        list[Path], typer.Option(help="One or more streamOptimized VMDK or raw files.")
+    ],
+    writes: Annotated[
+        float,
+        typer.Option(metavar="MIB", help="MiB a second that the guest writes until it is off."),
+    ] = 0,
+    guest_id: Annotated[
+        str | None,
+        typer.Option(
+            "--os", metavar="ID", help="vSphere's id of the OS, such as debian12_64Guest."
+        ),
+    ] = None,
+    folder: Annotated[str, typer.Option(help="The VM's folder, such as prod/db.")] = "",
+    network: Annotated[
+        list[str] | None, typer.Option(help="A network for one NIC. By default, VM Network.")
+    ] = None,
 ) -> None:
     """Put a running VM on the simulated vSphere."""
     # `--disk a b` gives the first as the option and the rest as extra arguments.
     files = [file.absolute() for file in [*disk, *map(Path, context.args)]]
+    nics = [{"network": one} for one in network] if network else None
+    guest = {"guest_id": guest_id, "guest_os": guest_id} if guest_id else {}
     with _the_lab() as found:
-        found.vsphere.add_vm(name, disks=[{"file": file} for file in files])
+        if not 0 <= writes < math.inf:
+            raise LabError(f"--writes {writes:g} is not a number of MiB a second")
+        disks = [{"file": file} for file in files]
+        found.vsphere.add_vm(name, disks=disks, nics=nics, folder=folder, writes=writes, **guest)
 
 
 @lab.command()
@@ -112,7 +134,12 @@ def kill(
 def state() -> None:
     """Print what the simulated hypervisors and storage hold, as JSON."""
     with _the_lab() as found:
-        print(json.dumps(found.state(), indent=2))
+        held = found.state()
+        for vm in held["vsphere"]["vms"]:
+            # This writes the raw files that the state names, unless the VM or its file has gone.
+            with suppress(LabError):
+                found.vsphere.disks(vm["name"])
+        print(json.dumps(held, indent=2))
 
 
 def demo(

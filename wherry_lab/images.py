@@ -4,36 +4,51 @@ import errno
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
+
+import deflate
 
 from wherry_lab.base import LabError
 
+GRAIN = 65536
+
 _SECTOR = 512
-_GRAIN = 65536
 _TABLE = 512
 _PROGRESS = 4
-_NOISE = 4 * _GRAIN
+_NOISE = 4 * GRAIN
 _VMDK = struct.Struct("<4sIIQQQQIQQQ?4sH")
+_MARKER = struct.Struct("<QII")
 _OFFSET = 0x00FFFFFFFFFFFE00
 
 
-def blocks(path: Path, size: int = _GRAIN) -> Iterator[tuple[int, bytes]]:
+def blocks(path: Path, size: int = GRAIN) -> Iterator[tuple[int, bytes]]:
     """The aligned blocks of a sparse file that are not all zeros, with their offsets."""
     with path.open("rb", buffering=0) as file:
         offset = 0
-        while True:
-            try:
-                offset = os.lseek(file.fileno(), offset, os.SEEK_DATA) // size * size
-            except OSError as error:
-                if error.errno == errno.ENXIO:
-                    return
-                raise
+        while (start := _next_data(file.fileno(), offset)) is not None:
+            offset = start // size * size
             data = os.pread(file.fileno(), size, offset)
             if data != bytes(len(data)):
                 yield offset, data
             offset += size
+
+
+def data_ranges(path: Path) -> Iterator[tuple[int, int]]:
+    """The start and end of each part of a sparse file that is not a hole."""
+    with path.open("rb", buffering=0) as file:
+        end = 0
+        while (start := _next_data(file.fileno(), end)) is not None:
+            yield start, (end := os.lseek(file.fileno(), start, os.SEEK_HOLE))
+
+
+def _next_data(descriptor: int, offset: int) -> int | None:
+    try:
+        return os.lseek(descriptor, offset, os.SEEK_DATA)
+    except OSError as error:
+        if error.errno == errno.ENXIO:
+            return None
+        raise
 
 
 def same_disk(one: Path, other: Path) -> bool:
@@ -59,63 +74,91 @@ def fill_with_noise(path: Path, size: int) -> None:
 
 
 def write_vmdk(raw: Path, target: Path, descriptor_extra: str = "") -> Path:
-    """Write a streamOptimized VMDK as VMware does: grains, tables, directory, footer, and
+    with target.open("wb") as file:
+        file.writelines(vmdk_stream(raw.stat().st_size, blocks(raw), descriptor_extra))
+    return target
+
+
+def vmdk_stream(
+    capacity: int, grains: Iterable[tuple[int, bytes]], descriptor_extra: str = ""
+) -> Iterator[bytes]:
+    """A streamOptimized VMDK as VMware writes it: grains, tables, directory, footer, and
     a progress marker wherever it skips zeros."""
-    sectors = raw.stat().st_size // _SECTOR
+    sectors, position = capacity // _SECTOR, 0
 
     def header(directory: int) -> bytes:
         fields = (b"KDMV", 3, 0x30001, sectors, 128, 1, 1, _TABLE, 0, directory, 128)
         return _VMDK.pack(*fields, False, b"\n \r\n", 1)
 
+    def padded(data: bytes) -> bytes:
+        nonlocal position
+        position += -(-len(data) // _SECTOR)
+        return data + bytes(-len(data) % _SECTOR)
+
+    def metadata(kind: int, body: bytes) -> bytes:
+        return padded(_MARKER.pack(-(-len(body) // _SECTOR), 0, kind)) + padded(body)
+
+    def flush() -> Iterator[bytes]:
+        if any(table):
+            directory[current] = position + 1
+            yield metadata(1, struct.pack(f"<{_TABLE}I", *table))
+
     descriptor = (
         "# Disk DescriptorFile\nversion=1\nCID=1a2b3c4d\nparentCID=ffffffff\n"
         f'createType="streamOptimized"\n{descriptor_extra}\nRDONLY {sectors} SPARSE "disk.vmdk"\n'
     )
-    directory = [0] * -(-sectors * _SECTOR // (_GRAIN * _TABLE))
-    with target.open("wb") as file:
-
-        def metadata(kind: int, body: bytes) -> int:
-            _put(file, struct.pack("<QII", -(-len(body) // _SECTOR), 0, kind))
-            return _put(file, body)
-
-        def flush() -> None:
-            if any(table):
-                directory[current] = metadata(1, struct.pack(f"<{_TABLE}I", *table))
-
-        _put(file, header(2**64 - 1))
-        _put(file, descriptor.encode().ljust(127 * _SECTOR, b"\0"))
-        current, table, reached = 0, [0] * _TABLE, 0
-        for offset, data in blocks(raw):
-            if offset > reached:
-                _put(file, struct.pack("<QIIQ", 0, 0, _PROGRESS, offset // _SECTOR))
-            reached = offset + _GRAIN
-            number, index = divmod(offset // _GRAIN, _TABLE)
-            if number != current:
-                flush()
-                current, table = number, [0] * _TABLE
-            packed = zlib.compress(data, 1)
-            table[index] = _put(file, struct.pack("<QI", offset // _SECTOR, len(packed)) + packed)
-        flush()
-        metadata(3, header(metadata(2, struct.pack(f"<{len(directory)}I", *directory))))
-        _put(file, bytes(_SECTOR))
-    return target
+    directory = [0] * -(-sectors * _SECTOR // (GRAIN * _TABLE))
+    yield padded(header(2**64 - 1)) + padded(descriptor.encode().ljust(127 * _SECTOR, b"\0"))
+    current, table, reached = 0, [0] * _TABLE, 0
+    for offset, data in grains:
+        if offset > reached:
+            yield padded(struct.pack("<QIIQ", 0, 0, _PROGRESS, offset // _SECTOR))
+        reached = offset + GRAIN
+        number, index = divmod(offset // GRAIN, _TABLE)
+        if number != current:
+            yield from flush()
+            current, table = number, [0] * _TABLE
+        packed, table[index] = zlib.compress(data, 1), position
+        yield padded(struct.pack("<QI", offset // _SECTOR, len(packed)) + packed)
+    yield from flush()
+    footer = header(position + 1)
+    yield metadata(2, struct.pack(f"<{len(directory)}I", *directory))
+    yield metadata(3, footer) + bytes(_SECTOR)
 
 
-def _put(file: BinaryIO, data: bytes) -> int:
-    sector = file.tell() // _SECTOR
-    file.write(data + bytes(-len(data) % _SECTOR))
-    return sector
-
-
-def vmdk_capacity(path: Path) -> int:
+def inspect_disk(path: Path) -> tuple[int, bool]:
+    """The capacity of a streamOptimized VMDK or a raw disk, and whether it is the VMDK."""
     try:
         with path.open("rb") as file:
-            head = file.read(_VMDK.size)
+            head, size = file.read(_VMDK.size), file.seek(0, os.SEEK_END)
     except OSError as error:
         raise LabError(f"{path}: {error.strerror}") from None
-    if len(head) < _VMDK.size or head[:4] != b"KDMV" or not _VMDK.unpack(head)[2] & 0x20000:
-        raise LabError(f"{path} is not a streamOptimized VMDK")
-    return int(_VMDK.unpack(head)[3] * _SECTOR)
+    if len(head) == _VMDK.size and head[:4] == b"KDMV" and _VMDK.unpack(head)[2] & 0x20000:
+        return int(_VMDK.unpack(head)[3] * _SECTOR), True
+    if not size or size % _SECTOR or head.startswith((b"KDMV", b"QFI\xfb", b"# Disk Desc")):
+        raise LabError(f"{path} is not a streamOptimized VMDK or a raw disk")
+    return size, False
+
+
+def vmdk_grains(path: Path) -> Iterator[tuple[int, int, int]]:
+    """Where each grain of a streamOptimized VMDK begins and ends, and its place in the file."""
+    with path.open("rb", buffering=0) as file:
+        header = _VMDK.unpack(file.read(_VMDK.size))
+        capacity, grain, place = (header[field] * _SECTOR for field in (3, 4, 10))
+        while len(marker := os.pread(file.fileno(), _MARKER.size, place)) == _MARKER.size:
+            sectors, size, kind = _MARKER.unpack(marker)
+            if size:
+                yield sectors * _SECTOR, min(sectors * _SECTOR + grain, capacity), place
+                place += -(-(12 + size) // _SECTOR) * _SECTOR
+            elif kind:
+                place += (1 + sectors) * _SECTOR
+            else:
+                return
+
+
+def read_grain(descriptor: int, place: int) -> bytearray:
+    (size,) = struct.unpack("<I", os.pread(descriptor, 4, place + 8))
+    return deflate.zlib_decompress(os.pread(descriptor, size, place + 12), GRAIN)
 
 
 def image_to_raw(image: Path, target: Path) -> int:

@@ -9,7 +9,10 @@ from typing import Any
 
 from pyVmomi import vim
 
-from wherry_lab.images import vmdk_capacity
+from wherry_lab.parts.vsphere.content import Content, Image
+from wherry_lab.parts.vsphere.layers import Layer
+from wherry_lab.parts.vsphere.mirror import Mirror
+from wherry_lab.parts.vsphere.tracking import Tracker
 
 DATASTORE = "datastore1"
 
@@ -36,7 +39,7 @@ _CARDS = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Disk:
     file: str
     controller: str = "pvscsi"
@@ -46,15 +49,40 @@ class Disk:
     encrypted: bool = False
     boots: bool = False
     used: int | None = None
-    """What it takes on the datastore. By default, twice its stream."""
+    """What it takes on the datastore. By default, twice its stream, or what a raw file takes."""
     bus: int = -1
     """By default 1 for LSI Logic and 0 for the rest: two SCSI controllers cannot share one."""
     unit: int = 0
 
     def __post_init__(self) -> None:
-        self.capacity = vmdk_capacity(Path(self.file))
-        self.used = self.used or 2 * Path(self.file).stat().st_size
+        self.image = Image(Path(self.file))
+        self.top = Layer(self.image)
+        self.tracker: Tracker | None = None
+        self.mirror = Mirror()
+        stat = self.image.path.stat()
+        self.used = self.used or (2 * stat.st_size if self.image.is_vmdk else 512 * stat.st_blocks)
         self.bus = self.bus if self.bus >= 0 else int(self.controller == "lsilogic")
+
+    def write(self, start: int, end: int, source: int, hidden: bool) -> None:
+        self.top.written.put(start, end, source)
+        self.mirror.note(start, end)
+        if self.tracker and not hidden:
+            self.tracker.note(start, end)
+
+    def content(self) -> Content:
+        return self.top.content()
+
+    @property
+    def capacity(self) -> int:
+        return self.top.capacity
+
+    @property
+    def is_independent(self) -> bool:
+        return self.mode.startswith("independent")
+
+    @property
+    def is_changed(self) -> bool:
+        return any(layer.written.covered for layer in self.top.chain())
 
     @property
     def key(self) -> int:
@@ -63,6 +91,17 @@ class Disk:
     @property
     def controller_class(self) -> str:
         return str(_CONTROLLERS[self.controller][0]._wsdlName)
+
+
+@dataclass(frozen=True)
+class Backing:
+    """A disk as the VM, or one of its snapshots, has it."""
+
+    files: list[str]
+    """The chain's descriptors, from the top down."""
+    capacity: int
+    datastore: Any
+    change_id: str | None
 
 
 @dataclass
@@ -96,6 +135,7 @@ class Hardware:
     version: int = 21
     extra_config: dict[str, str] = field(default_factory=dict)
     guest_os: str = "Other Linux (64-bit)"
+    guest_id: str = "otherGuest64"
     bios_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
     instance_uuid: str = field(default_factory=lambda: str(uuid.uuid4()))
 
@@ -104,7 +144,7 @@ class Hardware:
         for index, disk in enumerate(self.disks):
             disk.unit = places[:index].count(places[index])
 
-    def config(self, name: str) -> Any:
+    def config(self, name: str, backings: list[Backing], tracking: bool) -> Any:
         first = [
             vim.vm.BootOptions.BootableDiskDevice(deviceKey=d.key) for d in self.disks if d.boots
         ]
@@ -113,7 +153,7 @@ class Hardware:
             modified=datetime.now(UTC),
             name=name,
             guestFullName=self.guest_os,
-            guestId="otherGuest64",
+            guestId=self.guest_id,
             alternateGuestName="",
             version=f"vmx-{self.version:02}",
             extraConfig=[
@@ -122,6 +162,7 @@ class Hardware:
             uuid=self.bios_uuid,
             instanceUuid=self.instance_uuid,
             template=False,
+            changeTrackingEnabled=tracking,
             files=vim.vm.FileInfo(),
             flags=vim.vm.FlagInfo(),
             defaultPowerOps=vim.vm.DefaultPowerOpInfo(),
@@ -131,7 +172,7 @@ class Hardware:
                 numCPU=self.cpus,
                 numCoresPerSocket=self.cores_per_socket,
                 memoryMB=self.memory_mib,
-                device=self._devices(),
+                device=self._devices(backings),
             ),
         )
 
@@ -149,12 +190,20 @@ class Hardware:
             ],
         )
 
-    def _devices(self) -> list[Any]:
+    def _devices(self, backings: list[Backing]) -> list[Any]:
         devices = [
             _controller(*place)
             for place in {(d.controller, d.bus) for d in self.disks} | {("ide", 0)}
         ]
-        devices += [_disk(index, disk) for index, disk in enumerate(self.disks)]
+        devices += [
+            _disk(
+                index,
+                disk,
+                backings[index],
+                uuid.uuid5(uuid.NAMESPACE_OID, f"{self.instance_uuid}/{disk.key}"),
+            )
+            for index, disk in enumerate(self.disks)
+        ]
         devices += [_card(index, nic) for index, nic in enumerate(self.nics)]
         devices += [
             self._cdrom(),
@@ -193,10 +242,19 @@ def _controller(name: str, bus: int) -> Any:
     return controller
 
 
-def _disk(index: int, disk: Disk) -> Any:
+def _disk(index: int, disk: Disk, state: Backing, identity: uuid.UUID) -> Any:
     kinds = _Device.VirtualDisk
     kind = kinds.RawDiskMappingVer1BackingInfo if disk.rdm else kinds.FlatVer2BackingInfo
-    backing = kind(fileName=f"[{DATASTORE}] disk-{index}.vmdk", diskMode=disk.mode)
+    backing: Any = None
+    for file in reversed(state.files):
+        backing = kind(
+            fileName=file,
+            diskMode=disk.mode,
+            datastore=state.datastore,
+            uuid=f"6000C29{str(identity)[7:]}",
+            parent=backing,
+        )
+    backing.changeId = state.change_id
     backing.sharing = "sharingMultiWriter" if disk.shared else "sharingNone"
     if disk.encrypted:
         backing.keyId = vim.encryption.CryptoKeyId(keyId="key-1")
@@ -206,9 +264,9 @@ def _disk(index: int, disk: Disk) -> Any:
         controllerKey=_CONTROLLERS[disk.controller][1] + disk.bus,
         unitNumber=disk.unit,
         backing=backing,
-        capacityInKB=disk.capacity // 1024,
+        capacityInKB=state.capacity // 1024,
         # Some servers give only the size in KiB.
-        capacityInBytes=disk.capacity if index == 0 or disk.capacity % 1024 else None,
+        capacityInBytes=state.capacity if index == 0 or state.capacity % 1024 else None,
     )
 
 

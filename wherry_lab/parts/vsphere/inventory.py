@@ -136,7 +136,7 @@ class ViewManager(Managed):
 
 
 class PropertyCollector(Managed):
-    """Reads top-level properties of a view's members, in pages."""
+    """Reads properties of one object, or of a view's members in pages."""
 
     vim_type = _Collector
 
@@ -145,18 +145,19 @@ class PropertyCollector(Managed):
         self._rest: dict[str, list[Any]] = {}
 
     def RetrievePropertiesEx(self, _: object, specs: list[Any], options: Any) -> Any:
-        view, paths = self.objects[specs[0].objectSet[0].obj._moId], specs[0].propSet[0].pathSet
-        assert isinstance(view, View)
+        asked, paths = specs[0].objectSet[0].obj, specs[0].propSet[0].pathSet
+        if not (found := self.objects.get(asked._moId)):
+            raise vmodl.fault.ManagedObjectNotFound(obj=asked, msg="It has been deleted")
         contents = [
             _Collector.ObjectContent(
                 obj=one.ref,
                 propSet=[
                     vmodl.DynamicProperty(name=path, val=value)
                     for path in paths
-                    if (value := getattr(one, path)) is not None
+                    if (value := _property(one, path)) is not None
                 ],
             )
-            for one in view.members
+            for one in (found.members if isinstance(found, View) else [found])
         ]
         return self._page(contents) if contents else None
 
@@ -169,6 +170,12 @@ class PropertyCollector(Managed):
             page.token = secrets.token_hex(4)
             self._rest[page.token] = contents[_PAGE:]
         return page
+
+
+def _property(value: Any, path: str) -> Any:
+    for name in path.split("."):
+        value = None if value is None else getattr(value, name)
+    return value
 
 
 class EventCollector(Managed):

@@ -3,54 +3,23 @@
 import hashlib
 import secrets
 import time
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from pyVmomi import vim
 
 from wherry_lab.base import LOOPBACK
+from wherry_lab.images import GRAIN, vmdk_stream
+from wherry_lab.parts.vsphere.behaviour import Streams
+from wherry_lab.parts.vsphere.content import Content
 from wherry_lab.parts.vsphere.devices import Disk
 from wherry_lab.parts.vsphere.inventory import EsxiHost
+from wherry_lab.parts.vsphere.layers import Layer
 from wherry_lab.parts.vsphere.soap import Managed
 from wherry_lab.web import HangUp
 
 _INITIALISE_SECONDS = 0.05
 _CHUNK = 256 * 1024
-
-
-@dataclass
-class Streams:
-    """How a VM's exports behave. Disks go by their index in the VM's description."""
-
-    rate: float | None = None
-    """Bytes a second, per stream."""
-    hold: list[int] = field(default_factory=list)
-    """These disks' streams wait halfway for as long as they are listed."""
-    cut: list[int] = field(default_factory=list)
-    """Each entry breaks one stream of that disk halfway."""
-    flip: list[int] = field(default_factory=list)
-    """Each entry flips a bit that only the manifest can reveal, in one stream of that disk."""
-    lease_seconds: int = 300
-    names_host: bool = False
-    """URLs name the ESXi host instead of `*`."""
-    silence: float = 0
-    """The seconds for which each stream says nothing halfway, as over a long run of zeros."""
-    leases: int | None = None
-    """How many it grants at once. Nobody has confirmed what a real vCenter does."""
-    refusal: str = "TaskInProgress"
-    """The fault for a lease too many."""
-    export_fault: str | None = None
-    """The fault with which every export fails."""
-    faults_by: str = "call"
-    """call; or lease, where the call succeeds and the lease ends with the fault."""
-    key_numbers: str = "bus"
-    """What the number in a lease's key is: the bus; or class, counting controllers of one class."""
-    downloads: Counter[int] = field(default_factory=Counter)
-    held: set[int] = field(default_factory=set)
-    silent: int = 0
 
 
 class Lease(Managed):
@@ -60,14 +29,18 @@ class Lease(Managed):
         self,
         vm: Managed,
         host: EsxiHost,
-        disks: list[Disk],
+        layers: dict[Disk, Layer],
         streams: Streams,
         login: Any,
-        fault: Any = None,
+        fault: Any,
+        of_snapshot: bool,
     ) -> None:
         super().__init__(vm.objects, f"lease-{secrets.token_hex(12)}")
-        self._vm, self._host, self._disks, self._streams = vm, host, disks, streams
-        self.login = login
+        self._vm, self._host, self._disks, self._streams = vm, host, list(layers), streams
+        self._layers = list(layers.values())
+        self._contents = [layer.content() for layer in self._layers]
+        self.streaming: list[Layer] = []
+        self.login, self.of_snapshot = login, of_snapshot
         self._born = self._renewed = time.monotonic()
         self._ended: str | None = None
         self._fault = fault
@@ -114,7 +87,7 @@ class Lease(Managed):
             lease=self.ref,
             entity=self._vm.ref,
             deviceUrl=[nvram, *reversed(urls)],
-            totalDiskCapacityInKB=sum(disk.capacity for disk in self._disks) // 1024,
+            totalDiskCapacityInKB=sum(content.capacity for content in self._contents) // 1024,
             leaseTimeout=self._streams.lease_seconds,
         )
 
@@ -143,25 +116,31 @@ class Lease(Managed):
         self._ended = self._ended or "error"
 
     def stream(self, index: int) -> Iterator[bytes]:
-        streams, path = self._streams, Path(self._disks[index].file)
-        streams.downloads[index] += 1
+        self._streams.downloads[index] += 1
+        self.streaming.append(self._layers[index])
+        try:
+            yield from self._stream(index)
+        finally:
+            self.streaming.remove(self._layers[index])
+
+    def _stream(self, index: int) -> Iterator[bytes]:
+        streams, content = self._streams, self._contents[index]
         algorithm = self._algorithms.get(self._key(index), "sha1")
-        digest, sent, half = hashlib.new(algorithm), 0, path.stat().st_size // 2
-        started = time.monotonic()
-        with path.open("rb") as file:
-            while chunk := file.read(min(_CHUNK, half - sent) if sent < half else _CHUNK):
-                if sent == half:
-                    self._halfway(index)
-                if self.state != "ready":
-                    raise HangUp
-                digest.update(chunk)
-                if not sent and _spend(streams.flip, index):
-                    # In the header's padding, where the format has no check of its own.
-                    chunk = chunk[:500] + bytes([chunk[500] ^ 1]) + chunk[501:]
-                sent += len(chunk)
-                if streams.rate:
-                    time.sleep(max(0, started + sent / streams.rate - time.monotonic()))
-                yield chunk
+        digest, sent, started = hashlib.new(algorithm), 0, time.monotonic()
+        as_given = content.image.is_vmdk and content.is_image
+        for chunk in _file(content) if as_given else _encoded(content):
+            if chunk is None:
+                self._halfway(index)
+                continue
+            if self.state != "ready":
+                raise HangUp
+            digest.update(chunk)
+            # In the header's padding, where the format has no check of its own.
+            flip = not sent and _spend(streams.flip, index)
+            sent += len(chunk)
+            if streams.rate:
+                time.sleep(max(0, started + sent / streams.rate - time.monotonic()))
+            yield chunk[:500] + bytes([chunk[500] ^ 1]) + chunk[501:] if flip else chunk
         self._manifest.append(
             vim.HttpNfcLease.ManifestEntry(
                 key=self._key(index),
@@ -170,7 +149,7 @@ class Lease(Managed):
                 checksumType=algorithm,
                 size=sent,
                 disk=True,
-                capacity=self._disks[index].capacity,
+                capacity=self._contents[index].capacity,
             )
         )
 
@@ -196,6 +175,39 @@ class Lease(Managed):
     def _require_ready(self) -> None:
         if self.state != "ready":
             raise vim.fault.InvalidState(msg=f"The lease is {self.state}")
+
+
+def _file(content: Content) -> Iterator[bytes | None]:
+    """The caller's own VMDK, with None at the point halfway."""
+    path = content.image.path
+    half = path.stat().st_size // 2
+    with path.open("rb") as file:
+        while chunk := file.read(min(_CHUNK, half - file.tell())):
+            yield chunk
+        yield None
+        while chunk := file.read(_CHUNK):
+            yield chunk
+
+
+def _encoded(content: Content) -> Iterator[bytes | None]:
+    """Made as it is read. None comes after half of the grains, or else after the last of them."""
+    half, begun = sum(end - start for start, end in content.allocated()) // 2, 0
+
+    def grains() -> Iterator[tuple[int, bytes]]:
+        nonlocal begun
+        for grain in content.grains():
+            begun += GRAIN
+            yield grain
+        begun = half + 1
+
+    stream = vmdk_stream(content.capacity, grains())
+    for chunk in stream:
+        if begun > half:
+            yield None
+            yield chunk
+            yield from stream
+        else:
+            yield chunk
 
 
 def _spend(faults: list[int], index: int) -> bool:

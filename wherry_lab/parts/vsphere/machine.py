@@ -1,102 +1,26 @@
-"""A simulated VM: its power, its guest and its exports."""
+"""A simulated VM: its power, its exports, and the calls that reach its snapshots and tracking."""
 
-import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from pyVmomi import vim, vmodl
+from pyVmomi import VmomiSupport, vim, vmodl
 
-from wherry_lab.parts.vsphere.devices import DATASTORE, Hardware
-from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost, EventManager
-from wherry_lab.parts.vsphere.lease import Lease, Streams
-from wherry_lab.parts.vsphere.soap import Managed
-from wherry_lab.timeline import PERSON, WHERRY, Timeline
+from wherry_lab.parts.vsphere.behaviour import Behaviour
+from wherry_lab.parts.vsphere.changes import Changes
+from wherry_lab.parts.vsphere.datastore import Datastore, Home
+from wherry_lab.parts.vsphere.devices import DATASTORE, Backing, Disk, Hardware
+from wherry_lab.parts.vsphere.faults import file_locked, invalid_argument, named_fault
+from wherry_lab.parts.vsphere.inventory import Entity, EsxiHost
+from wherry_lab.parts.vsphere.layers import Layer
+from wherry_lab.parts.vsphere.lease import Lease
+from wherry_lab.parts.vsphere.nfc.usage import Usage
+from wherry_lab.parts.vsphere.snapshots import Snapshot, Snapshots
+from wherry_lab.parts.vsphere.tasks import Task, World
+from wherry_lab.parts.vsphere.workload import Workload
+from wherry_lab.timeline import PERSON, WHERRY
 
-_TASK_SECONDS = 0.05
-
-
-@dataclass
-class Behaviour(Streams):
-    tools: bool = True
-    shutdown: str = "prompt"
-    """prompt; ignored; or held, where the guest begins and ends only when the test says."""
-    shutdown_seconds: float = 0.2
-    power_on_fails: bool = False
-    stays_on: bool = True
-    """If not, someone switches it off before whoever switched it on can look."""
-    denied: list[str] = field(default_factory=list)
-    """Privileges that the user is said to lack."""
-
-
-@dataclass(frozen=True)
-class World:
-    """What a VM needs of the simulator around it."""
-
-    lock: threading.RLock
-    events: EventManager
-    timeline: Timeline = field(repr=False)
-
-    def later(self, seconds: float, action: Callable[[], object]) -> None:
-        def locked() -> None:
-            with self.lock:
-                action()
-
-        timer = threading.Timer(seconds, locked)
-        timer.daemon = True
-        timer.start()
-
-
-class Task(Managed):
-    vim_type, prefix = vim.Task, "task"
-
-    def __init__(self, owner: "Machine | Datastore", work: Callable[[], object]) -> None:
-        super().__init__(owner.objects)
-        self.info = vim.TaskInfo(
-            key=self.moid,
-            task=self.ref,
-            descriptionId="VirtualMachine.power",
-            state="running",
-            cancelled=False,
-            cancelable=False,
-            reason=vim.TaskReasonUser(userName="lab"),
-            queueTime=datetime.now(UTC),
-            eventChainId=0,
-        )
-        owner.world.later(_TASK_SECONDS, lambda: self._finish(work))
-
-    def _finish(self, work: Callable[[], object]) -> None:
-        try:
-            self.info.result = work()
-            self.info.state = "success"
-        except vmodl.MethodFault as fault:
-            self.info.error, self.info.state = fault, "error"
-
-
-class Browser(Managed):
-    vim_type = vim.host.DatastoreBrowser
-    datastore: "Datastore"
-
-    def SearchDatastore_Task(self, _: object, path: str, wanted: object) -> Any:
-        def search() -> Any:
-            places = [file.rpartition("/") for file in self.datastore.files]
-            names = [name for folder, _, name in places if path == f"[{DATASTORE}] {folder}"]
-            if not names and path != f"[{DATASTORE}] ":
-                raise vim.fault.FileNotFound(file=path, msg=f"File {path} was not found")
-            found = [self.vim_type.FileInfo(path=name) for name in names]
-            return self.vim_type.SearchResults(folderPath=path, file=found)
-
-        return Task(self.datastore, search).ref
-
-
-class Datastore(Managed):
-    vim_type, prefix = vim.Datastore, "datastore"
-
-    def __init__(self, objects: dict[str, Managed], world: World) -> None:
-        super().__init__(objects)
-        self.world, self.files, browser = world, {"iso/installer.iso"}, Browser(objects)
-        self.browser, browser.datastore = browser.ref, self
+_RECENT = timedelta(minutes=10)
 
 
 class Machine(Entity):
@@ -112,14 +36,47 @@ class Machine(Entity):
         self.shutting_down = False
         self.leases: list[Lease] = []
         self.most_leases = 0
+        self.home = Home(self, DATASTORE)
+        self.workload, self.changes, self.snapshots = Workload(self), Changes(self), Snapshots(self)
+        self.nfc = Usage()
+        self._tasks: list[Task] = []
+        self._exclusive: Task | None = None
 
     @property
     def open_leases(self) -> int:
         return sum(lease.is_open for lease in self.leases)
 
     @property
+    def running_tasks(self) -> list[str]:
+        return [task.info.descriptionId for task in self._tasks if task.is_running]
+
+    @property
     def config(self) -> Any:
-        return self.hardware.config(self.name)
+        return self.describe(self.hardware, self._tops, {}, self.changes.enabled)
+
+    @property
+    def capability(self) -> Any:
+        fields = vim.vm.Capability._GetPropertyList()
+        required = {one.name: True for one in fields if not one.flags & VmomiSupport.F_OPTIONAL}
+        return vim.vm.Capability(**required | {"changeTrackingSupported": self.changes.supported})
+
+    @property
+    def snapshot(self) -> Any:
+        return self.snapshots.info
+
+    @property
+    def rootSnapshot(self) -> Any:
+        return vim.vm.Snapshot.Array([snapshot.ref for snapshot in self.snapshots.all[:1]])
+
+    @property
+    def datastore(self) -> Any:
+        return vim.Datastore.Array([self.home.ref])
+
+    @property
+    def recentTask(self) -> Any:
+        since = datetime.now(UTC) - _RECENT
+        recent = [one for one in self._tasks if one.is_running or one.info.completeTime > since]
+        return vim.Task.Array([task.ref for task in recent])
 
     @property
     def layoutEx(self) -> Any:
@@ -136,7 +93,7 @@ class Machine(Entity):
             numMksConnections=0,
             recordReplayState="inactive",
             onlineStandby=False,
-            consolidationNeeded=False,
+            consolidationNeeded=self.snapshots.consolidation_needed,
         )
 
     @property
@@ -150,17 +107,62 @@ class Machine(Entity):
     def _tools_run(self) -> bool:
         return self.power == "poweredOn" and self.behaviour.tools and not self.shutting_down
 
+    @property
+    def _tops(self) -> dict[Disk, Layer]:
+        return {disk: disk.top for disk in self.hardware.disks}
+
+    def describe(
+        self, hardware: Hardware, layers: dict[Disk, Layer], ids: dict[Disk, str], tracking: bool
+    ) -> Any:
+        backings = []
+        for index, (disk, top) in enumerate(layers.items()):
+            files = [self.file_name(index, layer) for layer in top.chain()]
+            backings.append(Backing(files, top.capacity, self.home.ref, ids.get(disk)))
+        return hardware.config(self.name, backings, tracking)
+
+    def file_name(self, index: int, layer: Layer) -> str:
+        return f"[{self.home.name}] {self.name}/disk-{index}{layer.suffix}.vmdk"
+
+    def layer_at(self, path: str) -> Layer | None:
+        for index, disk in enumerate(self.hardware.disks):
+            for layer in disk.top.chain():
+                if self.file_name(index, layer) == path:
+                    return layer
+        return None
+
+    def is_exported(self, layer: Layer) -> bool:
+        return any(layer in lease.streaming and lease.is_open for lease in self.leases)
+
+    def is_open(self, layer: Layer) -> bool:
+        return layer.handles > 0 or self.is_exported(layer)
+
     def set_power(self, power: str, how: str, by: str = "") -> None:
+        if self.power == "poweredOn" and power != "poweredOn":
+            self.workload.stop()
+        self.workload.catch_up()
         self.power, self.shutting_down = power, False
         self.world.timeline.record(f"vsphere/{self.plain_name}", how, by)
         if power == "poweredOn":
             self.world.events.post(self, vim.event.VmPoweredOnEvent)
+            self.changes.after("power on")
 
     def finish_shutdown(self) -> None:
         if self.shutting_down and self.behaviour.shutdown != "held":
             self.set_power("poweredOff", "shut down")
 
+    def exclusive_task(
+        self, description: str, work: Callable[[], object], is_due: Callable[[], bool]
+    ) -> Any:
+        """One that no other task on this VM can run beside."""
+        was_idle = not self._conflict()
+        task = self._task(description, work, is_due)
+        if was_idle:
+            self._exclusive = task
+        return task.ref
+
     def ShutdownGuest(self, _: object) -> None:
+        if conflict := self._conflict():
+            raise conflict
         self._require("poweredOn")
         if not self._tools_run:
             raise vim.fault.ToolsUnavailable(msg="VMware Tools is not running")
@@ -173,29 +175,67 @@ class Machine(Entity):
         def cut() -> None:
             self._require("poweredOn")
             self.set_power("poweredOff", "power cut", WHERRY)
+            self.changes.after("power cut")
 
-        return Task(self, cut).ref
+        return self._task("VirtualMachine.powerOff", cut).ref
 
     def PowerOnVM_Task(self, _: object, host: object) -> Any:
         def start() -> None:
             self._require("poweredOff")
-            if self.open_leases:
+            if any(lease.is_open and not lease.of_snapshot for lease in self.leases):
                 raise vim.fault.InvalidState(msg="The method is disabled by an export")
+            for index, disk in enumerate(self.hardware.disks):
+                if disk.top.handles:
+                    raise file_locked(self.file_name(index, disk.top))
             if self.behaviour.power_on_fails:
                 raise vim.fault.InsufficientResourcesFault(msg="The host has too little memory")
             self.set_power("poweredOn", "on", WHERRY)
             if not self.behaviour.stays_on:
                 self.set_power("poweredOff", "switched off by hand", PERSON)
 
-        return Task(self, start).ref
+        return self._task("VirtualMachine.powerOn", start).ref
+
+    def ReconfigVM_Task(self, _: object, spec: Any) -> Any:
+        def reconfigure() -> None:
+            if spec.changeTrackingEnabled is None or not self.changes.supported:
+                raise vmodl.fault.NotSupported(msg="The operation is not supported on the object")
+            self.changes.switch(spec.changeTrackingEnabled, WHERRY)
+
+        return self._task("VirtualMachine.reconfigure", reconfigure).ref
+
+    def CreateSnapshot_Task(
+        self, _: object, name: str, description: str | None, memory: bool, quiesce: bool
+    ) -> Any:
+        return self.snapshots.creation(name, description or "")
+
+    def RemoveAllSnapshots_Task(self, _: object, consolidate: bool | None, spec: object) -> Any:
+        description, doomed = "VirtualMachine.removeAllSnapshots", list(self.snapshots.all)
+        return self.snapshots.removal(description, doomed, consolidate is not False)
+
+    def ConsolidateVMDisks_Task(self, _: object) -> Any:
+        return self.snapshots.consolidation()
+
+    def QueryChangedDiskAreas(
+        self, _: object, snapshot: Any, key: int, start: int, change_id: str
+    ) -> Any:
+        if snapshot is None:
+            return self.changes.query(None, key, start, change_id)
+        if not (found := self.objects.get(snapshot._moId)):
+            raise vmodl.fault.ManagedObjectNotFound(obj=snapshot, msg="It has been deleted")
+        if not isinstance(found, Snapshot) or found.machine is not self:
+            raise invalid_argument("snapshot")
+        return self.changes.query(found, key, start, change_id)
 
     def ExportVm(self, login: Any) -> Any:
         self._require("poweredOff")
-        fault = self._export_fault()
+        return self.export(login, self._tops, of_snapshot=False)
+
+    def export(self, login: Any, layers: dict[Disk, Layer], of_snapshot: bool) -> Any:
+        fault = self._conflict() or self._export_fault()
         if fault and self.behaviour.faults_by == "call":
             raise fault
         self.leases.append(
-            Lease(self, self.host, self.hardware.disks, self.behaviour, login, fault)
+            Lease(self, self.host, layers, self.behaviour, login, fault, of_snapshot)
         )
         self.world.timeline.record(f"leases/{self.plain_name}", "created", WHERRY)
         machines = [one for one in self.objects.values() if isinstance(one, Machine)]
@@ -213,14 +253,31 @@ class Machine(Entity):
             name = "FileNotFound"
         elif behaviour.leases and self.open_leases >= behaviour.leases:
             name = behaviour.refusal
-        if not name:
+        file = f"[{DATASTORE}] {iso or 'disk-0.vmdk'}"
+        return named_fault(name, f"The export failed: {name}", file) if name else None
+
+    def _task(
+        self,
+        description: str,
+        work: Callable[[], object],
+        is_due: Callable[[], bool] = lambda: True,
+    ) -> Task:
+        conflict = self._conflict()
+        if conflict and self.behaviour.task_faults_by == "call":
+            raise conflict
+
+        def refuse() -> None:
+            raise conflict
+
+        steps = (refuse, lambda: True) if conflict else (work, is_due)
+        self._tasks.append(task := Task(self, self.world, description, *steps))
+        return task
+
+    def _conflict(self) -> Any:
+        if not self._exclusive or not self._exclusive.is_running:
             return None
-        fault = getattr(vim.fault, name)(msg=f"The export failed: {name}")
-        if isinstance(fault, vim.fault.FileFault):
-            fault.file = f"[{DATASTORE}] {iso or 'disk-0.vmdk'}"
-        elif isinstance(fault, vim.fault.TaskInProgress):
-            fault.task = vim.Task("task-0")
-        return fault
+        message = "Another task is already in progress"
+        return vim.fault.TaskInProgress(task=self._exclusive.ref, msg=message)
 
     def _require(self, power: str) -> None:
         if self.power != power:

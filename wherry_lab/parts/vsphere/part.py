@@ -1,12 +1,17 @@
 """The vSphere simulator as a part of the lab, and its controls."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 from wherry_lab.base import LabError, Object
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.kinds import SECRET, VMWARE_SOURCE
-from wherry_lab.part import Host, Part, control, set_fields
+from wherry_lab.lab import Lab
+from wherry_lab.part import Host, control, set_fields
+from wherry_lab.parts.vsphere.behaviour import Behaviour, check_choices
+from wherry_lab.parts.vsphere.by_hand import ByHand
+from wherry_lab.parts.vsphere.datastore import Datastore
 from wherry_lab.parts.vsphere.devices import Disk, Hardware, Nic
 from wherry_lab.parts.vsphere.inventory import (
     Datacenter,
@@ -17,8 +22,11 @@ from wherry_lab.parts.vsphere.inventory import (
     PortGroup,
     VirtualApp,
 )
-from wherry_lab.parts.vsphere.machine import Behaviour, Datastore, Machine, World
+from wherry_lab.parts.vsphere.machine import Machine
+from wherry_lab.parts.vsphere.nfc.server import NfcServer
+from wherry_lab.parts.vsphere.nfc.session import Budget
 from wherry_lab.parts.vsphere.service import USERNAME, Service
+from wherry_lab.parts.vsphere.tasks import World
 from wherry_lab.pki import Identity
 from wherry_lab.timeline import PERSON
 from wherry_lab.web import Server
@@ -27,20 +35,19 @@ _DATACENTER = "DC0"
 _BEHAVIOURS = {field.name for field in dataclasses.fields(Behaviour)}
 
 
-class Vsphere(Part):
+class Vsphere(ByHand):
     name = "vsphere"
-    stories = ("import", "plan")
+    stories = ("import", "warm", "plan")
 
     def __init__(self, host: Host) -> None:
-        super().__init__(host)
         self._service = service = Service()
+        super().__init__(host, service.lock)
         self._world = World(service.lock, service.events, host.timeline)
         datacenter = Datacenter(service.objects, _DATACENTER, service.root)
         self._folders = {
             name: Folder(service.objects, name, datacenter) for name in ("vm", "host", "network")
         }
         self._datastore = Datastore(service.objects, self._world)
-        self._vms: dict[str, Machine] = {}
         self._server = Server(service.handle, host.identity)
 
     def start(self) -> None:
@@ -51,6 +58,11 @@ class Vsphere(Part):
         greeting = "Hello from web-01"
         disk = make_disk(self.directory / "web-01.raw", 256 * MIB, 8 * MIB, greeting=greeting)
         self.add_vm("web-01", disks=[{"file": str(disk)}])
+        # The plan's story has a db-01 of its own.
+        if "plan" not in Lab(self.host.directory).config["stories"]:
+            greeting = "Hello from db-01"
+            disk = make_disk(self.directory / "db-01.raw", 64 * MIB, 4 * MIB, greeting=greeting)
+            self.add_vm("db-01", disks=[{"file": str(disk)}], writes=1, writes_from=MIB)
 
     @control
     def manifests(self, namespace: str, name: str = "lab") -> list[Object]:
@@ -77,10 +89,12 @@ class Vsphere(Part):
         host: str = "esxi-1",
         running: bool = True,
         vapp: str | None = None,
+        change_tracking: bool = False,
         **traits: Any,
     ) -> None:
         """`traits` are fields of Hardware or Behaviour. A NIC may be `distributed`, or on `nsx`."""
         behaviour = {key: traits.pop(key) for key in _BEHAVIOURS & traits.keys()}
+        check_choices(behaviour)
         with self._service.lock:
             if name in self._vms:
                 raise LabError(f"vSphere already has a VM named {name}")
@@ -92,6 +106,9 @@ class Vsphere(Part):
             parent = VirtualApp(place.objects, vapp, place) if vapp else place
             vm = self._vms[name] = Machine(name, parent, self._esxi(host), hardware, self._world)
             vm.behaviour = Behaviour(**behaviour)
+            vm.changes.enabled = change_tracking
+            # It has run before, so its tracking has begun even if it is off now.
+            vm.changes.after("power on")
             if running:
                 vm.set_power("poweredOn", "on")
 
@@ -101,13 +118,16 @@ class Vsphere(Part):
             vm = self._vms.pop(name)
             del vm.siblings[vm.name], vm.objects[vm.moid]
             vm.set_power("poweredOff", "removed", PERSON)
+            vm.nfc.cut()
+            for gone in (vm.home, *vm.snapshots.all):
+                del vm.objects[gone.moid]
             for lease in vm.leases:
                 lease.break_off()
 
     @control
     def behave(self, name: str, **behaviour: Any) -> None:
-        with self._service.lock:
-            vm = self._vms[name]
+        check_choices(behaviour)
+        with self._vm(name) as vm:
             set_fields(vm.behaviour, behaviour)
             if "shutdown" in behaviour:
                 vm.finish_shutdown()
@@ -115,27 +135,46 @@ class Vsphere(Part):
     @control
     def switch(self, name: str, power: str, disks: list[Object] | None = None) -> None:
         """What an administrator does by hand. `disks` is what the guest then writes."""
-        with self._service.lock:
-            vm = self._vms[name]
+        with self._vm(name) as vm:
             vm.set_power(power, "on" if power == "poweredOn" else "switched off by hand", PERSON)
             if disks:
                 vm.hardware = dataclasses.replace(vm.hardware, disks=[Disk(**one) for one in disks])
 
     @control
     def vm(self, name: str) -> Object:
-        vm = self._vms[name]
-        return {
-            "powerState": vm.power,
-            "shuttingDown": vm.shutting_down,
-            "openLeases": vm.open_leases,
-            "mostLeases": vm.most_leases,
-            "mostLeasesOnHost": vm.host.most_leases,
-            "downloads": [vm.behaviour.downloads[i] for i in range(len(vm.hardware.disks))],
-            "held": sorted(vm.behaviour.held),
-            "silent": vm.behaviour.silent,
-            "macs": [nic.mac for nic in vm.hardware.nics],
-            "hostPort": vm.host.port,
-        }
+        with self._vm(name) as vm:
+            return {
+                "powerState": vm.power,
+                "shuttingDown": vm.shutting_down,
+                "openLeases": vm.open_leases,
+                "mostLeases": vm.most_leases,
+                "mostLeasesOnHost": vm.host.most_leases,
+                "downloads": [vm.behaviour.downloads[i] for i in range(len(vm.hardware.disks))],
+                "held": sorted(vm.behaviour.held),
+                "silent": vm.behaviour.silent,
+                "macs": [nic.mac for nic in vm.hardware.nics],
+                "hostPort": vm.host.port,
+                "snapshots": [snapshot.name for snapshot in vm.snapshots.all],
+                "snapshotsTaken": vm.snapshots.taken,
+                "mostSnapshots": vm.snapshots.most,
+                "changeTracking": vm.changes.enabled,
+                "consolidationNeeded": vm.snapshots.consolidation_needed,
+                "runningTasks": vm.running_tasks,
+                "nfcBytes": vm.nfc.served,
+                "nfcConnections": len(vm.nfc.connections),
+                "nfcHeld": bool(vm.nfc.held),
+                "nfcInClear": vm.nfc.in_clear,
+                "changedBytes": vm.workload.changed,
+                "halted": vm.workload.halted,
+            }
+
+    @control
+    def disks(self, name: str) -> list[str]:
+        """Raw files with the disks' content now. Each call updates the same files."""
+        with self._vm(name) as vm:
+            files = self._raw_files(vm)
+        self._refresh(files)
+        return list(map(str, files.values()))
 
     @control
     def logins(self) -> Object:
@@ -183,15 +222,42 @@ class Vsphere(Part):
         esxi = self._esxi(host)
         esxi.port, esxi.thumbprint = port or esxi.port, thumbprint or esxi.thumbprint
 
+    @control
+    def limit_nfc(self, host: str, buffer_bytes: int) -> None:
+        """How much memory the host has for the buffers of all its NFC clients."""
+        with self._service.lock:
+            self._service.nfc_servers[self._esxi(host)].budget.limit = buffer_bytes
+
     def reset(self) -> None:
+        for server in list(self._service.nfc_servers.values()):
+            server.budget.limit = Budget.limit
         self._service.outage, self._service.lose_replies = False, []
         self._service.pose_as()
 
     def state(self) -> Object:
+        """It writes the raw files only of VMs that have changed and are off, to stay cheap."""
+        vms, due = [], dict[Disk, Path]()
         with self._service.lock:
-            vms = [{"name": name, "powerState": vm.power} for name, vm in self._vms.items()]
+            for name, vm in self._vms.items():
+                files, count = self._raw_files(vm), len(vm.snapshots.all)
+                paths = list(map(str, files.values()))
+                vms.append(
+                    {"name": name, "powerState": vm.power, "snapshots": count, "disks": paths}
+                )
+                if vm.power == "poweredOff" and any(disk.is_changed for disk in files):
+                    due |= files
             leases = sum(vm.open_leases for vm in self._vms.values())
+        # A test that is over may have deleted the file that its VM began as.
+        self._refresh({disk: path for disk, path in due.items() if disk.image.path.exists()})
         return {"vsphere": {"vms": vms, "openLeases": leases}}
+
+    def _raw_files(self, vm: Machine) -> dict[Disk, Path]:
+        disks = enumerate(vm.hardware.disks)
+        return {disk: self.directory / f"{vm.moid}-disk-{index}.raw" for index, disk in disks}
+
+    def _refresh(self, files: dict[Disk, Path]) -> None:
+        for disk, path in files.items():
+            disk.mirror.refresh(path, disk.content, self._service.lock)
 
     def _nic(
         self, network: str = "VM Network", distributed: bool = False, nsx: bool = False, **more: Any
@@ -213,4 +279,5 @@ class Vsphere(Part):
             found = EsxiHost(folder.objects, name, folder)
             found.port = Server(self._service.download_from_host, identity).server_port
             found.thumbprint, found.certificate = identity.thumbprint, identity.cert.read_text()
+            self._service.nfc_servers[found] = NfcServer(identity, self._service.lock)
         return found

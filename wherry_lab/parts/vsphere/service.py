@@ -9,15 +9,17 @@ from typing import Any
 
 from pyVmomi import vim, vmodl
 
-from wherry_lab.parts.vsphere import inventory
+from wherry_lab.parts.vsphere import folder, inventory
 from wherry_lab.parts.vsphere.lease import Lease
 from wherry_lab.parts.vsphere.machine import Machine
+from wherry_lab.parts.vsphere.nfc import tickets
+from wherry_lab.parts.vsphere.nfc.server import NfcServer
+from wherry_lab.parts.vsphere.privileges import AuthorizationManager, authorise, changes_something
+from wherry_lab.parts.vsphere.snapshots import Snapshot
 from wherry_lab.parts.vsphere.soap import Call, Managed, fault_reply, service_versions
 from wherry_lab.web import HangUp, Reply, Request
 
 USERNAME = "importer@vsphere.local"
-
-_NEED_LICENCE = ("ExportVm", "ShutdownGuest", "PowerOffVM_Task", "PowerOnVM_Task")
 
 
 @dataclass
@@ -59,26 +61,6 @@ class SessionManager(Managed):
         caller.valid = False
 
 
-# Those that an export can need. Nobody holds a privilege that does not exist.
-_PRIVILEGES = {
-    "Datastore.Browse",
-    "VApp.Export",
-    "VirtualMachine.Interact.PowerOff",
-    "VirtualMachine.Interact.PowerOn",
-}
-
-
-class AuthorizationManager(Managed):
-    vim_type = vim.AuthorizationManager
-
-    def HasPrivilegeOnEntity(
-        self, _: object, entity: Any, key: str, asked: list[str]
-    ) -> list[bool]:
-        vm = self.objects[entity._moId]
-        assert isinstance(vm, Machine)
-        return [name in _PRIVILEGES and name not in vm.behaviour.denied for name in asked]
-
-
 class LicenseManager(Managed):
     vim_type = vim.LicenseManager
     edition = ""
@@ -105,6 +87,7 @@ class Service(Managed):
         self.events = inventory.EventManager(self.objects)
         self.licences = LicenseManager(self.objects)
         self.cookies_at_hosts = 0
+        self.nfc_servers: dict[inventory.EsxiHost, NfcServer] = {}
         search = inventory.SearchIndex(self.objects)
         search.root = self.root
         self._content = vim.ServiceInstanceContent(
@@ -150,6 +133,11 @@ class Service(Managed):
         if (request.method, request.path) == ("POST", "/sdk"):
             with self.lock:
                 return self._soap(request)
+        if request.path.startswith("/folder/"):
+            with self.lock:
+                machines = [one for one in self.objects.values() if isinstance(one, Machine)]
+                is_known = self._login(request).valid
+                return folder.download(request, machines) if is_known else Reply(401)
         return self.download(request)
 
     def download_from_host(self, request: Request) -> Reply:
@@ -170,8 +158,7 @@ class Service(Managed):
             Call(request.body, self.about.apiVersion),
             {"Content-Type": "text/xml; charset=utf-8"},
         )
-        cookie = re.search(r'vmware_soap_session="(\w+)"', request.headers.get("Cookie", ""))
-        login = self.logins.get(cookie[1] if cookie else "") or Login(self.about.apiVersion)
+        login = self._login(request)
         if call.method == "Login":
             self.logins[login.cookie] = login
             headers["Set-Cookie"] = (
@@ -180,15 +167,39 @@ class Service(Managed):
         try:
             if not login.valid and call.method not in ("RetrieveServiceContent", "Login"):
                 raise vim.fault.NotAuthenticated(msg="The session is not authenticated")
-            if call.method in _NEED_LICENCE and "hypervisor" in self.licences.edition:
+            if changes_something(call.method) and "hypervisor" in self.licences.edition:
                 raise vim.fault.RestrictedVersion(msg="The licence prohibits this operation")
-            target = self.objects.get(call.target._moId)
-            if target is None or (isinstance(target, Lease) and target.login is not login):
-                raise vmodl.fault.ManagedObjectNotFound(obj=call.target, msg="It has been deleted")
-            body = call.invoke(target, login)
+            body = self._invoke(call, login)
         except vmodl.MethodFault as fault:
             return Reply(500, fault_reply(fault), headers)
         if call.method in self.lose_replies:
             self.lose_replies.remove(call.method)
             raise HangUp
         return Reply(200, body, headers)
+
+    def _login(self, request: Request) -> Login:
+        cookie = re.search(r'vmware_soap_session="(\w+)"', request.headers.get("Cookie", ""))
+        return self.logins.get(cookie[1] if cookie else "") or Login(self.about.apiVersion)
+
+    def _invoke(self, call: Call, login: Login) -> bytes:
+        if (call.method, call.moid) == ("RetrieveInternalContent", self.moid):
+            return call.reply_with(tickets.internal_content(self.about))
+        if call.type_name == "NfcService":
+            return self._nfc_ticket(call)
+        target = self.objects.get(call.moid)
+        if target is None or (isinstance(target, Lease) and target.login is not login):
+            raise vmodl.fault.ManagedObjectNotFound(obj=call.target, msg="It has been deleted")
+        vm = target.machine if isinstance(target, Snapshot) else target
+        if isinstance(vm, Machine):
+            authorise(vm, call.method)
+        return call.invoke(target, login)
+
+    def _nfc_ticket(self, call: Call) -> bytes:
+        if (call.method, call.moid) != ("NfcGetVmFiles", tickets.service_id(self.about)):
+            raise vmodl.fault.InvalidRequest(msg=f"{call.moid} has no method {call.method}")
+        if not isinstance(vm := self.objects.get(call.text("vm")), Machine):
+            missing = vim.VirtualMachine(call.text("vm"))
+            raise vmodl.fault.ManagedObjectNotFound(obj=missing, msg="It has been deleted")
+        authorise(vm, call.method)
+        ticket = tickets.issue(vm, self.nfc_servers[vm.host], self.about)
+        return call.reply(ticket, vim.HostServiceTicket)

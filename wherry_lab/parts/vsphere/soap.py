@@ -41,17 +41,24 @@ class Call:
         self._element = ElementTree.fromstring(body).findall("{*}Body/*")[0]
         self.method = self._element.tag.rpartition("}")[2]
         this = self._element.findall("{*}_this")[0]
-        self.target = VmomiSupport.GuessWsdlType(this.attrib["type"])(this.text)
+        self.moid, self.type_name = this.text or "", this.attrib["type"]
+
+    @property
+    def target(self) -> Any:
+        return VmomiSupport.GuessWsdlType(self.type_name)(self.moid)
+
+    def text(self, parameter: str) -> str:
+        return self._element.findtext(f"{{*}}{parameter}") or ""
 
     def invoke(self, target: Managed, caller: object) -> bytes:
         if self.method == "Fetch":
-            name = self._element.findtext("{*}prop") or ""
-            return self._reply(getattr(target, name), self.target._GetPropertyInfo(name).type)
+            name = self.text("prop")
+            return self.reply(getattr(target, name), self.target._GetPropertyInfo(name).type)
         if not hasattr(target, self.method):
             raise vmodl.fault.MethodNotFound(receiver=self.target, method=self.method)
         info = VmomiSupport.GetWsdlMethod(_NAMESPACE, self.method).info
         result = getattr(target, self.method)(caller, *map(self._argument, info.params))
-        return self._reply(result, info.result)
+        return self.reply(result, info.result)
 
     def _argument(self, parameter: Any) -> Any:
         many = issubclass(parameter.type, list)
@@ -59,7 +66,7 @@ class Call:
         values = [_decode(one, kind) for one in self._element.findall(f"{{*}}{parameter.name}")]
         return values if many else next(iter(values), None)
 
-    def _reply(self, value: Any, kind: Any) -> bytes:
+    def reply(self, value: Any, kind: Any) -> bytes:
         text = ""
         if value is not None:
             value = kind(value) if issubclass(kind, list) else value
@@ -67,6 +74,9 @@ class Call:
                 name="returnval", type=kind, version=self._version, flags=VmomiSupport.F_OPTIONAL
             )
             text = SoapAdapter.SerializeToStr(value, info, self._version, _PREFIXES)
+        return self.reply_with(text)
+
+    def reply_with(self, text: str) -> bytes:
         tag = f"{self.method}Response"
         return _envelope(f'<{tag} xmlns="{_NAMESPACE}">{text}</{tag}>')
 

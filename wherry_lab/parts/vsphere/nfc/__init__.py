@@ -1,0 +1,1 @@
+"""An ESXi host's NFC service, read-only."""
