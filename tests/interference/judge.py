@@ -26,24 +26,28 @@ class Copy:
 @dataclass
 class Judge:
     name: str
-    is_direct: bool
+    method: str
+    """Image, Direct or Warm."""
     source: str = "on"
     approved: bool = False
     copies: dict = field(default_factory=dict)
     unseen: set = field(default_factory=set)
     """The source or the copies, if a person has touched them since wherry was last at rest."""
     stale: bool = False
-    """The source has run since the last image was made, or since a Direct copy began."""
+    """The source has run since the last image was made, or since the last copy began."""
     owes_a_start: bool = False
     """wherry shut the source down, and neither it nor a person has settled where the VM runs."""
 
     @classmethod
-    def after(cls, name, timeline, is_direct=False):
-        judge = cls(name, is_direct)
+    def after(cls, name, timeline, method="Image"):
+        judge = cls(name, method)
         for subject, what, by, _ in timeline:
             kind, last = subject.partition("/")[0], subject.rpartition("/")[2]
             if what == AT_REST:
                 judge.unseen.clear()
+            elif last.startswith(f"{name}-rehearsal-"):
+                judge.require(kind != "networks", "a rehearsal's VM joined a network")
+                judge.require(what != "started beside a pod", "a rehearsal shared a pod's volumes")
             elif last.startswith(name) and (see := getattr(judge, f"_{kind}", None)):
                 see(last, what, by)
         return judge
@@ -67,6 +71,7 @@ class Judge:
         elif what == "on":
             running = any(one.runs for one in self.copies.values())
             self.require(not running, "the source was started beside a copy", "copies")
+            self.stale |= self.owes_a_start
             self.owes_a_start = False
         elif by == WHERRY:
             self.require(self.approved, "the source was shut down without an approval")
@@ -114,4 +119,7 @@ class Judge:
         self.stale &= (what, by) != ("created", WHERRY)
 
     def _leases(self, *_):
-        self.stale &= not self.is_direct
+        self.stale &= self.method != "Direct"
+
+    def _snapshots(self, _, what, by):
+        self.stale &= not (what.startswith("created") and by == WHERRY and self.source == "off")

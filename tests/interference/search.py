@@ -16,12 +16,13 @@ from tests.interference.games import Action
 from tests.interference.games.imports import DirectImportGame, ImportGame, PlanGame
 from tests.interference.games.machines import MachineGame
 from tests.interference.games.migrations import LiveMigrationGame
+from tests.interference.games.warm import WarmImportGame
 from tests.support.operator import Runs
 from wherry_lab.lab import Lab
 
 # Of each ten sequences, with the number of actions that each has besides the disasters.
 _GAMES = [
-    *[(ImportGame, 7), (DirectImportGame, 8)] * 3,
+    *[(ImportGame, 7), (DirectImportGame, 8), (WarmImportGame, 8)] * 2,
     *[(PlanGame, 6)] * 2,
     (MachineGame, 4),
     (LiveMigrationGame, 4),

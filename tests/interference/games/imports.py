@@ -39,7 +39,7 @@ _KINDS = {
 class Migration(Game):
     """What imports and plans have in common."""
 
-    transfer = "Image"
+    transfer, warm = "Image", None
 
     def __init__(self, *args):
         super().__init__(*args)
@@ -56,16 +56,15 @@ class Migration(Game):
         return self.vms[-1]
 
     def lab_stops(self):
-        def each(**behaviour):
-            for vm in self.vms:
-                with suppress(LabError):  # It was removed.
-                    self.lab.vsphere.behave(vm.name, **behaviour)
+        return [lambda: self.behave(shutdown="prompt"), self.let_read, self.let_deliver]
 
-        return [
-            lambda: each(shutdown="prompt"),
-            lambda: each(hold=[]),
-            self.let_deliver,
-        ]
+    def behave(self, **behaviour):
+        for vm in self.vms:
+            with suppress(LabError):  # It was removed.
+                self.lab.vsphere.behave(vm.name, **behaviour)
+
+    def let_read(self):
+        self.behave(hold=[])
 
     def let_deliver(self):
         self.lab.harvester.hold(self.tag, False)
@@ -151,7 +150,7 @@ class Migration(Game):
         if not spec.get("paused"):
             self.record(f"vsphere/{vm.name}", APPROVED)
         # With no fixed MAC, only the VM's identity tells a second import from the first.
-        spec |= {"networkMapping": [], "transfer": self.transfer, **_OPTIONS}
+        spec |= {"networkMapping": [], "transfer": self.transfer, "warm": self.warm, **_OPTIONS}
         self.follow(self.site.start(vm, **spec).workflow_id)
 
     def _set_password(self):
@@ -174,7 +173,8 @@ class Migration(Game):
         return dict.fromkeys(self.workflow_ids, False) | owed
 
     def judge(self, timeline):
-        return [Judge.after(vm.name, timeline, self.transfer == "Direct") for vm in self.vms]
+        method = "Warm" if self.warm else self.transfer
+        return [Judge.after(vm.name, timeline, method) for vm in self.vms]
 
     def finish(self):
         self.advance(len(self.stops))
@@ -252,11 +252,17 @@ class DirectImportGame(ImportGame):
     def finish(self):
         super().finish()
         eventually(lambda: not self.api.list(POD, self.tag))
-        (vm,), volumes = self.vms, self.lab.state()["volumes"]
+        original, volumes = self.original(), self.lab.state()["volumes"]
         for made in self.api.list(VM, self.tag):
+            assert "-rehearsal-" not in made["metadata"]["name"], "a rehearsal's VM is left"
             (volume,) = made["spec"]["template"]["spec"]["volumes"]
             file = volumes.get(f"{self.tag}/{volume['persistentVolumeClaim']['claimName']}")
-            assert not file or same_disk(Path(file), vm.raws[0]), "a VM has other bytes"
+            assert not (file and original) or same_disk(Path(file), original), (
+                "a VM has other bytes"
+            )
+
+    def original(self):
+        return self.vms[0].raws[0]
 
 
 class PlanGame(Migration):
