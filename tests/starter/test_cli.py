@@ -50,7 +50,8 @@ def test_the_lab_commands_reach_a_running_lab(lab, namespace, tmp_path):
     assert wherry("lab", "add-vm", namespace, "--disk", *disks, env=env).returncode == 0
     assert lab.vsphere.vm(namespace)["downloads"] == [0, 0]
     state = json.loads(wherry("lab", "state", env=env).stdout)
-    assert {"name": namespace, "powerState": "poweredOn"} in state["vsphere"]["vms"]
+    (vm,) = (one for one in state["vsphere"]["vms"] if one["name"] == namespace)
+    assert (vm["powerState"], vm["snapshots"], len(vm["disks"])) == ("poweredOn", 0, 2)
 
     script = (
         wherry("lab", "env", env=env).stdout
@@ -63,6 +64,5 @@ def test_the_lab_commands_reach_a_running_lab(lab, namespace, tmp_path):
 
     assert_one_line_error(wherry("lab", "up", env=env), "already up")
     assert_one_line_error(wherry("lab", "kill", "etcd", env=env), "not one of")
-    assert_one_line_error(
-        wherry("lab", "add-vm", "x", "--disk", tmp_path / "a.raw", env=env), "not a stream"
-    )
+    (text := tmp_path / "notes.txt").write_text("no disk")
+    assert_one_line_error(wherry("lab", "add-vm", "x", "--disk", text, env=env), "not a stream")

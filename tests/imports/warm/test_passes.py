@@ -35,15 +35,17 @@ def test_a_pass_reads_only_what_has_changed_and_tracking_stays_on(site):
 @pytest.mark.parametrize(
     "traits",
     [
-        {"nfc_version": 2},
-        {"nfc_version": 5, "storage": "NFS"},
-        {"nfc_version": 9, "storage": "vSAN"},
+        {"nfc_version": 2, "tracking_starts": "removal", "exports_exclude_nfc": True},
+        {"nfc_version": 5, "storage": "NFS", "removal_unlists": "first", "area_bytes": 4096},
+        {"nfc_version": 9, "storage": "vSAN", "nfc_allocation": "refused", "nfc_tls": "1.3"},
+        {"nfc_version": 12, "nfc_allocation": "whole_chunks", "areas_overrun": True},
         {"running": False},
+        {"running": False, "tracking_when_off": "after_power_on"},
     ],
     ids=str,
 )
 def test_without_a_gate_it_cuts_over_by_itself_from_any_host(site, traits):
-    start_warm(site, site.vm(writes=1, **traits), gate=None).succeeds()
+    start_warm(site, site.vm(size=8 * MIB + 1536, writes=1, **traits), gate=None).succeeds()
 
 
 @slow

@@ -33,7 +33,7 @@ class Readers:
         """`device` is a VirtualDisk of the snapshot or, without one, of a VM that is off."""
         path = device.backing.fileName
         if self.spec.disk_reader == "NFC":
-            with closing(NfcDisk(self.connect_to_nfc(), path)) as disk:
+            with closing(NfcDisk(self.connect_to_nfc, path)) as disk:
                 yield disk
             return
         facts = {

@@ -4,7 +4,7 @@ import logging
 import re
 import struct
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from itertools import count
@@ -22,6 +22,7 @@ _HEADER = struct.Struct("<4I")
 # place within the request, its length, and its length on the wire.
 _READ = struct.Struct("<QIIQIIII4x")
 _RUN = struct.Struct("<II")
+_REFUSED = "NfcRefused"
 _MAGIC = 0xA100DA7A
 _LONGEST_PAYLOAD = 4 * KIB
 _CLIENT_VERSION = 11
@@ -76,16 +77,19 @@ class _Read:
 
 
 class NfcDisk:
-    def __init__(self, wire: Wire, path: str) -> None:
-        """Takes the wire over. `path` is that of a descriptor, such as `[ds1] web/web.vmdk`."""
-        self._wire, self._path = wire, path
-        self._numbers = count()
+    def __init__(self, connect: Callable[[], Wire], path: str) -> None:
+        """`path` is that of a descriptor, such as `[ds1] web/web.vmdk`."""
+        self._new_wire, self._path, self._has_map = connect, path, True
         self._unanswered: dict[int, _Read] = {}
+        self._connect()
+
+    def _connect(self) -> None:
+        self._wire, self._numbers = self._new_wire(), count()
         try:
             self._version = self._greet()
             self._handle = self._open()
         except BaseException:
-            wire.close()
+            self._wire.close()
             raise
 
     def read(self, extents: Sequence[Extent]) -> Iterator[bytearray]:
@@ -109,7 +113,7 @@ class NfcDisk:
         def parts() -> Iterator[Extent]:
             yield Extent.between(within.offset, start)
             for chunks in split(Extent.between(start, stop), _CHUNK * _CHUNKS_IN_A_MAP):
-                yield from self._allocated_chunks(chunks)
+                yield from self._allocated_chunks(chunks) if self._has_map else [chunks]
             yield Extent.between(stop, within.end)
 
         return clipped(parts(), within)
@@ -161,7 +165,18 @@ class NfcDisk:
     def _allocated_chunks(self, chunks: Extent) -> Iterator[Extent]:
         wanted = chunks.length // _CHUNK
         payload = struct.pack("<6Q", self._handle, 0, _CHUNK, chunks.offset, wanted, 0)
-        counted, words = struct.unpack("<32xQ4xI", self._call(_Request.ALLOCATION, payload))
+        self._finish_all()
+        try:
+            counted, words = struct.unpack("<32xQ4xI", self._call(_Request.ALLOCATION, payload))
+        except Transient as error:
+            if error.reason != _REFUSED:
+                raise
+            # Not every host may know this request, and an error ends the connection.
+            self._has_map = False
+            self._wire.close()
+            self._connect()
+            yield chunks
+            return
         self._require((counted, words) == (wanted, ceil_div(wanted, 32)), "a map has another size")
         bitmap = int.from_bytes(self._wire.receive(4 * words), "little")
         for run in re.finditer("1+", f"{bitmap:b}"[::-1][:wanted]):
@@ -169,8 +184,7 @@ class NfcDisk:
 
     def _call(self, kind: _Request, payload: bytes, *following: bytes) -> bytearray:
         """Each reply is as long as its request."""
-        while self._unanswered:
-            self._receive_piece()
+        self._finish_all()
         sent = self._send(kind, payload, *following)
         number, answer = self._receive(kind, len(payload))
         self._require(number == sent, f"it answered request {sent} as {number}")
@@ -191,7 +205,7 @@ class NfcDisk:
             log.warning("%s refused request %d: %s", self._wire.peer, kind, payload.hex())
             self.interrupt()
             message = f"{self._wire.peer} refused the request {kind.name} for {self._path}"
-            raise Transient("NfcRefused", f"{message}; see the host's log and the worker's")
+            raise Transient(_REFUSED, f"{message}; see the host's log and the worker's")
         self._require(answered == kind and length >= size, f"{kind.name} got another's reply")
         return number, payload[:size]
 
@@ -199,6 +213,10 @@ class NfcDisk:
         while read.missing:
             self._receive_piece()
         return read.data
+
+    def _finish_all(self) -> None:
+        while self._unanswered:
+            self._receive_piece()
 
     def _receive_piece(self) -> None:
         number, payload = self._receive(_Request.READ, _READ.size)
