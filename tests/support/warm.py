@@ -1,11 +1,14 @@
 """Warm imports. What they must end with is what the source held when it went off."""
 
+import os
 import secrets
 from pathlib import Path
 
 from tests.support.imports import Import
 from tests.support.waiting import eventually
 from wherry_lab.base import dig
+from wherry_lab.guest import MIB
+from wherry_lab.images import copy_sparse, same_disk
 from wherry_lab.kinds import IMPORT, PVC
 
 GATED = {"requireApproval": True}
@@ -89,8 +92,13 @@ class WarmImport(Import):
         assert self.history() == ["on"]
 
     def assert_same_bytes(self):
-        self.vm.raws = list(map(Path, self.lab.vsphere.disks(self.vm.name)))
-        super().assert_same_bytes()
+        originals = map(Path, self.lab.vsphere.disks(self.vm.name))
+        for volume, original in zip(self.volume_files, originals, strict=True):
+            # A volume has whole MiB, and what lies beyond its disk must read as zeros.
+            if missing := -(size := original.stat().st_size) % MIB:
+                copy_sparse(original, padded := self.vm.raws[0].with_suffix(".padded"))
+                os.truncate(padded, size + missing)
+            assert same_disk(volume, padded if missing else original)
 
     def assert_source_is_tidy(self):
         super().assert_source_is_tidy()

@@ -71,11 +71,12 @@ class _Pass:
 
     async def _copy(self, disks: Disks) -> None:
         began = time.monotonic()
-        deadline = began + self._ctx.settings.snapshot_seconds
         await disks.snapshots.cross_check(disks.snapshot)
         checked = time.monotonic()
         await disks.catch_up()
         caught_up = time.monotonic()
+        # From now, or a guest that writes much would leave the sweep no time at all.
+        deadline = caught_up + self._ctx.settings.snapshot_seconds
         # Verifying begins in a later snapshot than the sweep's last, so it tests a list of changes.
         if not all(sync.record.is_swept for sync in disks.syncs):
             await show(self._ctx, (await standing_of(self._ctx)).status())

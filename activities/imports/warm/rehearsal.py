@@ -15,6 +15,7 @@ from activities.imports.common import (
 from activities.imports.direct.attempt import Attempt
 from activities.imports.gates import live_controls
 from activities.imports.warm.common import show, standing_of
+from activities.imports.warm.disks import update_passes
 from activities.imports.warm.next_step import shut_by
 from wherry.contracts import warm as contracts
 from wherry.contracts.imports import JOURNAL_CLOSED
@@ -59,6 +60,7 @@ class _Rehearsal:
             self._status = last
         try:
             if self._status.phase == "Booting":
+                await update_passes(attempt, gate_was_open_at_rehearsal=await self._is_gate_open())
                 await self._record()
                 await self._boot(attempt)
                 if self._asked.keep_seconds:
@@ -121,7 +123,8 @@ class _Rehearsal:
         if not self._asked.keep_seconds:
             return
         seconds = (status.boot_seconds or 0) + self._asked.keep_seconds
-        until, was_open = status.started_at + timedelta(seconds=seconds), await self._is_gate_open()
+        until = status.started_at + timedelta(seconds=seconds)
+        was_open = (await standing_of(ctx)).passes.gate_was_open_at_rehearsal
 
         async def is_over() -> Waiting | None:
             await journal_of(ctx).update_unless_failed()

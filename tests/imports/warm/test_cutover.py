@@ -82,7 +82,8 @@ def test_a_source_that_is_started_during_the_last_pass_is_not_left_behind(site):
     site.lab.vsphere.switch(one.vm.name, "poweredOn")
     site.lab.vsphere.write(one.vm.name, offset=MIB, length=MIB)
     one.behave(hold_nfc_when_off=False)
-    one.succeeds()
+    assert "someone switched" in one.goes_back()
+    one.approve().succeeds()
 
 
 @slow

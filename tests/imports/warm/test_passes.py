@@ -50,9 +50,8 @@ def test_without_a_gate_it_cuts_over_by_itself_from_any_host(site, traits):
 
 @slow
 @pytest.mark.parametrize("server", [{"bare_host": True}, {"version": "9.0.0.0"}], ids=str)
-def test_tickets_of_each_shape_are_understood(bare_site, server):
-    bare_site.lab.vsphere.pose_as(**server)
-    site = bare_site.connect(**({"dc": "ha-datacenter"} if "bare_host" in server else {}))
+def test_tickets_of_each_shape_are_understood(site, server):
+    site.lab.vsphere.pose_as(**server)
     start_warm(site, gate=None).succeeds()
 
 

@@ -66,6 +66,7 @@ class PassesRecord(Model):
     repaired: int = 0
     verifying_seconds: float = 0
     """Spent on the latest verifying sweep, which is what a full comparison would take."""
+    gate_was_open_at_rehearsal: bool = False
 
 
 class FailedCutover(Model):
