@@ -132,11 +132,18 @@ FEATURES = (
             "vinoes.airship.airshipit.org": "update",
             "configmaps": "get create update delete",
             "daemonsets.apps": f"{_READ} create update delete",
-            "pods": "list watch",
-            "nodes": "list",
+            "pods": "list watch delete",
+            "nodes": "get list update",
             "events": "list",
+            "namespaces": "get",
+            "secrets": "get create update delete",
+            "customresourcedefinitions.apiextensions.k8s.io": "get",
+            "ippools.airship.airshipit.org": "create update",
+            "baremetalhosts.metal3.io": f"{_READ} create update delete",
         },
-        starter={"configmaps": "list watch", "daemonsets.apps": "list watch"},
+        starter=dict.fromkeys(
+            ("configmaps", "daemonsets.apps", "nodes", "baremetalhosts.metal3.io"), "list watch"
+        ),
     ),
 )
 

@@ -35,6 +35,8 @@ class Related:
     selection: Selection
     concerns: Callable[[Object, Object], bool]
     """Given the related object and one of the trigger's own."""
+    version: Callable[[Object], Hashable] = lambda obj: obj["metadata"]["resourceVersion"]
+    """Changes that leave this the same, such as a node's heartbeat, are ignored."""
 
 
 @dataclass(frozen=True)

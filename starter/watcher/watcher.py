@@ -7,7 +7,7 @@ so it may die at any time or run twice.
 import asyncio
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 
@@ -106,7 +106,17 @@ class Watcher:
 
     async def _watch_related(self, related: Related) -> None:
         await self._listed.wait()
+        versions: dict[str, Hashable] = {}
         async for event in list_and_watch(self._kube, related.selection):
+            if isinstance(event, Listed):
+                versions = {one["metadata"]["uid"]: related.version(one) for one in event.objects}
+            elif event.deleted:
+                versions.pop(event.obj["metadata"]["uid"], None)
+            else:
+                uid, version = event.obj["metadata"]["uid"], related.version(event.obj)
+                if versions.get(uid) == version:
+                    continue
+                versions[uid] = version
             for obj in self._known.values():
                 # After a listing, what was deleted unseen can no longer be told.
                 with _contained(obj):

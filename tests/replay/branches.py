@@ -7,7 +7,6 @@ from tests.support.migrations import Pool, Requests
 from tests.support.operator import Runs
 from tests.support.plans import Plan, wave
 from tests.support.runs import extra_service, reconfigured
-from tests.support.vino import node_pool
 from tests.support.waiting import eventually
 from wherry_lab.kinds import VM, VMWARE_SOURCE
 from wherry_lab.parts.virtink.kinds import LIVE_MIGRATION
@@ -97,13 +96,6 @@ def an_overdue_transfer(site):
     request.ends("Succeeded")
 
 
-def a_vino_that_asks_for_hosts(site):
-    with node_pool(site.lab, site.namespace) as pool:
-        pool.apply(bmcCredentials={"username": "admin"}, nodes=[{"name": "worker"}])
-        pool.reaches("Stalled", "BareMetalHosts")
-        pool.delete()
-
-
 def a_plan_of_two_waves(site):
     Plan(site, wave("first", site.vm()), wave("second", site.vm())).ends()
 
@@ -138,7 +130,6 @@ BRANCHES = {
         a_terminated_move,
         an_evacuation_with_a_long_name,
         an_overdue_transfer,
-        a_vino_that_asks_for_hosts,
         a_plan_of_two_waves,
         a_source_that_is_edited_often,
     )

@@ -1,6 +1,8 @@
 """Nodes of a test's own, and Vinos on them."""
 
+import itertools
 from contextlib import contextmanager
+from ipaddress import IPv4Address
 
 import yaml
 
@@ -9,6 +11,8 @@ from tests.support.waiting import eventually
 from wherry_lab.base import dig
 from wherry_lab.kinds import CONFIG_MAP, NODE, POD
 from wherry_lab.parts.vino import DAEMON_SET, VINO
+
+_NUMBERS = itertools.count(1)
 
 
 def template(image="example.com/libvirt:1", **spec):
@@ -31,27 +35,33 @@ def from_template(name="template", **options):
 
 
 @contextmanager
-def node_pool(lab, namespace, size=2):
-    pool = Pool(lab, namespace)
+def node_pool(lab, namespace, size=2, kind=None):
+    pool = (kind or Pool)(lab, namespace)
     for _ in range(size):
         pool.add_node()
     try:
         yield pool
     finally:
-        # An unready Vino would keep a run open, and watch the nodes of later tests.
-        for resource in (VINO, DAEMON_SET):
-            lab.api.call("DELETE", resource.path(namespace))
-        for node in pool.nodes:
-            lab.api.delete(NODE, None, node)
+        pool.close()
 
 
 class Pool:
     def __init__(self, lab, namespace):
         self.lab, self.api, self.namespace, self.nodes = lab, lab.api, namespace, []
 
+    def close(self):
+        # An unready Vino would keep a run open, and watch the nodes of later tests.
+        for resource in (VINO, DAEMON_SET):
+            self.api.call("DELETE", resource.path(self.namespace))
+        for node in self.nodes:
+            self.api.delete(NODE, None, node)
+
     def add_node(self):
         self.nodes.append(f"{self.namespace}-{len(self.nodes)}")
-        self.lab.kubelet.add_node(self.nodes[-1], {"pool": self.namespace})
+        addresses = [
+            {"type": "InternalIP", "address": str(IPv4Address("127.1.0.0") + next(_NUMBERS))}
+        ]
+        self.lab.kubelet.add_node(self.nodes[-1], {"pool": self.namespace}, addresses=addresses)
         return self.nodes[-1]
 
     def spec(self, **fields):

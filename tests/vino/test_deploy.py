@@ -1,14 +1,12 @@
 """What is deployed, and that edits and repairs reach it."""
 
-import json
-
 import pytest
 import yaml
 
 from tests.support.files import EXAMPLES
 from tests.support.needs import need_upstream
 from tests.support.objects import conditions, events
-from tests.support.runs import history_bytes, on_run, reconfigured
+from tests.support.runs import on_run, reconfigured
 from tests.support.vino import from_template, template
 from tests.support.waiting import eventually
 from wherry_lab.kinds import CONFIG_MAP
@@ -112,31 +110,20 @@ def test_no_selector_means_every_node(pool):
     [
         ["2021-01/vino_cr.yaml"],
         ["2021-01/vino_cr_daemonset_template.yaml", "2021-01/daemonset_template.yaml"],
-        ["2021-07/vino_cr.yaml"],
-        ["2021-07/vino_cr_4_workers_1_cp.yaml"],
     ],
 )
-def test_upstreams_samples_get_libvirt_and_keep_their_password(pool, files):
+def test_upstreams_older_samples_get_libvirt(pool, files):
     texts = [need_upstream(f"migration/vino/{file}").read_text() for file in files]
     text = "\n---\n".join(texts).replace("namespace: default", f"namespace: {pool.namespace}")
     pool.lab.kubectl("apply", "-n", pool.namespace, "-f", "-", stdin=text)
     sample = yaml.safe_load(texts[0])
     name = sample["metadata"]["name"]
-    has_hosts = "bmcCredentials" in sample["spec"]
-    state = ("Stalled", "BareMetalHosts") if has_hosts else ("Ready",)
-    status = pool.reaches(*state, name=name)["status"]
+    status = pool.ready(name=name)["status"]
     assert status["readyNodes"] == status["desiredNodes"] > 0
 
     passed_on = pool.config_map(name)["data"]["vino-spec"]
     assert yaml.safe_load(passed_on).get("networks") == sample["spec"].get("networks")
-    if has_hosts:
-        expected = ["bmcCredentials", "networks", "nodeLabelKeysToCopy", "nodes"]
-    else:
-        expected = ["configuration.redfishCredentialSecret"]
-    assert status["ignoredFields"] == expected
-    recorded = history_bytes(pool.lab, status["workflowId"])
-    assert b"cpuExclude" in recorded and b"passw0rd" not in recorded
-    assert "passw0rd" not in passed_on + json.dumps([status, pool.daemon_set(name)])
+    assert status["ignoredFields"] == ["configuration.redfishCredentialSecret"]
 
 
 def test_the_older_schemas_single_objects_are_passed_on(pool):

@@ -121,7 +121,7 @@ def test_no_second_libvirt_starts_beside_the_last_revisions(pool):
     rival["spec"]["template"]["metadata"]["labels"] |= mark
     pool.api.create(DAEMON_SET, rival)
     pool.apply()
-    pool.reaches("Stalled", "already runs libvirt", "keep upstream's controller")
+    pool.reaches("Stalled", "already runs libvirt", "WHERRY_VINO_NAMESPACE")
     assert pool.daemon_set() is None
     pool.api.delete(DAEMON_SET, pool.namespace, rival["metadata"]["name"])
     pool.ready()

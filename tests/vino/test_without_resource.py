@@ -66,3 +66,18 @@ async def test_a_vinos_objects_are_not_a_programs(temporal, pool):
     removed = await (await start(temporal, pool, "RemoveVino")).result()
     assert len(removed["warnings"]) == 2
     assert pool.daemon_set()["metadata"]["uid"] == before
+
+
+@pytest.mark.slow
+async def test_a_programs_hosts_need_a_secret_and_are_spared_while_in_use(temporal, rack):
+    inline = await start(temporal, rack, "DeployVino", spec=rack.spec())
+    assert "secretRef alone" in (await cause_of(inline)).message
+    deploy = await start(temporal, rack, "DeployVino", spec=rack.programs_spec())
+    assert (await deploy.result())["hosts"] == 2
+    rack.assert_has_hosts(2)
+    rack.use(rack.host_name())
+    assert (await cause_of(await start(temporal, rack, "RemoveVino"))).type == "HostsInUse"
+    assert rack.host_name() in rack.hosts() and rack.builders()
+    rack.release(rack.host_name())
+    await (await start(temporal, rack, "RemoveVino")).result()
+    rack.assert_nothing_is_left()

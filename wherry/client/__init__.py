@@ -244,7 +244,9 @@ class Wherry:
         run = Run(self._client, id or _path(subject), workflow.result)
         await self._start(_start_options(workflow, request, subject, run.id), again=True)
         joined = (await run.describe()).workflow
-        if joined != workflow.name or parse(workflow.input, await run.request(), run.id) != request:
+        # As it was sent, which is without any password.
+        sent = parse(workflow.input, request.stored(), run.id)
+        if joined != workflow.name or parse(workflow.input, await run.request(), run.id) != sent:
             message = f"{run.id} is busy with another {joined}; await or cancel that first"
             raise Permanent("Busy", message)
         return run

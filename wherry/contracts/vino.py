@@ -38,6 +38,7 @@ class VinoResult(Answer):
     namespace: str
     name: str
     ready_nodes: int = 0
+    hosts: int = 0
     ignored_fields: list[str] = []
     warnings: list[str] = []
 
@@ -49,6 +50,8 @@ class ReadVinoResult(Model):
     problem: Failure | None = None
     generation: int | None = None
     lacks_finalizer: bool = False
+    has_hosts: bool = False
+    """It asks for BareMetalHosts, or has had some."""
 
 
 class ApplyInput(VinoTarget):

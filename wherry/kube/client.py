@@ -205,6 +205,16 @@ class Kube:
             await asyncio.sleep(0.01 * attempt)
         raise Conflict("Conflict", f"{kind.kind} {name} keeps changing")
 
+    async def ensure(
+        self, kind: Kind, namespace: str, name: str, edit: Callable[[Object], object]
+    ) -> Object:
+        """`change` the object, or create what `edit` makes of one that has only its name."""
+        if found := await self.change(kind, namespace, name, edit, strict=True):
+            return found
+        new: Object = {"metadata": {"namespace": namespace, "name": name}}
+        edit(new)
+        return await self.create(kind, new)
+
     async def delete(self, kind: Kind, obj: Object, *, if_unchanged: bool = False) -> None:
         """Delete this very object, never a later one of the same name."""
         meta = obj["metadata"]

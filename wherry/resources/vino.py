@@ -6,10 +6,18 @@ from pydantic import Field, PositiveInt, field_validator
 
 from wherry.resources.conditions import Status
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
-from wherry.resources.models import Model, Spec
+from wherry.resources.models import Model, SecretRef, Spec
 from wherry.resources.objects import Object
 
 VINO_FINALIZER = "vino.airshipit.org"
+HOSTS_FINALIZER = "wherry.dev/hosts"
+"""On a Vino from before its first address is allocated. An older worker leaves it in place."""
+CR_NAME_LABEL = "vino.airshipit.org/cr-name"
+CR_NAMESPACE_LABEL = "vino.airshipit.org/cr-namespace"
+VALUES_ANNOTATION = "airshipit.org/vino.network-values"
+"""On a node: what its builder is to define."""
+HOLDER_ANNOTATION = "wherry.dev/vino"
+"""On a node: the Vino whose VMs it runs."""
 
 
 class NamespacedName(Spec):
@@ -45,7 +53,9 @@ class DaemonSetOptions(Spec):
 class BmcCredentials(Spec):
     username: str | None = None
     password: str | None = Field(default=None, exclude=True, repr=False)
-    """Never read, and never passed on."""
+    """Goes only into Secrets. Prefer secretRef, which keeps it out of the Vino too."""
+    secret_ref: SecretRef | None = None
+    """A Secret with the keys username and password, in place of those two fields."""
 
 
 class VinoSpec(Spec):
@@ -56,17 +66,17 @@ class VinoSpec(Spec):
     ready_timeout_seconds: PositiveInt = 600
     """How long pods may stay unready before that counts as a failure."""
     networks: Any = None
-    """One network or a list of them. Only passed on to the pods."""
+    """The networks of the VMs. Without bmcCredentials, only passed on to the pods."""
     nodes: list[Object] | None = None
-    """Sets of VMs. Only passed on to the pods."""
+    """The sets of VMs on each node. Without bmcCredentials, only passed on to the pods."""
     bmc_credentials: BmcCredentials | None = None
-    """Has no effect."""
+    """The login of the VMs' BMCs. With it, each VM in `nodes` gets a BareMetalHost."""
     node_label_keys_to_copy: list[str] | None = None
-    """Has no effect."""
+    """Labels that each BareMetalHost takes from its node."""
     pxe_boot_image_host: str | None = None
-    """Has no effect."""
+    """Serves the VMs' iPXE boot file. The builder's default is the node."""
     pxe_boot_image_host_port: int | None = None
-    """Has no effect."""
+    """The builder's default is 80."""
 
     @field_validator("networks", "nodes")
     @classmethod
@@ -84,6 +94,16 @@ class ConfigMapRef(Model):
     namespace: str | None = None
 
 
+class PoolUsage(Model):
+    name: str
+    network: str
+    addresses: int
+    """In the network's static range."""
+    free_addresses: int
+    free_blocks: int
+    nearly_full: bool
+
+
 class VinoStatus(Status):
     config_map_ready: bool | None = None
     daemon_set_ready: bool | None = None
@@ -93,6 +113,11 @@ class VinoStatus(Status):
     """Nodes on which a pod of the current spec and template is available."""
     ignored_fields: list[str] | None = None
     """Fields of the spec on which wherry does not act."""
+    desired_hosts: int | None = None
+    hosts: int | None = None
+    """Those of the desired BareMetalHosts that exist."""
+    hosts_in_use: int | None = None
+    pools: list[PoolUsage] | None = None
 
 
 VINO = Kind(
@@ -107,8 +132,10 @@ VINO = Kind(
             Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
             Column("Desired", ".status.desiredNodes", "integer"),
             Column("Available", ".status.readyNodes", "integer"),
+            Column("Hosts", ".status.hosts", "integer"),
             MESSAGE_COLUMN,
         ),
     ),
 )
 DAEMON_SET = Kind("apps/v1", "DaemonSet", "daemonsets")
+BARE_METAL_HOST = Kind("metal3.io/v1alpha1", "BareMetalHost", "baremetalhosts")

@@ -4,7 +4,7 @@ from wherry.contracts.vino import VinoTarget
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.resources.objects import OWNER_LABEL, Object, dig, labels
-from wherry.resources.vino import DAEMON_SET
+from wherry.resources.vino import CR_NAME_LABEL, DAEMON_SET
 from wherry.vino.manifests import SPEC_KEY
 
 _NO_RESOURCE = "vino-workflow"
@@ -59,15 +59,16 @@ def claim(obj: Object, target: VinoTarget) -> None:
         metadata["ownerReferences"] = [*metadata.get("ownerReferences", []), reference]
 
 
-async def refuse_rival(kube: Kube, target: VinoTarget) -> None:
-    """Upstream's last revision keeps its DaemonSet in another namespace, under another name."""
+async def refuse_rival(kube: Kube, target: VinoTarget, *, outside: str | None = None) -> None:
+    """Upstream's last revision keeps its DaemonSet in a runtime namespace, under another name."""
     name = f"{target.namespace}-{target.name}"
     for other in await kube.list(DAEMON_SET, fields=f"metadata.name={name}"):
         selected = dig(other, "spec", "selector", "matchLabels", default={})
-        if selected.get("vino.airshipit.org/cr-name") == target.name:
+        namespace = other["metadata"]["namespace"]
+        if selected.get(CR_NAME_LABEL) == target.name and namespace != outside:
             raise Permanent(
                 "AlreadyDeployed",
-                f"DaemonSet {other['metadata']['namespace']}/{name} already runs libvirt for "
-                "this Vino, and the BMCs of its BareMetalHosts, which wherry does not; "
-                "keep upstream's controller for it",
+                f"DaemonSet {namespace}/{name} already runs libvirt for this Vino, and the BMCs "
+                "of its BareMetalHosts; to take it over, the Vino needs bmcCredentials, and "
+                f"WHERRY_VINO_NAMESPACE must be {namespace}",
             )

@@ -1,6 +1,7 @@
 """Whether a DaemonSet's current pods are available everywhere, and if not, where and why."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from wherry.contracts.vino import Rollout
 from wherry.kube.client import Kube
@@ -21,6 +22,10 @@ def revision(daemon_set: Object) -> str:
     return f"{daemon_set['metadata']['uid']}/{daemon_set['metadata']['generation']}"
 
 
+def _count(daemon_set: Object, counter: str) -> int:
+    return int(dig(daemon_set, "status", counter, default=0))
+
+
 def _selector(wanted: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(wanted.items()))
 
@@ -31,10 +36,7 @@ def pod_selector(daemon_set: Object) -> str:
 
 async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
     metadata = daemon_set["metadata"]
-
-    def count(counter: str) -> int:
-        return int(dig(daemon_set, "status", counter, default=0))
-
+    count = partial(_count, daemon_set)
     desired, updated = count("desiredNumberScheduled"), count("updatedNumberScheduled")
 
     def rollout(message: str, **facts: object) -> Rollout:
@@ -51,40 +53,35 @@ async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
     if not nodes:
         message = f"no node matches the selector {selector or '(any)'}; label one or change it"
         return rollout(message, blocked_by="NoMatchingNodes")
-    pods = [
-        pod
-        for pod in await kube.list(POD, metadata["namespace"], labels=pod_selector(daemon_set))
-        if metadata["uid"] in (o["uid"] for o in pod["metadata"].get("ownerReferences", []))
-    ]
+    selected = await kube.list(POD, metadata["namespace"], labels=pod_selector(daemon_set))
+    pods = _owned(selected, daemon_set)
     bare = sorted(nodes.keys() - {_node_of(pod) for pod in pods})
-    excluded = {name: why for name in bare if (why := _exclusion(nodes[name], daemon_set))}
-    left_out = _some(f"{name} is left out by {why}" for name, why in excluded.items())
+    excluded = {name: why for name in bare if (why := exclusion(nodes[name], daemon_set))}
+    left_out = some(f"{name} is left out by {why}" for name, why in excluded.items())
     if len(excluded) == len(nodes):
         return rollout(f"no selected node may run the pod: {left_out}", blocked_by="NoUsableNodes")
     if desired and updated == count("numberAvailable") == desired:
         message = f"{desired} of {desired} nodes ready" + (f"; {left_out}" if left_out else "")
         return rollout(message, ready=desired, complete=True)
 
-    old = _outdated(pods, daemon_set) if updated < count("currentNumberScheduled") else []
+    old = _outdated(pods, daemon_set)
     troubles = {_place(pod): _pod_problem(pod) for pod in pods}
     ready = sum(1 for pod in pods if pod not in old and not troubles[_place(pod)])
     ready = min(ready, count("numberAvailable"))
     if old and dig(daemon_set, "spec", "updateStrategy", "type") == "OnDelete":
         message = "the update strategy is OnDelete, so delete these pods to update them: "
-        return rollout(
-            message + _some(sorted(map(_place, old))), ready=ready, blocked_by="OnDelete"
-        )
+        return rollout(message + some(sorted(map(_place, old))), ready=ready, blocked_by="OnDelete")
 
     causes = sorted(f"{place} {problem}" for place, problem in troubles.items() if problem)
     if waiting := [name for name in bare if name not in excluded]:
         refusal = await _refusal(kube, daemon_set)
         causes += [f"{name} has no pod{refusal}" for name in waiting]
     causes += sorted(f"{_place(p)} awaits its update" for p in old if not troubles[_place(p)])
-    detail = _some(causes) or "the pods do not count as available yet"
+    detail = some(causes) or "the pods do not count as available yet"
     return rollout(f"{ready} of {desired} nodes ready: {detail}", ready=ready)
 
 
-def _some(items: Iterable[str]) -> str:
+def some(items: Iterable[str]) -> str:
     listed = list(items)
     more = [f"and {len(listed) - _NAMED} more"] if len(listed) > _NAMED else []
     return "; ".join(listed[:_NAMED] + more)
@@ -108,7 +105,7 @@ def _required_affinity(pod: Object) -> Object:
     return dict(dig(pod, "spec", "affinity", "nodeAffinity", required, default={}))
 
 
-def _exclusion(node: Object, daemon_set: Object) -> str | None:
+def exclusion(node: Object, daemon_set: Object) -> str | None:
     """The taint that keeps the pod off a selected node."""
     tolerations = dig(daemon_set, "spec", "template", "spec", "tolerations", default=[])
 
@@ -134,9 +131,25 @@ def _exclusion(node: Object, daemon_set: Object) -> str | None:
 
 
 def _outdated(pods: list[Object], daemon_set: Object) -> list[Object]:
+    if _count(daemon_set, "updatedNumberScheduled") >= _count(daemon_set, "currentNumberScheduled"):
+        return []
     current = annotations(daemon_set).get(_TEMPLATE_GENERATION)
     fresh = {labels(p).get(_POD_HASH) for p in pods if labels(p).get(_POD_GENERATION) == current}
     return [pod for pod in pods if labels(pod).get(_POD_HASH) not in fresh]
+
+
+def ready_pods(pods: list[Object], daemon_set: Object) -> list[Object]:
+    """Those of the DaemonSet's current template."""
+    if _count(daemon_set, "observedGeneration") < daemon_set["metadata"]["generation"]:
+        return []
+    own = _owned(pods, daemon_set)
+    old = _outdated(own, daemon_set)
+    return [pod for pod in own if pod not in old and not _pod_problem(pod)]
+
+
+def _owned(pods: list[Object], daemon_set: Object) -> list[Object]:
+    uid = daemon_set["metadata"]["uid"]
+    return [p for p in pods if uid in (o["uid"] for o in p["metadata"].get("ownerReferences", []))]
 
 
 def _pod_problem(pod: Object) -> str | None:

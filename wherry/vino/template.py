@@ -15,6 +15,8 @@ from wherry.resources.vino import NamespacedName
 from wherry.settings import EnvSettings, Settings
 
 UPSTREAM_IMAGE = "quay.io/teoyaomiqui/libvirt"
+DEFAULT_TEMPLATE = "vino-daemonset-template"
+"""The ConfigMap in the runtime namespace that a Vino with hosts uses unless it names another."""
 
 _HOST_PATHS: dict[str, Object] = {
     "libmodules": {"mountPath": "/lib/modules", "readOnly": True},
@@ -29,6 +31,7 @@ _HOST_PATHS: dict[str, Object] = {
 
 class VinoSettings(EnvSettings):
     vino_image: str = UPSTREAM_IMAGE
+    vino_namespace: str = "vino-system"
 
 
 # The shape of the parts that we edit. The API server checks the rest.
@@ -38,6 +41,7 @@ class _Named(Model):
 
 class _Container(_Named):
     volume_mounts: list[_Named] = []
+    env: list[_Named] = []
 
 
 class _Metadata(Model):

@@ -1,5 +1,7 @@
 """The kubelet of every node: pods that the real scheduler places start, and deleted ones go."""
 
+from collections.abc import Callable
+
 from wherry_lab.api import Resource, key_of
 from wherry_lab.base import LAB_IMAGE, LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
@@ -26,6 +28,8 @@ class Kubelet(Part):
         self._kept: set[tuple[str, str]] = set()
         self._broken: set[str] = set()
         """The UIDs of the pods that a fault keeps from being ready."""
+        self.is_starting: Callable[[Object], bool] = lambda pod: False
+        """Lets the stand-in for a container's program keep a pending pod from becoming ready."""
 
     def start(self) -> None:
         self._controller.watch(POD)
@@ -60,6 +64,9 @@ class Kubelet(Part):
             self._faults[node] = fault
         else:
             raise LabError(f"{fault!r} is not one of {', '.join(_WAITING)}")
+        self.sync(node)
+
+    def sync(self, node: str) -> None:
         for pod in self.api.list(POD, fieldSelector=f"spec.nodeName={node}"):
             self._controller.poke(key_of(pod))
 
@@ -76,6 +83,8 @@ class Kubelet(Part):
             self.api.delete(POD, namespace, name, gracePeriodSeconds=0, preconditions={"uid": uid})
             return
         fault = self._faults.get(pod["spec"]["nodeName"])
+        if phase == "Pending" and not fault and self.is_starting(pod):
+            fault = "slow"
         if phase == "Running" and fault != "crash":
             fault = None
         if phase == "Pending" or (phase == "Running" and (fault or uid in self._broken)):

@@ -38,5 +38,10 @@ def child_ids_are_shortened() -> bool:
 
 
 def vino_refuses_hosts() -> bool:
-    """A Vino that asks for BareMetalHosts stalls, and is not reported as Ready."""
+    """A Vino whose BareMetalHosts a worker did not serve stalls, and is not reported as Ready."""
     return workflow.patched("no-hosts")
+
+
+def vino_removes_hosts() -> bool:
+    """RemoveVino looks for BareMetalHosts, and deletes them first."""
+    return workflow.patched("remove-hosts")

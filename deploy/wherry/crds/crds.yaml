@@ -768,6 +768,142 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: ippools.airship.airshipit.org
+spec:
+  group: airship.airshipit.org
+  names:
+    kind: IPPool
+    plural: ippools
+    singular: ippool
+  scope: Namespaced
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Subnet
+      type: string
+      jsonPath: .spec.subnet
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - subnet
+            - ranges
+            - allocatedIPs
+            - macPrefix
+            - nextMAC
+            type: object
+            properties:
+              subnet:
+                type: string
+              ranges:
+                description: The static ranges that Vinos have asked for.
+                type: array
+                items:
+                  required:
+                  - start
+                  - stop
+                  type: object
+                  properties:
+                    start:
+                      type: string
+                    stop:
+                      description: The last address of the range.
+                      type: string
+              allocatedIPs:
+                type: array
+                items:
+                  required:
+                  - ip
+                  - mac
+                  - allocatedTo
+                  type: object
+                  properties:
+                    ip:
+                      type: string
+                    mac:
+                      type: string
+                    allocatedTo:
+                      description: A node's bridge as NODE, or a VM's interface as
+                        HOST/NETWORK.
+                      type: string
+              allocatedRanges:
+                description: The DHCP blocks.
+                type: array
+                items:
+                  required:
+                  - start
+                  - stop
+                  - allocatedTo
+                  type: object
+                  properties:
+                    start:
+                      type: string
+                    stop:
+                      description: The last address of the range.
+                      type: string
+                    allocatedTo:
+                      description: A node, or the empty string while the block is
+                        free.
+                      type: string
+              macPrefix:
+                description: The pool's first MAC.
+                type: string
+              nextMAC:
+                type: string
+          status:
+            description: The fields that the status writer keeps on every kind that
+              has room for them.
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: livemigrations.wherry.dev
 spec:
   group: wherry.dev
@@ -1470,6 +1606,10 @@ spec:
       type: integer
       jsonPath: .status.readyNodes
       priority: 0
+    - name: Hosts
+      type: integer
+      jsonPath: .status.hosts
+      priority: 0
     - name: Message
       type: string
       jsonPath: .status.message
@@ -1541,15 +1681,16 @@ spec:
                 minimum: 0
                 exclusiveMinimum: true
               networks:
-                description: One network or a list of them. Only passed on to the
-                  pods.
+                description: The networks of the VMs. Without bmcCredentials, only
+                  passed on to the pods.
                 x-kubernetes-preserve-unknown-fields: true
               nodes:
                 type: array
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
-                description: Sets of VMs. Only passed on to the pods.
+                description: The sets of VMs on each node. Without bmcCredentials,
+                  only passed on to the pods.
               bmcCredentials:
                 type: object
                 properties:
@@ -1557,19 +1698,36 @@ spec:
                     type: string
                   password:
                     type: string
-                    description: Never read, and never passed on.
-                description: Has no effect.
+                    description: Goes only into Secrets. Prefer secretRef, which keeps
+                      it out of the Vino too.
+                  secretRef:
+                    required:
+                    - name
+                    type: object
+                    properties:
+                      name:
+                        minLength: 1
+                        type: string
+                      namespace:
+                        type: string
+                        description: Defaults to the namespace of the object that
+                          refers to the Secret.
+                    description: A Secret with the keys username and password, in
+                      place of those two fields.
+                description: The login of the VMs' BMCs. With it, each VM in `nodes`
+                  gets a BareMetalHost.
               nodeLabelKeysToCopy:
                 type: array
                 items:
                   type: string
-                description: Has no effect.
+                description: Labels that each BareMetalHost takes from its node.
               pxeBootImageHost:
                 type: string
-                description: Has no effect.
+                description: Serves the VMs' iPXE boot file. The builder's default
+                  is the node.
               pxeBootImageHostPort:
                 type: integer
-                description: Has no effect.
+                description: The builder's default is 80.
           status:
             type: object
             properties:
@@ -1627,6 +1785,38 @@ spec:
                 items:
                   type: string
                 description: Fields of the spec on which wherry does not act.
+              desiredHosts:
+                type: integer
+              hosts:
+                type: integer
+                description: Those of the desired BareMetalHosts that exist.
+              hostsInUse:
+                type: integer
+              pools:
+                type: array
+                items:
+                  required:
+                  - name
+                  - network
+                  - addresses
+                  - freeAddresses
+                  - freeBlocks
+                  - nearlyFull
+                  type: object
+                  properties:
+                    name:
+                      type: string
+                    network:
+                      type: string
+                    addresses:
+                      description: In the network's static range.
+                      type: integer
+                    freeAddresses:
+                      type: integer
+                    freeBlocks:
+                      type: integer
+                    nearlyFull:
+                      type: boolean
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -14,6 +14,10 @@ spec:
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:wherry-worker"
     - name: not-a-journal
       expression: request.namespace != "{{ .Release.Namespace }}" || request.resource.resource == "pods"
+    {{- if .Values.lifecycles.vino }}
+    - name: not-a-vinos
+      expression: '!(request.operation == "DELETE" ? oldObject : object).metadata.?labels["vino.airshipit.org/cr-name"].hasValue()'
+    {{- end }}
   variables:
     - name: subject
       expression: 'request.operation == "DELETE" ? oldObject : object'

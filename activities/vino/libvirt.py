@@ -22,27 +22,35 @@ from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import CONFIG_MAP, POD
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
-from wherry.resources.objects import Object, annotations, finalizers, is_deleting, labels
-from wherry.resources.vino import DAEMON_SET, VINO_FINALIZER, VinoSpec
+from wherry.resources.objects import Object, annotations, finalizers, is_deleting
+from wherry.resources.vino import DAEMON_SET, HOSTS_FINALIZER, VINO_FINALIZER, VinoSpec
 from wherry.util.waiting import Waiting
 from wherry.vino import manifests, ownership, rollout, template
+from wherry.vino.hosts.marks import has_hosts
 
 
 @implements(contracts.READ_VINO)
 async def read(ctx: ActivityContext, request: VinoRequest) -> ReadVinoResult:
     if request.owner is None:
-        return ReadVinoResult(spec=request.spec)
-    obj = await ctx.kube.resolve(request.owner)
-    if obj is None or is_deleting(obj):
+        given = {"metadata": {}, "spec": request.spec and request.spec.wire()}
+        return ReadVinoResult(
+            spec=request.spec, has_hosts=await has_hosts(ctx.kube, request, given)
+        )
+    if (obj := await ctx.kube.resolve(request.owner)) is None:
         return ReadVinoResult()
-    generation = obj["metadata"]["generation"]
+    hosts, generation = await has_hosts(ctx.kube, request, obj), obj["metadata"]["generation"]
+    if is_deleting(obj):
+        return ReadVinoResult(has_hosts=hosts, generation=generation if hosts else None)
     try:
         spec = parse(VinoSpec, obj.get("spec") or {}, "spec")
     except Permanent as error:
         problem = Failure(reason=error.reason, message=error.message)
         return ReadVinoResult(problem=problem, generation=generation)
-    lacks_finalizer = VINO_FINALIZER not in finalizers(obj)
-    return ReadVinoResult(spec=spec, generation=generation, lacks_finalizer=lacks_finalizer)
+    needed = {VINO_FINALIZER, HOSTS_FINALIZER} if hosts else {VINO_FINALIZER}
+    lacks_finalizer = not needed <= set(finalizers(obj))
+    return ReadVinoResult(
+        spec=spec, generation=generation, lacks_finalizer=lacks_finalizer, has_hosts=hosts
+    )
 
 
 @implements(contracts.APPLY_CONFIG_MAP)
@@ -50,6 +58,7 @@ async def apply_config_map(ctx: ActivityContext, desired: ApplyInput) -> None:
     def fill(obj: Object) -> None:
         obj["data"] = {manifests.SPEC_KEY: manifests.spec_text(desired.spec)}
         obj.pop("binaryData", None)
+        annotations(obj).pop(manifests.REMOVING_ANNOTATION, None)
 
     await _ensure(ctx, CONFIG_MAP, desired, fill)
 
@@ -65,19 +74,23 @@ async def apply_daemon_set(ctx: ActivityContext, desired: ApplyInput) -> ApplyRe
 
     def fill(obj: Object) -> None:
         made = manifests.daemon_set(base, desired.name, spec, obj if "spec" in obj else None)
-        obj["metadata"]["labels"] = made["metadata"]["labels"] | labels(obj)
-        obj["metadata"]["annotations"] = made["metadata"]["annotations"] | annotations(obj)
-        # All of it, unlike a server-side apply, which would keep what someone else has added.
-        obj["spec"] = made["spec"]
+        manifests.overwrite(obj, made)
 
     applied = await _ensure(ctx, DAEMON_SET, desired, fill)
+    return await applied_result(ctx, before, applied, manifests.ignored_fields(spec, applied))
+
+
+async def applied_result(
+    ctx: ActivityContext, before: Object | None, applied: Object, ignored_fields: list[str]
+) -> ApplyResult:
+    """Also warns, once for each rollout, of an image that nobody should trust."""
     warning = manifests.image_warning(applied)
     changed = before is None or rollout.revision(before) != rollout.revision(applied)
-    if warning and desired.owner and (changed or not ctx.info.is_local):
-        await record_event(ctx.kube, desired.owner, "Warning", "UntrustedImage", warning)
+    if warning and ctx.owner and (changed or not ctx.info.is_local):
+        await record_event(ctx.kube, ctx.owner, "Warning", "UntrustedImage", warning)
     return ApplyResult(
         revision=rollout.revision(applied),
-        ignored_fields=manifests.ignored_fields(spec, applied),
+        ignored_fields=ignored_fields,
         warnings=[warning] if warning else [],
     )
 
@@ -89,11 +102,7 @@ async def _ensure(
         ownership.claim(obj, target)
         fill(obj)
 
-    if found := await ctx.kube.change(kind, target.namespace, target.name, edit, strict=True):
-        return found
-    new: Object = {"metadata": {"namespace": target.namespace, "name": target.name}}
-    edit(new)
-    return await ctx.kube.create(kind, new)
+    return await ctx.kube.ensure(kind, target.namespace, target.name, edit)
 
 
 @implements(contracts.INSPECT_ROLLOUT)

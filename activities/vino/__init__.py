@@ -1,0 +1,1 @@
+"""The activities of a Vino: libvirt alone, or libvirt with BareMetalHosts."""

@@ -1,0 +1,1 @@
+"""Deploying a Vino, and removing it."""
