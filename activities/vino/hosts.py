@@ -19,7 +19,7 @@ from wherry.errors import Permanent
 from wherry.kube.events import record_event
 from wherry.resources.external import NAMESPACE, POD
 from wherry.resources.ippools import IP_POOL
-from wherry.resources.objects import is_deleting
+from wherry.resources.objects import Object, is_deleting
 from wherry.resources.vino import BARE_METAL_HOST, DAEMON_SET
 from wherry.vino import ownership, rollout
 from wherry.vino.gotemplate.parse import Template
@@ -74,6 +74,20 @@ async def check(ctx: ActivityContext, request: HostsInput) -> None:
     await secrets.wanted_login(ctx.kube, ctx.settings, request, seen.spec)
     await network_data.load_templates(ctx.kube, ctx.settings, seen)
     _require_pools_intact(seen)
+    _check_selector(seen, live)
+
+
+def _check_selector(seen: Inventory, live: Object | None) -> None:
+    if seen.our_hosts and not seen.selected:
+        # More likely a typo than a wish to have every host wiped.
+        message = "no node matches the selector, so all hosts were left as they are"
+        raise Permanent("NoMatchingNodes", f"{message}; to remove them, delete the Vino")
+    if live and builders.node_selector(live) == seen.spec.node_selector.match_labels:
+        return
+    for name in seen.selected:
+        if holder := nodes.other_holder(seen, seen.nodes[name]):
+            message = f"node {name} belongs to {holder}, and a node can run only one libvirt"
+            raise Permanent("NodeTaken", f"{message}; change the selector")
 
 
 def _require_pools_intact(seen: Inventory) -> None:

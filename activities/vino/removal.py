@@ -44,6 +44,8 @@ async def begin_removal(ctx: ActivityContext, request: HostsInput) -> bool:
 async def _begin_without_owner(ctx: ActivityContext, request: HostsInput) -> bool:
     record = await ctx.kube.get(CONFIG_MAP, request.namespace, request.name)
     ours = record is not None and ownership.is_ours(record, request)
+    if record and ours and manifests.REMOVING_ANNOTATION in annotations(record):
+        return True
     spec = yaml.safe_load(dig(record, "data", manifests.SPEC_KEY, default="")) if ours else None
     if not await has_hosts(ctx.kube, request, {"metadata": {}, "spec": spec}):
         return False

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -200,6 +201,18 @@ def assert_the_worker_is_confined(lab):
         assert "no access to its node" in creating(POD, spec=spec | more)
 
 
+def assert_the_worker_may_write_a_vinos_secrets(lab):
+    worker = "--as=system:serviceaccount:wherry-system:wherry-worker"
+    lab.kubectl("create", "secret", "generic", "hosts")
+    lab.kubectl("label", "secret", "hosts", "vino.airshipit.org/cr-name=vino")
+
+    def deletes(name):
+        with suppress(LabError):
+            return lab.kubectl("delete", "secret", name, worker, "--dry-run=server")
+
+    eventually(lambda: deletes("hosts") and not deletes("theirs"))
+
+
 @pytest.mark.slow
 def test_it_installs_upgrades_and_uninstalls_under_restricted_pod_security():
     # A lab of its own, since the release replaces the lab's roles.
@@ -223,6 +236,7 @@ def test_it_installs_upgrades_and_uninstalls_under_restricted_pod_security():
 
         assert helm("upgrade", *release, *ALL_ON, env=lab.env).returncode == 0
         assert "ok      permissions" in wherry("doctor", env=with_vino).stdout
+        assert_the_worker_may_write_a_vinos_secrets(lab)
         assert helm("uninstall", "wherry", "-n", "wherry-system", env=lab.env).returncode == 0
         assert "wherry" not in lab.kubectl("get", "clusterroles")
         assert "vinoes" in lab.kubectl("get", "crds")

@@ -1,15 +1,12 @@
 """Deploying libvirt to the selected nodes, with or without hosts, and removing a deleted Vino."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
 
 from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import vino as contracts
 from wherry.contracts import vino_hosts
-from wherry.contracts.base import State
 from wherry.contracts.vino import (
     ApplyInput,
     ApplyResult,
@@ -22,24 +19,14 @@ from wherry.contracts.vino import (
     VinoTarget,
 )
 from wherry.contracts.vino_hosts import HostsInput
-from wherry.resources.conditions import condition
 from wherry.resources.objects import Object
 from wherry.resources.vino import HOSTS_FINALIZER, VINO_FINALIZER, VinoSpec
 from workflows.common import patches
 from workflows.common.activity import run_activity
-from workflows.common.converging import ConvergingWorkflow
 from workflows.common.failures import failure
 from workflows.vino import hosts
+from workflows.vino.status import PACE_SECONDS, RETRY_SECONDS, VinoWorkflow
 
-_REASONS = {
-    "Ready": "ReconciliationSucceeded",
-    "Reconciling": "Progressing",
-    "Stalled": "ReconciliationFailed",
-}
-# For causes whose end no watch announces, such as a full quota.
-_RETRY_SECONDS = 300
-# Bounds the history of a rollout over many nodes.
-_PACE_SECONDS = 1
 _MEMO = "rollout"
 _NO_HOSTS = (
     "nodes and bmcCredentials ask for BareMetalHosts, which need a newer worker; "
@@ -47,26 +34,13 @@ _NO_HOSTS = (
 )
 
 
-@dataclass(frozen=True)
-class _Wait:
-    part: str
-    message: str
-    blocked_by: str | None
-    timeout: int
-
-
 @workflow.defn(name=contracts.DEPLOY_VINO.name)
-class DeployVino(ConvergingWorkflow):
+class DeployVino(VinoWorkflow):
     """With a Vino, the run stays until that is ready or gone. Without one, a problem fails it."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.generation: int | None = None
-        self.fields: Object = {}
-        self.first_seen: dict[str, datetime] = {}
         self.applied: ApplyResult | None = None
-        self.has_hosts = self.pods_ready = False
-        self.stalls = 0
 
     @workflow.run
     async def run(self, request: VinoRequest) -> VinoResult:
@@ -88,30 +62,18 @@ class DeployVino(ConvergingWorkflow):
             if self.owner and error.type == vino_hosts.SUPERSEDED:
                 self.changed()
                 return None
-            await self._show("Stalled", error.message)
+            await self.show_state("Stalled", error.message)
             if self.owner is None:
                 raise
-            await self.unless_changed(workflow.sleep(self._retry_seconds(), summary="Await a fix"))
+            await self.unless_changed(workflow.sleep(self.retry_seconds(), summary="Await a fix"))
             result = None
         if result is None:
             self.changed()
         return result
 
-    def _retry_seconds(self) -> float:
-        """Hosts also depend on Secrets, which nothing watches, and which may come a moment late."""
-        self.stalls += 1
-        return min(1 << self.stalls, _RETRY_SECONDS) if self.has_hosts else _RETRY_SECONDS
-
     async def _reconcile(self, request: VinoRequest) -> VinoResult | None:
         wanted = await run_activity(contracts.READ_VINO, request, "Read the Vino")
-        if wanted.generation != self.generation:
-            self.stalls = 0
-        self.generation, self.has_hosts, self.pods_ready = (
-            wanted.generation,
-            wanted.has_hosts,
-            False,
-        )
-        self.fields = dict.fromkeys(("configMapReady", "desiredNodes", "readyNodes"))
+        self.begin_pass(wanted.generation, wanted.has_hosts)
         if wanted.problem:
             raise failure(wanted.problem.reason, wanted.problem.message)
         if wanted.spec is None:
@@ -151,7 +113,6 @@ class DeployVino(ConvergingWorkflow):
         self.fields |= {"configMapReady": True, "configMapRef": reference}
 
     async def _follow(self, applied: ApplyResult, spec: VinoSpec) -> VinoResult | None:
-        timeout = spec.ready_timeout_seconds
         rollout = await run_activity(contracts.INSPECT_ROLLOUT, self.target, "Look at the pods")
         if rollout.revision != applied.revision:
             if self.owner:
@@ -162,11 +123,16 @@ class DeployVino(ConvergingWorkflow):
             self.first_seen = {}
             if spec.bmc_credentials and spec.nodes and patches.vino_refuses_hosts():
                 raise failure("HostsNotServed", f"{rollout.message}, but {_NO_HOSTS}")
-            await self._show("Ready", rollout.message)
+            await self.show_state("Ready", rollout.message)
             return self._result(applied, ready_nodes=rollout.ready)
 
-        wait = _Wait("Daemonset", rollout.message, rollout.blocked_by, timeout)
-        seconds = await self._show_waiting(applied.revision, wait)
+        seconds = await self.show_waiting(
+            applied.revision,
+            rollout.message,
+            part="Daemonset",
+            blocked_by=rollout.blocked_by,
+            timeout=spec.ready_timeout_seconds,
+        )
         await self.unless_changed(_await_pods(self.target, rollout, seconds))
         return None
 
@@ -182,19 +148,23 @@ class DeployVino(ConvergingWorkflow):
             return None
         status = await hosts.reconcile(request)
         builders, pods = status.builders, status.hosts.rollout
-        self.applied, self.pods_ready = builders, pods.complete
+        self.applied = builders
         self.fields |= status.fields()
         if status.is_ready:
-            self.first_seen, self.stalls = {}, 0
-            await self._show("Ready", status.message)
+            await self.show_state("Ready", status.message)
             counts = {"ready_nodes": pods.ready, "hosts": status.hosts.created}
             return self._result(builders, status.warnings, **counts)
 
         reason = status.problem.reason if status.problem else pods.blocked_by
-        wait = _Wait("hosts", status.message, reason, spec.ready_timeout_seconds)
-        seconds = await self._show_waiting(builders.revision, wait)
+        seconds = await self.show_waiting(
+            builders.revision,
+            status.message,
+            part="hosts",
+            blocked_by=reason,
+            timeout=spec.ready_timeout_seconds,
+        )
         if status.problem:
-            seconds = min(seconds, self._retry_seconds())
+            seconds = min(seconds, self.retry_seconds())
         if not pods.complete or (status.problem and not status.surplus.deleting):
             await self.unless_changed(_await_pods(builders.daemon_set, pods, seconds))
         else:
@@ -210,8 +180,8 @@ class DeployVino(ConvergingWorkflow):
         self.fields |= {"desiredHosts": 0, "hosts": left, "hostsInUse": surplus.in_use}
         if surplus.in_use:
             raise failure(hosts.IN_USE, surplus.message)
-        await self._show("Reconciling", surplus.message)
-        await self.unless_changed(hosts.await_deletion(request, _RETRY_SECONDS))
+        await self.show_state("Reconciling", surplus.message)
+        await self.unless_changed(hosts.await_deletion(request, RETRY_SECONDS))
         return False
 
     def _result(
@@ -224,38 +194,8 @@ class DeployVino(ConvergingWorkflow):
         }
         return VinoResult.model_validate(named | facts | counts)
 
-    async def _show_waiting(self, revision: str, wait: _Wait) -> float:
-        """Returns how long to wait before looking again."""
-        since = self.first_seen.get(revision, workflow.now())
-        self.first_seen = {revision: since}
-        left = wait.timeout - (workflow.now() - since).total_seconds()
-        if wait.blocked_by or left <= 0:
-            late = "" if wait.blocked_by else f"not ready after {wait.timeout} s: "
-            message = f"Could not reconcile {wait.part}: {late}{wait.message}"
-            if self.owner is None:
-                raise failure(wait.blocked_by or "TimedOut", message)
-            await self._show("Stalled", message)
-        else:
-            await self._show("Reconciling", wait.message)
-        return left if left > 0 else _RETRY_SECONDS
-
-    async def _show(self, state: State, message: str) -> None:
-        ready, reason = state == "Ready", _REASONS[state]
-        pods_ready = ready or self.pods_ready
-        pods_reason = _REASONS["Ready"] if pods_ready else reason
-        conditions = [condition("DaemonSetReady", pods_ready, pods_reason, message)]
-        if self.has_hosts:
-            conditions.append(condition("BMHReady", ready, reason, message))
-        conditions += self.fields.get("conditions", [])
-        fields = self.fields | {
-            # Upstream omits a boolean that is false.
-            "daemonSetReady": pods_ready or None,
-            "conditions": [one | {"observedGeneration": self.generation} for one in conditions],
-        }
-        await self.report(reason, message, fields, state=state, generation=self.generation)
-
 
 async def _await_pods(daemon_set: VinoTarget, seen: Rollout, seconds: float) -> None:
-    await workflow.sleep(_PACE_SECONDS)
+    await workflow.sleep(PACE_SECONDS)
     watch = AwaitRolloutInput(**dict(daemon_set), seen=seen, seconds=seconds)
     await run_activity(contracts.AWAIT_ROLLOUT, watch, "Wait for the pods")

@@ -17,10 +17,9 @@ from wherry.contracts.vino_hosts import (
 from wherry.resources.conditions import condition
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
+from workflows.vino.status import PACE_SECONDS
 
 IN_USE = "HostsInUse"
-# Bounds the history while Metal3 deletes many hosts.
-_PACE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class HostsStatus:
     @property
     def warnings(self) -> list[str]:
         left_over = self.hosts.left_over
-        note = f"{left_over} hosts that the spec does not ask for were left by the Vino controller"
+        note = f"the Vino controller left hosts that the spec does not ask for: {left_over}"
         return [*self.allocation.warnings, *([note] if left_over else [])]
 
     @property
@@ -66,6 +65,7 @@ class HostsStatus:
         full = bool(pools.warnings)
         reason = "NearlyFull" if full else "RoomLeft"
         return {
+            "daemonSetReady": hosts.rollout.complete,
             "desiredNodes": hosts.rollout.desired,
             "readyNodes": hosts.rollout.ready,
             "desiredHosts": hosts.desired,
@@ -101,6 +101,6 @@ async def remove(request: HostsInput) -> Surplus | None:
 
 
 async def await_deletion(request: HostsInput, seconds: float) -> None:
-    await workflow.sleep(_PACE_SECONDS)
+    await workflow.sleep(PACE_SECONDS)
     watch = AwaitDeletionInput(**dict(request), seconds=seconds)
     await run_activity(contracts.AWAIT_DELETION, watch, "Wait for Metal3 to delete hosts")

@@ -76,6 +76,7 @@ def test_edits_reach_the_hosts_but_not_the_fields_of_their_consumer(rack):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_new_node_is_served_and_what_is_deleted_by_hand_comes_back(rack):
     rack.apply()
     rack.ready()
@@ -113,6 +114,7 @@ def test_nodes_that_cannot_be_served_do_not_stop_the_others(rack):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_vinos_that_race_for_one_subnet_get_different_addresses(rack):
     names = [f"vino{number}" for number in range(2)]
     for number, (name, node) in enumerate(zip(names, rack.nodes, strict=True)):
@@ -127,12 +129,14 @@ def test_vinos_that_race_for_one_subnet_get_different_addresses(rack):
 
     values = rack.values(rack.nodes[0])
     rack.apply("third")
-    rack.reaches("Stalled", f"it belongs to Vino {rack.namespace}/vino0", name="third")
+    rack.reaches("Stalled", f"belongs to Vino {rack.namespace}/vino0", name="third")
+    assert len(rack.builders()) == 2
     rack.delete("third")
     assert (rack.values(rack.nodes[0]), rack.allocations()) == (values, given)
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_what_is_missing_is_named_and_libvirt_alone_runs_until_it_is_there(rack):
     rack.api.apply(VINO, rack.metadata("vino") | {"spec": Pool.spec(rack)})
     rack.ready()

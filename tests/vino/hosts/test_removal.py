@@ -1,9 +1,17 @@
 """Hosts go first, and never one that is in use."""
 
+import asyncio
+from types import SimpleNamespace
+
 import pytest
 
-from tests.support.vino_hosts import network
+from activities.vino.removal import delete_hosts
+from tests.support.vino_hosts import Rack, network
 from tests.support.waiting import eventually
+from wherry.contracts.vino_hosts import HostsInput
+from wherry.errors import Permanent
+from wherry.resources.kind import ObjectRef
+from wherry_lab.lab import Lab
 from wherry_lab.parts.vino import IP_POOL, RUNTIME_NAMESPACE, VINO
 
 pytestmark = pytest.mark.slow
@@ -48,6 +56,7 @@ def test_a_node_that_is_no_longer_selected_keeps_its_bmc_until_its_hosts_are_gon
     assert not rack.values(dropped) and len(rack.allocations()) == 2
 
 
+@pytest.mark.long
 def test_an_orphaning_delete_keeps_the_hosts_and_a_new_vino_finds_them(rack):
     hosts, pods = rack.hosts(), rack.builders().keys()
     rack.delete(propagationPolicy="Orphan")
@@ -56,15 +65,19 @@ def test_an_orphaning_delete_keeps_the_hosts_and_a_new_vino_finds_them(rack):
     assert (rack.hosts(), rack.builders().keys()) == (hosts, pods)
 
 
-def test_no_address_changes_when_the_pool_is_lost_or_the_spec_would_move_a_host(rack):
-    values, (pool,) = rack.values(rack.nodes[0]), rack.pools()
-    rack.apply(bmcCredentials=None)
+@pytest.mark.long
+def test_no_host_is_harmed_by_a_bad_edit_or_a_lost_pool(rack):
+    values, (pool,), hosts = rack.values(rack.nodes[0]), rack.pools(), rack.hosts()
+    rack.apply(nodeSelector={"matchLabels": {"pool": "a-typo"}})
+    rack.reaches("Stalled", "no node matches")
+    rack.api.patch(VINO, rack.namespace, "vino", {"spec": {"bmcCredentials": None}})
     rack.reaches("Stalled", "bmcCredentials is required")
     rack.apply(networks=[network("172.20")])
     rack.reaches("Stalled", "has the boot MAC", "left alone")
     assert rack.values(rack.nodes[0]) == values
     rack.apply()
     rack.ready()
+    assert rack.hosts() == hosts
 
     key = RUNTIME_NAMESPACE, pool["metadata"]["name"]
     rack.api.delete(IP_POOL, *key)
@@ -78,3 +91,25 @@ def test_no_address_changes_when_the_pool_is_lost_or_the_spec_would_move_a_host(
     )
     rack.ready()
     rack.assert_has_hosts(2)
+
+
+async def test_a_step_from_a_stale_history_deletes_nothing(rack, kube):
+    earlier = rack.vino()
+    rack.apply(count=2)
+    await asyncio.to_thread(rack.ready, "4 of 4 hosts")
+    target = {"owner": ObjectRef.of(earlier), "namespace": rack.namespace, "name": "vino"}
+    for stale in ({"generation": earlier["metadata"]["generation"]}, {"removing": True}):
+        with pytest.raises(Permanent, match="was changed or removed"):
+            await delete_hosts.function(SimpleNamespace(kube=kube), HostsInput(**target, **stale))
+    rack.assert_has_hosts(4)
+
+
+@pytest.mark.long
+def test_without_metal3_nothing_is_made_and_the_vino_can_be_deleted():
+    with Lab.temporary("kubelet") as lab:
+        rack = Rack(lab, "default")
+        rack.add_node()
+        rack.apply()
+        rack.reaches("Stalled", "install Metal3")
+        assert not (rack.pools() or rack.secrets() or rack.builders())
+        rack.delete()

@@ -85,7 +85,7 @@ def test_pools_and_hosts_are_taken_over_as_they_are(rack):
 
     before = facts()
     rack.apply(count=1)
-    rack.ready("2 of 2 hosts", "2 hosts that the spec does not ask for")
+    rack.ready("2 of 2 hosts", "hosts that the spec does not ask for: 2")
     assert facts() == before
     assert rack.secret(f"{rack.host_name()}-credentials")["password"] == PASSWORD
     domain = rack.lab.vino.domains(rack.nodes[0])["worker-0"]
@@ -96,6 +96,7 @@ def test_pools_and_hosts_are_taken_over_as_they_are(rack):
     rack.assert_nothing_is_left()
 
 
+@pytest.mark.long
 def test_a_vino_that_was_deleted_before_the_takeover_spares_its_host_in_use(rack):
     as_upstream_left_it(rack, count=1)
     rack.use(rack.host_name())
@@ -111,6 +112,7 @@ def test_a_vino_that_was_deleted_before_the_takeover_spares_its_host_in_use(rack
     rack.assert_nothing_is_left()
 
 
+@pytest.mark.long
 def test_a_strangers_host_of_the_same_name_is_reported_and_survives(rack):
     name = rack.host_name()
     create(

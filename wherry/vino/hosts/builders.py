@@ -30,6 +30,10 @@ async def load_template(kube: Kube, settings: Settings, seen: Inventory) -> Obje
     return base
 
 
+def node_selector(daemon_set: Object) -> dict[str, str]:
+    return dict(dig(daemon_set, "spec", "template", "spec", "nodeSelector", default={}))
+
+
 def fill(seen: Inventory, base: Object, revision: str, daemon_set: Object) -> None:
     marks, live = seen.marks, daemon_set if "spec" in daemon_set else None
     if live and not marks.has_daemon_set(live):
@@ -49,8 +53,7 @@ def fill(seen: Inventory, base: Object, revision: str, daemon_set: Object) -> No
         container["env"] = others + login
     # Metal3 needs a host's BMC until the host is gone, so the pod stays on its node until then.
     if live and (seen.occupied & seen.nodes.keys()) - set(seen.selected):
-        kept = dig(live, "spec", "template", "spec", "nodeSelector", default={})
-        made["spec"]["template"]["spec"]["nodeSelector"] = kept
+        made["spec"]["template"]["spec"]["nodeSelector"] = node_selector(live)
     manifests.overwrite(daemon_set, made)
     marks.put_on(daemon_set)
 

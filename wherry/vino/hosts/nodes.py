@@ -21,18 +21,21 @@ def internal_ip(node: Object) -> str | None:
     return next((one["address"] for one in addresses if one["type"] == "InternalIP"), None)
 
 
-async def claim(kube: Kube, seen: Inventory, name: str) -> None:
+def other_holder(seen: Inventory, node: Object) -> str | None:
     """Two Vinos on a node would share its annotation, its host ports and its domains' names."""
+    notes, name = annotations(node), node["metadata"]["name"]
+    if HOLDER_ANNOTATION in notes:
+        return None if seen.marks.holds(node) else notes[HOLDER_ANNOTATION]
+    # Upstream records no holder.
+    in_use = VALUES_ANNOTATION in notes and seen.builders(name)
+    return "another Vino" if in_use and not seen.our_builders(name) else None
 
+
+async def claim(kube: Kube, seen: Inventory, name: str) -> None:
     def edit(node: Object) -> None:
-        notes = annotations(node)
-        holder = notes.get(HOLDER_ANNOTATION)
-        others_only = seen.builders(name) and not seen.our_builders(name)
-        if holder is None and VALUES_ANNOTATION in notes and others_only:
-            holder = "another Vino"
-        if holder not in (None, seen.marks.holder):
+        if holder := other_holder(seen, node):
             raise Permanent("NodeTaken", f"it belongs to {holder}")
-        node["metadata"]["annotations"] = notes | {HOLDER_ANNOTATION: seen.marks.holder}
+        node["metadata"]["annotations"] = annotations(node) | {HOLDER_ANNOTATION: seen.marks.holder}
 
     if not seen.marks.holds(seen.nodes[name]):
         await kube.change(NODE, None, name, edit, seen=seen.nodes[name])
