@@ -92,7 +92,12 @@ def test_nothing_is_given_out_twice(steps):
     for which, letter, adding in steps:
         ipam, node = Ipam(pools, f"vino-{which}", f"v{which}"), f"{letter}{which}"
         if adding:
-            ipam.allocate(layouts[which], node)
+            try:
+                ipam.allocate(layouts[which], node)
+            except Permanent as error:
+                # The others' DHCP blocks can cover all of the small static range.
+                assert (which, error.reason) == (2, "PoolExhausted")
+            pools = ipam.pools
         else:
             keys = {need.key for need in ipam.needs(layouts[which], node)}
             ipam.pool(layouts[which].networks[0]).release(keys)
