@@ -67,6 +67,8 @@ class Guard:
             target_state(ctx.kube, resolved, journal.key),
             self._other_copy(action, source),
         )
+        if entry and action not in UNDOING:
+            entry.require_known_to(resolved)
         state = JournalState.FAILED if entry and entry.failure else JournalState.OPEN
         self.facts = Facts(
             journal=state if entry and not ended else JournalState.GONE,

@@ -24,7 +24,9 @@ async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
     resolved, journal = request.resolved, journal_of(ctx)
     # A new journal would give a stale run the right to roll a finished import back.
     await ctx.require_unfinished()
-    if not await journal.read():
+    if entry := await journal.read():
+        entry.require_known_to(resolved)
+    else:
         # No cancel will come for a run that was reset or restored after its object had gone.
         if ctx.owner and not await ctx.kube.resolve(ctx.owner):
             raise Permanent(contracts.JOURNAL_CLOSED, f"{ctx.owner} has been deleted")

@@ -23,6 +23,7 @@ from wherry.errors import Permanent, Transient
 from wherry.imports.preflight import BAD_NAME, Checks, capped
 from wherry.imports.source import SourceContext, credentials_of
 from wherry.imports.warm.checks import disks_changed
+from wherry.imports.warm.snapshots import WarmSource
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.imports import Finding, ImportSpec, ImportStatusValue, SourceRef
@@ -110,7 +111,8 @@ async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult
         raise disks_changed(old)
     # The export slot is held under the old host's name, wherever the VM has moved since.
     vm = result.resolved.vm.model_copy(update={"host": old.vm.host})
-    return result.model_copy(update={"resolved": result.resolved.model_copy(update={"vm": vm})})
+    kept = {"vm": vm, "failed_cutovers": old.failed_cutovers}
+    return result.model_copy(update={"resolved": result.resolved.model_copy(update=kept)})
 
 
 def _checks(ctx: ActivityContext, namespace: str, spec: ImportSpec) -> Checks:
@@ -133,7 +135,10 @@ async def _check_now(
         return PreflightResult(findings=findings)
     try:
         async with open_source(context) as source:
-            vm = await source.describe(checks.spec)
+            if checks.earlier and checks.spec.warm and isinstance(source, WarmSource):
+                vm = await source.describe_again(checks.earlier.vm, checks.spec)
+            else:
+                vm = await source.describe(checks.spec)
     except Permanent as error:
         return PreflightResult(findings=[Finding.of(error), *findings])
     except Transient:

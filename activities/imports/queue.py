@@ -37,16 +37,12 @@ SlotUse = Literal["exports", "passes"]
 @implements(contracts.WAIT_FOR_EXPORT_SLOT)
 async def wait_for_slot(ctx: ActivityContext, request: ImportInput) -> bool:
     """Returns whether it may have had to wait."""
-    return await _wait(ctx, request, "exports", "an export slot")
+    return await wait_in_queue(ctx, request, "exports", "an export slot")
 
 
-@implements(WAIT_FOR_PASS_SLOT)
-async def wait_for_pass_slot(ctx: ActivityContext, request: ImportInput) -> bool:
-    """Passes have slots of their own, so that a first copy of days holds up no cutover."""
-    return await _wait(ctx, request, "passes", "a slot for a pass")
-
-
-async def _wait(ctx: ActivityContext, request: ImportInput, use: SlotUse, slot: str) -> bool:
+async def wait_in_queue(
+    ctx: ActivityContext, request: ImportInput, use: SlotUse, slot: str
+) -> bool:
     entry, rules = await journal_of(ctx).update_unless_failed(), _slots(request.resolved, use)
     waiter = Waiter(
         holder=ctx.lock_owner,
@@ -63,7 +59,9 @@ async def _wait(ctx: ActivityContext, request: ImportInput, use: SlotUse, slot: 
     if (left := seconds - ctx.elapsed) <= 0:
         raise Permanent("TimedOut", f"gave up after {seconds} s of waiting for {what}")
     await ctx.report_message(f"waiting for {what}")
-    pause = ctx.settings.resync_seconds * min(1 + ahead, _LONGEST_PAUSE_IN_RESYNCS)
+    # Each retry of a pass also looks whether its gate has opened.
+    resyncs = 1 if use == "passes" else min(1 + ahead, _LONGEST_PAUSE_IN_RESYNCS)
+    pause = ctx.settings.resync_seconds * resyncs
     raise RetryLater(what, min(pause, left))
 
 

@@ -62,7 +62,7 @@ class Runs:
         events = self._events(workflow_id)
         scheduled = (event.activity_task_scheduled_event_attributes for event in events)
         task = next(one for one in scheduled if one.activity_type.name == activity)
-        self.reset_to(workflow_id, "", task.workflow_task_completed_event_id)
+        return self.reset_to(workflow_id, "", task.workflow_task_completed_event_id)
 
     def reset_to(self, workflow_id, run_id, event_id):
         request = ResetWorkflowExecutionRequest(

@@ -54,6 +54,8 @@ class ResolvedImport(Model):
     disks: list[ResolvedDisk]
     manifest: Object
     """The KubeVirt VirtualMachine, halted."""
+    failed_cutovers: int = 0
+    """Those that the run knows of. After a reset it may know of fewer than the journal."""
 
     @field_serializer("spec")
     def _without_defaults(self, spec: ImportSpec) -> Object:

@@ -6,6 +6,7 @@ from typing import Literal, cast
 from wherry.contracts.base import ActivityDef, Failure
 from wherry.contracts.imports import CopyInput, FailureInput, ImportInput, ResolvedImport
 from wherry.resources.models import Model
+from wherry.resources.objects import Object
 from wherry.resources.warm import Rehearsal, WarmStatus
 
 REHEARSE_SIGNAL = "rehearse"
@@ -17,6 +18,7 @@ DISK_RESIZED = "DiskResized"
 FOREIGN_SNAPSHOT = "ForeignSnapshot"
 NOT_CONVERGING = "NotConverging"
 READER_MISMATCH = "ReaderMismatch"
+TRACKING_RESET = "TrackingReset"
 
 FINAL_REASONS = frozenset(
     {
@@ -70,6 +72,11 @@ class RehearsalInput(ImportInput):
     rehearsal: Rehearsal
 
 
+class SignalInput(ImportInput):
+    patch: Object
+    """What the signal stands for in the spec."""
+
+
 class Resumed(Model):
     resolved: ResolvedImport
     """With its approval withdrawn."""
@@ -77,7 +84,10 @@ class Resumed(Model):
 
 
 WAIT_FOR_NEXT_STEP = ActivityDef("WaitForNextStep", NextStepInput, NextStep)
-WAIT_FOR_PASS_SLOT = ActivityDef("WaitForPassSlot", ImportInput, bool)
+RECORD_SIGNAL = ActivityDef(
+    "RecordSignal", SignalInput, type(None), local_first=True, retry_forever=True
+)
+WAIT_FOR_PASS_SLOT = ActivityDef("WaitForPassSlot", NextStepInput, bool)
 RELEASE_PASS_SLOT = ActivityDef(
     "ReleasePassSlot", ImportInput, type(None), local_first=True, retry_forever=True
 )

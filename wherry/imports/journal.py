@@ -86,6 +86,11 @@ class JournalRecord(Model):
     def is_returning(self) -> bool:
         return bool(self.failed_cutover and self.failed_cutover.is_returning)
 
+    def require_known_to(self, resolved: ResolvedImport) -> None:
+        """A run that has missed a failed cutover would use that cutover's approval again."""
+        if resolved.failed_cutovers < self.resolved.failed_cutovers:
+            raise Permanent(JOURNAL_CLOSED, "a cutover has failed since this point of the run")
+
 
 class Journal:
     """One attempt's view of it."""

@@ -264,6 +264,9 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
         return PlanDecision(CUTOVER_FAILED, f"{message}; see status.problems")
     going = len(snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK)) - len(failed)
     due = [member for member in waiting if member.may_take_turn]
+    if waiting and not (due or going):
+        message = f"wave {wave} is waiting for a verified copy of {names_of(waiting)}"
+        return PlanDecision("Importing", message)
     return PlanDecision("Importing", f"importing wave {wave}").doing(
         PlanAction.BEGIN, due[: max(0, spec.concurrency - going)]
     )

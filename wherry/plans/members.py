@@ -88,7 +88,8 @@ class Member:
     @property
     def may_take_turn(self) -> bool:
         """A first copy may take days, and must not keep VMs that are ready out of the window."""
-        return not self.is_warm or bool(dig(self.obj, "status", "warm", "inSync"))
+        ready = "inSync" if dig(self.spec, "warm", "fullComparison") else "verified"
+        return not self.is_warm or bool(dig(self.obj, "status", "warm", ready))
 
     @property
     def has_failed_cutover(self) -> bool:

@@ -1,8 +1,16 @@
 """The way back from a warm import's cutover. Unlike a rollback, it keeps the copy."""
 
+from temporalio import workflow
+
 from wherry.contracts import warm as contracts
 from wherry.contracts.base import Failure
-from wherry.contracts.imports import RELEASE_EXPORT_SLOT, FailureInput, ImportInput
+from wherry.contracts.imports import (
+    RECOVER_IMPORT,
+    RELEASE_EXPORT_SLOT,
+    FailureInput,
+    ImportInput,
+    ImportRequest,
+)
 from wherry.resources.imports import ImportStatusValue
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
@@ -38,3 +46,12 @@ async def return_to_passes(
     message = "; ".join(filter(None, news))
     await reporter.report(contracts.CUTOVER_FAILED, message, fields, warning=True)
     return ImportInput(owner=request.owner, resolved=resumed.resolved)
+
+
+async def catch_up_with_journal(started_with: ImportRequest, known: ImportInput) -> None:
+    """A run that was reset to before a failed cutover begins anew, and so keeps the copy."""
+    now = await run_activity(RECOVER_IMPORT, started_with, "Look why the journal has refused")
+    if now.resolved and not now.finished:
+        has_missed_one = now.resolved.failed_cutovers > known.resolved.failed_cutovers
+        if now.is_returning or (has_missed_one and not now.failure):
+            workflow.continue_as_new(started_with)

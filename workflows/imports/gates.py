@@ -3,6 +3,7 @@
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import HoldInput, ImportInput
 from wherry.contracts.signals import AMEND_SPEC, APPROVAL, RELEASE, AmendSpecInput, rehearsal_patch
+from wherry.contracts.warm import RECORD_SIGNAL, SignalInput
 from wherry.resources.imports import AT_GATE_REASON, Hold, ImportStatusValue, held_reason
 from wherry.resources.objects import Object
 from wherry.resources.warm import Rehearsal
@@ -76,6 +77,9 @@ class Gates:
 
 async def _record_signal(request: ImportInput, patch: Object) -> None:
     """In the object's spec, where it outlives the run."""
-    if request.owner:
+    if request.resolved.spec.warm:
+        signal = SignalInput(**dict(request), patch=patch)
+        await run_activity(RECORD_SIGNAL, signal, "Record the signal")
+    elif request.owner:
         amendment = AmendSpecInput(owner=request.owner, patch=patch)
         await run_activity(AMEND_SPEC, amendment, "Record the signal")

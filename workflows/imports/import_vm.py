@@ -28,7 +28,7 @@ from workflows.common.failures import failure, failure_of
 from workflows.common.finite import FiniteWorkflow
 from workflows.imports import final_status
 from workflows.imports.chosen_transfer import ChosenTransfer
-from workflows.imports.failed_cutover import return_to_passes
+from workflows.imports.failed_cutover import catch_up_with_journal, return_to_passes
 from workflows.imports.gates import Gates
 from workflows.imports.passes import Passes
 from workflows.imports.preflight import Preflight
@@ -70,7 +70,12 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
             return self.preflight.dry_run_result(resolved)
         checked = ImportInput(owner=request.owner, resolved=resolved)
         if resolved.spec.warm:
-            ready = await self._copy_while_running_and_cut_over(request, checked, earlier)
+            try:
+                ready = await self._copy_while_running_and_cut_over(request, checked, earlier)
+            except ApplicationError as error:
+                if error.type == contracts.JOURNAL_CLOSED:
+                    await catch_up_with_journal(request, self.source.claimed or checked)
+                raise
         elif earlier.target_started:
             ready = await self._within_downtime_limit(self.target.wait_until_ready, checked)
         else:

@@ -125,12 +125,14 @@ class Passes:
         if last and last.failure.reason == contracts.DISK_RESIZED:
             await self._check_again()
         await self._open_volumes()
-        await run_activity(contracts.WAIT_FOR_PASS_SLOT, self.request, "Wait for a slot for a pass")
-        if not (self._transfer.status and self._transfer.status.in_sync):
-            resolved = self.request.resolved
-            fields = disk_fields(ImportStatusValue.VALID, listed_disks(resolved.disks))
-            await self._report(COPYING_REASON, f"copying {resolved.vm.name} as it runs", fields)
-        await self._pass(is_for_cutover=False)
+        asked = NextStepInput(**dict(self.request), setbacks=self._setbacks)
+        slot = run_activity(contracts.WAIT_FOR_PASS_SLOT, asked, "Wait for a slot for a pass")
+        if await wait_unless(lambda: self._gates.has_signals, slot):
+            if not (self._transfer.status and self._transfer.status.in_sync):
+                resolved = self.request.resolved
+                fields = disk_fields(ImportStatusValue.VALID, listed_disks(resolved.disks))
+                await self._report(COPYING_REASON, f"copying {resolved.vm.name} as it runs", fields)
+            await self._pass(is_for_cutover=False)
         await run_activity(contracts.RELEASE_PASS_SLOT, self.request, "Free the slot")
 
     async def _converge(self) -> bool:

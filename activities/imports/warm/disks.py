@@ -12,10 +12,9 @@ from activities.imports.bandwidth import bandwidth_of
 from activities.imports.common import journal_of
 from activities.imports.direct.attempt import Attempt
 from activities.imports.queue import streams_of
-from activities.imports.warm.common import snapshots_of
-from activities.imports.warm.snapshots import is_ours, snapshot_name
+from activities.imports.warm.snapshots import snapshot_name
 from wherry.contracts.imports import ResolvedImport
-from wherry.contracts.warm import DISK_RESIZED, FOREIGN_SNAPSHOT
+from wherry.contracts.warm import DISK_RESIZED, TRACKING_RESET
 from wherry.errors import Permanent
 from wherry.imports.direct.warm_records import PassesRecord, SyncRecord
 from wherry.imports.warm.checks import disks_changed
@@ -29,7 +28,6 @@ from wherry.util.units import human_size
 class Disks:
     ctx: ActivityContext
     attempt: Attempt
-    snapshots: Snapshots
     snapshot: Snapshot
     taken_at: datetime
     syncs: list[DiskSync]
@@ -53,7 +51,7 @@ class Disks:
         for index, sync in enumerate(self.syncs):
             if why := sync.started_over:
                 message = f"disk {index}: {why}, so all of it is compared with its volume again"
-                await self.ctx.report_message(message, reason="TrackingReset", warning=True)
+                await self.ctx.report_message(message, reason=TRACKING_RESET, warning=True)
 
     async def _keep_showing(self, doing: str) -> None:
         total = sum(sync.disk.capacity for sync in self.syncs)
@@ -66,26 +64,19 @@ class Disks:
 
 @asynccontextmanager
 async def at_new_snapshot(
-    ctx: ActivityContext, resolved: ResolvedImport, attempt: Attempt, *, is_last: bool
+    ctx: ActivityContext, resolved: ResolvedImport, attempt: Attempt, snapshots: Snapshots
 ) -> AsyncIterator[Disks]:
     """The caller removes the snapshot. From here on the volumes are not in sync."""
-    key, number = journal_of(ctx).key, attempt.record.attempt
-    async with snapshots_of(ctx, resolved) as snapshots, bandwidth_of(ctx, resolved) as bandwidth:
-        await snapshots.remove(partial(is_ours, key, number))
-        # With the VM off there is no time to wait for a backup, and no delta that could grow.
-        if not is_last:
-            await _require_none(snapshots, resolved)
-            await snapshots.track_changes()
-        await attempt.update()
-        taken_at, snapshot = datetime.now(UTC), await snapshots.take(snapshot_name(key, number))
-        _require_same_disks(snapshot, resolved)
-        await update_passes(attempt, in_sync=False)
+    await attempt.update()
+    name = snapshot_name(journal_of(ctx).key, attempt.record.attempt)
+    taken_at, snapshot = datetime.now(UTC), await snapshots.take(name)
+    _require_same_disks(snapshot, resolved)
+    await update_passes(attempt, in_sync=False)
 
-        def save(index: int, record: SyncRecord) -> None:
-            attempt.from_thread(
-                partial(attempt.update_volume, index, sync=record, is_complete=False)
-            )
+    def save(index: int, record: SyncRecord) -> None:
+        attempt.from_thread(partial(attempt.update_volume, index, sync=record, is_complete=False))
 
+    async with bandwidth_of(ctx, resolved) as bandwidth:
         syncs = [
             DiskSync(
                 snapshot=snapshot,
@@ -101,18 +92,12 @@ async def at_new_snapshot(
             for index, disk in enumerate(resolved.vm.disks)
         ]
         streams = asyncio.Semaphore(streams_of(resolved))
-        yield Disks(ctx, attempt, snapshots, snapshot, taken_at, syncs, streams)
+        yield Disks(ctx, attempt, snapshot, taken_at, syncs, streams)
 
 
 async def update_passes(attempt: Attempt, **fields: object) -> None:
     old = attempt.record.passes or PassesRecord()
     await attempt.update(passes=old.model_copy(update=fields))
-
-
-async def _require_none(snapshots: Snapshots, resolved: ResolvedImport) -> None:
-    if names := ", ".join(map(repr, await snapshots.names())):
-        message = f"{resolved.vm.name} has the snapshot {names}, and passes go on once it is gone"
-        raise Permanent(FOREIGN_SNAPSHOT, message)
 
 
 def _require_same_disks(snapshot: Snapshot, resolved: ResolvedImport) -> None:

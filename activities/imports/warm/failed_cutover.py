@@ -99,7 +99,9 @@ def _reopened(old: JournalRecord) -> dict[str, Any]:
     direct = old.direct.model_copy(update={"volumes": volumes, "attempt": old.direct.attempt + 1})
     fresh = JournalRecord(workflow_id=old.workflow_id, resolved=old.resolved, credentials={})
     return {name: getattr(fresh, name) for name in JournalRecord.OF_ONE_CUTOVER} | {
-        "resolved": old.resolved.model_copy(update={"spec": spec}),
+        "resolved": old.resolved.model_copy(
+            update={"spec": spec, "failed_cutovers": old.failed_cutovers}
+        ),
         "direct": direct,
         "failed_cutover": old.failed_cutover.model_copy(update={"is_returning": False}),
     }

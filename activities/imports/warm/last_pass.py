@@ -9,8 +9,9 @@ from activities.common.implementation import implements
 from activities.imports.direct.attempt import Attempt
 from activities.imports.guard import Guard
 from activities.imports.progress import count_exported
-from activities.imports.warm.common import standing_of
+from activities.imports.warm.common import snapshots_of, standing_of
 from activities.imports.warm.disks import Disks, at_new_snapshot, update_passes
+from activities.imports.warm.snapshots import remove_up_to
 from wherry.contracts import warm as contracts
 from wherry.contracts.imports import CopyInput
 from wherry.errors import Permanent, Transient
@@ -52,12 +53,15 @@ async def _copy(
         guard = Guard(ctx, resolved, revision)
         await guard.require(GuardedAction.WRITE_LAST_PASS)
         before = attempt.record.passes or PassesRecord()
-        async with at_new_snapshot(ctx, resolved, attempt, is_last=True) as disks:
-            await disks.catch_up()
-            await _sweep_what_was_reset(disks, warm)
-            if warm.full_comparison or not await _samples_match(disks, warm):
-                overrun.reschedule(None)
-                await _compare_in_full(disks, revision)
+        async with snapshots_of(ctx, resolved) as snapshots:
+            # Only ours. With the VM off, there is no time to wait for a backup's.
+            await remove_up_to(ctx, snapshots, attempt.record.attempt)
+            async with at_new_snapshot(ctx, resolved, attempt, snapshots) as disks:
+                await disks.catch_up()
+                await _sweep_what_was_reset(disks, warm)
+                if warm.full_comparison or not await _samples_match(disks, warm):
+                    overrun.reschedule(None)
+                    await _compare_in_full(disks, revision)
         repaired = before.repaired + sum(sync.repaired for sync in disks.syncs)
         read_bytes = sum(sync.read_bytes for sync in disks.syncs)
         await update_passes(

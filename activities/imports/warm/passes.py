@@ -4,23 +4,25 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.common import journal_of, remove_rehearsal_vm, transfer_pod_of
 from activities.imports.direct.attempt import Attempt
 from activities.imports.guard import Guard
-from activities.imports.warm.common import show, standing_of
+from activities.imports.warm.common import show, snapshots_of, standing_of
 from activities.imports.warm.disks import Disks, at_new_snapshot, update_passes
-from activities.imports.warm.snapshots import remove_up_to
+from activities.imports.warm.snapshots import remove_by_any_login, remove_up_to, require_none
 from wherry.contracts import warm as contracts
 from wherry.contracts.imports import GATE_SHUT
-from wherry.contracts.warm import PassInput, PassResult
+from wherry.contracts.warm import TRACKING_RESET, PassInput, PassResult
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.direct.warm_records import PassesRecord, PassRecord
 from wherry.imports.safety import GuardedAction
 from wherry.imports.warm import estimate
 from wherry.imports.warm.disk_sync import DiskSync
+from wherry.imports.warm.snapshots import Snapshots
 from wherry.transfer.protocol import FENCED
 from wherry.util.threads import await_despite_cancel
 
@@ -57,21 +59,32 @@ class _Pass:
 
     async def run(self) -> None:
         ctx, resolved, attempt = self._ctx, self._request.resolved, self._attempt
-        began, number = time.monotonic(), attempt.record.attempt
-        try:
-            async with at_new_snapshot(ctx, resolved, attempt, is_last=False) as disks:
-                await self._copy(disks)
-        except BaseException:
-            # The workflow sees to it too, but an attempt that has been replaced has no workflow.
-            with suppress(WherryError):
-                await await_despite_cancel(asyncio.create_task(remove_up_to(ctx, resolved, number)))
-            raise
-        await remove_up_to(ctx, resolved, number)
-        await self._record(disks, time.monotonic() - began - self._sweeping)
-
-    async def _copy(self, disks: Disks) -> None:
         began = time.monotonic()
-        await disks.snapshots.cross_check(disks.snapshot)
+        async with snapshots_of(ctx, resolved) as snapshots:
+            await remove_up_to(ctx, snapshots, number := attempt.record.attempt)
+            await require_none(snapshots, resolved)
+            await snapshots.track_changes()
+            remove = partial(remove_by_any_login, ctx, resolved, snapshots, number)
+            try:
+                async with at_new_snapshot(ctx, resolved, attempt, snapshots) as disks:
+                    await self._copy(snapshots, disks)
+            except BaseException:
+                # The workflow sees to it too, but an attempt that was replaced has no workflow.
+                with suppress(WherryError):
+                    await await_despite_cancel(asyncio.create_task(remove()))
+                raise
+            await remove()
+            await self._record(disks, time.monotonic() - began - self._sweeping)
+            if self._request.is_for_cutover:
+                await require_none(snapshots, resolved)
+        reset = next(filter(None, (sync.started_over for sync in disks.syncs)), None)
+        if reset and self._before.last and self._before.last.has_started_over:
+            # Or the next pass would follow at once, for ever.
+            raise Permanent(TRACKING_RESET, f"{reset}, as in the pass before")
+
+    async def _copy(self, snapshots: Snapshots, disks: Disks) -> None:
+        began = time.monotonic()
+        await snapshots.cross_check(disks.snapshot)
         checked = time.monotonic()
         await disks.catch_up()
         caught_up = time.monotonic()
@@ -103,6 +116,7 @@ class _Pass:
         last = PassRecord(
             snapshot_at=disks.taken_at,
             ended_at=datetime.now(UTC),
+            has_started_over=any(sync.started_over for sync in disks.syncs),
             read_bytes=sum(sync.read_bytes for sync in disks.syncs),
             downtime_seconds=seconds + estimate.handover_seconds(pod or {}) if in_sync else None,
         )

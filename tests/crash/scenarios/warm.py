@@ -1,13 +1,15 @@
+from contextlib import suppress
+
+from temporalio.service import RPCError
+
 from tests.crash.scenarios import scenario
 from tests.crash.scenarios.imports import judge, site_of
 from tests.support.objects import holds
 from tests.support.waiting import eventually
 from tests.support.warm import RARELY, start_warm
-from wherry_lab.base import dig
 
 
 def goes_on(one, reached):
-    """An edit would start a cancelled import again."""
     eventually(lambda: reached() or holds(one.obj, "Stalled"))
     return not holds(one.obj, "Stalled")
 
@@ -26,9 +28,14 @@ def a_warm_import_whose_cutover_fails(stage):
     if goes_on(one, lambda: one.source["shuttingDown"]):
         stage.lab.vsphere.reset_tracking(one.vm.name)
     one.behave(shutdown="prompt")
-    if goes_on(
-        one, lambda: dig(one.obj, "spec", "gate", "approved") is False and one.warm["verified"]
-    ):
+
+    def approve():
+        # Again and again: a signal is lost if its run is terminated before recording it.
+        with suppress(RPCError, RuntimeError):
+            one.run(lambda run: run.signal("approve"))
+        return one.obj["spec"]["gate"]["approved"]
+
+    if goes_on(one, lambda: "waiting for approval" in one.status["message"]):
         one.assert_source_is("poweredOn")
-        one.approve()
+        goes_on(one, approve)
     judge(stage, one)

@@ -133,3 +133,48 @@ def test_a_full_comparison_catches_a_single_late_one(site):
     hide_writes(one, 200 * MIB, 512)
     one.behave(shutdown="prompt")
     assert one.succeeds()["warm"]["repaired"] == 1
+
+
+@slow
+@pytest.mark.parametrize("before", ["WaitForNextStep", "ShutDownSource", "CopyLastPass"])
+def test_a_run_that_is_reset_to_before_a_failed_cutover_needs_a_new_approval(site, runs, before):
+    one = start_warm(site, site.vm(shutdown="held"), RARELY).is_verified()
+    one.run(lambda run: run.signal("approve"))
+    one.is_shutting_down()
+    claims = one.claim_uids
+    site.lab.vsphere.reset_tracking(one.vm.name)
+    one.behave(shutdown="prompt")
+    one.goes_back()
+    one.says("waiting for approval")
+    reset = runs.reset_to_before(one.workflow_id, before)
+    eventually(lambda: runs.describe(one.workflow_id).run_id != reset.run_id)
+    assert runs.come_to_rest(lambda: {one.workflow_id: True})
+    assert one.history().count("asked to shut down") == 1
+    one.approve().succeeds()
+    assert one.claim_uids == claims
+
+
+@slow
+def test_a_first_copy_of_another_vm_holds_up_no_cutover(bare_site):
+    site = bare_site.connect(maxConcurrentExports=1)
+    one = start_warm(site).is_verified()
+    other = start_warm(site, site.vm(data=6 * MIB, hold_nfc_after=5 * MIB))
+    eventually(lambda: other.source["nfcHeld"])
+    one.says("waiting for a slot for a pass")
+    one.approve().succeeds()
+    other.delete().is_gone()
+
+
+@slow
+def test_a_backup_that_begins_in_the_last_pass_before_the_shutdown_is_waited_for(site):
+    one = start_warm(site, site.vm(), RARELY).is_verified()
+    site.lab.vsphere.write(one.vm.name, offset=0, length=MIB)
+    one.behave(hold_nfc_after=0)
+    one.approve()
+    eventually(lambda: one.source["nfcHeld"])
+    site.lab.vsphere.take_snapshot(one.vm.name, "backup")
+    one.behave(hold_nfc_after=None)
+    one.reports("ForeignSnapshot")
+    one.assert_source_never_stopped()
+    site.lab.vsphere.remove_snapshot(one.vm.name, "backup")
+    one.succeeds()

@@ -27,6 +27,7 @@ def test_a_pass_reads_only_what_has_changed_and_tracking_stays_on(site):
     site.lab.vsphere.write(vm.name, offset=20 * MIB, length=MIB)
     one.passes_again()
     assert one.source["nfcBytes"] - before == MIB
+    site.lab.vsphere.rename(vm.name, f"{vm.name} (old)")
     one.approve().succeeds()
     assert site.lab.host.timeline(f"tracking/{vm.name}") == []
 
@@ -168,3 +169,19 @@ def test_the_history_stays_short_and_the_run_stays_reachable(site):
     assert one.run(lambda run: run.describe()).history_length < 400
     one.run(lambda run: run.signal("approve"))
     one.succeeds()
+
+
+@slow
+def test_a_changed_password_strands_no_snapshot(bare_site):
+    site, vsphere = bare_site, bare_site.lab.vsphere
+    vsphere.set_password(site.namespace, "old")
+    site.secret["stringData"] |= {"username": site.namespace, "password": "old"}
+    one = start_warm(site.connect(), site.vm(data=6 * MIB, hold_nfc_after=5 * MIB))
+    eventually(lambda: one.source["nfcHeld"])
+    vsphere.set_password(site.namespace, "new")
+    one.behave(hold_nfc_after=None)
+    one.reports("LoginFailed")
+    assert one.source["snapshots"] == []
+    site.secret["stringData"]["password"] = "new"
+    site.connect()
+    one.approve().succeeds()

@@ -52,6 +52,7 @@ class PassRecord(Model):
     snapshot_at: datetime
     ended_at: datetime
     read_bytes: int
+    has_started_over: bool = False
     downtime_seconds: float | None = None
     """The estimate, without any full comparison. None unless it left the volumes in sync."""
 

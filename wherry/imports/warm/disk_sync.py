@@ -148,6 +148,8 @@ class DiskSync:
             capacity=disk.capacity,
             change_id=disk.change_id,
             holds_earlier_copy=bool(old and (old.watermark or old.holds_earlier_copy)),
+            # A reset is the vendor's cure for tracking that lies, so it gets a new chance.
+            failed_sweeps=old.failed_sweeps if old and not why else 0,
         )
         self._save()
 

@@ -67,4 +67,7 @@ class Snapshots(Protocol):
 
 @runtime_checkable
 class WarmSource(Protocol):
+    async def describe_again(self, vm: SourceVm, spec: ImportSpec) -> SourceVm:
+        """Under its old name. In weeks of passes, someone may rename it or move it."""
+
     def snapshots(self, vm: SourceVm, spec: ImportSpec, notes: NoteStore) -> Snapshots: ...

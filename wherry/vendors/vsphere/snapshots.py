@@ -19,7 +19,7 @@ from wherry.vendors.vsphere.snapshot import VsphereSnapshot, require_room, snaps
 
 T = TypeVar("T")
 
-_TRACKING_WAS_OFF = "tracking-was-off"
+_TRACKING_AS_FOUND = "tracking-as-found"
 _DESCRIPTION = "wherry is copying this VM, and will remove this snapshot by itself."
 _SNAPSHOT_TASK = re.compile(r"createSnapshot|Snapshot\.remove|removeAllSnapshots|consolidate", re.I)
 
@@ -56,14 +56,17 @@ class VsphereSnapshots:
         await self.call(remove)
 
     async def track_changes(self) -> None:
-        if not await self.call(lambda readers: readers.vm.config.changeTrackingEnabled):
-            await self.notes.write_note(_TRACKING_WAS_OFF, "true")
+        is_on = await self.call(lambda readers: readers.vm.config.changeTrackingEnabled)
+        # Only the first look counts: an administrator resets it by switching it off and on.
+        if _TRACKING_AS_FOUND not in await self.notes.read_notes():
+            await self.notes.write_note(_TRACKING_AS_FOUND, "on" if is_on else "off")
+        if not is_on:
             await self.call(lambda readers: _set_tracking(readers.vm, True))
 
     async def restore_tracking(self) -> None:
-        if _TRACKING_WAS_OFF in await self.notes.read_notes():
+        if (await self.notes.read_notes()).get(_TRACKING_AS_FOUND) == "off":
             await self.call(lambda readers: _set_tracking(readers.vm, False))
-            await self.notes.write_note(_TRACKING_WAS_OFF, None)
+            await self.notes.write_note(_TRACKING_AS_FOUND, None)
 
     async def take(self, name: str) -> Snapshot:
         def take(readers: Readers) -> Snapshot:

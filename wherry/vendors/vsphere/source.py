@@ -61,7 +61,15 @@ class VsphereSource:
         return await self._call(read)
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
-        return await self._call(lambda session: self._describe(session, spec))
+        def read(session: Session) -> SourceVm:
+            place = self._spec.dc, spec.folder, spec.virtual_machine_name
+            return self._describe(session, inventory.find_vm(session, *place), spec)
+
+        return await self._call(read)
+
+    async def describe_again(self, vm: SourceVm, spec: ImportSpec) -> SourceVm:
+        now = await self._call(lambda session: self._describe(session, _resolve(session, vm), spec))
+        return now.model_copy(update={"name": vm.name})
 
     async def power(self, vm: SourceVm) -> Power:
         return await self._on(vm, power_of)
@@ -256,8 +264,7 @@ class VsphereSource:
                 await self._blocking(partial(log_out, cookie))
                 await _LOGINS.delete(notes, index)
 
-    def _describe(self, session: Session, spec: ImportSpec) -> SourceVm:
-        found = inventory.find_vm(session, self._spec.dc, spec.folder, spec.virtual_machine_name)
+    def _describe(self, session: Session, found: Any, spec: ImportSpec) -> SourceVm:
         config, runtime = found.config, found.runtime
         if problem := findings.inaccessible(spec.virtual_machine_name, config, runtime):
             raise Permanent(problem.reason, f"{problem.message}; {problem.remedy}")
