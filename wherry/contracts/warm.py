@@ -84,9 +84,7 @@ class Resumed(Model):
 
 
 WAIT_FOR_NEXT_STEP = ActivityDef("WaitForNextStep", NextStepInput, NextStep)
-RECORD_SIGNAL = ActivityDef(
-    "RecordSignal", SignalInput, type(None), local_first=True, retry_forever=True
-)
+RECORD_SIGNAL = ActivityDef("RecordSignal", SignalInput, type(None), local_first=True)
 WAIT_FOR_PASS_SLOT = ActivityDef("WaitForPassSlot", NextStepInput, bool)
 RELEASE_PASS_SLOT = ActivityDef(
     "ReleasePassSlot", ImportInput, type(None), local_first=True, retry_forever=True
