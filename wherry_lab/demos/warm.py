@@ -11,15 +11,14 @@ from wherry_lab.objects import holds
 from wherry_lab.stage import Stage, manifest
 
 _WARM, _COLD = "orders-db", "orders-db-twin"
-_SIZE, _DATA, _WRITES = 1024 * MIB, 256 * MIB, 2
-# An export lease's usual speed. NFC is held to it too, so that both imports get the same.
-_RATE = 25e6
+_SIZE, _DATA, _WRITES = 1024 * MIB, 512 * MIB, 2
+_NFC_RATE, _LEASE_RATE = 100e6, 25e6
 
 
 def run(stage: Stage) -> None:
     lab, vsphere = stage.lab, stage.lab.vsphere
     disks = [{"file": make_disk(lab.directory / "orders.raw", _SIZE, _DATA)}]
-    vsphere.add_vm(_WARM, disks=disks, writes=_WRITES, rate=_RATE, hold_nfc_after=_DATA // 2)
+    vsphere.add_vm(_WARM, disks=disks, writes=_WRITES, rate=_NFC_RATE, hold_nfc_after=_DATA // 2)
 
     stage.say(f"The simulated vSphere runs {_WARM}, which writes {_WRITES} MiB a second. Copy it:")
     stage.apply(_import(_WARM, warm={"intervalSeconds": 5}, gate={"requireApproval": True}))
@@ -39,8 +38,8 @@ def run(stage: Stage) -> None:
     vsphere.behave(_WARM, hold_nfc_when_off=False)
     ended = _follow(stage, _WARM, _has_ended)
 
-    stage.say("For comparison, import a twin of it cold, with no kill:")
-    vsphere.add_vm(_COLD, disks=disks, rate=_RATE)
+    stage.say("For comparison, import a twin of it cold, at an export lease's usual 25 MB/s:")
+    vsphere.add_vm(_COLD, disks=disks, rate=_LEASE_RATE)
     stage.apply(_import(_COLD, transfer="Direct"))
     _follow(stage, _COLD, _has_ended)
     _check(stage)
@@ -84,8 +83,10 @@ def _check(stage: Stage) -> None:
     stage.check(not source["snapshots"], "no snapshot is left")
     stage.check(not source["changeTracking"], "Changed Block Tracking is off again, as it was")
     stage.say(f"The downtime with {_DATA // MIB} MiB of data, by the lab's own clock:")
-    stage.show(f"warm: {_downtime(stage, _WARM):.1f} s with a killed worker, at any size")
-    stage.show(f"cold: {_downtime(stage, _COLD):.1f} s with none, and longer for each GiB")
+    stage.show(
+        f"warm: {_downtime(stage, _WARM):.1f} s at any size, much of it spent on the killed worker"
+    )
+    stage.show(f"cold: {_downtime(stage, _COLD):.1f} s with no kill, and longer for each GiB")
 
 
 def _downtime(stage: Stage, name: str) -> float:
