@@ -107,8 +107,14 @@ FEATURES = (
     Feature(
         "proxmox",
         worker={
-            f"virtualmachines.{_PROXMOX}": "update",
+            f"virtualmachines.{_PROXMOX}": "create update delete",
             f"proxmoxconnections.{_PROXMOX}": "update",
+            f"virtualmachinesets.{_PROXMOX}": "update",
+            f"virtualmachinesnapshots.{_PROXMOX}": "create update delete",
+            f"virtualmachinesnapshotpolicies.{_PROXMOX}": "update",
+            f"virtualmachinetemplates.{_PROXMOX}": "update",
+            f"storagedownloadurls.{_PROXMOX}": "update",
+            f"containers.{_PROXMOX}": "update",
             "secrets": "get",
         },
         system=_LOCKS,

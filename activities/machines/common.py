@@ -10,6 +10,7 @@ from activities.common.context import ActivityContext
 from wherry.contracts.machines import MachineRequest, ProviderName
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.machines.provider import Machine, MachineContext, MachineProvider
+from wherry.machines.record import MachineRecordStore
 from wherry.machines.settings import MachineSettings
 from wherry.util.waiting import Wait
 from wherry.vendors.registry import machine_type_of, machine_types
@@ -82,4 +83,11 @@ def _standalone(request: MachineRequest) -> tuple[ProviderName, Machine]:
         given.spec,
         request.vm_id,
         request.reservation,
+    )
+
+
+def record_of(ctx: ActivityContext, request: MachineRequest) -> MachineRecordStore | None:
+    namespace, given = ctx.settings.system_namespace, request.machine
+    return (
+        MachineRecordStore(ctx.kube, namespace, given.provider, given.identity) if given else None
     )

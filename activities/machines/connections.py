@@ -9,8 +9,11 @@ from wherry.kube.finalizers import change_finalizers
 from wherry.kube.status import write_status
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.kind import ObjectRef
-from wherry.resources.objects import FINALIZER, Object, dig, finalizers, is_deleting
-from wherry.resources.proxmox import PROXMOX_VM, VM_FINALIZER, connection_of
+from wherry.resources.objects import FINALIZER, Object, dig, is_deleting
+from wherry.resources.proxmox import PROXMOX_VM, connection_of
+from wherry.resources.proxmox_containers import PROXMOX_CONTAINER
+from wherry.resources.proxmox_images import PROXMOX_DOWNLOAD, PROXMOX_TEMPLATE
+from wherry.resources.proxmox_modes import has_finalizer
 from wherry.util.waiting import Waiting
 from wherry.vendors.proxmox.api.connections import Connections
 from wherry.vendors.proxmox.api.privileges import access_of
@@ -65,14 +68,16 @@ async def _release_when_unused(ctx: ActivityContext, obj: Object) -> Waiting | N
     """Without its connection a guest could not be deleted, so the connection goes last."""
     owner = ObjectRef.of(obj)
     users = [
-        vm["metadata"]["name"]
-        for vm in await ctx.kube.list(PROXMOX_VM)
-        if connection_of(vm["spec"]) == owner.name and VM_FINALIZER in finalizers(vm)
+        ObjectRef.of(user)
+        for kind in (PROXMOX_VM, PROXMOX_CONTAINER, PROXMOX_TEMPLATE, PROXMOX_DOWNLOAD)
+        if kind is PROXMOX_VM or await ctx.kube.serves(kind)
+        for user in await ctx.kube.list(kind)
+        if connection_of(user["spec"]) == owner.name and has_finalizer(user)
     ]
     if not users:
         await ctx.env.shared(Connections).end(owner.name)
         await change_finalizers(ctx.kube, owner, remove=[FINALIZER])
         return None
-    waiting = Waiting(f"the VirtualMachines that use it to go, such as {users[0]}")
+    waiting = Waiting(f"the objects that use it to go, such as {users[0]}")
     await ctx.report_message(f"waiting for {waiting.what}")
     return waiting

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from activities.machines.common import Gone, working_on
+from activities.machines.common import Gone, record_of, working_on
 from wherry.contracts import machines as contracts
 from wherry.contracts.machines import MachineAssessment, MachineOutcome, MachineRequest, Vm
 from wherry.errors import Permanent
@@ -20,7 +20,7 @@ from wherry.resources.objects import finalizers, is_deleting
 async def examine(ctx: ActivityContext, request: MachineRequest) -> MachineAssessment:
     with suppress(Gone):
         async with working_on(ctx, request, "examine") as (provider, machine):
-            if record := _record(ctx, request):
+            if record := record_of(ctx, request):
                 return await _examine_recorded(provider, machine, record)
             return await provider.examine(machine)
     return MachineAssessment(action="nothing")
@@ -41,7 +41,7 @@ async def _examine_recorded(
 async def reserve(ctx: ActivityContext, request: MachineRequest) -> str:
     """The request's reservation is the spent one. The new one is on record before it is used."""
     async with working_on(ctx, request, "create") as (provider, found):
-        machine, record = found, _record(ctx, request)
+        machine, record = found, record_of(ctx, request)
         if record and (earlier := (await record.read()).reservation):
             machine = replace(machine, reservation=earlier)
         if machine.reservation in (None, request.reservation):
@@ -65,7 +65,7 @@ async def create(ctx: ActivityContext, request: MachineRequest) -> str:
     async with working_on(ctx, request, "create") as (provider, machine):
         if machine.reservation != request.reservation:
             return ""  # The record was edited; what is not on record must not be made.
-        if (record := _record(ctx, request)) is None:
+        if (record := record_of(ctx, request)) is None:
             return await provider.create(machine) or ""
         if not (vm_id := (await record.read()).vm_id) and (vm_id := await provider.create(machine)):
             await record.write(vm_id=vm_id)
@@ -82,7 +82,7 @@ async def configure(ctx: ActivityContext, request: MachineRequest) -> None:
 async def describe(ctx: ActivityContext, request: MachineRequest) -> Vm:
     async with working_on(ctx, request, "examine") as (provider, machine):
         vm = await provider.describe(machine)
-    if record := _record(ctx, request):
+    if record := record_of(ctx, request):
         await record.write(vm_id=vm.id, handed_over=True)
     return vm
 
@@ -103,9 +103,10 @@ async def vacate(ctx: ActivityContext, request: MachineRequest) -> None:
 @implements(contracts.DESTROY_VM)
 async def destroy(ctx: ActivityContext, request: MachineRequest) -> None:
     async with working_on(ctx, request, "delete") as (provider, machine):
-        if (record := _record(ctx, request)) is None:
+        if (record := record_of(ctx, request)) is None:
             # The history says so, but the object may have been protected since.
-            if not is_deleting(machine.obj) or (await provider.examine(machine)).action != "delete":
+            wanted = "delete" if is_deleting(machine.obj) else "replace"
+            if (await provider.examine(machine)).action != wanted:
                 raise Permanent("NotToBeDeleted", f"{machine.owner} no longer asks for that")
             return await provider.destroy(machine)
         entry = await record.read()
@@ -123,10 +124,3 @@ async def release(ctx: ActivityContext, request: MachineRequest) -> None:
             await provider.release(machine)
             if machine.owner:
                 await change_finalizers(ctx.kube, machine.owner, remove=[provider.finalizer])
-
-
-def _record(ctx: ActivityContext, request: MachineRequest) -> MachineRecordStore | None:
-    namespace, given = ctx.settings.system_namespace, request.machine
-    return (
-        MachineRecordStore(ctx.kube, namespace, given.provider, given.identity) if given else None
-    )

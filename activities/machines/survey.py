@@ -1,6 +1,7 @@
 """The periodic look at all of a provider's machines."""
 
 from collections import Counter
+from contextlib import suppress
 
 from temporalio import activity
 
@@ -16,7 +17,9 @@ from wherry.contracts.machines import (
     SurveyRequest,
     SurveyResult,
 )
+from wherry.kube.errors import NotServed
 from wherry.kube.events import record_event
+from wherry.machines.provider import MachineType
 from wherry.resources.kind import ObjectRef
 from wherry.temporal.start import StartOptions, start_workflow
 from wherry.vendors.registry import machine_types
@@ -24,7 +27,19 @@ from wherry.vendors.registry import machine_types
 
 @implements(SURVEY_VMS)
 async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
-    machine_type = machine_types()[request.provider]
+    results = [await _survey(ctx, machine_types()[request.provider])]
+    for other in machine_types().values():
+        if other.surveyed_with == request.provider:
+            with suppress(NotServed):  # An upgrade with Helm installs no new CRD.
+                results.append(await _survey(ctx, other))
+    return SurveyResult(
+        machines=sum(result.machines for result in results),
+        listings=sum(result.listings for result in results),
+        woken=sum(result.woken for result in results),
+    )
+
+
+async def _survey(ctx: ActivityContext, machine_type: MachineType) -> SurveyResult:
     provider = machine_type.load()(context_of(ctx))
     machines = [
         machine for obj in await ctx.kube.list(machine_type.kind) if (machine := provider.read(obj))
@@ -47,7 +62,7 @@ async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
     counts = Counter(found.states)
     gauge = activity.metric_meter().create_gauge("wherry_machines", "Machines by their VM's state")
     for state in ("running", "stopped"):
-        gauge.set(counts[state], {"provider": request.provider, "state": state})
+        gauge.set(counts[state], {"provider": machine_type.name, "state": state})
     other = len(machines) - counts["running"] - counts["stopped"]
-    gauge.set(other, {"provider": request.provider, "state": "other"})
+    gauge.set(other, {"provider": machine_type.name, "state": "other"})
     return SurveyResult(machines=len(machines), listings=found.listings, woken=len(found.drifted))

@@ -1,6 +1,6 @@
 """How a kind tells the watcher what its objects call for."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -9,11 +9,9 @@ from temporalio.client import (
     Client,
     Schedule,
     ScheduleActionStartWorkflow,
-    ScheduleAlreadyRunningError,
     ScheduleIntervalSpec,
     SchedulePolicy,
     ScheduleSpec,
-    ScheduleUpdate,
 )
 
 from wherry.contracts.base import Owned, WorkflowDef, workflow_id
@@ -21,6 +19,7 @@ from wherry.kube.watch import Selection
 from wherry.resources.kind import Kind, ObjectRef
 from wherry.resources.objects import Object, is_deleting
 from wherry.settings import Settings
+from wherry.temporal.schedules import put_schedule
 from wherry.temporal.start import StartOptions
 
 
@@ -35,6 +34,10 @@ class Related:
     selection: Selection
     concerns: Callable[[Object, Object], bool]
     """Given the related object and one of the trigger's own."""
+    version: Callable[[Object], Hashable] | None = None
+    """Changes to a related object that leave this the same are ignored."""
+    gather_seconds: float = 0
+    """Changes within so long make one signal."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,6 @@ class Periodic:
     seconds: Callable[[Settings], float]
 
     async def schedule(self, client: Client, settings: Settings) -> None:
-        """Create the Schedule, or bring it up to date. One that an operator paused stays paused."""
         name = f"{self.id}@{settings.task_queue}"
         action = ScheduleActionStartWorkflow(
             self.workflow.name, self.input, id=name, task_queue=settings.task_queue
@@ -59,14 +61,7 @@ class Periodic:
         )
         # After an outage one run makes up for all that were missed.
         policy = SchedulePolicy(catchup_window=timedelta(seconds=10))
-        try:
-            await client.create_schedule(name, Schedule(action, spec, policy))
-        except ScheduleAlreadyRunningError:
-            await client.get_schedule_handle(name).update(
-                lambda old: ScheduleUpdate(
-                    Schedule(action, spec, policy, old.description.schedule.state)
-                )
-            )
+        await put_schedule(client, name, Schedule(action, spec, policy))
 
 
 @dataclass(frozen=True)
@@ -93,6 +88,8 @@ class Trigger:
     related: tuple[Related, ...] = ()
     periodic: Periodic | None = None
     """Scheduled once the kind has an object."""
+    is_forgotten: Callable[[Client, Object], Awaitable[bool]] | None = None
+    """Whether Temporal shows a need for a run that the object does not. Seldom asked."""
     opt_in: bool = False
     """Watched only when WHERRY_KINDS names it."""
 

@@ -7,7 +7,7 @@ so it may die at any time or run twice.
 import asyncio
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 
@@ -15,6 +15,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCError, RPCStatusCode
 
 from starter.watcher.trigger import Periodic, Related, Trigger
+from starter.watcher.versions import Versions
 from wherry.contracts.base import StatusUpdate
 from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
@@ -65,6 +66,7 @@ class Watcher:
         self._pending: dict[str, tuple[_Cause, Object]] = {}
         self._pauses: dict[str, float] = {}
         self._retries: dict[str, _Cause] = {}
+        self._gathering: set[str] = set()
         self._queue: asyncio.Queue[str] = asyncio.Queue()
         self._listed = asyncio.Event()
 
@@ -77,6 +79,8 @@ class Watcher:
                 group.create_task(self._watch_related(related))
             if self._trigger.periodic:
                 group.create_task(self._schedule(self._trigger.periodic))
+            if self._trigger.is_forgotten:
+                group.create_task(self._find_forgotten(self._trigger.is_forgotten))
             for _ in range(AT_ONCE):
                 group.create_task(self._work())
 
@@ -106,11 +110,33 @@ class Watcher:
 
     async def _watch_related(self, related: Related) -> None:
         await self._listed.wait()
+        versions = Versions(related.version) if related.version else None
         async for event in list_and_watch(self._kube, related.selection):
+            if versions and not versions.note(event):
+                continue
             for obj in self._known.values():
                 # After a listing, what was deleted unseen can no longer be told.
                 with _contained(obj):
                     if isinstance(event, Listed) or related.concerns(event.obj, obj):
+                        self._enqueue_related(obj, related.gather_seconds)
+
+    def _enqueue_related(self, obj: Object, after_seconds: float) -> None:
+        def enqueue() -> None:
+            self._gathering.discard(uid)
+            self._enqueue(_Cause.RELATED, obj)
+
+        if (uid := obj["metadata"]["uid"]) not in self._gathering:
+            self._gathering.add(uid)
+            asyncio.get_running_loop().call_later(after_seconds, enqueue)
+
+    async def _find_forgotten(
+        self, is_forgotten: Callable[[Client, Object], Awaitable[bool]]
+    ) -> None:
+        while True:
+            await asyncio.sleep(self._settings.resync_seconds * _RESYNCS_BETWEEN_CLEANUPS)
+            for obj in list(self._known.values()):
+                with _contained(obj):
+                    if await is_forgotten(self._client, obj):
                         self._enqueue(_Cause.RELATED, obj)
 
     async def _schedule(self, periodic: Periodic) -> None:

@@ -3,70 +3,86 @@
 Vino's are in tests/vino/test_ownership.py.
 """
 
-from contextlib import contextmanager
-
 import pytest
 
-from starter.cli.doctor import proxmox as doctor
+from tests.support.kubemox import Container, Download, MachineSet, Snapshot, Template
 from tests.support.machines import NutanixMachine, ProxmoxMachine, remove, unique
+from tests.support.runs import before_wherry
 from tests.support.waiting import eventually
-from wherry.settings import Settings
-from wherry_lab.api import Resource
-from wherry_lab.crds import ForeignCrd, install_crds
 from wherry_lab.kinds import VM
 from wherry_lab.objects import owned_by
-from wherry_lab.parts.proxmox.part import PROXMOX_VM
 
 pytestmark = pytest.mark.slow
 
-MODE = "proxmox.alperen.cloud/reconcile-mode"
-SET = Resource(PROXMOX_VM.api_version, "VirtualMachineSet", "virtualmachinesets", namespaced=False)
 
-
-@contextmanager
-def before_wherry(lab):
-    lab.process("starter").kill()
-    yield
-    lab.start("starter")
-
-
-def of_kubemox(lab, owner, **template):
-    name = unique("old")
+def of_kubemox(lab, owner, index, template):
+    name = f"{owner.name}-{index}"
     config = {"tags": "kubemox", "cores": "2", "memory": "1024", "scsi0": "ceph:8"}
     vmid = lab.proxmox.add_guest(name, config=config)
     metadata = {
         "finalizers": ["virtualmachine.proxmox.alperen.cloud/finalizer"],
-        "ownerReferences": owned_by(owner),
+        "ownerReferences": owned_by(owner.obj),
+        "labels": {"owner": owner.name},
     }
-    machine = ProxmoxMachine(lab, name, metadata, template={"cores": 2, "memory": 1024} | template)
+    machine = ProxmoxMachine(lab, name, metadata, template=template, enableAutoStart=True)
     recorded = {"id": vmid, "node": "pve1", "state": "running", "uptime": "1d0h0m0s"}
     return machine.patch("status", status={"status": recorded})
 
 
-async def test_kubemoxs_guests_outlive_their_set_and_are_not_rebooted(lab, kube):
-    install_crds(lab.api, [ForeignCrd(SET).manifest()])
+def test_kubemoxs_set_keeps_its_guests_and_they_are_not_rebooted(lab):
     finalizers = ["virtualmachineset.proxmox.alperen.cloud/finalizer"]
+    # kubemox applied neither of these.
+    template = {"cores": 2, "memory": 1024, "socket": 2, "cloudInitConfig": {"user": "me"}}
     with before_wherry(lab):
-        owner = lab.api.create(SET, {"metadata": {"name": unique("set"), "finalizers": finalizers}})
-        plain = of_kubemox(lab, owner)
-        # kubemox applied neither of these.
-        odd = of_kubemox(lab, owner, socket=2, cloudInitConfig={"user": "me"})
-        for machine in (plain, odd):
-            machine.patch(metadata={"annotations": {MODE: "DryRun"}})
+        owner = MachineSet(lab, 2, metadata={"finalizers": finalizers}, template=template)
+        members = [of_kubemox(lab, owner, index, template) for index in range(2)]
+        for machine in members:
+            machine.set_mode("DryRun")
 
-    assert "reboot" not in plain.says("dry run")["message"]
-    assert "cloud-init" in odd.says("reboot it")["message"]
-    name = owner["metadata"]["name"]
-    assert name in (await doctor.owners(kube, Settings())).finding
-    lab.api.patch(SET, None, name, {"metadata": {"finalizers": None}})
-    lab.kubectl("delete", f"{SET.plural}/{name}", "--cascade=orphan", "--timeout=200s")
-    assert (await doctor.owners(kube, Settings())).state == "ok"
-
-    odd.edit(template={"socket": 1, "cloudInitConfig": None})
-    for machine in (plain, odd):
-        machine.patch(metadata={"annotations": None}).reaches("Ready", "Ready")
+    for machine in members:
+        assert "cloud-init" in machine.says("reboot it")["message"]
+    assert [member["metadata"]["generation"] for member in owner.ready().members()] == [1, 1]
+    owner.edit(template={"socket": 1, "cloudInitConfig": None}).ready()
+    for machine in members:
+        assert "reboot" not in machine.status["message"]
+        machine.set_mode(None).reaches("Ready", "Ready")
         assert (machine.guest["status"], machine.guest["history"]) == ("running", ["configure"])
-    remove(plain, odd)
+    remove(owner)
+    assert owner.guests() == []
+
+
+def test_kubemoxs_containers_templates_files_and_snapshots_are_kept(lab):
+    def left_by_kubemox(kind):
+        return {"finalizers": [f"{kind}.proxmox.alperen.cloud/finalizer"]}
+
+    name, proxmox = unique("old"), lab.proxmox
+    machine = ProxmoxMachine(lab).ready()
+    proxmox.tamper(machine.guest["vmid"], snapshots={"old": {"description": "", "snaptime": 1}})
+    proxmox.add_file(volume := f"local:iso/{name}.iso", "old")
+    root = {"rootfs": "local-lvm:4", "net0": "name=eth0,bridge=vmbr0,ip=10.0.0.5/24"}
+    vmid = proxmox.add_guest(f"{name}-ct", config=root, type="lxc")
+    converted = {"template": "1", "tags": "kubemox-template", "scsi0": "ceph:8"}
+    template_id = proxmox.add_guest(name, running=False, config=converted)
+    with before_wherry(lab):
+        template = Template(lab, name, left_by_kubemox("virtualmachinetemplate"))
+        container = Container(lab, f"{name}-ct", left_by_kubemox("container"), image="nginx:2")
+        recorded = {"id": vmid, "node": "pve1", "state": "running", "uptime": "0d0h0m0s"}
+        container.patch("status", status={"status": recorded, "appliedImageReference": "nginx:1"})
+        download = Download(lab, name, left_by_kubemox("storagedownloadurl"))
+        download.patch("status", status={"status": "Completed"})
+        snapshot = Snapshot(machine, snapshotName="old", deletionPolicy="Delete")
+        snapshot.patch("status", status={"status": "Created"})
+
+    container.stalls("ImageChanged")
+    container.edit(template={"image": {"reference": "nginx:1"}})
+    assert (container.ready().guest["vmid"], container.guest["history"]) == (vmid, ["configure"])
+    assert "ip=10.0.0.5/24" in container.guest["config"]["net0"]
+    assert template.ready().guest["vmid"] == template_id
+    remove(template, container, download.ready(), snapshot.ready())
+    assert template.guests() == container.guests() == []
+    assert proxmox.files()[volume] == "old" and "old" in machine.guest["snapshots"]
+    assert not [url for url in proxmox.fetched() if name in url]
+    remove(machine)
 
 
 def test_openshifts_machine_keeps_its_vm(lab):

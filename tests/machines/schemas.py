@@ -26,7 +26,15 @@ class ProxmoxApi:
         path = need_upstream(f"machines/proxmox/api/pve-{version}-schema.json")
         self._paths = json.loads(path.read_text())
 
+    def covers(self, path):
+        """The copy of the schemas leaves out replication and containers, and 8 pulls no images."""
+        left_out = re.search("cluster/replication|/lxc", path)
+        pulls = any(one.endswith("/oci-registry-pull") for one in self._paths)
+        return not left_out and (pulls or not path.endswith("/oci-registry-pull"))
+
     def check(self, method, path, params, data):
+        # A volume's id holds a slash.
+        path = re.sub(r"(/content/[^/]+)/", r"\1%2F", path)
         template = _match(self._paths, f"/{path}")
         call = self._paths[template][method]
         segments = zip(template[1:].split("/"), path.split("/"), strict=True)
@@ -36,7 +44,7 @@ class ProxmoxApi:
 
     def _schema(self, node, form=False):
         kind = node.get("type")
-        schema = {"enum": node["enum"]} if "enum" in node else {}
+        schema = {"enum": node["enum"]} if node.get("enum") else {}
         if form and kind in ("integer", "boolean"):
             return {"pattern": r"^\d+$" if kind == "integer" else "^[01]$"}
         if kind in ("integer", "boolean"):
@@ -116,3 +124,14 @@ class NutanixApi:
     def _tag(self, option):
         name = re.sub(r"\.(v\d)\.\d", r".\1", option.get("$ref", "").rpartition("/")[2])
         return {"properties": {"$objectType": {"const": name}}} if name else {}
+
+
+def proxmox_violations(exchanges):
+    """Against the schemas of both releases, for one exchange of each shape."""
+    samples = {(e["method"], e["path"], *e["params"]): e for e in exchanges}.values()
+    return [
+        (exchange["path"], bad)
+        for api in (ProxmoxApi("8"), ProxmoxApi("9.1"))
+        for exchange in samples
+        if api.covers(exchange["path"]) and (bad := api.check(**exchange))
+    ]

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.machines.schemas import NutanixApi, ProxmoxApi
+from tests.machines.schemas import NutanixApi, proxmox_violations
 from tests.support.machines import NutanixMachine, ProxmoxMachine, guest_spec, nutanix_spec
 from tests.support.needs import need_upstream, upstream_documents
 from wherry.errors import Permanent
@@ -13,6 +13,7 @@ from wherry.resources.crds import all_crds
 from wherry.resources.models import parse
 from wherry.resources.openshift import NutanixConfig, needs_run, provider_spec
 from wherry.resources.proxmox import GuestSpec
+from wherry.resources.registry import all_kinds
 from wherry.util.cache import AnswerCache
 from wherry.vendors.nutanix.api import vms
 from wherry.vendors.nutanix.api.catalog import Catalog
@@ -38,7 +39,6 @@ class Recording:
 
 
 def test_proxmox_traffic_fits_the_schemas_of_both_releases(lab):
-    apis = ProxmoxApi("8"), ProxmoxApi("9.1")
     disk = {"device": "scsi0", "storage": "ceph", "size": 10}
     init = {"user": "me", "password": "pw", "sshKeys": ["ssh-rsa A+"], "dnsServers": ["10.0.0.1"]}
     machines = [
@@ -51,13 +51,10 @@ def test_proxmox_traffic_fits_the_schemas_of_both_releases(lab):
     exchanges = lab.proxmox.exchanges()
     ends = {exchange["path"].rpartition("/")[2] for exchange in exchanges}
     assert {"qemu", "clone", "resize", "pending", "reboot", "shutdown", "tasks"} <= ends
-    # The copy of the schemas leaves replication out.
-    covered = (e for e in exchanges[-1500:] if e["path"] != "cluster/replication")
-    samples = {(e["method"], e["path"], *e["params"]): e for e in covered}
-    for api in apis:
-        assert [(e["path"], bad) for e in samples.values() if (bad := api.check(**e))] == []
-        # The check can fail: a clone takes no tags.
-        assert api.check("POST", "nodes/a/qemu/100/clone", {"newid": "101", "tags": "a"}, "UPID")
+    assert proxmox_violations(exchanges[-1500:]) == []
+    # The check can fail: a clone takes no tags.
+    clone = {"method": "POST", "path": "nodes/a/qemu/100/clone", "data": "UPID"}
+    assert len(proxmox_violations([clone | {"params": {"newid": "101", "tags": "a"}}])) == 2
 
 
 @pytest.mark.slow
@@ -164,7 +161,9 @@ def test_kubemox_samples_are_accepted(lab, release):
     lab.api.call("POST", CONNECTION.path(), connection, **options)
 
 
-@pytest.mark.parametrize("plural", ["virtualmachines", "proxmoxconnections"])
+@pytest.mark.parametrize(
+    "plural", [kind.plural for kind in all_kinds() if "proxmox" in kind.features]
+)
 def test_our_crds_have_every_field_of_kubemox(plural):
     def fields(node, path=""):
         for name, child in node.get("items", node).get("properties", {}).items():

@@ -20,7 +20,7 @@ def unique(stem):
 def guest_spec(name, **changes):
     """The spec of a plain clone in the lab. A `template` is merged; None removes a field."""
     template = {"name": "debian-13", **(changes.pop("template", None) or {})}
-    source = {} if "vmSpec" in changes else {"template": template}
+    source = {} if changes.keys() & {"vmSpec", "adopt"} else {"template": template}
     spec = {"name": name, "nodeName": "pve1", "connectionRef": {"name": "lab"}} | source | changes
     return {key: value for key, value in spec.items() if value is not None}
 
@@ -30,15 +30,7 @@ class Machine(Tracked):
         super().__init__(lab, resource, "machine", lab.api.create(resource, manifest))
 
 
-class ProxmoxMachine(Machine):
-    def __init__(self, lab, name=None, metadata=None, **changes):
-        name = name or unique("vm")
-        spec = guest_spec(changes.pop("guest_name", name), **changes)
-        self.guest_name = spec["name"]
-        super().__init__(
-            lab, PROXMOX_VM, {"metadata": {"name": name, **(metadata or {})}, "spec": spec}
-        )
-
+class KubemoxObject(Tracked):
     def reaches(self, state, reason=None):
         """This kind has no phase. Wait for that condition, and return it."""
 
@@ -53,6 +45,20 @@ class ProxmoxMachine(Machine):
         self.reaches("Ready")
         return self
 
+    def stalls(self, reason):
+        """Wait for that failure, and return its message."""
+        return self.reaches("Stalled", reason)["message"]
+
+    def set_mode(self, mode):
+        return self.patch(metadata={"annotations": {"proxmox.alperen.cloud/reconcile-mode": mode}})
+
+
+class ProxmoxGuest(KubemoxObject):
+    def __init__(self, lab, resource, name, metadata, spec):
+        manifest = {"metadata": {"name": name, **(metadata or {})}, "spec": spec}
+        super().__init__(lab, resource, "machine", lab.api.create(resource, manifest))
+        self.guest_name = spec["name"]
+
     @property
     def qemu(self):
         return dig(self.obj, "status", "status", default={})
@@ -65,6 +71,13 @@ class ProxmoxMachine(Machine):
         found = self.guests()
         assert len(found) == 1, found
         return found[0]
+
+
+class ProxmoxMachine(ProxmoxGuest):
+    def __init__(self, lab, name=None, metadata=None, **changes):
+        name = name or unique("vm")
+        spec = guest_spec(changes.pop("guest_name", name), **changes)
+        super().__init__(lab, PROXMOX_VM, name, metadata, spec)
 
 
 class Connection(Tracked):

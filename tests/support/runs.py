@@ -99,3 +99,11 @@ def assert_one_line_error(done, *words):
     assert len(done.stderr.splitlines()) == 1, done.stderr
     for word in words:
         assert word in done.stderr
+
+
+@contextmanager
+def before_wherry(lab):
+    """Objects that are made meanwhile are as another controller has left them."""
+    lab.process("starter").kill()
+    yield
+    lab.start("starter")

@@ -19,6 +19,7 @@ from wherry.contracts.base import In, Owned, WorkflowDef
 from wherry.contracts.imports import IMPORT_VM, ImportResult, ResolvedDisk, ResolvedImport
 from wherry.contracts.machines import CREATE_MACHINE, DELETE_MACHINE, MachineDefinition, Vm
 from wherry.contracts.migrations import EVACUATE_NODE, MIGRATE_VM, EvacuationResult, MigrationResult
+from wherry.contracts.proxmox import SNAPSHOT_MACHINE, Snapshot
 from wherry.contracts.sources import SourceAddress, SourceDisk, SourceNic, SourceVm
 from wherry.contracts.updates import Transfer, Update
 from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
@@ -34,9 +35,11 @@ from wherry.resources.imports import (
     VolumeOptions,
 )
 from wherry.resources.migrations import EvacuatedVm, LiveMigrationSpec, NodeEvacuationSpec
-from wherry.resources.models import parse
+from wherry.resources.models import Model, parse
 from wherry.resources.openshift import NutanixConfig
 from wherry.resources.proxmox import GuestSpec
+from wherry.resources.proxmox_containers import ContainerSpec
+from wherry.resources.proxmox_images import TemplateSpec
 from wherry.resources.vino import (
     BmcCredentials,
     Configuration,
@@ -77,6 +80,7 @@ __all__ = [
     "Run",
     "RunFailed",
     "RunInfo",
+    "Snapshot",
     "SourceAddress",
     "SourceDisk",
     "SourceNic",
@@ -104,6 +108,13 @@ WORKFLOWS: dict[str, WorkflowDef[Any, Any]] = {
     for workflow in members(
         contracts, lambda value: isinstance(value, WorkflowDef) and value.is_job
     )
+}
+
+_MACHINE_SPECS: dict[str, type[Model]] = {
+    "proxmox": GuestSpec,
+    "proxmox-container": ContainerSpec,
+    "proxmox-template": TemplateSpec,
+    "nutanix": NutanixConfig,
 }
 
 _Subject = tuple[str, str | None, str]
@@ -150,13 +161,16 @@ class Wherry:
 
     async def create_machine(self, machine: MachineDefinition | Fields) -> Run[Vm]:
         given = parse(MachineDefinition, machine, "machine")
-        parse(
-            GuestSpec if given.provider == "proxmox" else NutanixConfig, given.spec, "machine.spec"
-        )
+        parse(_MACHINE_SPECS[given.provider], given.spec, "machine.spec")
         return await self._on_machine(CREATE_MACHINE, machine)
 
     async def delete_machine(self, machine: MachineDefinition | Fields) -> Run[None]:
         return await self._on_machine(DELETE_MACHINE, machine)
+
+    async def snapshot_machine(
+        self, machine: MachineDefinition | Fields, name: str
+    ) -> Run[Snapshot]:
+        return await self._on_machine(SNAPSHOT_MACHINE, machine, name=name)
 
     async def deploy_vino(
         self, name: str, spec: VinoSpec | Fields, *, namespace: str = "default"
@@ -212,9 +226,9 @@ class Wherry:
         return sorted(latest.values(), key=lambda info: info.started, reverse=True)
 
     async def _on_machine(
-        self, workflow: WorkflowDef[Any, T], given: MachineDefinition | Fields
+        self, workflow: WorkflowDef[Any, T], given: MachineDefinition | Fields, **fields: object
     ) -> Run[T]:
-        request = _request(workflow, machine=given)
+        request = _request(workflow, machine=given, **fields)
         machine = request.machine
         subject = "machine", machine.namespace, machine.name
         id = f"machine/{machine.provider}/{machine.identity.removeprefix('/')}"

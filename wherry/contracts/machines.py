@@ -10,10 +10,12 @@ from wherry.resources.objects import Object, dig
 
 MACHINE_VERB = "machine"
 
-ProviderName = Literal["proxmox", "nutanix"]
+ProviderName = Literal["proxmox", "nutanix", "proxmox-container", "proxmox-template"]
 
 # Failures that only an edit of the object can cure. After any other, its run tries again.
-NEEDS_EDIT = frozenset({"InvalidSpec", "ShrinkRefused", "InvalidConfiguration", "InstanceMissing"})
+NEEDS_EDIT = frozenset(
+    {"InvalidSpec", "ShrinkRefused", "InvalidConfiguration", "InstanceMissing", "ImageChanged"}
+)
 
 
 class MachineDefinition(Spec):
@@ -24,16 +26,15 @@ class MachineDefinition(Spec):
     namespace: str | None = None
     """Where its Secrets are. Defaults to the system namespace."""
     spec: Object
-    """The spec of a Proxmox VirtualMachine, or a NutanixMachineProviderConfig."""
+    """The spec of the provider's kind, or for Nutanix a NutanixMachineProviderConfig."""
     labels: dict[str, str] = {}
     key: str | None = Field(default=None, pattern=r"^\S{1,200}$")
     """Marks the VM as this machine's; one key has one VM. Defaults to namespace/name."""
 
     @model_validator(mode="after")
     def _no_password(self) -> Self:
-        passwords = [
-            dig(self.spec, part, "cloudInitConfig", "password") for part in ("template", "vmSpec")
-        ]
+        parts = self.spec, self.spec.get("template"), self.spec.get("vmSpec")
+        passwords = [dig(part, "cloudInitConfig", "password") for part in parts]
         if any(passwords) or dig(self.spec, "additionalConfig", "cipassword"):
             raise ValueError("a password would be stored in history; use passwordFrom")
         return self
@@ -70,7 +71,7 @@ class Vm(Answer):
     location: str
     """The Proxmox node, or the id of the Nutanix cluster."""
     state: str
-    """running, stopped, paused or unknown."""
+    """running, stopped, paused or unknown. A finished template has the state template."""
     cpus: int | None = None
     memory_mib: int | None = None
     uptime_seconds: int | None = None
@@ -78,7 +79,7 @@ class Vm(Answer):
     os: str | None = None
 
 
-MachineAction = Literal["nothing", "observe", "create", "update", "delete", "release"]
+MachineAction = Literal["nothing", "observe", "create", "update", "replace", "delete", "release"]
 
 
 class MachineAssessment(Model):

@@ -118,6 +118,8 @@ class MachineType:
     name: ProviderName
     kind: Kind
     load: Callable[[], type[MachineProvider]]
+    surveyed_with: ProviderName | None = None
+    """The provider whose survey covers this one too, so that it costs no runs of its own."""
 
 
 async def edit_object(kube: Kube, machine: Machine, edit: Callable[[Object], Any]) -> Object | None:

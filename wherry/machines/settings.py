@@ -2,7 +2,7 @@
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from wherry.settings import EnvSettings
+from wherry.settings import EnvSettings, Words
 
 
 class MachineSettings(EnvSettings):
@@ -14,3 +14,8 @@ class MachineSettings(EnvSettings):
     nutanix_settle_seconds: PositiveFloat = 300
     detach_seconds: PositiveFloat = 600
     guest_tag: str = Field(default="kubemox", validation_alias="VIRTUAL_MACHINE_TAG")
+    template_tag: str = Field(
+        default="kubemox-template", validation_alias="VIRTUAL_MACHINE_TEMPLATE_TAG"
+    )
+    snapshot_wait_seconds: PositiveFloat = 600
+    snapshot_namespaces: Words = frozenset({"default"})

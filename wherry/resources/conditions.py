@@ -27,6 +27,13 @@ def find_condition(obj: Object, type_: str) -> Object:
     return next((found for found in conditions if found["type"] == type_), {})
 
 
+def holds_now(obj: Object, type_: str) -> bool:
+    """Whether the condition is true, and of the object's current generation."""
+    found = find_condition(obj, type_)
+    current = found.get("observedGeneration") == obj["metadata"]["generation"]
+    return bool(current and found["status"] == "True")
+
+
 class Status(Model):
     """The fields that the status writer keeps on every kind that has room for them."""
 

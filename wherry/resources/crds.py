@@ -13,6 +13,11 @@ _KEPT = {
     "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems",
 }  # fmt: skip
 _ANYTHING = "x-kubernetes-preserve-unknown-fields"
+_SCALE = {
+    "specReplicasPath": ".spec.replicas",
+    "statusReplicasPath": ".status.replicas",
+    "labelSelectorPath": ".status.selector",
+}
 
 
 def all_crds() -> list[Object]:
@@ -35,7 +40,7 @@ def _crd(kind: Kind, schema: Schema) -> Object:
         "name": kind.api_version.rpartition("/")[2],
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        "subresources": {"status": {}} | ({"scale": _SCALE} if schema.scalable else {}),
         "additionalPrinterColumns": [
             {"name": col.name, "type": col.type, "jsonPath": col.path, "priority": int(col.wide)}
             for col in (*schema.columns, _AGE)
@@ -82,7 +87,7 @@ def _structural(node: Object, definitions: Object) -> Object:
         own["properties"] = {
             name: _structural(child, definitions) for name, child in node["properties"].items()
         }
-    extra = node.get("additionalProperties")
+    extra = next(iter(node.get("patternProperties", {}).values()), node.get("additionalProperties"))
     if isinstance(extra, dict):
         own["additionalProperties"] = _structural(extra, definitions)
     elif extra or "type" not in node:

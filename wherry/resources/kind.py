@@ -28,6 +28,8 @@ class Schema:
     status: type[BaseModel]
     columns: tuple[Column, ...] = ()
     short_names: tuple[str, ...] = ()
+    scalable: bool = False
+    """It has `spec.replicas`, `status.replicas` and `status.selector`, for `kubectl scale`."""
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,9 @@ class Spec(Model):
             return {name: value for name, value in data.items() if value is not None}
         return data
 
+    def as_written(self) -> Object:
+        return self.model_dump(mode="json", exclude_unset=True)
+
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,24 +1,24 @@
 """kubemox's VirtualMachine and ProxmoxConnection, in the shapes of all its releases."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from wherry.resources.conditions import Status, find_condition
+from wherry.resources.conditions import Status
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Model, SecretRef, Spec
-from wherry.resources.objects import Object, annotations, dig, finalizers, is_deleting
+from wherry.resources.objects import Object, dig
 
 API_VERSION = "proxmox.alperen.cloud/v1alpha1"
-VM_FINALIZER = "virtualmachine.proxmox.alperen.cloud/finalizer"
-MODES = ("Reconcile", "WatchOnly", "EnsureExists", "Disable", "DryRun")
-MODE_CONDITION = "ReconcileMode"
 DISK_DEVICE = r"^(scsi|virtio|sata|ide)[0-9]+$"
-
-_MODE_KEYS = ("reconcile-mode", "reconciliation-mode")
 # One token of a property string: a comma or an equals sign would smuggle in another option.
-_TOKEN = r"^[^,=\s]+$"
+TOKEN = r"^[^,=\s]+$"
+
 _GUEST_NAME = r"^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$"
+GuestName = Annotated[str, Field(pattern=_GUEST_NAME)]
+NodeName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][-.a-zA-Z0-9]*$")]
+StorageName = Annotated[str, Field(pattern=r"^[a-zA-Z][-_.a-zA-Z0-9]*$")]
+
 _NOT_SETTINGS = {
     "archive", "delete", "digest", "force", "lock", "name", "node",
     "revert", "skiplock", "start", "template", "vmid",
@@ -33,7 +33,7 @@ def _pruned(value: Any) -> Any:
 
 
 class Disk(Spec):
-    storage: str = Field(pattern=_TOKEN)
+    storage: str = Field(pattern=TOKEN)
     size: PositiveInt
     """GiB. A disk can grow, but not shrink."""
     device: str = Field(pattern=DISK_DEVICE)
@@ -53,7 +53,7 @@ class RawKey(Spec):
 
 class PciDevice(Spec):
     type: Literal["raw", "mapped"] = "raw"
-    device_id: str = Field(alias="deviceID", pattern=_TOKEN)
+    device_id: str = Field(alias="deviceID", pattern=TOKEN)
     primary_gpu: bool = Field(default=False, alias="primaryGPU")
     pcie: bool = False
 
@@ -118,9 +118,12 @@ class Hardware(Spec):
 
     @model_validator(mode="after")
     def _distinct_disks(self) -> Self:
-        if isinstance(self.disk, list) and len({d.device for d in self.disk}) < len(self.disk):
+        if len(set(devices := self._devices())) < len(devices):
             raise ValueError("two disks name the same device")
         return self
+
+    def _devices(self) -> list[str]:
+        return [disk.device for disk in self.disk] if isinstance(self.disk, list) else []
 
 
 class Template(Hardware):
@@ -142,13 +145,31 @@ class ConnectionRef(Spec):
     name: str = ""
 
 
-class GuestSpec(Spec):
-    name: str = Field(pattern=_GUEST_NAME)
-    """The guest's name in Proxmox."""
-    node_name: str = Field(pattern=r"^[a-zA-Z0-9][-.a-zA-Z0-9]*$")
-    """Where the guest is created. If it is moved, it is followed."""
+class PrunedSpec(Spec):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, data: Any) -> Any:
+        # kubemox wrote back an empty struct or string for whatever the user had left out.
+        return _pruned(data)
+
+
+class ConnectedSpec(PrunedSpec):
     connection_ref: ConnectionRef | None = None
     """Without it, the worker's PROXMOX_* variables are used."""
+
+
+class Adoption(Spec):
+    id: int = Field(ge=100)
+    """The id of a guest that exists, and that has the name in spec.name."""
+
+
+class GuestSpec(ConnectedSpec):
+    name: GuestName
+    """The guest's name in Proxmox."""
+    node_name: NodeName
+    """Where the guest is created. If it is moved, it is followed."""
+    adopt: Adoption | None = None
+    """Manage this guest, and never create one. It is kept unless deletionProtection is false."""
     template: Template | None = None
     vm_spec: Scratch | None = None
     additional_config: dict[str, str] = {}
@@ -158,16 +179,12 @@ class GuestSpec(Spec):
     enable_auto_start: bool = True
     """Start the guest whenever it is found stopped."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_is_unset(cls, data: Any) -> Any:
-        # Early releases wrote back an empty struct for whatever the user had left out.
-        return _pruned(data)
-
     @model_validator(mode="after")
     def _coherent(self) -> Self:
-        if not (self.template or self.vm_spec):
-            raise ValueError("give template or vmSpec")
+        if not (self.template or self.vm_spec or self.adopt):
+            raise ValueError("give template or vmSpec, or adopt a guest")
+        if self.template and self.adopt:
+            raise ValueError("an adopted guest has no template; give its hardware in vmSpec")
         if self.template and self.vm_spec and self.connection_ref:
             raise ValueError("give template or vmSpec, not both")
         if self.template and not self.template.name:
@@ -212,7 +229,7 @@ class ConnectionSpec(Spec):
     secret: str | None = Field(default=None, repr=False)
     secret_ref: SecretRef | None = None
     """A Secret with username and password, or tokenID and secret, and optionally caCert."""
-    pool: str | None = Field(default=None, pattern=_TOKEN)
+    pool: str | None = Field(default=None, pattern=TOKEN)
     """The resource pool that new guests join."""
 
 
@@ -222,7 +239,11 @@ class ConnectionStatus(Status):
     missing_privileges: list[str] | None = None
 
 
-_COLUMNS = (
+def kubemox_kind(kind: str, plural: str, schema: Schema, *, namespaced: bool = False) -> Kind:
+    return Kind(API_VERSION, kind, plural, namespaced, schema, features=("proxmox",))
+
+
+GUEST_COLUMNS = (
     Column("Node", ".status.status.node"),
     Column("ID", ".status.status.id", "integer"),
     Column("State", ".status.status.state"),
@@ -237,16 +258,13 @@ PROXMOX_VM = Kind(
     "virtualmachines",
     features=("proxmox",),
     namespaced=False,
-    schema=Schema(GuestSpec, GuestStatus, _COLUMNS, ("vm",)),
+    schema=Schema(GuestSpec, GuestStatus, GUEST_COLUMNS, ("vm",)),
     once_namespaced=True,
 )
-PROXMOX_CONNECTION = Kind(
-    API_VERSION,
+PROXMOX_CONNECTION = kubemox_kind(
     "ProxmoxConnection",
     "proxmoxconnections",
-    features=("proxmox",),
-    namespaced=False,
-    schema=Schema(
+    Schema(
         ConnectionSpec,
         ConnectionStatus,
         (Column("Version", ".status.version"), Column("Message", ".status.message")),
@@ -255,25 +273,6 @@ PROXMOX_CONNECTION = Kind(
 )
 
 
-def mode_of(obj: Object) -> str:
-    """As the user wrote it, so perhaps none of MODES."""
-    written = (annotations(obj).get(f"proxmox.alperen.cloud/{key}") for key in _MODE_KEYS)
-    return next(filter(None, written), "Reconcile")
-
-
 def connection_of(spec: Object) -> str:
     """The name of a guest's ProxmoxConnection; empty for the one in the environment."""
     return str(dig(spec, "connectionRef", "name", default=""))
-
-
-def version_of(obj: Object) -> str:
-    return f"{obj['metadata']['generation']}/{mode_of(obj)}"
-
-
-def needs_run(obj: Object) -> bool:
-    if is_deleting(obj):
-        return VM_FINALIZER in finalizers(obj)
-    # In a condition, because the CRDs of older releases have room for nothing else.
-    seen = find_condition(obj, MODE_CONDITION)
-    settled = f"{seen.get('observedGeneration')}/{seen.get('message')}" == version_of(obj)
-    return not settled or seen["status"] != "True"

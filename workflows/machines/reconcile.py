@@ -6,12 +6,10 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import machines as contracts
+from wherry.contracts.base import Failure
 from wherry.contracts.machines import MachineAssessment, MachineOutcome, MachineRequest
 from workflows.common.activity import run_activity
-from workflows.common.failures import failure_of
 from workflows.machines.base import MachineWorkflow
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 5, 600
 
 
 @workflow.defn(name=contracts.RECONCILE_MACHINE.name)
@@ -27,35 +25,32 @@ class ReconcileMachine(MachineWorkflow):
         )
 
     async def _reconcile_with_backoff(self, request: MachineRequest) -> None:
-        pause = _FIRST_PAUSE
-        while True:
+        version: str | None = None
+
+        async def attempt() -> None:
+            nonlocal version
             self.request, version = request, None
-            try:
-                assessment = await self._examine()
-                version = assessment.version
-                return await self._act(assessment)
-            except ApplicationError as error:
-                problem = failure_of(error)
-                final = problem.reason in contracts.NEEDS_EDIT
-                await self.report(problem.reason, problem.message, state="Stalled")
-                outcome = MachineOutcome(
-                    owner=request.owner, state="Stalled", version=version, **dict(problem)
-                )
-                with suppress(ApplicationError):
-                    await run_activity(
-                        contracts.PUBLISH_MACHINE, outcome, f"Report {problem.reason}"
-                    )
-                if final:
-                    raise
-            await workflow.sleep(pause, summary="Pause before trying again")
-            pause = min(pause * 2, _LONGEST_PAUSE)
-            if workflow.info().is_continue_as_new_suggested():
-                return self.changed()
+            assessment = await self._examine()
+            version = assessment.version
+            await self._act(assessment)
+
+        async def stall(problem: Failure) -> None:
+            await self.report(problem.reason, problem.message, state="Stalled")
+            outcome = MachineOutcome(
+                owner=request.owner, state="Stalled", version=version, **dict(problem)
+            )
+            with suppress(ApplicationError):
+                await run_activity(contracts.PUBLISH_MACHINE, outcome, f"Report {problem.reason}")
+
+        await self.keep_trying(attempt, stall, final=contracts.NEEDS_EDIT)
 
     async def _act(self, assessment: MachineAssessment) -> None:
-        if assessment.action == "delete":
+        if assessment.action in ("delete", "replace"):
             await run_activity(contracts.VACATE_MACHINE, self.request, "Move the workload off")
             await self._destroy()
+        if assessment.action == "replace":
+            self.changed()  # The next pass finds no VM, and creates one.
+            return
         if assessment.action in ("delete", "release"):
             await run_activity(contracts.RELEASE_MACHINE, self.request, "Let the object go")
         if assessment.action == "create":

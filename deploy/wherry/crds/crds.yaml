@@ -1,6 +1,214 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: containers.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: Container
+    plural: containers
+    singular: container
+    shortNames:
+    - lxc
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .status.status.node
+      priority: 0
+    - name: ID
+      type: integer
+      jsonPath: .status.status.id
+      priority: 0
+    - name: State
+      type: string
+      jsonPath: .status.status.state
+      priority: 0
+    - name: Uptime
+      type: string
+      jsonPath: .status.status.uptime
+      priority: 0
+    - name: IP Address
+      type: string
+      jsonPath: .status.status.IPAddress
+      priority: 0
+    - name: OS Info
+      type: string
+      jsonPath: .status.status.OSInfo
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - name
+            - nodeName
+            type: object
+            properties:
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
+              name:
+                pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$
+                type: string
+              deletionProtection:
+                description: Leave the guest behind when this object is deleted, and
+                  never replace it.
+                type: boolean
+              replaceOnImageChange:
+                description: When the image changes, destroy the guest and its data,
+                  and make a new one.
+                type: boolean
+              nodeName:
+                description: Where the container is created. If it is moved, it is
+                  followed.
+                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                type: string
+              template:
+                type: object
+                properties:
+                  name:
+                    type: string
+                    description: The hostname of the container to clone.
+                  image:
+                    required:
+                    - reference
+                    - storage
+                    type: object
+                    properties:
+                      reference:
+                        description: With a tag, as in nginx:alpine.
+                        pattern: ^\S+$
+                        type: string
+                      storage:
+                        description: A file storage that holds the image's archive
+                          until the container is made.
+                        pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
+                        type: string
+                  cores:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memory:
+                    minimum: 16
+                    type: integer
+                    description: MiB.
+                  disk:
+                    description: The first is the root file system. Others have no
+                      effect.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        storage:
+                          pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
+                          type: string
+                        size:
+                          type: integer
+                          minimum: 0
+                          exclusiveMinimum: true
+                          description: GiB.
+                        type:
+                          type: string
+                          description: Has no effect.
+                  network:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        bridge:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        model:
+                          type: string
+                          description: Has no effect.
+              enableAutoStart:
+                description: Start the container whenever it is found stopped.
+                type: boolean
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                type: object
+                properties:
+                  state:
+                    type: string
+                  node:
+                    type: string
+                  uptime:
+                    type: string
+                  id:
+                    type: integer
+                  IPAddress:
+                    type: string
+                  OSInfo:
+                    type: string
+                  cpus:
+                    type: integer
+                  memory:
+                    type: integer
+              lastObserved:
+                type: string
+              appliedImageReference:
+                type: string
+              appliedImageStorage:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: importplans.wherry.dev
 spec:
   group: wherry.dev
@@ -1443,6 +1651,167 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: storagedownloadurls.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: StorageDownloadURL
+    plural: storagedownloadurls
+    singular: storagedownloadurl
+    shortNames:
+    - sdu
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .spec.node
+      priority: 0
+    - name: Volume
+      type: string
+      jsonPath: .status.files[0].volume
+      priority: 0
+    - name: Status
+      type: string
+      jsonPath: .status.status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - url
+            - filename
+            - node
+            type: object
+            properties:
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
+              url:
+                description: The node fetches it, and writes it to the task's log.
+                type: string
+              filename:
+                maxLength: 255
+                minLength: 1
+                type: string
+              content:
+                enum:
+                - iso
+                - vztmpl
+                - import
+                type: string
+              storage:
+                pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
+                type: string
+              node:
+                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                type: string
+              checksum:
+                type: string
+              checksumAlgorithm:
+                type: string
+                description: md5, sha1, sha224, sha256, sha384 or sha512.
+              compression:
+                type: string
+                description: gz, lzo, zst or bz2. The checksum is that of the compressed
+                  file.
+              verifyCertificate:
+                type: boolean
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                type: string
+              files:
+                type: array
+                items:
+                  description: A file that an object has fetched, is about to fetch,
+                    or has found.
+                  required:
+                  - node
+                  - volume
+                  - source
+                  - origin
+                  type: object
+                  properties:
+                    connection:
+                      type: string
+                    node:
+                      type: string
+                    shared:
+                      description: All nodes see the same file.
+                      type: boolean
+                    volume:
+                      type: string
+                    source:
+                      type: string
+                    origin:
+                      enum:
+                      - Fetching
+                      - Fetched
+                      - Found
+                      type: string
+                    ctime:
+                      type: integer
+                      description: Tells a fetched file from a later one of the same
+                        name.
+                description: One file, or two while the object moves to another name.
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: vinoes.airship.airshipit.org
 spec:
   group: airship.airshipit.org
@@ -2282,6 +2651,12 @@ spec:
             - nodeName
             type: object
             properties:
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
               name:
                 description: The guest's name in Proxmox.
                 pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$
@@ -2290,12 +2665,18 @@ spec:
                 description: Where the guest is created. If it is moved, it is followed.
                 pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
                 type: string
-              connectionRef:
+              adopt:
+                required:
+                - id
                 type: object
                 properties:
-                  name:
-                    type: string
-                description: Without it, the worker's PROXMOX_* variables are used.
+                  id:
+                    description: The id of a guest that exists, and that has the name
+                      in spec.name.
+                    minimum: 100
+                    type: integer
+                description: Manage this guest, and never create one. It is kept unless
+                  deletionProtection is false.
               template:
                 type: object
                 properties:
@@ -2603,6 +2984,835 @@ spec:
                     type: integer
                   memory:
                     type: integer
+              lastObserved:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinesets.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: VirtualMachineSet
+    plural: virtualmachinesets
+    singular: virtualmachineset
+    shortNames:
+    - vmset
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: Replicas
+      type: integer
+      jsonPath: .spec.replicas
+      priority: 0
+    - name: Ready
+      type: integer
+      jsonPath: .status.readyReplicas
+      priority: 0
+    - name: Up-to-date
+      type: integer
+      jsonPath: .status.updatedReplicas
+      priority: 0
+    - name: Node
+      type: string
+      jsonPath: .spec.nodeName
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - replicas
+            - nodeName
+            type: object
+            properties:
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
+              replicas:
+                minimum: 0
+                type: integer
+              nodeName:
+                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                type: string
+              template:
+                type: object
+                properties:
+                  cores:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                    description: Per socket.
+                  socket:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memory:
+                    minimum: 16
+                    type: integer
+                    description: MiB.
+                  disk:
+                    type: array
+                    items:
+                      required:
+                      - storage
+                      - size
+                      - device
+                      type: object
+                      properties:
+                        storage:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        size:
+                          description: GiB. A disk can grow, but not shrink.
+                          type: integer
+                          minimum: 0
+                          exclusiveMinimum: true
+                        device:
+                          description: A bus without a number gets the disk's place
+                            in the list.
+                          pattern: ^(scsi|virtio|sata|ide)[0-9]*$
+                          type: string
+                  network:
+                    type: array
+                    items:
+                      required:
+                      - model
+                      - bridge
+                      type: object
+                      properties:
+                        model:
+                          type: string
+                        bridge:
+                          type: string
+                  pciDevices:
+                    type: array
+                    items:
+                      required: &id001
+                      - deviceID
+                      type: object
+                      properties:
+                        type:
+                          enum: &id002
+                          - raw
+                          - mapped
+                          type: string
+                        deviceID:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        primaryGPU:
+                          type: boolean
+                        pcie:
+                          type: boolean
+                  cloudInitConfig:
+                    type: object
+                    properties:
+                      user:
+                        type: string
+                      password:
+                        type: string
+                        description: Readable by all who can read this object. Prefer
+                          passwordFrom.
+                      passwordFrom:
+                        required:
+                        - name
+                        - key
+                        type: object
+                        properties:
+                          name:
+                            minLength: 1
+                            type: string
+                          namespace:
+                            type: string
+                            description: Defaults to the namespace of the object that
+                              refers to the Secret.
+                          key:
+                            type: string
+                          optional:
+                            type: boolean
+                      dnsDomain:
+                        type: string
+                      dnsServers:
+                        type: array
+                        items:
+                          type: string
+                      sshKeys:
+                        type: array
+                        items:
+                          type: string
+                      upgradePackages:
+                        type: boolean
+                      ipConfig:
+                        type: object
+                        properties:
+                          ip:
+                            type: string
+                          cidr:
+                            type: string
+                          gateway:
+                            type: string
+                          ipv6:
+                            type: string
+                          gatewayIPv6:
+                            type: string
+                      custom:
+                        type: object
+                        properties:
+                          userData:
+                            type: string
+                          metaData:
+                            type: string
+                          networkData:
+                            type: string
+                          vendorData:
+                            type: string
+                  name:
+                    description: The guest to clone.
+                    type: string
+                  deleteProtection:
+                    description: An early spelling of spec.deletionProtection.
+                    type: boolean
+                  enableAutostart:
+                    description: An early spelling of spec.enableAutoStart.
+                    type: boolean
+              pciDevices:
+                required:
+                - mode
+                - devices
+                type: object
+                properties:
+                  mode:
+                    description: shared gives each member the whole list; dedicated
+                      gives member i item i.
+                    enum:
+                    - shared
+                    - dedicated
+                    type: string
+                  devices:
+                    type: array
+                    items:
+                      required: *id001
+                      type: object
+                      properties:
+                        type:
+                          enum: *id002
+                          type: string
+                        deviceID:
+                          pattern: ^[^,=\s]+$
+                          type: string
+                        primaryGPU:
+                          type: boolean
+                        pcie:
+                          type: boolean
+                description: Replaces template.pciDevices.
+              additionalConfig:
+                type: object
+                additionalProperties:
+                  type: string
+              deletionProtection:
+                description: Leave a member's guest behind when the member or the
+                  set is deleted.
+                type: boolean
+              enableAutoStart:
+                type: boolean
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              replicas:
+                type: integer
+              readyReplicas:
+                type: integer
+              updatedReplicas:
+                type: integer
+              selector:
+                type: string
+              observedLabels:
+                type: string
+                description: A digest of the labels that were passed on to the members.
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinesnapshotpolicies.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: VirtualMachineSnapshotPolicy
+    plural: virtualmachinesnapshotpolicies
+    singular: virtualmachinesnapshotpolicy
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Schedule
+      type: string
+      jsonPath: .spec.snapshotSchedule
+      priority: 0
+    - name: Keep
+      type: integer
+      jsonPath: .spec.keep
+      priority: 0
+    - name: Last run
+      type: date
+      jsonPath: .status.lastRun.time
+      priority: 0
+    - name: Failed
+      type: integer
+      jsonPath: .status.lastRun.failed
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            type: object
+            properties:
+              snapshotSchedule:
+                description: Cron, in UTC unless it begins with CRON_TZ=. Also @daily
+                  and @every 6h.
+                type: string
+              labelSelector:
+                type: object
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      pattern: ^[-_./a-zA-Z0-9]*$
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      properties:
+                        key:
+                          minLength: 1
+                          pattern: ^[-_./a-zA-Z0-9]*$
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          type: array
+                          items:
+                            pattern: ^[-_./a-zA-Z0-9]*$
+                            type: string
+                description: An empty one selects every machine.
+              namespaceSelector:
+                type: object
+                properties:
+                  namespaces:
+                    type: array
+                    items:
+                      type: string
+                description: Applies only to machines that have a namespace.
+              keep:
+                type: integer
+                minimum: 0
+                exclusiveMinimum: true
+                description: How many of this policy's snapshots each machine keeps.
+                  By default, all.
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Has no effect. Each machine's connection is used.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              lastRun:
+                required:
+                - time
+                - taken
+                - failed
+                - pruned
+                type: object
+                properties:
+                  time:
+                    type: string
+                  taken:
+                    type: integer
+                  failed:
+                    type: integer
+                  pruned:
+                    type: integer
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinesnapshots.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: VirtualMachineSnapshot
+    plural: virtualmachinesnapshots
+    singular: virtualmachinesnapshot
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Machine
+      type: string
+      jsonPath: .spec.virtualMachineName
+      priority: 0
+    - name: Snapshot
+      type: string
+      jsonPath: .status.snapshotName
+      priority: 0
+    - name: Status
+      type: string
+      jsonPath: .status.status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - virtualMachineName
+            type: object
+            properties:
+              virtualMachineName:
+                description: The name of the VirtualMachine object.
+                pattern: ^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$
+                type: string
+              snapshotName:
+                pattern: ^[a-zA-Z][-_a-zA-Z0-9]{1,39}$
+                type: string
+                description: By default it is made from the time at which this object
+                  was created.
+              deletionPolicy:
+                description: Whether deleting this object deletes the snapshot.
+                enum:
+                - Retain
+                - Delete
+                type: string
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Has no effect. The machine's connection is used.
+              timestamp:
+                type: string
+                description: Has no effect. See status.takenAt.
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                type: string
+              errorMessage:
+                type: string
+              snapshotName:
+                type: string
+              virtualMachineName:
+                type: string
+              takenAt:
+                type: string
+        required:
+        - spec
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualmachinetemplates.proxmox.alperen.cloud
+spec:
+  group: proxmox.alperen.cloud
+  names:
+    kind: VirtualMachineTemplate
+    plural: virtualmachinetemplates
+    singular: virtualmachinetemplate
+    shortNames:
+    - vmt
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Node
+      type: string
+      jsonPath: .status.node
+      priority: 0
+    - name: ID
+      type: integer
+      jsonPath: .status.id
+      priority: 0
+    - name: Image
+      type: string
+      jsonPath: .spec.imageConfig.filename
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec:
+            required:
+            - name
+            - node
+            - imageConfig
+            type: object
+            properties:
+              connectionRef:
+                type: object
+                properties:
+                  name:
+                    type: string
+                description: Without it, the worker's PROXMOX_* variables are used.
+              name:
+                pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$
+                type: string
+              deletionProtection:
+                description: Leave the guest behind when this object is deleted, and
+                  never replace it.
+                type: boolean
+              replaceOnImageChange:
+                description: When the image changes, destroy the guest and its data,
+                  and make a new one.
+                type: boolean
+              node:
+                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                type: string
+              imageConfig:
+                required:
+                - url
+                - filename
+                type: object
+                properties:
+                  url:
+                    description: The node fetches it, and writes it to the task's
+                      log.
+                    type: string
+                  filename:
+                    maxLength: 255
+                    minLength: 1
+                    type: string
+                  content:
+                    enum:
+                    - iso
+                    - vztmpl
+                    - import
+                    type: string
+                  storage:
+                    pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
+                    type: string
+                  node:
+                    type: string
+                    description: Has no effect. The image is fetched by the template's
+                      node.
+                  checksum:
+                    type: string
+                  checksumAlgorithm:
+                    type: string
+                    description: md5, sha1, sha224, sha256, sha384 or sha512.
+                  compression:
+                    type: string
+                    description: gz, lzo, zst or bz2. The checksum is that of the
+                      compressed file.
+                  verifyCertificate:
+                    type: boolean
+              virtualMachineConfig:
+                type: object
+                properties:
+                  sockets:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  cores:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  memory:
+                    description: MiB.
+                    minimum: 16
+                    type: integer
+                  storage:
+                    description: Where the disk goes. Changing it later does not move
+                      the disk.
+                    pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
+                    type: string
+                  network:
+                    type: object
+                    properties:
+                      model:
+                        type: string
+                      bridge:
+                        type: string
+              cloudInitConfig:
+                type: object
+                properties:
+                  user:
+                    type: string
+                  password:
+                    type: string
+                    description: Readable by all who can read this object. Prefer
+                      passwordFrom.
+                  passwordFrom:
+                    required:
+                    - name
+                    - key
+                    type: object
+                    properties:
+                      name:
+                        minLength: 1
+                        type: string
+                      namespace:
+                        type: string
+                        description: Defaults to the namespace of the object that
+                          refers to the Secret.
+                      key:
+                        type: string
+                      optional:
+                        type: boolean
+                  dnsDomain:
+                    type: string
+                  dnsServers:
+                    type: array
+                    items:
+                      type: string
+                  sshKeys:
+                    type: array
+                    items:
+                      type: string
+                  upgradePackages:
+                    type: boolean
+                  ipConfig:
+                    type: object
+                    properties:
+                      ip:
+                        type: string
+                      cidr:
+                        type: string
+                      gateway:
+                        type: string
+                      ipv6:
+                        type: string
+                      gatewayIPv6:
+                        type: string
+                  custom:
+                    type: object
+                    properties:
+                      userData:
+                        type: string
+                      metaData:
+                        type: string
+                      networkData:
+                        type: string
+                      vendorData:
+                        type: string
+              additionalConfig:
+                description: Raw keys of the guest's config.
+                type: object
+                additionalProperties:
+                  type: string
+          status:
+            type: object
+            properties:
+              conditions:
+                type: array
+                items:
+                  required:
+                  - type
+                  - status
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastUpdateTime:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+              message:
+                type: string
+              observedGeneration:
+                type: integer
+              workflowId:
+                type: string
+              status:
+                type: string
+              id:
+                type: integer
+              node:
+                type: string
               lastObserved:
                 type: string
         required:

@@ -7,6 +7,7 @@ from starter.cli.doctor.verdict import Verdict, some
 from wherry.errors import WherryError
 from wherry.kube.client import Kube
 from wherry.resources.proxmox import PROXMOX_CONNECTION, PROXMOX_VM
+from wherry.resources.proxmox_sets import PROXMOX_SET
 from wherry.settings import Settings
 from wherry.vendors.proxmox.api.connections import Connections
 from wherry.vendors.proxmox.api.privileges import access_of
@@ -39,15 +40,14 @@ async def owners(kube: Kube, _: Settings) -> Verdict:
         f"{owner['kind']} {owner['name']}"
         for machine in await kube.list(PROXMOX_VM)
         for owner in machine["metadata"].get("ownerReferences") or []
+        if owner["kind"] != PROXMOX_SET.kind
     }
     if found:
         finding = (
             f"deleting {some(sorted(found))}, or its CRD, would destroy the guests that it owns"
         )
-        return Verdict(
-            "warning", finding, "delete it with --cascade=orphan; see docs/taking-over.md"
-        )
-    return Verdict.ok("no other object owns a machine")
+        return Verdict("warning", finding, "delete it with --cascade=orphan to keep them")
+    return Verdict.ok("no object but a set owns a machine")
 
 
 CHECKS = {"Proxmox privileges": privileges, "Proxmox owners": owners}

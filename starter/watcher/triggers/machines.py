@@ -7,10 +7,12 @@ from starter.watcher.trigger import Periodic, Trigger, spec_version
 from wherry.contracts import machines as contracts
 from wherry.contracts.base import CHANGED_SIGNAL
 from wherry.machines.settings import MachineSettings
-from wherry.resources import openshift, proxmox
-from wherry.resources.conditions import find_condition
+from wherry.resources import openshift, proxmox, proxmox_modes
+from wherry.resources.conditions import holds_now
 from wherry.resources.kind import Kind, ObjectRef
 from wherry.resources.objects import FINALIZER, Object, finalizers, is_deleting
+from wherry.resources.proxmox_containers import PROXMOX_CONTAINER
+from wherry.resources.proxmox_images import PROXMOX_TEMPLATE
 
 
 def _machines(
@@ -41,17 +43,18 @@ def _connection_needs_run(obj: Object) -> bool:
     guarded = FINALIZER in finalizers(obj)
     if is_deleting(obj):
         return guarded
-    ready = find_condition(obj, "Ready")
-    current = ready.get("observedGeneration") == obj["metadata"]["generation"]
-    return not (guarded and current and ready["status"] == "True")
+    return not (guarded and holds_now(obj, "Ready"))
 
 
-PROXMOX_MACHINES = _machines(
-    "proxmox",
-    proxmox.PROXMOX_VM,
-    proxmox.needs_run,
-    lambda obj: (spec_version(obj), proxmox.mode_of(obj)),
-)
+PROXMOX_GUESTS = [
+    _machines(
+        "proxmox",
+        kind,
+        proxmox_modes.needs_run,
+        lambda obj: (spec_version(obj), proxmox_modes.mode_of(obj)),
+    )
+    for kind in (proxmox.PROXMOX_VM, PROXMOX_CONTAINER, PROXMOX_TEMPLATE)
+]
 
 PROXMOX_CONNECTIONS = Trigger(
     proxmox.PROXMOX_CONNECTION,

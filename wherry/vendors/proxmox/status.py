@@ -1,4 +1,6 @@
-"""A VirtualMachine's status, conditions and Events, in kubemox's words."""
+"""The status, conditions and Events of a guest's object, in kubemox's words."""
+
+from typing import NamedTuple
 
 from wherry.contracts.base import StatusUpdate, workflow_id
 from wherry.contracts.machines import MACHINE_VERB, NEEDS_EDIT, MachineOutcome, Vm
@@ -8,9 +10,20 @@ from wherry.kube.status import write_status
 from wherry.machines.provider import Machine
 from wherry.resources.conditions import condition, find_condition
 from wherry.resources.objects import Object, dig
-from wherry.resources.proxmox import MODE_CONDITION, version_of
+from wherry.resources.proxmox_modes import seen_condition, version_of
 
 UNKNOWN = "nil"
+
+
+class Observation(NamedTuple):
+    vm: Vm
+    fields: Object
+    """Of status."""
+
+
+def node_of(machine: Machine) -> str:
+    """Where its guest is created. A template spells the field differently."""
+    return str(machine.spec.get("nodeName") or machine.spec.get("node"))
 
 
 def format_uptime(seconds: int) -> str:
@@ -39,13 +52,13 @@ def observed(vm: Vm) -> Object:
 
 
 async def creating(kube: Kube, machine: Machine) -> None:
-    message = f"creating guest {machine.reservation} on {machine.spec['nodeName']}"
+    message = f"creating guest {machine.reservation} on {node_of(machine)}"
     conditions = [condition("Available", False, "Creating", message), _seen(machine, None, False)]
     update = StatusUpdate(
         state="Reconciling",
         reason="Creating",
         message=message,
-        fields={"status": None, "conditions": conditions},
+        fields={"status": None, "id": None, "conditions": conditions},
         event="Normal",
     )
     await _write(kube, machine, update)
@@ -67,11 +80,26 @@ async def deleting(kube: Kube, machine: Machine) -> None:
     await _write(kube, machine, update)
 
 
+async def replacing(kube: Kube, machine: Machine) -> None:
+    update = StatusUpdate(
+        state="Reconciling",
+        reason="Replacing",
+        message=f"fetching the new image, to replace guest {machine.vm_id}",
+        fields={"conditions": [_seen(machine, None, False)]},
+        event="Normal",
+    )
+    await _write(kube, machine, update)
+
+
 async def settled(
-    kube: Kube, machine: Machine, outcome: MachineOutcome, vm: Vm | None, note: str | None = None
+    kube: Kube,
+    machine: Machine,
+    outcome: MachineOutcome,
+    found: Observation | None,
+    note: str | None = None,
 ) -> None:
     seen = _seen(machine, outcome.version, True)
-    fields = observed(vm) if vm else {"conditions": []}
+    vm, fields = found or (None, {"conditions": []})
     if not vm and seen["message"] != "Disable":
         fields["conditions"] = [condition("Available", False, "NotFound", "there is no guest")]
         if old := dig(machine.obj, "status", "status"):
@@ -79,6 +107,7 @@ async def settled(
     fields["conditions"].append(seen)
     created = vm and find_condition(machine.obj, "Available").get("reason") == "Creating"
     plain = f"guest {vm.id} is {vm.state} on {vm.location}" if vm else "there is no guest"
+    plain = plain.replace("is template", "is a template")
     update = StatusUpdate(
         state="Ready",
         reason="Created" if created else seen["message"] if note or not vm else "Ready",
@@ -90,10 +119,12 @@ async def settled(
     await _write(kube, machine, update)
 
 
-async def stalled(kube: Kube, machine: Machine, outcome: MachineOutcome, vm: Vm | None) -> None:
+async def stalled(
+    kube: Kube, machine: Machine, outcome: MachineOutcome, found: Observation | None
+) -> None:
     seen = _seen(machine, outcome.version, outcome.reason in NEEDS_EDIT)
-    fields = observed(vm) if vm else {"conditions": []}
-    if not vm and find_condition(machine.obj, "Available").get("reason") != "Creating":
+    fields = found.fields if found else {"conditions": []}
+    if not found and find_condition(machine.obj, "Available").get("reason") != "Creating":
         fields["conditions"] = [condition("Available", False, outcome.reason, outcome.message)]
     fields["conditions"].append(seen)
     update = StatusUpdate(
@@ -108,10 +139,7 @@ async def stalled(kube: Kube, machine: Machine, outcome: MachineOutcome, vm: Vm 
 
 
 def _seen(machine: Machine, version: str | None, done: bool) -> Object:
-    """Tells the watcher which generation and mode need no further run."""
-    generation, _, mode = (version or version_of(machine.obj)).partition("/")
-    seen = condition(MODE_CONDITION, done, "Observed" if done else "InProgress", mode)
-    return seen | {"observedGeneration": int(generation)}
+    return seen_condition(version or version_of(machine.obj), done=done)
 
 
 async def _write(kube: Kube, machine: Machine, update: StatusUpdate) -> None:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -15,10 +15,12 @@ from wherry.machines.provider import Machine, MachineContext, Survey
 from wherry.resources.conditions import find_condition
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, dig
-from wherry.resources.proxmox import GuestSpec, connection_of, mode_of, needs_run
+from wherry.resources.proxmox import GuestSpec, connection_of
+from wherry.resources.proxmox_modes import mode_of, needs_run
 from wherry.vendors.proxmox.api import guests
 from wherry.vendors.proxmox.api.config import drifted_devices
-from wherry.vendors.proxmox.api.connections import Connections
+from wherry.vendors.proxmox.api.connections import session_of
+from wherry.vendors.proxmox.api.guests import GuestType
 from wherry.vendors.proxmox.api.session import Session
 from wherry.vendors.proxmox.status import UNKNOWN, observed
 
@@ -34,25 +36,35 @@ _INSPECTIONS = 20
 _Seen = list[tuple[Machine, Vm]]
 
 
-async def survey(context: MachineContext, machines: Sequence[Machine]) -> Survey:
-    result = Survey()
+async def listings(
+    context: MachineContext, machines: Sequence[Machine], result: Survey
+) -> AsyncIterator[tuple[Session, dict[int, Object], list[Machine]]]:
+    """For each connection that answers: its guests, and the machines that have one of them."""
     groups: defaultdict[str, list[Machine]] = defaultdict(list)
     for machine in machines:
         if machine.vm_id and mode_of(machine.obj) != "Disable":
             groups[connection_of(machine.spec)].append(machine)
     for name, group in groups.items():
         try:
-            session = await context.shared(Connections).open(context.kube, context.settings, name)
+            session = await session_of(context, name)
             rows = await guests.listing(session)
         except WherryError as error:
             log.warning("cannot survey connection %r: %s", name, error.message)
             result.states += ["unknown"] * len(group)
             continue
         result.listings += 1
+        yield session, rows, group
+
+
+async def survey(context: MachineContext, machines: Sequence[Machine], type_: GuestType) -> Survey:
+    result = Survey()
+    known = [machine for machine in machines if dig(machine.obj, "status", "status")]
+    async for session, rows, group in listings(context, known, result):
         stale, steady = _compare(group, rows, result, context.options.listing_lag_seconds)
-        result.drifted += await _inspect(session, steady)
-        for machine, vm in sorted(stale, key=lambda pair: -_age(pair[0]))[:_REFRESHES]:
-            await _refresh(context, session, machine, vm)
+        if type_ == "qemu":
+            result.drifted += await _inspect(session, steady)
+        for machine, vm in sorted(stale, key=lambda pair: -status_age(pair[0]))[:_REFRESHES]:
+            await _refresh(context, session, machine, vm, type_)
     return result
 
 
@@ -67,7 +79,7 @@ def _compare(
         result.states.append(vm.state if vm else "unknown")
         if needs_run(machine.obj) or known["state"] == UNKNOWN or dig(row, "lock"):
             continue
-        if _age(machine) < lag:
+        if status_age(machine) < lag:
             continue  # What a run has just seen is newer than the listing.
         if vm is None:
             result.drifted.append((machine, f"guest {machine.vm_id} is no longer listed"))
@@ -80,13 +92,13 @@ def _compare(
             result.drifted.append((machine, ""))
         else:
             steady.append((machine, vm))
-            due = _age(machine) > _FRESH_SECONDS or _awaits_agent(known, vm)
+            due = status_age(machine) > _FRESH_SECONDS or _awaits_agent(known, vm)
             stale += [(machine, vm)] if due and vm.state == "running" else []
     return stale, steady
 
 
 async def _inspect(session: Session, steady: _Seen) -> list[tuple[Machine, str]]:
-    enforced = [pair for pair in steady if _is_enforced(pair[0])]
+    enforced = [pair for pair in steady if is_enforced(pair[0])]
     enforced.sort(key=lambda pair: session.inspected.get(int(pair[1].id), 0))
     drifted = []
     for machine, vm in enforced[:_INSPECTIONS]:
@@ -103,7 +115,7 @@ async def _inspect(session: Session, steady: _Seen) -> list[tuple[Machine, str]]
     return drifted
 
 
-def _is_enforced(machine: Machine) -> bool:
+def is_enforced(machine: Machine) -> bool:
     ready = find_condition(machine.obj, "Ready").get("status") == "True"
     return ready and mode_of(machine.obj) == "Reconcile"
 
@@ -113,7 +125,7 @@ def _drift(machine: Machine, known: Object, vm: Vm) -> str | None:
         return f"is {vm.state}"
     # The CRDs of older releases have no room for what was observed; the spec then serves.
     asked = machine.spec.get("template") or machine.spec.get("vmSpec") or {}
-    enforced = _is_enforced(machine)
+    enforced = is_enforced(machine)
     # A guest that stopped just before its status was written has always been known as stopped.
     autostart = machine.spec.get("enableAutoStart", True) and asked.get("enableAutostart", True)
     if enforced and autostart and vm.state == "stopped":
@@ -132,16 +144,19 @@ def _awaits_agent(known: Object, vm: Vm) -> bool:
     return booting and known.get("IPAddress", UNKNOWN) == UNKNOWN
 
 
-def _age(machine: Machine) -> float:
+def status_age(machine: Machine) -> float:
     available = find_condition(machine.obj, "Available").get("lastTransitionTime")
     stamp = dig(machine.obj, "status", "lastObserved") or available or "1970-01-01T00:00:00Z"
     return (datetime.now(UTC) - datetime.fromisoformat(stamp)).total_seconds()
 
 
-async def _refresh(context: MachineContext, session: Session, machine: Machine, vm: Vm) -> None:
+async def _refresh(
+    context: MachineContext, session: Session, machine: Machine, vm: Vm, type_: GuestType
+) -> None:
     known = machine.obj["status"]["status"]
     if _awaits_agent(known, vm):
-        fields = observed(await guests.ask_agent(session, vm))
+        vm = vm.model_copy(update={"os": known.get("OSInfo")})
+        fields = observed(await guests.look_inside(session, vm, type_))
     else:
         fields = observed(vm)
         fields["status"] = known | {name: fields["status"][name] for name in ("state", "uptime")}

@@ -15,12 +15,17 @@ DOCUMENTED: Acl = {
     "/vms": [
         *("VM.Allocate", "VM.Audit", "VM.Clone", "VM.PowerMgmt"),
         *(f"VM.Config.{part}" for part in _CONFIG),
-        *("VM.GuestAgent.Audit", "VM.Migrate"),
+        *("VM.GuestAgent.Audit", "VM.Migrate", "VM.Snapshot"),
     ],
-    "/storage": ["Datastore.AllocateSpace", "Datastore.Audit"],
+    "/storage": [
+        "Datastore.AllocateSpace",
+        "Datastore.Audit",
+        "Datastore.AllocateTemplate",
+        "Datastore.Allocate",
+    ],
     "/sdn/zones": ["SDN.Use"],
     "/mapping/pci": ["Mapping.Use"],
-    "/nodes": ["Sys.Audit"],
+    "/nodes": ["Sys.Audit", "Sys.AccessNetwork"],
 }
 """What docs/proxmox.md asks for. A test holds the two together."""
 EVERYTHING: Acl = {"/": ["Sys.Modify", *(one for names in DOCUMENTED.values() for one in names)]}
@@ -28,8 +33,8 @@ EVERYTHING: Acl = {"/": ["Sys.Modify", *(one for names in DOCUMENTED.values() fo
 _KEYS = {
     "CPU": r"cores|sockets|vcpus|numa|cpu.*",
     "Memory": r"memory|balloon",
-    "Disk": r"boot|bootdisk|unused\d+",
-    "Network": r"net\d+",
+    "Disk": r"boot|bootdisk|rootfs|unused\d+",
+    "Network": r"net\d+|hostname",
     "HWType": r"acpi|hotplug|kvm|machine|scsihw|smbios1|tablet|vga|watchdog|(hostpci|serial)\d+",
     "Cloudinit": r"ci.*|nameserver|searchdomain|sshkeys|ipconfig\d+",
 }

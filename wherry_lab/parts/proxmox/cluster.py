@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import time
+from collections import defaultdict
 from collections.abc import Generator
 from dataclasses import dataclass, field
 
@@ -12,8 +13,17 @@ from wherry_lab.simulator import Faults, Model
 from wherry_lab.timeline import Timeline
 
 NODES = ("pve1", "pve2", "pve3")
-STORAGES = ("local", "local-lvm", "nvme", "ceph")
+CONTENT = {
+    "local": ("iso", "vztmpl", "import", "images"),
+    "local-lvm": ("images", "rootdir"),
+    "nvme": ("images", "rootdir"),
+    "ceph": ("images", "rootdir"),
+    "cephfs": ("iso", "vztmpl"),
+}
+STORAGES = tuple(CONTENT)
 SHARED_STORAGE = "ceph"
+SHARED_STORAGES = (SHARED_STORAGE, "cephfs")
+_NODE_CPUS = 16
 _STAGE_SECONDS = 0.02
 _KILL_SECONDS = 5
 
@@ -56,6 +66,22 @@ class Guest:
     pool: str | None = None
     replicas: list[str] = field(default_factory=list)
     """The nodes that its storage is replicated to."""
+    type: str = "qemu"
+    snapshots: dict[str, Object] = field(default_factory=dict)
+    image: str = ""
+    """The content of the file that its disk was made from."""
+
+    @property
+    def word(self) -> str:
+        return "VM" if self.type == "qemu" else "CT"
+
+    @property
+    def name(self) -> str | None:
+        return self.config.get("name" if self.type == "qemu" else "hostname")
+
+    @property
+    def address(self) -> str:
+        return f"10.20.{self.vmid // 250 % 250}.{self.vmid % 250 + 1}"
 
     @property
     def status(self) -> str:
@@ -80,21 +106,29 @@ class Guest:
 
     def check_unlocked(self) -> None:
         if "lock" in self.config:
-            raise Refusal(f"VM is locked ({self.config['lock']})")
+            raise Refusal(f"{self.word} is locked ({self.config['lock']})")
         if self.busy:
             path = f"/var/lock/qemu-server/lock-{self.vmid}.conf"
             raise Refusal(f"can't lock file '{path}' - got timeout")
 
     def summary(self) -> Object:
-        config = self.config
+        config, unset_cores = self.config, 1 if self.type == "qemu" else _NODE_CPUS
         row: Object = {
             "vmid": self.vmid,
             "status": self.status,
             "uptime": int(time.time() - self.started) if self.started else 0,
             "maxmem": int(config.get("memory", 512)) << 20,
-            "cpus": int(config.get("cores", 1)) * int(config.get("sockets", 1)),
+            "cpus": int(config.get("cores", unset_cores)) * int(config.get("sockets", 1)),
         }
-        return row | {key: config[key] for key in ("name", "tags", "lock") if key in config}
+        given = {"name": self.name, "tags": config.get("tags"), "lock": config.get("lock")}
+        return row | {key: value for key, value in given.items() if value is not None}
+
+
+@dataclass
+class File:
+    content: str
+    format: str
+    ctime: int
 
 
 @dataclass
@@ -128,6 +162,8 @@ class ClusterFaults(Faults):
     """Any more to the shared storage time out on its lock."""
     list_lag: float = 0.5
     """For how long the cluster's listing misses a new guest's name, a start or a stop."""
+    anonymous_pulls: bool = False
+    """The task that pulls an OCI image has no id. Whether the real one has is not known."""
 
 
 class Cluster(Model[ClusterFaults]):
@@ -137,18 +173,26 @@ class Cluster(Model[ClusterFaults]):
         self.tasks: dict[str, Task] = {}
         self.foreign_volumes: list[str] = []
         """Named for a guest id, but in no guest's config."""
+        self.files: defaultdict[tuple[str, str], dict[str, File]] = defaultdict(dict)
+        self.published: dict[str, str | None] = {}
+        """The content behind a URL or an image's reference. None if there is none."""
+        self.fetched: list[str] = []
         self.serial = itertools.count(1)
         self._timeline = timeline
         self._active: list[Task] = []
 
     def note(self, guest: Guest, event: str) -> None:
         guest.history.append(event)
-        self._timeline.record(guest.config.get("name", str(guest.vmid)), event)
+        self._timeline.record(guest.name or str(guest.vmid), event)
 
-    def guest_on(self, node: str, vmid: int) -> Guest:
+    def files_on(self, node: str, storage: str) -> dict[str, File]:
+        """By volume id."""
+        return self.files["" if storage in SHARED_STORAGES else node, storage]
+
+    def guest_on(self, node: str, vmid: int, type_: str) -> Guest:
         guest = self.guests.get(vmid)
-        if guest is None or guest.node != node:
-            path = f"nodes/{node}/qemu-server/{vmid}.conf"
+        if guest is None or (guest.node, guest.type) != (node, type_):
+            path = f"nodes/{node}/{type_.replace('qemu', 'qemu-server')}/{vmid}.conf"
             raise Refusal(f"Configuration file '{path}' does not exist")
         return guest
 
@@ -166,8 +210,13 @@ class Cluster(Model[ClusterFaults]):
     def spawn(
         self, guest: Guest, type_: str, user: str, work: Work, log: list[str] | None = None
     ) -> str:
+        return self.spawn_on(guest.node, str(guest.vmid), type_, user, work, log)
+
+    def spawn_on(
+        self, node: str, id_: str, type_: str, user: str, work: Work, log: list[str] | None = None
+    ) -> str:
         pid, now = next(self.serial), int(time.time())
-        upid = f"UPID:{guest.node}:{pid:08X}:00000001:{now:08X}:{type_}:{guest.vmid}:{user}:"
+        upid = f"UPID:{node}:{pid:08X}:00000001:{now:08X}:{type_}:{id_}:{user}:"
         task = self.tasks[upid] = Task(upid, work, time.monotonic(), [] if log is None else log)
         self._active.append(task)
         self._step(task, None)

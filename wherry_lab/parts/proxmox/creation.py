@@ -18,14 +18,14 @@ def create(call: Call, node: str) -> str:
     call.account.require("VM.Allocate", *guest.paths)
     call.account.require_to_write(keys, *guest.paths)
     if other := cluster.guests.get(vmid):
-        text = f"unable to create VM {vmid} - VM {vmid} already exists on node '{other.node}'"
-        raise Refusal(text)
+        taken = f"{other.word} {vmid} already exists on node '{other.node}'"
+        raise Refusal(f"unable to create VM {vmid} - {taken}")
 
     def build() -> None:
         settings.write(cluster, guest, {"smbios1": f"uuid={uuid.uuid4()}", **keys})
         settings.pin_machine(guest)
 
-    return cluster.spawn(guest, "qmcreate", call.user, _birth(cluster, guest, build, node))
+    return cluster.spawn(guest, "qmcreate", call.user, birth(cluster, guest, build, node))
 
 
 def clone(call: Call, source: Guest) -> str:
@@ -58,10 +58,11 @@ def clone(call: Call, source: Guest) -> str:
             lock = f"cfs-lock 'storage-{SHARED_STORAGE}'"
             raise Refusal(f"clone failed: {lock} error: got lock request timeout")
         guest.config |= copied
-        fresh = {"template": None, "smbios1": f"uuid={uuid.uuid4()}"}
+        guest.image = source.image
+        fresh = {"template": None, "parent": None, "smbios1": f"uuid={uuid.uuid4()}"}
         settings.write(cluster, guest, {**fresh, **labels})
 
-    return cluster.spawn(source, "qmclone", call.user, _birth(cluster, guest, fill, target))
+    return cluster.spawn(source, "qmclone", call.user, birth(cluster, guest, fill, target))
 
 
 def _copy(cluster: Cluster, vmid: int, storage: str | None, key: str, value: str) -> str:
@@ -72,7 +73,7 @@ def _copy(cluster: Cluster, vmid: int, storage: str | None, key: str, value: str
     return f"{storage}:{copied.partition(':')[2]}" if moved else copied
 
 
-def _birth(cluster: Cluster, guest: Guest, fill: Callable[[], None], node: str) -> Work:
+def birth(cluster: Cluster, guest: Guest, fill: Callable[[], None], node: str) -> Work:
     cluster.guests[guest.vmid] = guest
     try:
         yield None

@@ -8,9 +8,9 @@ from wherry_lab.api import Resource
 from wherry_lab.base import Object
 from wherry_lab.kinds import SECRET
 from wherry_lab.part import Host, control, set_fields
-from wherry_lab.parts.proxmox import settings
+from wherry_lab.parts.proxmox import lxc, settings
 from wherry_lab.parts.proxmox.access import ROOT, Account, Acl
-from wherry_lab.parts.proxmox.cluster import Cluster, Guest
+from wherry_lab.parts.proxmox.cluster import Cluster, File, Guest
 from wherry_lab.parts.proxmox.service import TOKEN_ID, Service
 from wherry_lab.simulator import Simulator
 from wherry_lab.web import Server
@@ -18,6 +18,14 @@ from wherry_lab.web import Server
 _API_VERSION = "proxmox.alperen.cloud/v1alpha1"
 PROXMOX_VM = Resource(_API_VERSION, "VirtualMachine", "virtualmachines", namespaced=False)
 CONNECTION = Resource(_API_VERSION, "ProxmoxConnection", "proxmoxconnections", namespaced=False)
+PROXMOX_SET = Resource(_API_VERSION, "VirtualMachineSet", "virtualmachinesets", namespaced=False)
+TEMPLATE = Resource(
+    _API_VERSION, "VirtualMachineTemplate", "virtualmachinetemplates", namespaced=False
+)
+DOWNLOAD = Resource(_API_VERSION, "StorageDownloadURL", "storagedownloadurls", namespaced=False)
+CONTAINER = Resource(_API_VERSION, "Container", "containers", namespaced=False)
+SNAPSHOT = Resource(_API_VERSION, "VirtualMachineSnapshot", "virtualmachinesnapshots")
+POLICY = Resource(_API_VERSION, "VirtualMachineSnapshotPolicy", "virtualmachinesnapshotpolicies")
 
 _TEMPLATE = {
     "template": "1",
@@ -27,6 +35,14 @@ _TEMPLATE = {
     "boot": "order=scsi0",
     "scsi0": "ceph:8",
     "net0": "virtio,bridge=vmbr0,firewall=1",
+}
+_CONTAINER_TEMPLATE = {
+    "template": "1",
+    "memory": "512",
+    "ostype": "debian",
+    "unprivileged": "1",
+    "rootfs": "ceph:4",
+    "net0": "name=eth0,bridge=vmbr0,ip=dhcp",
 }
 
 
@@ -43,6 +59,7 @@ class Proxmox(Simulator):
 
     def start(self) -> None:
         self.add_guest("debian-13", vmid=9000, running=False, config=_TEMPLATE)
+        self.add_guest("debian-13-ct", 8999, running=False, config=_CONTAINER_TEMPLATE, type="lxc")
         login = self.login()
         secret = {"namespace": SYSTEM_NAMESPACE, "name": "lab-proxmox"}
         values = {key: login[key] for key in ("tokenID", "secret", "caCert")}
@@ -81,13 +98,17 @@ class Proxmox(Simulator):
         node: str = "pve1",
         running: bool = True,
         config: dict[str, str] | None = None,
+        type: str = "qemu",
     ) -> int:
         """A guest that was there before."""
         with self.model.current() as cluster:
             vmid = vmid or max([*cluster.guests, 9000]) + 1
             assert vmid not in cluster.guests, f"guest {vmid} exists"
-            guest = cluster.guests[vmid] = Guest(vmid, node, {}, created=0)
-            settings.write(cluster, guest, {"name": name, **(config or {})})
+            guest = cluster.guests[vmid] = Guest(vmid, node, {}, created=0, type=type)
+            if type == "lxc":
+                lxc.write(cluster, guest, {"hostname": name, **(config or {})})
+            else:
+                settings.write(cluster, guest, {"name": name, **(config or {})})
             if running:
                 cluster.power(guest, "start")
             guest.history, guest.switched = [], 0
@@ -117,8 +138,33 @@ class Proxmox(Simulator):
             return [
                 dataclasses.asdict(guest) | {"status": guest.qmpstatus}
                 for guest in cluster.guests.values()
-                if guest.config.get("name") == name
+                if guest.name == name
             ]
+
+    @control
+    def publish(self, name: str, content: str | None) -> None:
+        """Set what is behind a URL or an image's reference. None makes it missing."""
+        with self.model.current() as cluster:
+            cluster.published[name] = content
+
+    @control
+    def fetched(self) -> list[str]:
+        """Each URL and image that a node has fetched, as often as it has."""
+        with self.model.current() as cluster:
+            return list(cluster.fetched)
+
+    @control
+    def add_file(self, volume: str, content: str, node: str = "pve1") -> None:
+        """A file that an administrator put there long ago."""
+        with self.model.current() as cluster:
+            files = cluster.files_on(node, volume.partition(":")[0])
+            files[volume] = File(content, volume.rpartition(".")[2], 1)
+
+    @control
+    def files(self, storage: str = "local", node: str = "pve1") -> dict[str, str]:
+        """The content of each, by its volume id."""
+        with self.model.current() as cluster:
+            return {name: file.content for name, file in cluster.files_on(node, storage).items()}
 
     @control
     def active_tasks(self) -> list[Object]:
@@ -132,7 +178,7 @@ class Proxmox(Simulator):
     def state(self) -> Object:
         with self.model.current() as cluster:
             rows = [
-                {"name": g.config.get("name"), "vmid": g.vmid, "status": g.status, "node": g.node}
+                {"name": g.name, "vmid": g.vmid, "status": g.status, "node": g.node}
                 for g in cluster.guests.values()
                 if "template" not in g.config
             ]

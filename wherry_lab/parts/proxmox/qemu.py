@@ -10,6 +10,7 @@ from wherry_lab.parts.proxmox.call import Call, GuestCalls
 from wherry_lab.parts.proxmox.cluster import STORAGES, Guest, Refusal, Work, bad_parameter, no_work
 
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_IMAGE_GIB = 3
 
 
 def config(call: Call, guest: Guest) -> Object:
@@ -26,14 +27,56 @@ def _update(call: Call, guest: Guest) -> Callable[[], None]:
         raise Refusal("no options specified")
     keys, gone = settings.verified(keys), list(filter(None, removed.split(",")))
     call.account.require_to_write(dict.fromkeys(gone, "") | keys, *guest.paths)
+    keys, image = _without_imports(call, guest, keys)
 
     def effect() -> None:
         if digest not in (None, guest.digest):
             raise Refusal("checksum mismatch (file change by other user?)")
         settings.write(call.cluster, guest, dict.fromkeys(gone) | keys)
+        guest.image = image or guest.image
         call.cluster.note(guest, "configure")
 
     return effect
+
+
+def _without_imports(call: Call, guest: Guest, keys: dict[str, str]) -> tuple[dict[str, str], str]:
+    """A disk that is imported reads back with no trace of that. Also gives the image's content."""
+    plain, image = dict(keys), ""
+    for key, value in keys.items():
+        disk, _, volume = value.partition(",import-from=")
+        if not (volume and settings.VOLUME.fullmatch(key)):
+            continue
+        if not disk.endswith(":0"):
+            raise bad_parameter(key, "'import-from' requires special syntax")
+        if volume.startswith("/") and call.user != ROOT:
+            raise Refusal("Only root can pass arbitrary filesystem paths.")
+        storage, _, path = volume.partition(":")
+        if not path.startswith("import/"):
+            raise bad_parameter(key, f"{volume} has wrong type '{path.partition('/')[0]}'")
+        if (file := call.cluster.files_on(guest.node, storage).get(volume)) is None:
+            raise Refusal(f"cannot import from '{volume}' - volume does not exist")
+        plain[key], image = f"{disk.removesuffix('0')}{_IMAGE_GIB}", file.content
+    return plain, image
+
+
+def make_template(call: Call, guest: Guest) -> str:
+    call.allow("disk")
+    guest.check_unlocked()
+    if guest.snapshots:
+        raise Refusal("unable to create template, because VM contains snapshots")
+    if "template" in guest.config:
+        raise Refusal("you can't convert a template to a template")
+    if guest.started:
+        raise Refusal("you can't convert a VM to template if VM is running")
+
+    def convert_disks() -> None:
+        for key, value in guest.config.items():
+            if settings.is_disk(key, value):
+                guest.config[key] = value.replace(":vm-", ":base-")
+        call.cluster.note(guest, "template")
+
+    guest.config["template"] = "1"  # Before the disks are converted.
+    return call.task(guest, "qmtemplate", convert_disks)
 
 
 def put_config(call: Call, guest: Guest) -> None:
@@ -94,7 +137,7 @@ def start(call: Call, guest: Guest) -> str:
     return _switch(call, guest, "start", effect)
 
 
-def _power_down(call: Call, guest: Guest) -> None:
+def power_down(call: Call, guest: Guest) -> None:
     if guest.ignores_shutdown and not call.flag("forceStop"):
         raise Refusal("VM quit/powerdown failed")
     if guest.started:
@@ -103,7 +146,7 @@ def _power_down(call: Call, guest: Guest) -> None:
 
 def shutdown(call: Call, guest: Guest) -> str:
     call.allow("timeout", "forceStop")
-    return _switch(call, guest, "shutdown", lambda: _power_down(call, guest))
+    return _switch(call, guest, "shutdown", lambda: power_down(call, guest))
 
 
 def stop(call: Call, guest: Guest) -> str:
@@ -122,7 +165,7 @@ def reboot(call: Call, guest: Guest) -> str:
             call.cluster.power(guest, "start")
 
     def effect() -> None:
-        _power_down(call, guest)
+        power_down(call, guest)
         call.cluster.spawn(guest, "qmstart", ROOT, restart())
 
     return call.task(guest, "qmreboot", effect)
@@ -172,8 +215,7 @@ def interfaces(call: Call, guest: Guest) -> Object:
         return {"name": name, "ip-addresses": entries}
 
     _require_agent(guest)
-    address = f"10.20.{guest.vmid // 250 % 250}.{guest.vmid % 250 + 1}"
-    return {"result": [nic("lo", "127.0.0.1", "::1"), nic("eth0", "fe80::1", address)]}
+    return {"result": [nic("lo", "127.0.0.1", "::1"), nic("eth0", "fe80::1", guest.address)]}
 
 
 def os_info(call: Call, guest: Guest) -> Object:
@@ -186,6 +228,7 @@ CALLS: GuestCalls = {
     ("GET", "config"): ("VM.Audit", config),
     ("PUT", "config"): (None, put_config),
     ("POST", "config"): (None, post_config),
+    ("POST", "template"): ("VM.Allocate", make_template),
     ("GET", "pending"): ("VM.Audit", lambda _, guest: settings.pending_rows(guest)),
     ("PUT", "resize"): ("VM.Config.Disk", resize),
     ("GET", "status/current"): ("VM.Audit", current),

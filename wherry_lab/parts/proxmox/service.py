@@ -8,7 +8,16 @@ import time
 from urllib.parse import parse_qsl, unquote
 
 from wherry_lab.base import Object
-from wherry_lab.parts.proxmox import creation, migration, qemu, tasks
+from wherry_lab.parts.proxmox import (
+    creation,
+    lxc,
+    migration,
+    qemu,
+    settings,
+    snapshots,
+    storage,
+    tasks,
+)
 from wherry_lab.parts.proxmox.access import DOCUMENTED, EVERYTHING, ROOT, Account
 from wherry_lab.parts.proxmox.call import Call
 from wherry_lab.parts.proxmox.cluster import NODES, Cluster, Guest, Refusal, bad_parameter
@@ -16,7 +25,10 @@ from wherry_lab.web import HangUp, Reply, Request
 
 TOKEN_ID = "wherry@pve!lab"
 VERSION = {"version": "9.1.5", "release": "9.1", "repoid": "0123456789abcdef"}
-_GUEST_CALLS = creation.CALLS | qemu.CALLS | migration.CALLS
+_GUEST_CALLS = {
+    "qemu": creation.CALLS | qemu.CALLS | migration.CALLS | snapshots.CALLS,
+    "lxc": lxc.CALLS,
+}
 _TOP_PATHS = ("/", "/access", "/nodes", "/pool", "/sdn", "/storage", "/vms")
 _TICKET_SECONDS = 7200
 _NODE_MEMORY = 64 << 30
@@ -95,13 +107,25 @@ class Service:
             case "POST", "qemu":
                 return creation.create(call, node)
             case "GET", "qemu":
-                return [guest.summary() for guest in self._visible(call) if guest.node == node]
-            case _, "qemu", vmid, *rest if vmid.isdecimal():
-                if found := _GUEST_CALLS.get((method, "/".join(rest))):
+                here = (one for one in self._visible(call) if one.node == node)
+                return [guest.summary() for guest in here if guest.type == "qemu"]
+            case "POST", "lxc":
+                return lxc.create(call, node)
+            case "GET", "query-url-metadata":
+                return storage.query_url(call, node)
+            case _, "storage", name, *rest:
+                settings.check_storage(name)
+                cluster.activate(name)
+                call, route = _routed(call, rest, "content", "volume")
+                if on_storage := storage.CALLS.get((method, route)):
+                    return on_storage(call, node, name)
+            case _, ("qemu" | "lxc") as type_, vmid, *rest if vmid.isdecimal():
+                call, route = _routed(call, rest, "snapshot", "snapname")
+                if found := _GUEST_CALLS[type_].get((method, route)):
                     (privilege, handler), guest = found, cluster.guests.get(int(vmid))
                     if privilege:
                         call.account.require(privilege, *guest.paths if guest else [f"/vms/{vmid}"])
-                    return handler(call, cluster.guest_on(node, int(vmid)))
+                    return handler(call, cluster.guest_on(node, int(vmid), type_))
             case "GET", "tasks":
                 return tasks.listing(call, node)
             case _, "tasks", upid, *rest:
@@ -132,7 +156,7 @@ class Service:
         return str(vmid)
 
     def _resource(self, guest: Guest) -> Object:
-        row = {"id": f"qemu/{guest.vmid}", "type": "qemu", "node": guest.node}
+        row = {"id": f"{guest.type}/{guest.vmid}", "type": guest.type, "node": guest.node}
         faults, now = self._cluster.faults, time.time()
         if guest.node in faults.down_nodes or now - guest.created < faults.list_lag:
             return row | {"vmid": guest.vmid, "status": "unknown"}
@@ -168,6 +192,14 @@ class Service:
         if request.method != "GET" and request.headers["CSRFPreventionToken"] != csrf:
             raise Refusal("Permission denied - invalid csrf token", 401)
         return account
+
+
+def _routed(call: Call, path: list[str], collection: str, item: str) -> tuple[Call, str]:
+    """What follows `collection` in the path becomes the parameter `item`."""
+    if path[:1] != [collection] or len(path) == 1:
+        return call, "/".join(path)
+    params = call.params | {item: "/".join(path[1:])}
+    return dataclasses.replace(call, params=params), f"{collection}/{{{item}}}"
 
 
 def _parameters(request: Request) -> dict[str, str]:

@@ -111,7 +111,13 @@ def _cloud_init(init: CloudInit, password: str | None) -> dict[str, str]:
 
 
 def diff_config(
-    spec: GuestSpec, config: Object, *, owner: str, tag: str, password: str | None
+    spec: GuestSpec,
+    config: Object,
+    *,
+    owner: str,
+    tag: str,
+    password: str | None,
+    extra_notes: dict[str, str] | None = None,
 ) -> ConfigDiff:
     """`config` is empty for a guest that does not exist yet. Raises if a disk cannot be had."""
     have = {key: str(value) for key, value in config.items()}
@@ -119,9 +125,7 @@ def diff_config(
     notes = read_notes(have.get("description"))
     listed = set(notes.get("keys", "").split())
     text = wanted.pop("description", have.get("description"))
-    tags = split_tags(have.get("tags", ""))
-    if missing := split_tags(f"{wanted.pop('tags', '')};{tag}") - tags:
-        changes.write["tags"] = ";".join(sorted(tags | missing))
+    add_tags(changes, have, f"{wanted.pop('tags', '')};{tag}")
     # Proxmox masks the password. Sixteen bits notice a change, and are too few to crack it by.
     secret = wanted.get("cipassword")
     check = digest(owner, secret, length=4) if secret else ""
@@ -150,10 +154,17 @@ def diff_config(
     kept = {key for key in listed if _is_left_alone(spec, key, have)}
     changes.delete = sorted((listed - kept - wanted.keys()) & have.keys())
     ours = kept | {key for key in wanted if _REMOVABLE.fullmatch(key) or key in _CLOUD_INIT}
-    description = with_notes(text, owner=owner, keys=" ".join(sorted(ours)), login=check)
+    new_notes = {"owner": owner, "keys": " ".join(sorted(ours)), "login": check}
+    description = with_notes(text, **new_notes, **extra_notes or {})
     if description != have.get("description", "").strip():
         changes.write["description"] = description
     return changes
+
+
+def add_tags(changes: ConfigDiff, have: dict[str, str], wanted: str) -> None:
+    tags = split_tags(have.get("tags", ""))
+    if missing := split_tags(wanted) - tags:
+        changes.write["tags"] = ";".join(sorted(tags | missing))
 
 
 def _as_stored(key: str, old: str, new: str) -> str:
@@ -167,9 +178,9 @@ def _as_stored(key: str, old: str, new: str) -> str:
     return new
 
 
-def notes_for_clone(template: Object, owner: str) -> str:
+def notes_for_clone(template: Object, owner: str, **notes: str) -> str:
     inherited = "protection" if is_protected(template) else ""
-    return with_notes(template.get("description"), owner=owner, inherited=inherited)
+    return with_notes(template.get("description"), owner=owner, inherited=inherited, **notes)
 
 
 def is_protected(config: Object) -> bool:
@@ -228,15 +239,23 @@ def _plan_volume(changes: ConfigDiff, key: str, old: str, new: str) -> None:
         if "cloudinit" not in new and old.split(",")[0] != new.split(",")[0]:
             changes.write[key] = new
         return
-    size = re.search(r"\bsize=([\d.]+)([KMGT]?)", old)
-    if not (request and size and _is_disk(key, old)) or "import-from" in new:
-        return
-    now, asked = float(size[1]) * _UNITS[size[2]], float(request[1]) * GIB
+    if request and (now := size_of(old)) and _is_disk(key, old) and "import-from" not in new:
+        plan_growth(changes, key, now, request[1])
+
+
+def size_of(volume: str) -> float | None:
+    """In bytes."""
+    size = re.search(r"\bsize=([\d.]+)([KMGT]?)", volume)
+    return float(size[1]) * _UNITS[size[2]] if size else None
+
+
+def plan_growth(changes: ConfigDiff, key: str, now: float, gib: str) -> None:
+    asked = float(gib) * GIB
     if asked < now:
         message = f"disk {key} has {human_size(now)} and cannot shrink to {human_size(asked)}"
         raise Permanent("ShrinkRefused", message)
     if asked > now:
-        changes.grow[key] = f"{request[1]}G"
+        changes.grow[key] = f"{gib}G"
 
 
 def _options(value: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ import os
 from wherry.errors import Permanent, Transient
 from wherry.kube.client import Kube
 from wherry.kube.secrets import read_credentials
+from wherry.machines.provider import MachineContext
 from wherry.net.rest import Sessions
 from wherry.resources.models import parse
 from wherry.resources.objects import Object
@@ -40,6 +41,10 @@ class Connections(Sessions[Login, Session]):
 
     def reread(self, name: str) -> None:
         self._logins.forget(name)
+
+
+async def session_of(context: MachineContext, name: str) -> Session:
+    return await context.shared(Connections).open(context.kube, context.settings, name)
 
 
 async def _login(kube: Kube, settings: Settings, name: str) -> Login:

@@ -8,10 +8,14 @@ from wherry.resources.proxmox import GuestSpec
 from wherry.util.waiting import Pause
 from wherry.vendors.proxmox.api import guests
 from wherry.vendors.proxmox.api.config import CREATE_ONLY, first_storage, notes_for_clone
-from wherry.vendors.proxmox.api.guests import Guest
+from wherry.vendors.proxmox.api.guests import Guest, GuestType
 from wherry.vendors.proxmox.api.session import NotHere, Session
 
 _CACHE_SECONDS = 60
+
+
+class TemplateNotFound(Permanent):
+    """No guest has the name."""
 
 
 async def create(
@@ -40,8 +44,10 @@ async def clone(
 
 async def storage_of_clone(session: Session, spec: GuestSpec) -> str:
     assert spec.template
-    key = "storage", spec.template.name, spec.node_name
-    source = await session.cache.get(key, _CACHE_SECONDS, lambda: find_template(session, spec))
+    name, node = spec.template.name, spec.node_name
+    source = await session.cache.get(
+        ("storage", name, node), _CACHE_SECONDS, lambda: find_template(session, name, node)
+    )
     asked = _placement(session, spec) | _asked_storage(spec, source)
     return asked.get("storage") or first_storage(source.config) or ""
 
@@ -57,28 +63,27 @@ def _asked_storage(spec: GuestSpec, source: Guest) -> dict[str, str]:
     return {"storage": copied[0].storage} if copied else {}
 
 
-async def find_template(session: Session, spec: GuestSpec) -> Guest:
+async def find_template(session: Session, name: str, node: str, type_: GuestType = "qemu") -> Guest:
     """The guest to clone: one on the node before one elsewhere, and a template before a VM."""
-    assert spec.template
-    name, node = spec.template.name, spec.node_name
 
     async def search() -> tuple[int, str]:
         ranked: dict[tuple[bool, bool], list[Object]] = {}
         for row in (await guests.listing(session)).values():
-            if row["type"] == "qemu" and row.get("name", "").lower() == name.lower():
+            if row["type"] == type_ and row.get("name", "").lower() == name.lower():
                 ranked.setdefault((row["node"] == node, bool(row.get("template"))), []).append(row)
         if not ranked:
-            raise Permanent("TemplateNotFound", f"Proxmox has no template named {name}")
+            raise TemplateNotFound("TemplateNotFound", f"Proxmox has no template named {name}")
         best, *rivals = ranked[max(ranked)]
         if rivals:
             message = f"guests {best['vmid']} and {rivals[0]['vmid']} are both named {name}"
             raise Permanent("TemplateAmbiguous", message)
         return best["vmid"], best["node"]
 
-    key = "template", name, node
+    key = type_, name, node
     with suppress(NotHere):
-        found = await guests.read(session, *await session.cache.get(key, _CACHE_SECONDS, search))
-        if found.config.get("name", "").lower() == name.lower():
+        vmid, its_node = await session.cache.get(key, _CACHE_SECONDS, search)
+        found = await guests.read(session, vmid, its_node, type_)
+        if found.name.lower() == name.lower():
             return found
     session.cache.forget(key)
     raise Transient("TemplateChanged", f"template {name} has just been moved or replaced")

@@ -4,6 +4,7 @@ import ipaddress
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Literal
 
 from wherry.contracts.machines import Vm
 from wherry.errors import WherryError
@@ -14,7 +15,12 @@ from wherry.vendors.proxmox.api.session import IdTaken, NotHere, Session
 
 # Long enough for the guest of a reserved id to appear, even behind a queue of clones.
 _SPOKEN_FOR_SECONDS = 900
-_CHANGING_TASKS = {"qmconfig", "resize", "qmstart", "qmstop", "qmshutdown", "qmreboot", "qmdestroy"}
+_CHANGING_TASKS = {
+    "qmconfig", "resize", "qmstart", "qmstop", "qmshutdown", "qmreboot", "qmdestroy", "qmtemplate",
+    "qmsnapshot", "qmdelsnapshot", "vzstart", "vzstop", "vzshutdown", "vzreboot", "vzdestroy",
+}  # fmt: skip
+
+GuestType = Literal["qemu", "lxc"]
 
 
 @dataclass(frozen=True)
@@ -22,11 +28,20 @@ class Guest:
     vmid: int
     node: str
     config: Object
-    """With pending values. Empty for a container."""
+    """With pending values. Empty for a guest of another type than was sought."""
+    type: GuestType = "qemu"
 
     @property
     def path(self) -> str:
-        return f"nodes/{self.node}/qemu/{self.vmid}"
+        return f"nodes/{self.node}/{self.type}/{self.vmid}"
+
+    @property
+    def name(self) -> str:
+        return str(self.config.get("name" if self.type == "qemu" else "hostname", ""))
+
+    @property
+    def is_template(self) -> bool:
+        return str(self.config.get("template", 0)) == "1"
 
     @property
     def tags(self) -> set[str]:
@@ -66,24 +81,26 @@ async def free_id(session: Session) -> int:
         taken.update(dict.fromkeys(await listing(session), now))
 
 
-async def read(session: Session, vmid: int, node: str) -> Guest:
-    return Guest(vmid, node, await session.get(f"nodes/{node}/qemu/{vmid}/config"))
+async def read(session: Session, vmid: int, node: str, type_: GuestType = "qemu") -> Guest:
+    return Guest(vmid, node, await session.get(f"nodes/{node}/{type_}/{vmid}/config"), type_)
 
 
-async def locate(session: Session, vmid: int, hint: str | None = None) -> Guest | None:
+async def locate(
+    session: Session, vmid: int, hint: str | None = None, type_: GuestType = "qemu"
+) -> Guest | None:
     """Whatever has the id, or None if nothing has. `hint` is the node to ask first."""
     if hint:
         with suppress(WherryError):  # That node may be down, or no longer exist.
-            return await read(session, vmid, hint)
+            return await read(session, vmid, hint, type_)
     if await is_free(session, vmid):
         return None
     row = (await listing(session)).get(vmid)
     if row is None:
         message = f"guest {vmid} exists but is not listed; does the login have VM.Audit on it?"
         raise NotHere("GuestHidden", message)
-    if row["type"] != "qemu":
-        return Guest(vmid, row["node"], {})
-    return await read(session, vmid, row["node"])
+    if row["type"] != type_:
+        return Guest(vmid, row["node"], {}, row["type"])
+    return await read(session, vmid, row["node"], type_)
 
 
 async def is_changing(session: Session, guest: Guest) -> bool:
@@ -131,10 +148,23 @@ def as_vm(row: Object, node: str) -> Vm:
 async def describe(session: Session, guest: Guest) -> Vm:
     current = await session.get(f"{guest.path}/status/current")
     vm = as_vm(current, guest.node)
-    return await ask_agent(session, vm) if vm.state == "running" and current.get("agent") else vm
+    can_tell = vm.state == "running" and (guest.type == "lxc" or current.get("agent"))
+    return await look_inside(session, vm, guest.type) if can_tell else vm
 
 
-async def ask_agent(session: Session, vm: Vm) -> Vm:
+async def look_inside(session: Session, vm: Vm, type_: GuestType) -> Vm:
+    return await (_ask_agent if type_ == "qemu" else _ask_container)(session, vm)
+
+
+async def _ask_container(session: Session, vm: Vm) -> Vm:
+    with suppress(WherryError):
+        nics = await session.get(f"nodes/{vm.location}/lxc/{vm.id}/interfaces") or []
+        found = [nic.get(key, "").partition("/")[0] for nic in nics for key in ("inet", "inet6")]
+        return vm.model_copy(update={"addresses": _usable(found)})
+    return vm
+
+
+async def _ask_agent(session: Session, vm: Vm) -> Vm:
     """Add the addresses and the OS, if the guest's agent answers."""
     path, facts = f"nodes/{vm.location}/qemu/{vm.id}/agent", Object()
     with suppress(WherryError):
@@ -145,10 +175,17 @@ async def ask_agent(session: Session, vm: Vm) -> Vm:
 
 
 def _addresses(reply: Object) -> list[str]:
+    nics = reply["result"] if isinstance(reply["result"], list) else []
+    entries = (
+        one for nic in nics if nic.get("name") != "lo" for one in nic.get("ip-addresses", [])
+    )
+    return _usable([entry.get("ip-address") for entry in entries])
+
+
+def _usable(addresses: list[str]) -> list[str]:
     found = []
-    for nic in reply["result"] if isinstance(reply["result"], list) else []:
-        for entry in nic.get("ip-addresses", []) if nic.get("name") != "lo" else []:
-            with suppress(ValueError):  # The guest may say anything.
-                found.append(ipaddress.ip_address(entry.get("ip-address")))
+    for address in addresses:
+        with suppress(ValueError):  # The guest may say anything.
+            found.append(ipaddress.ip_address(address))
     usable = [ip for ip in found if not (ip.is_loopback or ip.is_link_local)]
     return [str(ip) for ip in sorted(usable, key=lambda ip: ip.version)]

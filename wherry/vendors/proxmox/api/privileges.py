@@ -33,6 +33,10 @@ def needed(version: str) -> list[Privilege]:
         Privilege("VM.Migrate", "/vms", "migrations"),
         Privilege("Sys.Audit", "/nodes", "other users' tasks and nodes' memory"),
         Privilege("Mapping.Use", "/mapping/pci", "mapped PCI devices"),
+        Privilege("VM.Snapshot", "/vms", "snapshots"),
+        Privilege("Datastore.AllocateTemplate", "/storage", "downloads and images"),
+        Privilege("Sys.AccessNetwork", "/nodes", "downloads and images"),
+        Privilege("Datastore.Allocate", "/storage", "deleting downloaded files"),
     ]
 
 

@@ -18,7 +18,8 @@ from wherry.util.waiting import Pause
 _CALLS_AT_ONCE = 16
 _TICKET_SECONDS = 3600  # Half of its life.
 _BUSY = re.compile(
-    r"is locked|can't lock file|got timeout|checksum mismatch|no quorum|unexpected status"
+    r"is locked|can't lock file|got timeout|checksum mismatch \(|no quorum|unexpected status"
+    r"|detected modified configuration|container is running|replication running"
     r"|already running|not running|is running - destroy|interrupted by signal"
     r"|got lock request timeout|locked command timed out|is not online"
 )
@@ -89,7 +90,7 @@ class Session:
         self.login = login
         self.cache = AnswerCache()
         self.clones: dict[str, asyncio.Semaphore] = {}
-        """By the storage that they go to."""
+        """By the storage that they go to, or by the container that they copy."""
         self.inspected: dict[int, float] = {}
         """When a survey last read each guest's config."""
         self.reported: dict[int, str] = {}

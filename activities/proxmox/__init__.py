@@ -1,0 +1,1 @@
+"""The activities of those kubemox kinds that are not guests."""

@@ -1,0 +1,95 @@
+"""StorageDownloadURLs."""
+
+import hashlib
+
+import pytest
+
+from tests.support.kubemox import Download, url_of
+from tests.support.machines import remove, unique
+from tests.support.runs import history_bytes
+from tests.support.waiting import eventually
+from wherry.errors import Permanent
+from wherry.vendors.proxmox.api.files import check_url
+
+
+def checked(content):
+    return {"checksum": hashlib.sha256(content.encode()).hexdigest(), "checksumAlgorithm": "sha256"}
+
+
+def test_a_file_follows_its_spec_and_goes_with_its_object(lab):
+    name = unique("file")
+    lab.proxmox.misbehave(lose_replies=["download"])
+    download = Download(lab, name, filename=f"{name} (1).iso").ready()
+    download.volume = first = f"local:iso/{name}__1_.iso"
+    assert download.content == download.url and lab.proxmox.fetched().count(download.url) == 1
+    assert download.status["status"] == "Completed"
+
+    download.edit(url="https://images.invalid/a.iso").stalls("DownloadFailed")
+    assert download.content == download.url
+    assert download.edit(url=(newer := url_of(f"{name}-2.iso"))).ready().content == newer
+
+    download.edit(filename=f"{name}.iso").ready()
+    download.volume = f"local:iso/{name}.iso"
+    assert download.content == newer and first not in lab.proxmox.files()
+    remove(download)
+    assert download.content is None
+
+
+def test_a_file_that_was_there_is_checked_and_never_replaced_or_deleted(lab):
+    lab.proxmox.add_file(f"local:iso/{(name := unique('file'))}.iso", "theirs")
+    download = Download(lab, name, **checked("ours"))
+    assert "checksum mismatch" in download.stalls("FileConflict")
+    assert download.edit(**checked("theirs")).reaches("Ready")["reason"] == "Available"
+    download.edit(url=url_of("other.iso"), checksum=None, checksumAlgorithm=None)
+    download.stalls("FileConflict")
+    remove(download)
+    assert download.content == "theirs"
+
+
+def test_a_file_stays_while_another_object_uses_it_or_someone_has_replaced_it(lab):
+    first, replaced = Download(lab).ready(), Download(lab).ready()
+    filename = f"{first.name}.iso"
+    second, rival = (
+        Download(lab, filename=filename, url=first.url),
+        Download(lab, filename=filename),
+    )
+    assert "keeps another download" in rival.stalls("FileConflict")
+    lab.proxmox.add_file(replaced.volume, "by hand")
+    second.ready()
+    remove(first, rival, replaced)
+    assert (second.content, replaced.content) == (first.url, "by hand")
+    remove(second)
+
+
+def test_failures_are_named_without_the_url(lab):
+    untrusted = Download(lab, url="https://self-signed.example/a.iso?token=hunter2")
+    failing = {
+        "certificate": untrusted,
+        "checksum mismatch": Download(lab, **checked("something else")),
+        "not a file based storage": Download(lab, storage="local-lvm"),
+    }
+    for words, download in failing.items():
+        assert words in download.stalls("DownloadFailed")
+        assert download.content is None and "status" not in download.status
+    assert "hunter2" not in str(untrusted.status)
+    assert b"hunter2" not in history_bytes(lab, untrusted.workflow_id)
+    assert untrusted.edit(verifyCertificate=False).ready().content
+    remove(*failing.values())
+
+
+def test_deleting_the_object_stops_its_download(lab):
+    def tasks():
+        return [task for task in lab.proxmox.active_tasks() if download.name in task["id"]]
+
+    lab.proxmox.misbehave(hold=["download"])
+    download = Download(lab)
+    eventually(tasks)
+    remove(download)
+    assert not tasks() and download.content is None
+
+
+@pytest.mark.parametrize("url", ["http://169.254.0.1/a", "http://[::1]/a", "http://localhost/a"])
+def test_the_guard_on_addresses_covers_what_a_url_shows(url):
+    check_url("https://10.0.0.1/a", allow_loopback=False)
+    with pytest.raises(Permanent, match=r"link-local|loopback"):
+        check_url(url, allow_loopback=False)

@@ -1,0 +1,1 @@
+"""The workflows of those kubemox kinds that are not guests."""
