@@ -7,6 +7,7 @@ from collections.abc import Callable
 from wherry_lab.api import Key, key_of
 from wherry_lab.base import LabError, Object, dig
 from wherry_lab.kinds import POD, PVC, SECRET
+from wherry_lab.objects import conditions, timestamp
 from wherry_lab.part import Controller, Host, Part, background, control
 from wherry_lab.parts.containers.container import Container
 from wherry_lab.parts.kubelet import Kubelet, container_waits, is_run, pod_status
@@ -31,7 +32,7 @@ _RETRY_SECONDS = 0.3
 
 class Containers(Part):
     name = "containers"
-    stories = ("import", "plan")
+    stories = ("import", "warm", "plan")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -71,6 +72,10 @@ class Containers(Part):
     def unflushed(self, namespace: str) -> int:
         """How many writes would be lost if the namespace's containers died now."""
         return sum(len(container.unflushed()) for container in self._in(namespace).values())
+
+    @control
+    def pids(self, namespace: str) -> list[int]:
+        return [one.process.pid for one in self._in(namespace).values() if one.process]
 
     def reset(self) -> None:
         for namespace in [name for name, faults in self._faults.items() if name and faults]:
@@ -117,6 +122,7 @@ class Containers(Part):
         background(self._await_exit, key, container.start().wait)
         status = pod_status(pod, None)
         status["containerStatuses"][0]["restartCount"] = container.restarts
+        status["conditions"] += _milestones(pod)
         return self._show(pod, status | {"podIP": container.ip, "podIPs": [{"ip": container.ip}]})
 
     def _mount(self, pod: Object, container: Container) -> bool:
@@ -146,3 +152,15 @@ class Containers(Part):
         if container_waits(status) != container_waits(pod["status"]) or "podIP" in status:
             patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
             self.api.patch(POD, *key_of(pod), patch, "status")
+
+
+def _milestones(pod: Object) -> list[Object]:
+    """The second is reached once the volumes are attached. A restart moves neither."""
+    times = {
+        "PodScheduled": pod["metadata"]["creationTimestamp"],
+        "PodReadyToStartContainers": timestamp(),
+    }
+    return [
+        conditions(pod).get(name, {"type": name, "status": "True", "lastTransitionTime": time})
+        for name, time in times.items()
+    ]
