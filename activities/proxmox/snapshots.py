@@ -23,6 +23,7 @@ from wherry.resources.proxmox_snapshots import (
     is_taken,
     snapshot_name,
 )
+from wherry.util.waiting import Waiting
 from wherry.vendors.proxmox.api import snapshots
 from wherry.vendors.proxmox.machine import ProxmoxProvider
 
@@ -46,7 +47,10 @@ async def take_snapshot(ctx: ActivityContext, request: ObjectRequest) -> None:
         return None
     spec = parse(SnapshotSpec, obj["spec"], "spec")
     provider, name = ProxmoxProvider(context_of(ctx)), _name(obj, spec)
-    machine = await _machine(ctx, provider, obj, spec.virtual_machine_name)
+    machine = await ctx.wait_until(
+        lambda: _machine(ctx, provider, obj, spec.virtual_machine_name),
+        seconds=ctx.env.shared(MachineSettings).machine_wait_seconds,
+    )
     if spec.deletion_policy == "Retain":
         await release(ctx, obj)
     elif not await guard(ctx, obj):
@@ -88,7 +92,7 @@ def _name(obj: Object, spec: SnapshotSpec) -> str | None:
 
 async def _machine(
     ctx: ActivityContext, provider: ProxmoxProvider, snapshot: Object, name: str
-) -> Machine:
+) -> Machine | Waiting:
     namespace = snapshot["metadata"]["namespace"]
     found = await ctx.kube.list(PROXMOX_VM, fields=f"metadata.name={name}")
     # With the namespaced CRD of an early kubemox, several machines can have the name.
@@ -102,7 +106,9 @@ async def _machine(
             f"machine {NAMESPACE_LABEL}={namespace}, or have the operator add the namespace to "
             "WHERRY_SNAPSHOT_NAMESPACES",
         )
-    return provider.read(found[0])
+    # Its status has the id only when a new guest has been configured.
+    machine = provider.read(found[0])
+    return machine if machine.vm_id else Waiting(f"VirtualMachine {name} to get its guest")
 
 
 async def _tie(ctx: ActivityContext, snapshot: Object, machine: Machine) -> None:

@@ -16,7 +16,8 @@ TOKEN = r"^[^,=\s]+$"
 
 _GUEST_NAME = r"^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*$"
 GuestName = Annotated[str, Field(pattern=_GUEST_NAME)]
-NodeName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][-.a-zA-Z0-9]*$")]
+# No node has an underscore, but the placeholder in kubemox's samples does.
+NodeName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9][-_.a-zA-Z0-9]*$")]
 StorageName = Annotated[str, Field(pattern=r"^[a-zA-Z][-_.a-zA-Z0-9]*$")]
 
 _NOT_SETTINGS = {

@@ -80,7 +80,7 @@ spec:
               nodeName:
                 description: Where the container is created. If it is moved, it is
                   followed.
-                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                pattern: ^[a-zA-Z0-9][-_.a-zA-Z0-9]*$
                 type: string
               template:
                 type: object
@@ -1722,7 +1722,7 @@ spec:
                 pattern: ^[a-zA-Z][-_.a-zA-Z0-9]*$
                 type: string
               node:
-                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                pattern: ^[a-zA-Z0-9][-_.a-zA-Z0-9]*$
                 type: string
               checksum:
                 type: string
@@ -2663,7 +2663,7 @@ spec:
                 type: string
               nodeName:
                 description: Where the guest is created. If it is moved, it is followed.
-                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                pattern: ^[a-zA-Z0-9][-_.a-zA-Z0-9]*$
                 type: string
               adopt:
                 required:
@@ -3057,7 +3057,7 @@ spec:
                 minimum: 0
                 type: integer
               nodeName:
-                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                pattern: ^[a-zA-Z0-9][-_.a-zA-Z0-9]*$
                 type: string
               template:
                 type: object
@@ -3638,7 +3638,7 @@ spec:
                   and make a new one.
                 type: boolean
               node:
-                pattern: ^[a-zA-Z0-9][-.a-zA-Z0-9]*$
+                pattern: ^[a-zA-Z0-9][-_.a-zA-Z0-9]*$
                 type: string
               imageConfig:
                 required:

@@ -27,9 +27,6 @@ SAMPLES = (
 def test_kubemoxs_sample_is_accepted(lab, sample):
     for manifest in upstream_documents(f"machines/proxmox/samples/{sample}.yaml"):
         kind = KINDS[manifest["kind"]]
-        # Not a name that Proxmox would take: the sample asks its reader to fill it in.
-        for field in {"node", "nodeName"} & manifest["spec"].keys():
-            manifest["spec"][field] = manifest["spec"][field].replace("NODE_NAME", "pve1")
         options = {"dryRun": "All", "fieldValidation": "Strict"}
         stored = lab.api.call("POST", path_of(kind, "default"), manifest, **options)
         spec = parse(kind.schema.spec, stored["spec"], sample)

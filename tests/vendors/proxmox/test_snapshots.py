@@ -12,7 +12,6 @@ def test_the_machines_own_guest_gets_one_snapshot_which_goes_only_if_asked(lab):
     machine = ProxmoxMachine(lab, guest_name=unique("guest"))
     lab.proxmox.add_guest(machine.name)
     lab.proxmox.misbehave(lose_replies=["qmsnapshot"])
-    machine.ready()
     kept, deleted = Snapshot(machine), Snapshot(machine, snapshotName="x1", deletionPolicy="Delete")
     name = kept.ready().status["snapshotName"]
     assert deleted.ready().status["status"] == "Created"
@@ -23,7 +22,7 @@ def test_the_machines_own_guest_gets_one_snapshot_which_goes_only_if_asked(lab):
     assert "create another object" in deleted.edit(snapshotName="x2").stalls("InvalidSpec")
     remove(kept, deleted)
     assert set(machine.guest["snapshots"]) == {name}
-    assert machine.guest["history"].count("snapshot") == 2
+    assert machine.guest["history"][-4:] == ["start", "snapshot", "snapshot", "delete-snapshot"]
     remove(machine)
 
 

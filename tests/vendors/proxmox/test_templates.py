@@ -21,6 +21,7 @@ def test_a_machine_waits_until_its_template_is_whole(lab):
     assert (machine.ready().guest["image"], machine.guest["status"]) == (url, "running")
     config = template.ready().guest["config"]
     assert config["scsi0"].startswith("nvme:base-") and "unused0" not in config
+    assert template.reports("VMTemplateCreated")
     assert config["ide2"].startswith("nvme:") and config["boot"] == "order=scsi0"
     keys = config["sshkeys"], config["ciupgrade"], config["ipconfig0"], config["tags"]
     assert keys == ("ssh-rsa%20A%2B", "0", "ip=dhcp", "kubemox-template")

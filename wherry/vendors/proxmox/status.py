@@ -10,9 +10,12 @@ from wherry.kube.status import write_status
 from wherry.machines.provider import Machine
 from wherry.resources.conditions import condition, find_condition
 from wherry.resources.objects import Object, dig
+from wherry.resources.proxmox_images import PROXMOX_TEMPLATE
 from wherry.resources.proxmox_modes import seen_condition, version_of
 
 UNKNOWN = "nil"
+
+_TEMPLATE_REASONS = {"Created": "VMTemplateCreated", "Deleting": "VMTemplateDeleting"}
 
 
 class Observation(NamedTuple):
@@ -106,17 +109,22 @@ async def settled(
             fields["status"] = old | {"state": UNKNOWN, "IPAddress": UNKNOWN}
     fields["conditions"].append(seen)
     created = vm and find_condition(machine.obj, "Available").get("reason") == "Creating"
-    plain = f"guest {vm.id} is {vm.state} on {vm.location}" if vm else "there is no guest"
-    plain = plain.replace("is template", "is a template")
     update = StatusUpdate(
         state="Ready",
         reason="Created" if created else seen["message"] if note or not vm else "Ready",
-        message=note or plain,
+        message=note or _summary(vm),
         generation=seen["observedGeneration"],
         fields=fields,
         event="Normal" if created or note else None,
     )
     await _write(kube, machine, update)
+
+
+def _summary(vm: Vm | None) -> str:
+    if vm is None:
+        return "there is no guest"
+    state = "a template" if vm.state == "template" else vm.state
+    return f"guest {vm.id} is {state} on {vm.location}"
 
 
 async def stalled(
@@ -144,5 +152,7 @@ def _seen(machine: Machine, version: str | None, done: bool) -> Object:
 
 async def _write(kube: Kube, machine: Machine, update: StatusUpdate) -> None:
     if owner := machine.owner:
-        update = update.model_copy(update={"owner": owner})
+        reasons = _TEMPLATE_REASONS if owner.kind == PROXMOX_TEMPLATE.kind else {}
+        reason = reasons.get(update.reason, update.reason)
+        update = update.model_copy(update={"owner": owner, "reason": reason})
         await write_status(kube, update, workflow_id(MACHINE_VERB, machine.obj), seen=machine.obj)

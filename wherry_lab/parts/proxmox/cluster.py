@@ -146,7 +146,9 @@ class Task:
         _, self.node, self.pid, _, _, self.type, self.id, self.user, _ = self.upid.split(":")
 
     def summary(self) -> Object:
-        names = {name: getattr(self, name) for name in ("upid", "node", "type", "id", "user")}
+        names = {name: getattr(self, name) for name in ("upid", "node", "type", "id")}
+        user, _, token = self.user.partition("!")
+        names |= {"user": user} | ({"tokenid": token} if token else {})
         return names | {"pid": int(self.pid, 16), "pstart": 1, "starttime": self.started}
 
 

@@ -56,16 +56,16 @@ class Folder:
 
     async def find(self, name: str) -> Object | None:
         """Once nothing is being fetched to that name, as by a caller that has died."""
-        # A pull's task may have no id, and its file may be listed before it is whole.
+        # Whether the task of a pull has an id is not known.
         while await self._fetching(name.removesuffix(".tar"), or_nameless=name.endswith(".tar")):
             await self.pause(f"{self.volume(name)} to be fetched")
         return (await self.listing()).get(name)
 
     async def stop_fetching(self, prefix: str) -> None:
         """Only the login's own tasks."""
-        while own := [
-            t for t in await self._fetching(prefix) if t["user"] == self.session.login.user
-        ]:
+        # A task's `user` lacks the name of the token, which its UPID has.
+        mine = f":{self.session.login.user}:"
+        while own := [task for task in await self._fetching(prefix) if mine in task["upid"]]:
             for task in own:
                 await self.session.call("delete", task_path(task["upid"]))
             await self.pause(f"the download of {prefix} to stop")

@@ -1,6 +1,7 @@
 """Finding guests, wherever in the cluster they are, and reading their state."""
 
 import ipaddress
+import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -139,7 +140,8 @@ def as_vm(row: Object, node: str) -> Vm:
         name=row.get("name", ""),
         location=node,
         state=_run_state(row),
-        cpus=row.get("cpus") or row.get("maxcpu"),
+        # A container with only a cpulimit may have a fraction.
+        cpus=math.ceil(float(row.get("cpus") or row.get("maxcpu") or 0)) or None,
         memory_mib=row.get("maxmem", 0) // MIB or None,
         uptime_seconds=row.get("uptime"),
     )
