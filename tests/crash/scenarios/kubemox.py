@@ -79,8 +79,9 @@ def a_download(stage):
 def a_template(stage):
     template = Template(stage.lab, stage.tag, cloudInitConfig={"user": "me"}).ready()
     guest = template.guest
-    assert stage.tag in guest["image"] and ":base-" in guest["config"]["scsi0"]
-    assert "unused0" not in guest["config"] and not staged(stage.lab, stage.tag)
+    assert stage.tag in guest["image"] and ":base-" in guest["config"]["scsi0"], guest
+    assert "unused0" not in guest["config"], guest
+    assert not staged(stage.lab, stage.tag), template.reasons()
     remove(template)
     assert template.guests() == []
 

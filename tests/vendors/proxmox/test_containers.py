@@ -90,6 +90,15 @@ def test_a_lost_pull_is_followed_and_drift_is_mended(lab, anonymous_pulls):
     remove(container)
 
 
+def test_a_container_that_has_left_a_dead_node_is_still_managed(lab):
+    container = Container(lab, image="nginx:1").ready()
+    lab.proxmox.tamper(container.guest["vmid"], node="pve2")
+    lab.proxmox.misbehave(down_nodes=["pve1"])
+    assert container.edit(template={"cores": 2}).ready().guest["config"]["cores"] == "2"
+    remove(container)
+    assert container.guests() == []
+
+
 async def test_a_programs_container_is_never_replaced(lab, temporal):
     def machine(tag):
         spec = container_spec(name, f"{name}:{tag}", replaceOnImageChange=True)

@@ -7,7 +7,7 @@ from abc import abstractmethod
 from typing import TypeVar
 
 from wherry.contracts.machines import MachineAction
-from wherry.errors import Permanent, Transient, WherryError
+from wherry.errors import Permanent, Transient
 from wherry.kube.events import record_event
 from wherry.machines.provider import Machine
 from wherry.resources.objects import is_deleting
@@ -17,6 +17,7 @@ from wherry.util.names import digest
 from wherry.vendors.proxmox import status
 from wherry.vendors.proxmox.api.files import Folder
 from wherry.vendors.proxmox.api.guests import Guest
+from wherry.vendors.proxmox.api.session import NodeDown, NotPermitted
 from wherry.vendors.proxmox.provider import GuestProvider
 
 S = TypeVar("S", bound=ImageBuiltSpec)
@@ -85,8 +86,7 @@ class ImageBuiltProvider(GuestProvider[S]):
         await super().destroy(machine)
 
     async def _unstage(self, machine: Machine) -> None:
-        """A file that is left is no reason to hold up a guest: the token may lack the privilege,
-        and the node may be down."""
+        """A file that cannot be deleted is no reason to hold up a guest."""
         prefix, what = staging_prefix(machine), "any staged image"
         try:
             if (folder := await self._staging(machine)) is None:
@@ -96,7 +96,7 @@ class ImageBuiltProvider(GuestProvider[S]):
                 if name.startswith(prefix):
                     what = folder.volume(name)
                     await folder.delete(name)
-        except WherryError as error:
+        except (Permanent, NotPermitted, NodeDown) as error:
             if machine.owner:
                 message = f"cannot delete {what}: {error.message}"
                 await record_event(self._kube, machine.owner, "Warning", "ImageLeft", message)

@@ -34,6 +34,14 @@ class IdTaken(Transient):
     """A guest or container has the id."""
 
 
+class NotPermitted(Transient):
+    """The login lacks a privilege."""
+
+
+class NodeDown(Transient):
+    """The cluster answers, but cannot reach the node."""
+
+
 @dataclass(frozen=True)
 class Login:
     url: str
@@ -65,7 +73,7 @@ def translate(status: int, text: str, cause: str = "") -> WherryError:
     if status == 401:
         return Transient("LoginFailed", "Proxmox refused the credentials; check the connection")
     if status == 403:
-        return Transient("Forbidden", f"{message}; grant that privilege")
+        return NotPermitted("Forbidden", f"{message}; grant that privilege")
     if re.search(r"Configuration file '.*' does not exist", text):
         return NotHere("GuestMoved", message)
     if re.search(r"VM \d+ already exists|config file already exists|CT \d+ already exists", text):
@@ -74,7 +82,8 @@ def translate(status: int, text: str, cause: str = "") -> WherryError:
         return Transient("Busy", message)
     if status in (0, 400, 500):
         return Permanent("Refused" if status else "TaskFailed", message)
-    return Transient("Unreachable", f"Proxmox answered {status}: {text}")
+    error = NodeDown if status == 595 else Transient
+    return error("Unreachable", f"Proxmox answered {status}: {text}")
 
 
 def _complaint(reply: Reply) -> str:
