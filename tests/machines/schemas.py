@@ -27,8 +27,8 @@ class ProxmoxApi:
         self._paths = json.loads(path.read_text())
 
     def covers(self, path):
-        """The copy of the schemas leaves out replication and containers, and 8 pulls no images."""
-        left_out = re.search("cluster/replication|/lxc", path)
+        """The copy of the schemas leaves some paths out, and release 8 pulls no images."""
+        left_out = re.search("cluster/replication|/lxc|/query-url-metadata", path)
         pulls = any(one.endswith("/oci-registry-pull") for one in self._paths)
         return not left_out and (pulls or not path.endswith("/oci-registry-pull"))
 

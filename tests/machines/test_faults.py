@@ -146,7 +146,8 @@ async def test_fifty_at_once_through_a_kill_and_then_idle(lab, temporal):
     listings = grown.pop("GET cluster/resources")
     assert all(re.fullmatch("GET nodes/.*/config", call) for call in grown), grown
     assert grown.total() <= 20 * (listings + 1)
-    running = [line for line in metrics(lab).splitlines() if 'state="running"' in line]
+    of_vms = r'provider="(proxmox|nutanix)".*state="running"'
+    running = [line for line in metrics(lab).splitlines() if re.search(of_vms, line)]
     assert [int(line.split()[-1]) >= 50 for line in running] == [True, True]
 
     remove(*guests, *machines)
