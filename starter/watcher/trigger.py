@@ -34,8 +34,8 @@ class Related:
     selection: Selection
     concerns: Callable[[Object, Object], bool]
     """Given the related object and one of the trigger's own."""
-    version: Callable[[Object], Hashable] | None = None
-    """Changes to a related object that leave this the same are ignored."""
+    version: Callable[[Object], Hashable] = lambda obj: obj["metadata"]["resourceVersion"]
+    """Changes that leave this the same, such as a node's heartbeat, are ignored."""
     gather_seconds: float = 0
     """Changes within so long make one signal."""
 

@@ -110,9 +110,9 @@ class Watcher:
 
     async def _watch_related(self, related: Related) -> None:
         await self._listed.wait()
-        versions = Versions(related.version) if related.version else None
+        versions = Versions(related.version)
         async for event in list_and_watch(self._kube, related.selection):
-            if versions and not versions.note(event):
+            if not versions.note(event):
                 continue
             for obj in self._known.values():
                 # After a listing, what was deleted unseen can no longer be told.
