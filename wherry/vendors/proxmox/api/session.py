@@ -18,7 +18,8 @@ from wherry.util.waiting import Pause
 _CALLS_AT_ONCE = 16
 _TICKET_SECONDS = 3600  # Half of its life.
 _BUSY = re.compile(
-    r"is locked|can't lock file|got timeout|checksum mismatch|no quorum|unexpected status"
+    r"is locked|can't lock file|got timeout|checksum mismatch \(|no quorum|unexpected status"
+    r"|detected modified configuration|container is running|replication running"
     r"|already running|not running|is running - destroy|interrupted by signal"
     r"|got lock request timeout|locked command timed out|is not online"
 )
@@ -31,6 +32,14 @@ class NotHere(Transient):
 
 class IdTaken(Transient):
     """A guest or container has the id."""
+
+
+class NotPermitted(Transient):
+    """The login lacks a privilege."""
+
+
+class NodeDown(Transient):
+    """The cluster answers, but cannot reach the node."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +73,7 @@ def translate(status: int, text: str, cause: str = "") -> WherryError:
     if status == 401:
         return Transient("LoginFailed", "Proxmox refused the credentials; check the connection")
     if status == 403:
-        return Transient("Forbidden", f"{message}; grant that privilege")
+        return NotPermitted("Forbidden", f"{message}; grant that privilege")
     if re.search(r"Configuration file '.*' does not exist", text):
         return NotHere("GuestMoved", message)
     if re.search(r"VM \d+ already exists|config file already exists|CT \d+ already exists", text):
@@ -73,7 +82,8 @@ def translate(status: int, text: str, cause: str = "") -> WherryError:
         return Transient("Busy", message)
     if status in (0, 400, 500):
         return Permanent("Refused" if status else "TaskFailed", message)
-    return Transient("Unreachable", f"Proxmox answered {status}: {text}")
+    error = NodeDown if status == 595 else Transient
+    return error("Unreachable", f"Proxmox answered {status}: {text}")
 
 
 def _complaint(reply: Reply) -> str:
@@ -89,7 +99,7 @@ class Session:
         self.login = login
         self.cache = AnswerCache()
         self.clones: dict[str, asyncio.Semaphore] = {}
-        """By the storage that they go to."""
+        """By the storage that they go to, or by the container that they copy."""
         self.inspected: dict[int, float] = {}
         """When a survey last read each guest's config."""
         self.reported: dict[int, str] = {}
