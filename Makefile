@@ -12,7 +12,7 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	$(BIN)/wherry demo
+	$(BIN)/wherry demo $(STORY)
 
 lint: install
 	$(BIN)/ruff check .

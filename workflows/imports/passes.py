@@ -60,7 +60,7 @@ class Passes:
         """There is no copy yet, so a failure ends the import."""
         self.request = request
         await self._source.claim(request)
-        await self._report("OpeningVolumes", f"opening {len(request.resolved.disks)} volumes")
+        await self._report("OpeningVolumes", "opening the volumes")
         await self._open_volumes()
 
     async def resume(self, request: ImportInput) -> None:

@@ -78,6 +78,7 @@ def test_no_snapshot_outlives_its_limit_however_large_the_disk(site):
         one.approve().succeeds()
 
 
+@slow
 def test_a_reset_of_tracking_costs_a_comparison(site):
     one = start_warm(site).is_verified()
     claims = one.claim_uids
@@ -96,6 +97,7 @@ def test_a_disk_that_grows_gets_a_larger_volume(site):
     one.approve().succeeds()
 
 
+@slow
 def test_passes_wait_for_a_backups_snapshot_and_leave_it_alone(site):
     one = start_warm(site, warm=RARELY).is_verified()
     site.lab.vsphere.take_snapshot(one.vm.name, "VEEAM BACKUP TEMPORARY SNAPSHOT")

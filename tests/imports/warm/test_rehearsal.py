@@ -70,6 +70,7 @@ def test_a_kept_copy_outlives_a_worker_but_not(site, end):
         one.approve().succeeds()
 
 
+@slow
 def test_the_command_line_starts_rehearses_and_approves(site):
     def run(*args):
         return wherry(*args, "-n", site.namespace, env=site.lab.env)

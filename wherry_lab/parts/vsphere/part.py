@@ -125,6 +125,13 @@ class Vsphere(ByHand):
                 lease.break_off()
 
     @control
+    def rename(self, name: str, new_name: str) -> None:
+        """In vSphere only. The lab goes on knowing it by its first name."""
+        with self._vm(name) as vm:
+            vm.siblings[new_name] = vm.siblings.pop(vm.name)
+            vm.name = new_name
+
+    @control
     def behave(self, name: str, **behaviour: Any) -> None:
         check_choices(behaviour)
         with self._vm(name) as vm:
