@@ -64,6 +64,9 @@ FEATURES = (
             "configmaps": "get create patch",
             "secrets": "get create delete",
             "pods": f"{_READ} create delete",
+            "pods/log": "get",
+            "nodes": "list",
+            "networkpolicies.networking.k8s.io": "get create",
             "events": "list",
             "resourcequotas": "list",
             "persistentvolumeclaims": f"{_READ} create delete",
@@ -78,6 +81,12 @@ FEATURES = (
             "virtualmachineinstances.kubevirt.io": _READ,
         },
         system={**_LOCKS, "secrets": f"{_READ} create update delete"},
+    ),
+    # Whoever may create a Job may run anything, under any service account of its namespace.
+    Feature(
+        "import-jobs",
+        worker={"cronjobs.batch": "get", "jobs.batch": "get list create delete"},
+        opt_in=True,
     ),
     Feature(
         "migration",

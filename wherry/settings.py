@@ -3,9 +3,17 @@
 import shlex
 from pathlib import Path
 from string import Formatter
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
@@ -54,6 +62,31 @@ class TransferPodOptions(BaseModel, alias_generator=to_camel, extra="forbid", fr
     resources: dict[str, Any] = {}
 
 
+class OperatorFiles(BaseModel, alias_generator=to_camel, extra="forbid", frozen=True):
+    """Files for a conversion pod: in a claim of the import's namespace, or in an image."""
+
+    claim_name: str = ""
+    image: str = ""
+
+    @model_validator(mode="after")
+    def _has_one(self) -> Self:
+        if bool(self.claim_name) == bool(self.image):
+            raise ValueError("needs either claimName or image")
+        return self
+
+    def volume_source(self) -> dict[str, Any]:
+        claim = {"persistentVolumeClaim": {"claimName": self.claim_name, "readOnly": True}}
+        return {"image": {"reference": self.image}} if self.image else claim
+
+
+class ConversionPodOptions(BaseModel, alias_generator=to_camel, extra="forbid", frozen=True):
+    """In all else it is like the transfer pod, whose volumes it must reach."""
+
+    packages: OperatorFiles | None = None
+    virtio_win: OperatorFiles | None = None
+    resources: dict[str, Any] = {}
+
+
 class Settings(EnvSettings):
     """Settings of every workflow. docs/configuration.md explains each."""
 
@@ -79,6 +112,8 @@ class Settings(EnvSettings):
     default_transfer: Literal["Image", "Direct"] = "Image"
     transfer_image: str = ""
     transfer_pod: TransferPodOptions = TransferPodOptions()
+    conversion_image: str = ""
+    conversion_pod: ConversionPodOptions = ConversionPodOptions()
     snapshot_seconds: PositiveFloat = 3600
     nbd_command: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_nbd_command)] = ()
 

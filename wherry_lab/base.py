@@ -14,6 +14,9 @@ Object = dict[str, Any]
 LOOPBACK = "127.0.0.1"
 LAB_IMAGE = "wherry:lab"
 """The image that stands for this source tree."""
+CONVERSION_IMAGE = "wherry-conversion:lab"
+"""It stands for this source tree too, with this machine's own Python and virt-v2v."""
+PACKAGES_IMAGE = "guest-packages:lab"
 
 # A port looks free until its server has started, to this lab and to any other that is starting.
 # So each is reserved by a name in Linux's abstract namespace, for as long as this process lives.

@@ -144,7 +144,7 @@ def state() -> None:
 
 def demo(
     story: Annotated[
-        str, typer.Argument(help="import, warm, machines, proxmox, migrate, vino or plan")
+        str, typer.Argument(help="import, warm, guest, machines, proxmox, migrate, vino or plan")
     ] = "import",
     keep: Annotated[bool, typer.Option("--keep", help="Leave the lab and its UI up.")] = False,
 ) -> None:

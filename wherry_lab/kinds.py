@@ -13,6 +13,9 @@ RESOURCE_QUOTA = Resource("v1", "ResourceQuota", "resourcequotas")
 SECRET = Resource("v1", "Secret", "secrets")
 SERVICE_ACCOUNT = Resource("v1", "ServiceAccount", "serviceaccounts")
 LEASE = Resource("coordination.k8s.io/v1", "Lease", "leases")
+JOB = Resource("batch/v1", "Job", "jobs")
+CRON_JOB = Resource("batch/v1", "CronJob", "cronjobs")
+NETWORK_POLICY = Resource("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies")
 STORAGE_CLASS = Resource("storage.k8s.io/v1", "StorageClass", "storageclasses", namespaced=False)
 CRD = Resource(
     "apiextensions.k8s.io/v1",

@@ -19,8 +19,10 @@ import yaml
 from wherry_lab import accounts, programs
 from wherry_lab.api import Api, ApiError
 from wherry_lab.base import (
+    CONVERSION_IMAGE,
     LAB_IMAGE,
     LOOPBACK,
+    PACKAGES_IMAGE,
     LabError,
     Object,
     cache_dir,
@@ -37,6 +39,8 @@ KILLABLE = ("worker", "starter", "temporal", "apiserver")
 # Production's defaults, scaled down so that a crash is noticed in seconds.
 _SETTINGS = {
     "WHERRY_ALLOW_LOOPBACK_URLS": "true",
+    "WHERRY_CONVERSION_IMAGE": CONVERSION_IMAGE,
+    "WHERRY_CONVERSION_POD": json.dumps({"packages": {"image": PACKAGES_IMAGE}}),
     "WHERRY_HEARTBEAT_SECONDS": "6",
     "WHERRY_LISTING_LAG_SECONDS": "2",
     "WHERRY_NUTANIX_SETTLE_SECONDS": "6",

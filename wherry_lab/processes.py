@@ -84,6 +84,17 @@ class Process:
             raise LabError(f"{self.name} has exited: {last_words(self.log)}")
 
 
+def kill_descendants(pid: int) -> None:
+    """As the end of a container's first process does."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in map(int, listed.read_text().split()):
+                with suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGSTOP)
+                    kill_descendants(child)
+                    os.kill(child, signal.SIGKILL)
+
+
 def last_words(log: Path) -> str:
     line = log.read_text(errors="replace").strip().rpartition("\n")[2]
     return f"{line[:300]} (see {log})"

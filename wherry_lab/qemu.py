@@ -6,6 +6,7 @@ from wherry_lab.base import Object, dig
 from wherry_lab.guest import BARE_QEMU, qemu_path
 
 _MEMORY_MIB = 512
+_OVMF = Path("/usr/share/ovmf/OVMF.fd")
 _DISKS = {
     "virtio": ["virtio-blk-pci,{disk}"],
     "scsi": ["virtio-scsi-pci,id=scsi{n}", "scsi-hd,bus=scsi{n}.0,{disk}"],
@@ -16,10 +17,17 @@ NICS = {"virtio": "virtio-net-pci", "e1000": "e1000", "e1000e": "e1000e", "rtl81
 """Those that KubeVirt's own QEMU is built with."""
 
 
-def instance_command(domain: Object, volumes: dict[str, Path], serial_log: Path) -> list[str]:
+def instance_command(
+    domain: Object, volumes: dict[str, Path], serial_log: Path, agent_channel: str
+) -> list[str]:
     # With -icount the guest's clock counts instructions, so a busy host trips none of its timeouts.
     command = [*BARE_QEMU, "-machine", "q35", "-m", str(_MEMORY_MIB), "-icount", "shift=3"]
     command += ["-serial", f"file:{serial_log}"]
+    command += ["-chardev", f"socket,id=agent,path={agent_channel},abstract=on,server=on,wait=off"]
+    command += ["-device", "virtio-serial-pci"]
+    command += ["-device", "virtserialport,chardev=agent,name=org.qemu.guest_agent.0"]
+    if dig(domain, "firmware", "bootloader", "efi") is not None and _OVMF.exists():
+        command += ["-bios", str(_OVMF)]
     if uuid := dig(domain, "firmware", "uuid"):
         command += ["-uuid", uuid]
     for n, disk in enumerate(domain["devices"].get("disks", [])):

@@ -11,7 +11,7 @@ PORTS = ("etcd", "etcd-peer", "apiserver", "temporal", "temporal-ui", "temporal-
 # Without the node lifecycle controller, nodes that have no kubelet stay as they are told.
 _CONTROLLERS = (
     "garbagecollector,namespace,serviceaccount,daemonset,deployment,replicaset,disruption,"
-    "podgc,pvc-protection,resourcequota,clusterrole-aggregation"
+    "podgc,pvc-protection,resourcequota,clusterrole-aggregation,job"
 )
 
 
@@ -70,6 +70,8 @@ def server_commands(directory: Path, config: Object) -> dict[str, list[object]]:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
             "--allow-privileged",
+            "--feature-gates=ImageVolume=true",
+            "--kubelet-preferred-address-types=InternalIP",
             "--enable-priority-and-fairness=false",
         ],
         "controller-manager": [

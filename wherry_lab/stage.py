@@ -18,8 +18,14 @@ from rich.console import Console
 import wherry_lab.demos
 from wherry_lab.api import Resource
 from wherry_lab.base import LabError, Object, wait_for
+from wherry_lab.kinds import IMPORT
 from wherry_lab.lab import Lab
+from wherry_lab.objects import holds
 from wherry_lab.processes import python_env
+
+
+def _has_ended(obj: Object) -> bool:
+    return holds(obj, "Ready") and not obj["metadata"].get("finalizers")
 
 
 class Stage:
@@ -85,6 +91,19 @@ class Stage:
             return obj if until(obj) else None
 
         return wait_for(look, f"{resource.kind} {name} to get further", seconds)
+
+    def follow_import(
+        self, name: str, until: Callable[[Object], object] = _has_ended, seconds: float = 240
+    ) -> Object:
+        def news(status: Object) -> Iterable[str]:
+            return [] if "%" in status.get("message", "%") else [status["message"]]
+
+        def is_there(obj: Object) -> object:
+            if holds(obj, "Stalled"):
+                raise LabError(f"the import failed: {obj['status']['message']}")
+            return until(obj)
+
+        return self.follow(IMPORT, name, news, is_there, seconds)
 
     def check(self, holds: object, claim: str) -> None:
         if not holds:

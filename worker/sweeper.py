@@ -11,7 +11,8 @@ from temporalio.common import MetricMeter
 from activities.common.environment import WorkerEnvironment
 from wherry.contracts.imports import IMPORT_VM
 from wherry.errors import WherryError
-from wherry.imports.direct.pod import TRANSFER_POD_LABEL, remove_transfer_pod
+from wherry.imports.direct.holder import TRANSFER_POD_LABEL
+from wherry.imports.direct.pod import remove_transfer_pod
 from wherry.imports.journal import SHUT_DOWN_LABEL, Journal, import_key, journal_keys, read_journals
 from wherry.imports.spool import Reservation
 from wherry.kube.errors import Forbidden

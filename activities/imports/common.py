@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from typing import get_args
 from weakref import WeakKeyDictionary
 
 from activities.common.context import ActivityContext
@@ -10,6 +11,7 @@ from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.imports.destination import Destination, Volume, volume_of
 from wherry.imports.direct.claims import Claims
 from wherry.imports.direct.pod import TransferPod
+from wherry.imports.guest.pod import ConversionPod, Role
 from wherry.imports.journal import Journal
 from wherry.imports.source import Source, SourceContext, credentials_of
 from wherry.imports.warm.rehearsal import RehearsalVm
@@ -17,9 +19,11 @@ from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.locks import Lock
 from wherry.kube.secrets import Credentials, SecretMissing
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.objects import dig
 from wherry.resources.registry import source_kind_named
 from wherry.settings import Settings
+from wherry.util.waiting import Waiting
 from wherry.vendors.destinations import ClusterDestinations
 from wherry.vendors.registry import open_source
 
@@ -83,6 +87,26 @@ def claims_of(ctx: ActivityContext, resolved: ResolvedImport) -> Claims:
 
 def transfer_pod_of(ctx: ActivityContext, resolved: ResolvedImport) -> TransferPod:
     return TransferPod(ctx.kube, ctx.settings, resolved, journal_of(ctx).key)
+
+
+def conversion_pod_of(
+    ctx: ActivityContext, resolved: ResolvedImport, role: Role = "convert"
+) -> ConversionPod:
+    return ConversionPod(ctx.kube, ctx.settings, resolved, journal_of(ctx).key, role)
+
+
+async def remove_pods(ctx: ActivityContext, resolved: ResolvedImport) -> Waiting | None:
+    """Take the next step in deleting the transfer pod, and each conversion pod."""
+    left = [await transfer_pod_of(ctx, resolved).remove()]
+    for role in get_args(Role) if resolved.spec.convert_guest else ():
+        left.append(await conversion_pod_of(ctx, resolved, role).remove())
+    return next(filter(None, left), None)
+
+
+def pod_changes(ctx: ActivityContext, resolved: ResolvedImport) -> list[WatchTarget]:
+    roles = get_args(Role) if resolved.spec.convert_guest else ()
+    changes = [conversion_pod_of(ctx, resolved, role).changes for role in roles]
+    return [transfer_pod_of(ctx, resolved).changes, *changes]
 
 
 def rehearsal_vm_of(ctx: ActivityContext, resolved: ResolvedImport) -> RehearsalVm:

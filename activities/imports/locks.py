@@ -12,7 +12,7 @@ from wherry.imports.copies import find_target
 from wherry.imports.journal import SHUT_DOWN_LABEL, read_journals
 from wherry.imports.manifest import source_mark
 from wherry.kube.locks import Lock, LockOwner
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.temporal.status import is_open
 
 _BUSY = "AlreadyBeingImported"

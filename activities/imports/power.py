@@ -8,6 +8,7 @@ from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
 from activities.imports.guard import Guard
+from activities.imports.guest.jobs import run_job
 from activities.imports.warm.common import standing_of
 from activities.imports.warm.snapshots import leave_as_found
 from wherry.contracts import imports as contracts
@@ -39,6 +40,12 @@ async def shut_down(ctx: ActivityContext, request: ImportInput) -> ShutdownResul
         power = await source.power(vm)
         if not (entry.shutdown_asked_at or entry.stopped_at):
             await _require_open_gate(ctx, resolved)
+            await _require_short_downtime(ctx, resolved)
+            if (asked := resolved.spec.before_shutdown) and power is not Power.OFF:
+                await guard.require(GuardedAction.SHUT_DOWN_SOURCE)
+                await run_job(ctx, resolved, "before-shutdown", asked.job, asked.timeout_seconds)
+                await _require_open_gate(ctx, resolved, after=f"the Job of {asked.job}")
+                power = await source.power(vm)
         elif power is Power.ON and not entry.stopped_at:
             # The intent may be all that an earlier attempt got to. Only the window's end counts.
             await at_the_gate(ctx, resolved)
@@ -96,6 +103,8 @@ async def restore_source(ctx: ActivityContext, request: ImportInput) -> str:
                 news.append(await _switch_on(ctx, source, resolved, entry))
             except VmGone as gone:
                 news.append(f"{resolved.vm.name} was not switched on: {gone.message}")
+    elif entry and entry.jobs.get("before-shutdown"):
+        news.append(_not_restarted(resolved))
     if entry and await find_target(ctx.kube, resolved, journal.key):
         why = "since it may be the only whole copy"
         news.append(f"VirtualMachine {resolved.target} is left as it is, {why}")
@@ -158,14 +167,27 @@ async def tidy_source(ctx: ActivityContext, request: ImportInput) -> None:
             await source.tidy(request.resolved.vm, journal)
 
 
-async def _require_open_gate(ctx: ActivityContext, resolved: ResolvedImport) -> None:
+async def _require_open_gate(
+    ctx: ActivityContext, resolved: ResolvedImport, after: str | None = None
+) -> None:
     """The last look: a queue, an outage or a dead worker may lie between the gate and here."""
     try:
         waiting = await at_the_gate(ctx, resolved)
+        why = waiting and f"waiting for {waiting.what}"
     except Permanent as error:
-        raise Permanent(contracts.GATE_SHUT, error.message) from None
-    if waiting:
-        raise Permanent(contracts.GATE_SHUT, f"waiting for {waiting.what}")
+        why = error.message
+    if why and after:
+        message = f"the gate has shut during {after}; {_not_restarted(resolved)}"
+        await ctx.report_message(message, reason=contracts.GATE_SHUT, warning=True)
+    if why:
+        raise Permanent(contracts.GATE_SHUT, why)
+
+
+def _not_restarted(resolved: ResolvedImport) -> str:
+    return f"{resolved.vm.name} was not restarted, so start whatever the Job has stopped in it"
+
+
+async def _require_short_downtime(ctx: ActivityContext, resolved: ResolvedImport) -> None:
     if resolved.spec.warm and not (await standing_of(ctx)).may_shut_down:
         raise Permanent(contracts.GATE_SHUT, "no pass has just shown that the downtime is short")
 

@@ -20,13 +20,15 @@ from wherry.contracts.imports import (
 from wherry.contracts.sources import SourceAddress
 from wherry.contracts.warm import FOREIGN_SNAPSHOT
 from wherry.errors import Permanent, Transient
-from wherry.imports.preflight import BAD_NAME, Checks, capped
+from wherry.imports.networks import with_earlier_addresses
+from wherry.imports.preflight import BAD_NAME, Checks
 from wherry.imports.source import SourceContext, credentials_of
 from wherry.imports.warm.checks import disks_changed
 from wherry.imports.warm.snapshots import WarmSource
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.imports import Finding, ImportSpec, ImportStatusValue, SourceRef
+from wherry.resources.findings import Finding, capped
+from wherry.resources.imports import ImportSpec, ImportStatusValue, SourceRef
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import dig
@@ -145,6 +147,7 @@ async def _check_now(
         await mark_if_broken(ctx, context)
         raise
     if checks.earlier:
+        vm = with_earlier_addresses(vm, checks.earlier.vm)
         # By now it may be our own, and the passes wait for any other.
         others = [finding for finding in vm.findings if finding.reason != FOREIGN_SNAPSHOT]
         vm = vm.model_copy(update={"findings": others})

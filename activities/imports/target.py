@@ -12,8 +12,9 @@ from wherry.contracts import imports as contracts
 from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ResolvedImport
 from wherry.errors import Permanent, Transient
 from wherry.imports.copies import find_target
+from wherry.imports.guest.jobs import stop_jobs
 from wherry.imports.safety import GuardedAction, Refusal, Verdict, VmState
-from wherry.kube.errors import Conflict
+from wherry.kube.errors import Conflict, Forbidden
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
@@ -135,6 +136,10 @@ async def remove_target(ctx: ActivityContext, request: ImportInput) -> None:
                 await ctx.kube.delete(KUBEVIRT_VM, vm, if_unchanged=True)
         return Waiting(f"VirtualMachine {resolved.target} to be deleted") if vm else None
 
+    if (entry := await journal.read()) and entry.failure and entry.jobs:
+        # One that ran on would soon reach the source, which has the same address.
+        with suppress(Forbidden):
+            await stop_jobs(ctx.kube, resolved.namespace, journal.key)
     await ctx.wait_until(gone, seconds=None, on=_changes(resolved))
 
 

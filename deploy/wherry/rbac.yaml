@@ -30,6 +30,12 @@ rules:
 - apiGroups: [k8s.cni.cncf.io]
   resources: [network-attachment-definitions]
   verbs: [get]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, create]
+- apiGroups: ['']
+  resources: [nodes]
+  verbs: [list]
 - apiGroups: [migration.harvesterhci.io]
   resources: [openstacksources]
   verbs: [get, list, watch]
@@ -48,6 +54,9 @@ rules:
 - apiGroups: ['']
   resources: [pods]
   verbs: [get, list, watch, create, delete]
+- apiGroups: ['']
+  resources: [pods/log]
+  verbs: [get]
 - apiGroups: ['']
   resources: [resourcequotas]
   verbs: [list]
@@ -169,6 +178,50 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wherry-worker-import}
 subjects:
 - {kind: ServiceAccount, name: wherry-worker, namespace: wherry-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wherry-worker-import-jobs
+  labels: {wherry.dev/lifecycle: import-jobs}
+rules:
+- apiGroups: [batch]
+  resources: [cronjobs]
+  verbs: [get]
+- apiGroups: ['']
+  resources: [events]
+  verbs: [get, create, update]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wherry-worker-import-jobs
+  labels: {wherry.dev/lifecycle: import-jobs}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wherry-worker-import-jobs}
+subjects:
+- {kind: ServiceAccount, name: wherry-worker, namespace: wherry-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: wherry-starter-import-jobs
+  labels: {wherry.dev/lifecycle: import-jobs}
+rules:
+- apiGroups: ['']
+  resources: [events]
+  verbs: [get, create, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: wherry-starter-import-jobs
+  labels: {wherry.dev/lifecycle: import-jobs}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wherry-starter-import-jobs}
+subjects:
+- {kind: ServiceAccount, name: wherry-starter, namespace: wherry-system}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -48,7 +48,18 @@ imports:
     securityContext: {}
     # Replaces the requests and limits that wherry works out from the number of disks.
     resources: {}
-  # Lets the worker create and delete only transfer pods and their Secrets. Needs Kubernetes 1.30.
+  # For spec.convertGuest. The pod is placed like the transfer pod. See docs/guest.md.
+  conversionPod:
+    # Your build of Dockerfile.conversion, with its tag.
+    image: ""
+    # Each is {claimName: NAME}, a claim in each import's namespace, or {image: REFERENCE}.
+    packages: {}
+    virtioWin: {}
+    resources: {}
+  # Lets imports run Jobs, and so lets the worker run any pod in any namespace.
+  jobs: false
+  # Lets the worker create and delete only transfer and conversion pods, with what belongs to them.
+  # Needs Kubernetes 1.30.
   admissionPolicy: true
 
 worker:

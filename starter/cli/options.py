@@ -1,7 +1,7 @@
 """Options that many commands share, spelt as kubectl spells them."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -81,6 +81,25 @@ FullComparison = Annotated[
     bool,
     typer.Option("--full-comparison", help="With --warm, compare all bytes while the VM is off."),
 ]
+ConvertGuest = Annotated[
+    bool,
+    typer.Option("--convert-guest", help="Make the guest fit for KVM, and keep its addresses."),
+]
+LuksSecret = Annotated[
+    str | None, typer.Option(metavar="NAME", help="With --convert-guest, a Secret of passphrases.")
+]
+GuestChecks = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--check",
+        metavar="WHAT",
+        help="Roll back unless the guest shows it: agent, source-addresses, address=IP, "
+        "port=NUMBER or job=CRONJOB. Repeatable.",
+    ),
+]
+BeforeShutdown = Annotated[
+    str | None, typer.Option(metavar="CRONJOB", help="Run a Job made from it before the shutdown.")
+]
 NeverCutPower = Annotated[
     bool,
     typer.Option("--never-cut-power", help="Fail if a guest does not shut down in time."),
@@ -140,6 +159,31 @@ def warm(
             "--pass-interval, --max-downtime and --full-comparison need --warm"
         )
     return {"warm": fields} if is_warm else {}
+
+
+def guest(
+    converts: bool, luks_secret: str | None, checks: list[str] | None, before_shutdown: str | None
+) -> dict[str, object]:
+    if luks_secret and not converts:
+        raise typer.BadParameter("--luks-secret needs --convert-guest")
+    check: dict[str, Any] = {}
+    for text in checks or []:
+        match text.split("=", 1):
+            case ["agent"]:
+                check["agent"] = True
+            case ["source-addresses"]:
+                check["sourceAddresses"] = True
+            case ["address", address]:
+                check.setdefault("addresses", []).append(address)
+            case ["port", port] if port.isdecimal():
+                check.setdefault("tcpPorts", []).append(int(port))
+            case ["job", name]:
+                check["job"] = name
+            case _:
+                known = "agent, source-addresses, address=IP, port=NUMBER or job=CRONJOB"
+                raise typer.BadParameter(f"{text!r} is not {known}", param_hint="--check")
+    fields = given(guestCheck=check, beforeShutdown=given(job=before_shutdown))
+    return fields | ({"convertGuest": given(luksSecret=luks_secret)} if converts else {})
 
 
 def gate(approval: bool, not_before: str | None, not_after: str | None) -> dict[str, object]:

@@ -1,14 +1,12 @@
 """A real Debian guest, from a vSphere that grants one lease at a time, to every destination."""
 
-import re
-
 import pytest
 
-from tests.support.debian import debian_disk
 from tests.support.imports import SourceVm
-from tests.support.needs import need_program
+from tests.support.needs import need_program, need_root
 from tests.support.objects import conditions
 from tests.support.waiting import eventually
+from wherry_lab.debian.guests import guest_disk, report_in
 from wherry_lab.kinds import PVC, VM
 from wherry_lab.releases import HARVESTER_RELEASES
 
@@ -18,7 +16,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("debian"), pytest.mark.t
 
 def start(site, **spec):
     """With a second disk, for which the only lease must be waited for."""
-    (raw, vmdk), (data, data_vmdk) = debian_disk(), site.disk()
+    need_root(), need_program("mmdebstrap")
+    (raw, vmdk), (data, data_vmdk) = guest_disk("stock"), site.disk()
     site.lab.vsphere.add_vm(
         site.namespace,
         disks=[{"file": vmdk, "used": 1 << 30}, {"file": data_vmdk}],
@@ -48,8 +47,8 @@ def test_it_boots_on_the_devices_that_its_manifest_names(site):
 
     def report():
         printed = site.lab.kubevirt.serial(site.namespace, one.vm.name)
-        assert "REPORT done" in printed, printed[-2000:]
-        return {line[0]: line[1].split() for line in re.findall(r"REPORT (\w+) (.*)", printed)}
+        assert report_in(printed), printed[-2000:]
+        return report_in(printed)
 
     try:
         seen, devices = eventually(report, patience=900), one.domain["devices"]

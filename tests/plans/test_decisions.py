@@ -16,7 +16,7 @@ from wherry.plans.decide import PlanSnapshot, decide
 from wherry.plans.members import Member, MemberState
 from wherry.plans.roster import Roster, select
 from wherry.plans.summary import status_fields
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.resources.models import parse
 from wherry.resources.plans import PlanSpec
 

@@ -6,6 +6,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.guest import converted_once
 from tests.support.job import Job
 from tests.support.objects import conditions
 from tests.support.waiting import eventually
@@ -13,7 +14,19 @@ from wherry.imports.journal import import_key
 from wherry_lab.base import dig
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.images import same_disk
-from wherry_lab.kinds import IMAGE, IMPORT, LEASE, NETWORK, POD, PVC, SECRET, VM, VMI, VMWARE_SOURCE
+from wherry_lab.kinds import (
+    IMAGE,
+    IMPORT,
+    LEASE,
+    NETWORK,
+    NETWORK_POLICY,
+    POD,
+    PVC,
+    SECRET,
+    VM,
+    VMI,
+    VMWARE_SOURCE,
+)
 
 
 @dataclass
@@ -87,7 +100,8 @@ class Import(Job):
 
     def __init__(self, lab, obj, vm):
         super().__init__(lab, IMPORT, "import", obj)
-        self.vm, self.is_direct = vm, obj["spec"].get("transfer") == "Direct"
+        self.vm, self.converts = vm, "convertGuest" in obj["spec"]
+        self.is_direct = self.converts or obj["spec"].get("transfer") == "Direct"
         self.key = import_key(self.workflow_id)
 
     @property
@@ -206,7 +220,10 @@ class Import(Job):
 
     def assert_same_bytes(self):
         for file, raw in zip(self.volume_files, self.vm.raws, strict=True):
-            assert same_disk(file, raw)
+            assert same_disk(file, self.as_imported(raw))
+
+    def as_imported(self, raw):
+        return converted_once(raw) if self.converts else raw
 
     def assert_never_together(self):
         target = self.status.get("importedVirtualMachineName") if self.obj else None
@@ -229,6 +246,10 @@ class Import(Job):
 
     def assert_nothing_leaked(self):
         self.assert_source_is_tidy()
+        if self.converts:
+            # Kubernetes deletes these after their pod.
+            eventually(lambda: not (self.made(SECRET) or self.made(NETWORK_POLICY)))
+            assert len(self.api.list(PVC, self.namespace)) == len(self.made(PVC))
         assert self.made(SECRET) == []
         eventually(lambda: not self.made(POD))
         assert self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}") is None

@@ -98,7 +98,7 @@ class WarmImport(Import):
             if missing := -(size := original.stat().st_size) % MIB:
                 copy_sparse(original, padded := self.vm.raws[0].with_suffix(".padded"))
                 os.truncate(padded, size + missing)
-            assert same_disk(volume, padded if missing else original)
+            assert same_disk(volume, self.as_imported(padded if missing else original))
 
     def assert_source_is_tidy(self):
         super().assert_source_is_tidy()

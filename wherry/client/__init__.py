@@ -24,9 +24,10 @@ from wherry.contracts.sources import SourceAddress, SourceDisk, SourceNic, Sourc
 from wherry.contracts.updates import Transfer, Update
 from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
 from wherry.errors import Permanent, WherryError
+from wherry.resources.findings import Finding
 from wherry.resources.gates import Gate
+from wherry.resources.guest import BeforeShutdown, ConversionStatus, ConvertGuest, GuestCheck
 from wherry.resources.imports import (
-    Finding,
     ImportSpec,
     NetworkMapping,
     Overrides,
@@ -56,13 +57,17 @@ from wherry.util.discovery import members
 from wherry.util.names import digest
 
 __all__ = [
+    "BeforeShutdown",
     "BmcCredentials",
     "Configuration",
+    "ConversionStatus",
+    "ConvertGuest",
     "DaemonSetOptions",
     "EvacuatedVm",
     "EvacuationResult",
     "Finding",
     "Gate",
+    "GuestCheck",
     "ImportResult",
     "ImportSpec",
     "LiveMigrationSpec",

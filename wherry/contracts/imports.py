@@ -7,7 +7,8 @@ from pydantic import ConfigDict, Field, field_serializer
 
 from wherry.contracts.base import ActivityDef, Failure, Owned, WorkflowDef
 from wherry.contracts.sources import SourceAddress, SourceVm
-from wherry.resources.imports import Finding, Hold, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import Hold, ImportSpec
 from wherry.resources.models import Answer, Model
 from wherry.resources.objects import Object
 from wherry.resources.warm import WarmStatus
@@ -84,6 +85,7 @@ class ResolvedImport(Model):
             "destination": self.destination,
             "transfer": self.spec.transfer or "Image",
             **({"warm": self.spec.warm.wire()} if self.spec.warm else {}),
+            **({"convertGuest": True} if self.spec.convert_guest else {}),
             "storageClass": self.storage_class,
             "bytesToCopy": self.spool_bytes,
             "disks": [disk.wire() for disk in self.disks],
@@ -98,6 +100,8 @@ class ImportResult(Answer):
     plan: ResolvedImport | None = None
     warnings: list[Finding] = []
     downtime_seconds: int | None = None
+    proved: list[str] = Field(default=[], exclude_if=lambda proved: not proved)
+    """What `guestCheck` has shown."""
 
 
 class PreflightResult(Model):

@@ -8,7 +8,8 @@ from typing import Literal
 from pydantic import Field
 
 from wherry.contracts.base import ActivityDef, Owned, WorkflowDef
-from wherry.resources.imports import Bus, Finding, NicModel
+from wherry.resources.findings import Finding
+from wherry.resources.imports import Bus, NicModel
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
 from wherry.resources.objects import Object
@@ -56,6 +57,12 @@ class SourceNic(Model):
     foreign_model: str | None = Field(default=None, exclude=True)
     """What the NIC is, if KubeVirt does not emulate that."""
     connected: bool = Field(default=True, exclude=True)
+    likely_name: str | None = None
+    """What systemd calls a NIC in its slot. This and the rest are only for `spec.minds_guest`."""
+    addresses: list[str] = []
+    """Each with the length of its prefix. Those that are known to come from DHCP are left out."""
+    gateway: str | None = None
+    name_servers: list[str] = []
 
 
 class SourceVm(Model):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import TypedDict
 
-from wherry.resources.imports import Bus, Finding, NicModel
+from wherry.resources.findings import Finding
+from wherry.resources.imports import Bus, NicModel
 
 # The first word found decides. The last column names hardware that KubeVirt does not emulate.
 # Guests with VMware's paravirtual controller (VirtualSCSI in OVF) seldom have virtio-scsi.

@@ -1,13 +1,14 @@
 """The disk buses and NIC models that a guest most likely has drivers for. Pure.
 
-No driver is added to a guest. One that cannot reach its root disk still counts as running.
+Only `convertGuest` adds drivers. A guest that cannot reach its root disk still counts as running.
 """
 
 import re
 from collections.abc import Iterator, Sequence
 
 from wherry.contracts.sources import SourceDisk, SourceNic, SourceVm
-from wherry.resources.imports import Finding, ImportSpec, NicModel
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec, NicModel
 
 _VIRTIO_BUSES = ("virtio", "scsi")
 _LINUX_MODULES = {
@@ -30,6 +31,8 @@ def disk_bus(vm: SourceVm, disk: SourceDisk, spec: ImportSpec) -> str:
     """A guest whose system the source does not name gets the nearest bus."""
     if spec.overrides.disk_bus:
         return spec.overrides.disk_bus
+    if spec.convert_guest:
+        return "virtio"
     nearest = disk.bus or spec.default_disk_bus_type
     lacks_virtio = (
         disk.foreign_controller and vm.guest_os and not _HAS_ALL_DRIVERS.search(vm.guest_os)
@@ -40,14 +43,18 @@ def disk_bus(vm: SourceVm, disk: SourceDisk, spec: ImportSpec) -> str:
 def nic_model(vm: SourceVm, nic: SourceNic, nearest: NicModel) -> NicModel:
     """Other systems load a NIC's driver from their root disk, where they keep all."""
     guessed = nearest == "virtio" or (nic.foreign_model and nearest == nic.model)
-    if not (guessed and _is_windows(vm)):
+    if not (guessed and is_windows(vm)):
         return nearest
     # A source that names no model runs its guests on virtio.
     if not nic.foreign_model:
         return nic.model or nearest
-    if _BEFORE_VISTA.search(vm.guest_os):
+    return emulated_nic_model(vm.guest_os)
+
+
+def emulated_nic_model(guest_os: str) -> NicModel:
+    if _BEFORE_VISTA.search(guest_os):
         return "rtl8139"
-    return "e1000" if _BEFORE_8.search(vm.guest_os) else "e1000e"
+    return "e1000" if _BEFORE_8.search(guest_os) else "e1000e"
 
 
 def disk_findings(vm: SourceVm, buses: Sequence[str]) -> Iterator[Finding]:
@@ -59,11 +66,11 @@ def disk_findings(vm: SourceVm, buses: Sequence[str]) -> Iterator[Finding]:
     guest = vm.guest_os or "the guest"
     for old, bus in changes:
         change = f"disks move from {old} to the bus {bus}"
-        if _is_windows(vm) and (bus in _VIRTIO_BUSES or _BEFORE_VISTA.search(vm.guest_os)):
+        if is_windows(vm) and (bus in _VIRTIO_BUSES or _BEFORE_VISTA.search(vm.guest_os)):
             message = f"{change}, for which {guest} probably has no driver"
             remedy = "install the driver first, and name its bus in overrides.diskBus"
             yield Finding.warning("DiskDriverMissing", message, remedy)
-        elif _is_windows(vm):
+        elif is_windows(vm):
             remedy = "if the VM has no SATA controller, add one first, so that Windows loads AHCI"
             yield Finding.warning("DeviceChanged", change, remedy)
         elif _HAS_ALL_DRIVERS.search(vm.guest_os):
@@ -78,14 +85,16 @@ def disk_findings(vm: SourceVm, buses: Sequence[str]) -> Iterator[Finding]:
             yield Finding.warning("DiskDriverMissing", message, remedy)
 
 
-def nic_findings(vm: SourceVm, nic: SourceNic, model: NicModel) -> Iterator[Finding]:
+def nic_findings(
+    vm: SourceVm, nic: SourceNic, model: NicModel, *, is_converted: bool
+) -> Iterator[Finding]:
     if model in _NOT_IN_QEMU:
         message = f"the QEMU of most KubeVirt builds has no {model} NIC, so the VM may not start"
         yield Finding.warning("NicModelUnsupported", message, "choose e1000")
-    if not (old := nic.foreign_model or nic.model) or old == model:
+    if not (old := nic.foreign_model or nic.model) or old == model or is_converted:
         return
     change = f"NICs change from {old} to {model}"
-    if model == "virtio" and _is_windows(vm):
+    if model == "virtio" and is_windows(vm):
         message = f"{change}, for which {vm.guest_os} probably has no driver"
         remedy = "install the virtio drivers, or set networkInterfaceModel to e1000e"
         yield Finding.warning("NicDriverMissing", message, remedy)
@@ -94,5 +103,5 @@ def nic_findings(vm: SourceVm, nic: SourceNic, model: NicModel) -> Iterator[Find
         yield Finding.warning("DeviceChanged", change, remedy)
 
 
-def _is_windows(vm: SourceVm) -> bool:
+def is_windows(vm: SourceVm) -> bool:
     return bool(_WINDOWS.search(vm.guest_os))

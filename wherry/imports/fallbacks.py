@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from wherry.errors import Permanent
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.resources.objects import Object, dig
 
 Fallback = Callable[[Object], Finding | None]

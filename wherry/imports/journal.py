@@ -21,6 +21,7 @@ from wherry.contracts.imports import JOURNAL_CLOSED, ResolvedImport
 from wherry.errors import Permanent, Transient, explain
 from wherry.imports.direct.records import DirectRecord
 from wherry.imports.direct.warm_records import FailedCutover
+from wherry.imports.guest.jobs import JobRecord, Occasion
 from wherry.imports.manifest import source_mark
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
@@ -66,6 +67,8 @@ class JournalRecord(Model):
     direct: DirectRecord | None = None
     failed_cutover: FailedCutover | None = None
     rehearsal: RehearsalStatus | None = None
+    conversion_pod_works: bool = False
+    jobs: dict[Occasion, JobRecord] = {}
 
     OF_ONE_CUTOVER: ClassVar = (
         "shutdown_asked_at",
@@ -75,6 +78,7 @@ class JournalRecord(Model):
         "target_started",
         "runs_again",
         "failure",
+        "jobs",
     )
     """A warm import forgets these when it has returned to its passes."""
 

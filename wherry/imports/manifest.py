@@ -9,7 +9,8 @@ from wherry.imports import drivers
 from wherry.imports.networks import networking
 from wherry.imports.quota import VCPUS_PER_CORE
 from wherry.resources.external import KUBEVIRT_VM
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.objects import OWNER_LABEL, Object
 from wherry.util.names import digest, dns_label, suffixed
 
@@ -110,8 +111,9 @@ def build_manifest(
             },
         },
     }
-    disk_findings = drivers.disk_findings(vm, [disk.bus for disk in disks])
-    return manifest, [*cpu_findings, *disk_findings, *nic_findings, *_firmware_findings(vm)]
+    buses = [disk.bus for disk in disks]
+    disk_findings = () if spec.convert_guest else drivers.disk_findings(vm, buses)
+    return manifest, [*cpu_findings, *disk_findings, *nic_findings, *_firmware_findings(vm, spec)]
 
 
 def _cpu(vm: SourceVm, spec: ImportSpec) -> tuple[Object, list[Finding]]:
@@ -148,8 +150,9 @@ def _add_firmware(domain: Object, vm: SourceVm) -> None:
         domain["features"]["smm"] = {"enabled": True}
 
 
-def _firmware_findings(vm: SourceVm) -> Iterator[Finding]:
-    if vm.firmware == "efi":
+def _firmware_findings(vm: SourceVm, spec: ImportSpec) -> Iterator[Finding]:
+    # A conversion gives Linux the fallback loader, and Windows always has it.
+    if vm.firmware == "efi" and not spec.convert_guest:
         message = "EFI variables do not move, so the guest loses its boot entries"
         remedy = "make sure that it has the fallback loader EFI/BOOT/BOOTX64.EFI"
         yield Finding.warning("EfiVariablesNotMoved", message, remedy)

@@ -16,21 +16,21 @@ from wherry.imports.direct import checks as direct
 from wherry.imports.direct.claims import Claims
 from wherry.imports.direct.pod import TransferPod
 from wherry.imports.fallbacks import negotiate
+from wherry.imports.guest import checks as guest
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
-from wherry.imports.networks import used_mappings
+from wherry.imports.networks import used_mappings, with_macs
 from wherry.imports.quota import caps_limits, quota_findings
 from wherry.imports.warm import checks as warm
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
 from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
-from wherry.resources.imports import Bus, Finding, ImportSpec, VolumeOptions
+from wherry.resources.findings import Finding
+from wherry.resources.imports import Bus, ImportSpec, VolumeOptions
 from wherry.resources.objects import Object, dig
 from wherry.settings import Settings
 from wherry.util.units import human_size
 
 BAD_NAME = "BadVmName"
-# Status must stay far below the size of an object in etcd.
-_MOST_FINDINGS, _LONGEST_TEXT = 50, 1000
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,14 @@ class Checks:
             remedy = "name another, or none for the default"
             findings.append(Finding.error("StorageClassNotFound", message, remedy))
         findings += warm.spec_findings(spec, self.settings)
+        findings += guest.spec_findings(spec, self.settings)
         return findings + direct.spec_findings(spec, self.settings)
 
     async def check_vm(
         self, source: SourceAddress, vm: SourceVm, spool_room: int, earlier: list[Finding]
     ) -> PreflightResult:
         findings = [*earlier, *vm.findings]
+        vm = with_macs(vm, self.key) if self.spec.convert_guest else vm
         if not vm.disks:
             findings.append(Finding.error("NoDisks", f"{vm.name} has no disks", "add one"))
         for network in dict.fromkeys(
@@ -109,6 +111,10 @@ class Checks:
             if resolved.spool_bytes > spool_room:
                 findings.append(no_room(resolved.spool_bytes, spool_room))
             findings += await self._volumes(resolved)
+        findings += guest.vm_findings(resolved, self.settings)
+        findings += await guest.cluster_findings(
+            self.kube, self.settings, resolved, self.key, is_first=not self.earlier
+        )
         findings += quota_findings(quotas, resolved, admitted, made)
         passed = all(finding.severity != "Error" for finding in findings)
         return PreflightResult(resolved=resolved if passed else None, findings=findings)
@@ -213,21 +219,6 @@ class Checks:
         except Permanent as error:
             message = f"the cluster would refuse the VM: {error.message}"
             return manifest, manifest, [Finding.error("VmRefused", message, "fix what it names")]
-
-
-def capped(findings: list[Finding]) -> list[Finding]:
-    def cut(text: str) -> str:
-        half = _LONGEST_TEXT // 2
-        return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}...{text[-half:]}"
-
-    if (more := len(findings) - _MOST_FINDINGS) > 0:
-        errors_first = sorted(findings, key=lambda finding: finding.severity != "Error")
-        note = Finding.warning("MoreFindings", f"{more} more are not shown", "fix these first")
-        findings = [*errors_first[:_MOST_FINDINGS], note]
-    return [
-        finding.model_copy(update={"message": cut(finding.message), "remedy": cut(finding.remedy)})
-        for finding in findings
-    ]
 
 
 def no_room(needed: int, room: int) -> Finding:

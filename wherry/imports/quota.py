@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 
 from wherry.contracts.imports import ResolvedImport
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.resources.objects import Object, dig
 from wherry.util.units import MIB, human_size, quantity
 

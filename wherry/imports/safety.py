@@ -18,6 +18,7 @@ class GuardedAction(Enum):
     OPEN_VOLUMES = auto()
     WRITE_VOLUMES = auto()
     WRITE_LAST_PASS = auto()
+    CONVERT_GUEST = auto()
     CREATE_TARGET = auto()
     START_TARGET = auto()
     REPORT_RUNNING = auto()
@@ -246,6 +247,8 @@ _RULES = {
     GuardedAction.OPEN_VOLUMES: _open_volumes,
     GuardedAction.WRITE_VOLUMES: _write_volumes,
     GuardedAction.WRITE_LAST_PASS: _write_last_pass,
+    # A conversion that dies spoils the copy, so that must not be the last one.
+    GuardedAction.CONVERT_GUEST: _write_last_pass,
     GuardedAction.CREATE_TARGET: _as_copied,
     GuardedAction.START_TARGET: _start_target,
     GuardedAction.REPORT_RUNNING: _report_running,

@@ -6,9 +6,10 @@ Every method may be repeated, on any worker, and raises only Permanent or Transi
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm
+from wherry.disks.random_access import RandomAccessDisk
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent
 from wherry.imports.notes import NoteStore
@@ -81,6 +82,20 @@ class DiskReader(Protocol):
 
     async def tidy(self, vm: SourceVm, notes: NoteStore) -> None:
         """Remove everything temporary that exports made."""
+
+
+@runtime_checkable
+class RandomAccessReader(Protocol):
+    async def read_disk(
+        self,
+        vm: SourceVm,
+        index: int,
+        spec: ImportSpec,
+        notes: NoteStore,
+        work: Callable[[RandomAccessDisk], object],
+        stop: Callable[[], object],
+    ) -> None:
+        """Run `work` in a thread, on one disk of a VM that is off. Not with an export lease."""
 
 
 class Source(Inventory, PowerControl, DiskReader, Protocol):

@@ -5,9 +5,10 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from wherry.errors import WherryError
 from wherry.resources.conditions import Condition, Status, find_condition
+from wherry.resources.findings import Finding
 from wherry.resources.gates import Gate
+from wherry.resources.guest import BeforeShutdown, ConversionStatus, ConvertGuest, GuestCheck
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Bandwidth, Model, Spec
 from wherry.resources.objects import Object, dig
@@ -94,7 +95,9 @@ class Timeouts(Spec):
     volume_seconds: PositiveInt = 21600
     """For the destination to fetch one disk, and again for Longhorn to attach the volumes."""
     transfer_pod_seconds: PositiveInt = 900
-    """For a transfer pod to start, and again for it to go."""
+    """For a transfer pod or a conversion pod to start, and again for it to go."""
+    conversion_seconds: PositiveInt = 3600
+    """For the conversion of the guest, once its pod runs."""
     boot_seconds: PositiveInt = 900
     """For the new VM to become ready, once its volumes are attached."""
     hold_seconds: PositiveInt = 86400
@@ -155,6 +158,12 @@ class ImportOptions(Spec):
     reader: Reader | None = None
     """How the disks of a VmwareSource are read. The default is NFC for a warm import, and
     ExportLease for any other. NFC and NBD imply the transfer Direct."""
+    convert_guest: ConvertGuest | None = None
+    """Make the guest fit for KVM with virt-v2v, and keep its NICs' names and addresses. Write {}
+    for the defaults. It implies the transfer Direct."""
+    guest_check: GuestCheck | None = None
+    """Succeed only once the guest is seen to be up, and else roll back."""
+    before_shutdown: BeforeShutdown | None = None
     volumes: list[VolumeOptions] = []
     """The claims of a Direct transfer. An entry for one disk goes before an entry for all."""
     bandwidth_limit: Bandwidth | None = None
@@ -183,7 +192,16 @@ class ImportSpec(ImportControls, ImportOptions):
 
     @property
     def needs_direct(self) -> bool:
+        return self.needs_vsphere or self.convert_guest is not None
+
+    @property
+    def needs_vsphere(self) -> bool:
         return self.warm is not None or self.disk_reader != "ExportLease"
+
+    @property
+    def minds_guest(self) -> bool:
+        """Whether the guest's addresses are to be learned from the source."""
+        return bool(self.convert_guest or self.guest_check or self.before_shutdown)
 
     @property
     def disk_reader(self) -> Reader:
@@ -202,32 +220,6 @@ class ImportSpec(ImportControls, ImportOptions):
         return given if given > 0 else 60
 
 
-class Finding(Model):
-    """One result of preflight."""
-
-    severity: Literal["Error", "Warning"] = "Error"
-    reason: str
-    message: str
-    remedy: str = ""
-
-    @classmethod
-    def error(cls, reason: str, message: str, remedy: str = "") -> "Finding":
-        return cls(reason=reason, message=message, remedy=remedy)
-
-    @classmethod
-    def of(cls, error: WherryError) -> "Finding":
-        """An error's message ends in its remedy, if it has one, after a semicolon."""
-        message, _, remedy = error.message.rpartition("; ")
-        return cls.error(error.reason, *((message, remedy) if message else (remedy,)))
-
-    @classmethod
-    def warning(cls, reason: str, message: str, remedy: str) -> "Finding":
-        return cls(severity="Warning", reason=reason, message=message, remedy=remedy)
-
-    def __str__(self) -> str:
-        return f"{self.message} ({self.remedy})" if self.remedy else self.message
-
-
 class DiskStatus(Model):
     disk_name: str
     disk_size: int | None = None
@@ -242,6 +234,8 @@ class DiskStatus(Model):
     """The digest of the bytes received, which matched the one that the source gave."""
     checksum: str | None = None
     """The digest of the image, as given to the destination."""
+    volume_state: Literal["copied", "converting", "converted"] | None = None
+    """Only with convertGuest. A VM is started on no volume but a converted one."""
 
 
 class ImportStatus(Status):
@@ -256,6 +250,9 @@ class ImportStatus(Status):
     """What a dry run would have done."""
     downtime_seconds: int | None = None
     warm: WarmStatus | None = None
+    conversion: ConversionStatus | None = None
+    proved: list[str] | None = None
+    """What was seen of the new VM before the import reported success."""
 
 
 def has_moved(obj: Object) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from wherry.resources.guest import ConversionStatus
 from wherry.resources.models import Model, Spec
 
 
@@ -37,6 +38,10 @@ class RehearsalStatus(Model):
     started_at: datetime
     boot_seconds: int | None = None
     """From the creation of the copy until it was ready."""
+    kept_until: datetime | None = None
+    conversion: ConversionStatus | None = None
+    proved: list[str] | None = None
+    """What the guest agent has shown, of what guestCheck asks."""
 
     @property
     def has_ended(self) -> bool:
@@ -54,6 +59,8 @@ class WarmStatus(Model):
     """The age of syncedAt. It is brought up to date once a minute."""
     estimated_downtime_seconds: int | None = None
     """From the source being off until the new VM runs, going by the passes so far."""
+    estimated_conversion_seconds: int | None = None
+    """The part of that which convertGuest takes. It is known only after a rehearsal."""
     last_pass_bytes: int | None = None
     """What the last pass read from the source."""
     repaired: int | None = None

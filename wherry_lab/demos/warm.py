@@ -1,13 +1,11 @@
 """A VM is copied while its guest writes. The worker dies in the first copy and at the cutover."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from wherry_lab.base import LabError, Object, dig
+from wherry_lab.base import Object, dig
 from wherry_lab.guest import MIB, make_disk
 from wherry_lab.images import same_disk
 from wherry_lab.kinds import IMPORT, VM
-from wherry_lab.objects import holds
 from wherry_lab.stage import Stage, manifest
 
 _WARM, _COLD = "orders-db", "orders-db-twin"
@@ -22,26 +20,26 @@ def run(stage: Stage) -> None:
 
     stage.say(f"The simulated vSphere runs {_WARM}, which writes {_WRITES} MiB a second. Copy it:")
     stage.apply(_import(_WARM, warm={"intervalSeconds": 5}, gate={"requireApproval": True}))
-    _follow(stage, _WARM, lambda _: vsphere.vm(_WARM)["nfcHeld"])
+    stage.follow_import(_WARM, lambda _: vsphere.vm(_WARM)["nfcHeld"])
     stage.say("The first copy is halfway. Killing the worker with SIGKILL, and starting another.")
     lab.kill("worker")
     vsphere.behave(_WARM, hold_nfc_after=None, hold_nfc_when_off=True)
-    _follow(stage, _WARM, lambda obj: dig(obj, "status", "warm", "verified"))
+    stage.follow_import(_WARM, lambda obj: dig(obj, "status", "warm", "verified"))
 
     stage.say("The copy is in sync and verified. Boot it apart from production, then cut over:")
     stage.show(stage.wherry("rehearse", _WARM))
     stage.check(vsphere.vm(_WARM)["powerState"] == "poweredOn", "the source has run all along")
     stage.wherry("approve", _WARM)
-    _follow(stage, _WARM, lambda _: vsphere.vm(_WARM)["nfcHeld"])
+    stage.follow_import(_WARM, lambda _: vsphere.vm(_WARM)["nfcHeld"])
     stage.say("The source is off, and the last pass is reading. Killing the worker again.")
     lab.kill("worker")
     vsphere.behave(_WARM, hold_nfc_when_off=False)
-    ended = _follow(stage, _WARM, _has_ended)
+    ended = stage.follow_import(_WARM)
 
     stage.say("For comparison, import a twin of it cold, at an export lease's usual 25 MB/s:")
     vsphere.add_vm(_COLD, disks=disks, rate=_LEASE_RATE)
     stage.apply(_import(_COLD, transfer="Direct"))
-    _follow(stage, _COLD, _has_ended)
+    stage.follow_import(_COLD)
     _check(stage)
     stage.show_run(ended)
 
@@ -49,23 +47,6 @@ def run(stage: Stage) -> None:
 def _import(name: str, **more: object) -> Object:
     source = {"kind": "VmwareSource", "name": "lab"}
     return manifest(IMPORT, name, {"virtualMachineName": name, "sourceCluster": source} | more)
-
-
-def _has_ended(obj: Object) -> bool:
-    return holds(obj, "Ready") and not obj["metadata"].get("finalizers")
-
-
-def _follow(stage: Stage, name: str, until: Callable[[Object], object]) -> Object:
-    def news(status: Object) -> Iterator[str]:
-        if "%" not in status.get("message", "%"):
-            yield status["message"]
-
-    def is_there(obj: Object) -> object:
-        if holds(obj, "Stalled"):
-            raise LabError(f"the import failed: {obj['status']['message']}")
-        return until(obj)
-
-    return stage.follow(IMPORT, name, news, is_there, 240)
 
 
 def _check(stage: Stage) -> None:

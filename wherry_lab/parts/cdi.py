@@ -42,7 +42,7 @@ _BACKOFF_SECONDS = 0.4
 
 class Cdi(Part):
     name = "cdi"
-    stories = ("import", "warm", "plan")
+    stories = ("import", "warm", "guest", "plan")
     crds = (
         ForeignCrd(
             DATA_VOLUME, "import/crds/cdi.kubevirt.io_datavolumes.yaml", short_names=("dv",)

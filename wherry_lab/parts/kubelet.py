@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from wherry_lab.api import Resource, key_of
-from wherry_lab.base import LAB_IMAGE, LabError, Object, dig
+from wherry_lab.base import CONVERSION_IMAGE, LAB_IMAGE, LabError, Object, dig
 from wherry_lab.kinds import NODE, POD
 from wherry_lab.objects import timestamp, warn
 from wherry_lab.part import Controller, Host, Part, control
@@ -19,7 +19,7 @@ _WAITING = {
 
 class Kubelet(Part):
     name = "kubelet"
-    stories = ("import", "warm", "plan", "machines", "migrate", "vino")
+    stories = ("import", "warm", "guest", "plan", "machines", "migrate", "vino")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
@@ -66,6 +66,12 @@ class Kubelet(Part):
             raise LabError(f"{fault!r} is not one of {', '.join(_WAITING)}")
         self.sync(node)
 
+    @control
+    def end_pod(self, namespace: str, name: str, exit_code: int) -> None:
+        """As if its program had ended."""
+        pod = self.api.get(POD, namespace, name)
+        self.api.patch(POD, namespace, name, {"status": ended_status(pod, exit_code)}, "status")
+
     def sync(self, node: str) -> None:
         for pod in self.api.list(POD, fieldSelector=f"spec.nodeName={node}"):
             self._controller.poke(key_of(pod))
@@ -98,7 +104,7 @@ class Kubelet(Part):
 
 def is_run(pod: Object) -> bool:
     """Whether the part `containers` runs its program. Other pods are only reported to run."""
-    return bool(pod["spec"]["containers"][0]["image"] == LAB_IMAGE)
+    return pod["spec"]["containers"][0]["image"] in (LAB_IMAGE, CONVERSION_IMAGE)
 
 
 def container_waits(status: Object) -> list[Object | None]:
@@ -127,3 +133,12 @@ def pod_status(pod: Object, fault: str | None) -> Object:
         ],
         "containerStatuses": [container_status(one) for one in pod["spec"]["containers"]],
     }
+
+
+def ended_status(pod: Object, exit_code: int, message: str = "") -> Object:
+    status = pod_status(pod, None)
+    ended = {"exitCode": exit_code, "reason": "Error" if exit_code else "Completed"}
+    for container in status["containerStatuses"]:
+        container |= {"ready": False, "state": {"terminated": ended | {"message": message}}}
+    status["conditions"][0]["status"] = "False"
+    return status | {"phase": "Failed" if exit_code else "Succeeded"}

@@ -1,27 +1,32 @@
 """KubeVirt: runs an instance for each VM that should run, under QEMU if its disk can boot."""
 
 import re
+import secrets
 import subprocess
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from wherry_lab.api import Key, key_of
+from wherry_lab import agents
+from wherry_lab.api import ApiError, Key, key_of
 from wherry_lab.base import Object, dig
 from wherry_lab.crds import ForeignCrd
 from wherry_lab.guest import has_qemu, is_bootable
 from wherry_lab.kinds import PVC, VM, VMI
-from wherry_lab.part import Controller, Host, Part, control
+from wherry_lab.part import Controller, Host, Part, background, control
 from wherry_lab.parts.storage import Storage, quantity
 from wherry_lab.qemu import NICS, instance_command
 from wherry_lab.releases import KubeVirtRules
 
 _FINALIZER = "kubevirt.io/virtualMachineControllerFinalize"
+_AGENT_POLL_SECONDS = 1
 _MOST_MEMORY = 4 << 40
 
 
 class KubeVirt(Part):
     name = "kubevirt"
-    stories = ("import", "warm", "plan", "migrate")
+    stories = ("import", "warm", "guest", "plan", "migrate")
     crds = (
         ForeignCrd(VM, "import/crds/kubevirt.io_virtualmachines.yaml", short_names=("vm",)),
         ForeignCrd(
@@ -35,6 +40,7 @@ class KubeVirt(Part):
         self._wanted: set[Key] = set()
         self._mounters: dict[Key, set[Key]] = {}
         self._faults: dict[str, set[str]] = {}
+        self._guests: dict[str, Object] = {}
         self._controller = Controller(self.api, self._reconcile)
         self.rules = KubeVirtRules()
 
@@ -54,6 +60,12 @@ class KubeVirt(Part):
         """Set the namespace's faults. Guests are `never-ready`, or each `writes` to its claims as
         it boots. An instance `never-stops`."""
         self._faults[namespace] = set(faults)
+        self.look_again(namespace)
+
+    @control
+    def pose_as_guest(self, namespace: str, addresses: list[str], has_agent: bool = True) -> None:
+        """What KubeVirt is to report of the namespace's guests that cannot boot."""
+        self._guests[namespace] = agents.instance_status(addresses, has_agent=has_agent)
         self.look_again(namespace)
 
     def look_again(self, namespace: str) -> None:
@@ -130,6 +142,8 @@ class KubeVirt(Part):
             self._running[key] = self._boot(key, spec["domain"], files)
         if not dig(instance, "status", "phase"):
             self.api.patch(VMI, *key, {"status": {"phase": "Running"}}, "status")
+        if (guest := self._guests.get(key[0])) and not self._running[key]:
+            self.api.patch(VMI, *key, {"status": guest}, "status")
         return self._show(key, "Starting" if "never-ready" in faults else "Running")
 
     def _boot(
@@ -137,7 +151,18 @@ class KubeVirt(Part):
     ) -> subprocess.Popen[bytes] | None:
         if not (has_qemu() and files and is_bootable(next(iter(files.values())))):
             return None
-        return subprocess.Popen(instance_command(domain, files, self._serial_log(*key)))
+        channel = f"wherry-lab-agent-{secrets.token_hex(8)}"
+        qemu = subprocess.Popen(instance_command(domain, files, self._serial_log(*key), channel))
+        background(self._follow_agent, key, qemu, channel)
+        return qemu
+
+    def _follow_agent(self, key: Key, qemu: subprocess.Popen[bytes], channel: str) -> None:
+        while qemu.poll() is None:
+            if (addresses := agents.ask_addresses(channel)) is not None:
+                status = agents.instance_status(addresses, has_agent=True)
+                with suppress(ApiError):
+                    self.api.patch(VMI, *key, {"status": status}, "status")
+            time.sleep(_AGENT_POLL_SECONDS)
 
     def _stop(self, key: tuple[str, str]) -> None:
         if key in self._running:

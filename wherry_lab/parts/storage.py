@@ -27,7 +27,7 @@ def quantity(text: str) -> int:
 
 class Storage(Part):
     name = "storage"
-    stories = ("import", "warm", "plan", "migrate")
+    stories = ("import", "warm", "guest", "plan", "migrate")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)

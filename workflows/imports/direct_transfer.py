@@ -7,7 +7,12 @@ from wherry.contracts.imports import CopyInput, DiskProgress, EarlierImport, Imp
 from wherry.resources.imports import ImportStatusValue
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
-from workflows.imports.transfer import disk_fields, listed_disks, report_export_failure
+from workflows.imports.transfer import (
+    disk_fields,
+    listed_disks,
+    report_export_failure,
+    volume_state,
+)
 
 
 class DirectTransfer:
@@ -30,7 +35,8 @@ class DirectTransfer:
 
     async def copy(self, request: CopyInput) -> None:
         self._may_have_pod, disks = True, request.resolved.disks
-        fields = disk_fields(ImportStatusValue.SOURCE_READY, listed_disks(disks), "VMPoweredOff")
+        listed = listed_disks(disks, **volume_state(request, None))
+        fields = disk_fields(ImportStatusValue.SOURCE_READY, listed, "VMPoweredOff")
         await self._reporter.report("Writing", f"writing {len(disks)} disks", fields)
         try:
             summary = "Write the disks into their volumes"
@@ -39,7 +45,7 @@ class DirectTransfer:
             await report_export_failure(self._reporter, error)
             raise
         written = [
-            {"diskName": disk.name, "sourceDigest": digest}
+            {"diskName": disk.name, "sourceDigest": digest} | volume_state(request, "copied")
             for disk, digest in zip(disks, digests, strict=True)
         ]
         fields = disk_fields(ImportStatusValue.IMAGES_READY, written, "VMExported")
@@ -48,7 +54,8 @@ class DirectTransfer:
 
     async def _close(self, request: ImportInput) -> None:
         await run_activity(contracts.CLOSE_VOLUMES, request, "See the transfer pod gone")
-        self._may_have_pod = False
+        # A conversion pod is still to come.
+        self._may_have_pod = request.resolved.spec.convert_guest is not None
 
     async def release(self, request: ImportInput, *, keep: bool = False) -> None:
         if self._may_have_pod:

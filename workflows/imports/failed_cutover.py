@@ -15,6 +15,7 @@ from wherry.resources.imports import ImportStatusValue
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
 from workflows.imports.rollback import go_back_to_source, why_nothing_is_undone
+from workflows.imports.transfer import listed_disks, volume_state
 from workflows.imports.warm_transfer import WarmTransfer
 
 
@@ -43,6 +44,9 @@ async def return_to_passes(
         "importConditions": None,
         "newVirtualMachine": None,
     }
+    if request.resolved.spec.convert_guest:
+        disks = listed_disks(request.resolved.disks, **volume_state(request, None))
+        fields |= {"diskImportStatus": disks, "conversion": None}
     message = "; ".join(filter(None, news))
     await reporter.report(contracts.CUTOVER_FAILED, message, fields, warning=True)
     return ImportInput(owner=request.owner, resolved=resumed.resolved)

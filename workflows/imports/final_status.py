@@ -6,6 +6,8 @@ from wherry.resources.imports import DRY_RUN_REASON, ImportStatusValue
 from wherry.resources.objects import Object
 from workflows.common.base import Reporter
 
+_READY, _NO_MORE = "the instance is ready", "which does not show that its guest has booted"
+
 
 async def report_success(reporter: Reporter, result: ImportResult, generation: int | None) -> None:
     """`generation` is the one that preflight checked. Editing a dry run starts a new one."""
@@ -14,11 +16,14 @@ async def report_success(reporter: Reporter, result: ImportResult, generation: i
             "importStatus": ImportStatusValue.RUNNING,
             "progress": "100%",
             "downtimeSeconds": result.downtime_seconds,
+            "proved": [_READY, *result.proved] if result.proved else [f"{_READY}, {_NO_MORE}"],
         }
-        await reporter.report("Running", f"{result.name} is running", fields, state="Ready")
+        message = "; ".join([f"{result.name} is running", *result.proved])
+        await reporter.report("Running", message, fields, state="Ready")
     elif result.outcome == "Halted":
         message = f"{result.name} is imported and halted"
-        await reporter.report("Halted", message, {"progress": "100%"}, state="Ready")
+        fields = {"progress": "100%", "proved": ["the VM exists, and has never been started"]}
+        await reporter.report("Halted", message, fields, state="Ready")
     elif result.plan:
         message = f"{result.plan.vm.name} can be imported as {result.name}; see status.plan"
         fields = {"plan": result.plan.outline()}

@@ -8,6 +8,7 @@ from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import imports as contracts
 from wherry.contracts.base import Failure, Owned
+from wherry.contracts.guest import CONVERSION_INTERRUPTED
 from wherry.contracts.imports import (
     ConfirmInput,
     CopyInput,
@@ -30,6 +31,7 @@ from workflows.imports import final_status
 from workflows.imports.chosen_transfer import ChosenTransfer
 from workflows.imports.failed_cutover import catch_up_with_journal, return_to_passes
 from workflows.imports.gates import Gates
+from workflows.imports.guest import GuestPhases
 from workflows.imports.passes import Passes
 from workflows.imports.preflight import Preflight
 from workflows.imports.rollback import roll_back
@@ -38,7 +40,8 @@ from workflows.imports.target import TargetPhases
 
 Input = TypeVar("Input", bound=ImportInput)
 
-# Someone may start the source VM during the copy, which makes the copy stale.
+# Someone may start the source VM during the copy, which makes the copy stale. A conversion pod
+# that dies spoils it too.
 _MOST_RECOPIES = 2
 
 
@@ -51,6 +54,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         self.transfer = ChosenTransfer(self)
         self.source = SourcePhases(self, self.preflight, self.gates, self.transfer)
         self.target = TargetPhases(self, self.gates, self.transfer)
+        self.guest = GuestPhases(self, self.preflight)
         self.passes = Passes(self, self.gates, self.source, self.transfer.warm)
 
     @workflow.run
@@ -58,8 +62,8 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         return await self.run_to_end(request)
 
     async def perform(self, request: ImportRequest, earlier: EarlierImport) -> ImportResult:
-        """check -> claim -> [copy while running] -> gate -> stop -> copy -> create -> start ->
-        verify; then `finish`."""
+        """check -> claim -> [copy while running] -> gate -> stop -> copy -> [convert guest] ->
+        create -> start -> verify; then `finish`."""
         if earlier.finished:
             return ImportResult(outcome="AlreadyFinished", namespace=request.namespace)
         if earlier.failure and not earlier.is_returning:
@@ -83,11 +87,14 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
             limit = self.source.downtime_limit(checked)
             stopped = await limit.enforce(self._claim_gate_and_stop(checked, earlier))
             ready = await self._within_downtime_limit(self._copy_create_and_start, stopped)
-        result = await self.target.verify(ready, self.source.downtime_seconds(resolved))
-        return result.model_copy(update={"warnings": self.preflight.warnings})
+        downtime_seconds = self.source.downtime_seconds(resolved)
+        proved = await self.guest.check(ready)
+        result = await self.target.verify(ready, downtime_seconds)
+        return result.model_copy(update={"warnings": self.preflight.warnings, "proved": proved})
 
     async def _claim_gate_and_stop(self, checked: ImportInput, earlier: EarlierImport) -> CopyInput:
         await self.source.claim(checked)
+        await self.guest.try_conversion_pod(checked)
         admitted = await self.source.wait_at_gate(checked, earlier)
         return await self.source.stop(admitted)
 
@@ -98,6 +105,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
             await self._return_to_passes(checked, earlier.failure)
         else:
             await (self.passes.resume if earlier.resolved else self.passes.begin)(checked)
+            await self.guest.try_conversion_pod(checked)
         is_booting = earlier.target_started and not earlier.failure
         while True:
             try:
@@ -121,14 +129,17 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         while True:
             try:
                 await self.transfer.copy(stopped)
-                await self.target.create(stopped)
-                await self.target.start(stopped)
-                return await self.target.wait_until_ready(stopped)
+                converted = await self.guest.convert(stopped)
+                await self.target.create(converted)
+                await self.target.start(converted)
+                return await self.target.wait_until_ready(converted)
             except ApplicationError as error:
-                if error.type != contracts.STALE_COPY or not recopies_left:
+                # A warm import repairs its volumes while the source runs again.
+                repairs = error.type == CONVERSION_INTERRUPTED and not stopped.resolved.spec.warm
+                if not (recopies_left and (repairs or error.type == contracts.STALE_COPY)):
                     raise
                 recopies_left -= 1
-                await self.target.discard_stale(stopped, error.message)
+                await self.target.discard_stale(stopped, failure_of(error))
                 stopped = await self.source.stop_again(stopped)
 
     async def _within_downtime_limit(

@@ -8,7 +8,8 @@ from wherry.contracts.imports import (
     PreflightResult,
     ResolvedImport,
 )
-from wherry.resources.imports import Finding, ImportStatusValue
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportStatusValue
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import imports as contracts
+from wherry.contracts.base import Failure
 from wherry.contracts.imports import ConfirmInput, CopyInput, ImportInput, ImportResult
 from wherry.resources.imports import ImportStatusValue
 from workflows.common import patches
@@ -55,8 +56,8 @@ class TargetPhases:
         await self.transfer.release(request)
         return _to_confirm(request)
 
-    async def discard_stale(self, request: CopyInput, why: str) -> None:
-        await self.reporter.report(contracts.STALE_COPY, f"{why}; copying again", warning=True)
+    async def discard_stale(self, request: CopyInput, why: Failure) -> None:
+        await self.reporter.report(why.reason, f"{why.message}; copying again", warning=True)
         await run_activity(contracts.REMOVE_TARGET, request, "Remove the stale VM, if any")
 
     async def verify(self, request: ConfirmInput, downtime_seconds: int | None) -> ImportResult:

@@ -55,8 +55,15 @@ def disk_fields(phase: ImportStatusValue, disks: list[Object], *conditions: str)
     }
 
 
-def listed_disks(disks: list[ResolvedDisk]) -> list[Object]:
-    return [{"diskName": one.name, "diskSize": one.capacity, "busType": one.bus} for one in disks]
+def listed_disks(disks: list[ResolvedDisk], **more: object) -> list[Object]:
+    return [
+        {"diskName": one.name, "diskSize": one.capacity, "busType": one.bus} | more for one in disks
+    ]
+
+
+def volume_state(request: ImportInput, state: str | None) -> Object:
+    """A field of each disk's status, which only an import that converts its guest has."""
+    return {"volumeState": state} if request.resolved.spec.convert_guest else {}
 
 
 async def report_export_failure(reporter: Reporter, error: ApplicationError) -> None:

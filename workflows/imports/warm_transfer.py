@@ -9,7 +9,7 @@ from wherry.resources.warm import WarmStatus
 from workflows.common.activity import run_activity
 from workflows.common.base import Reporter
 from workflows.imports.direct_transfer import DirectTransfer
-from workflows.imports.transfer import disk_fields, listed_disks
+from workflows.imports.transfer import disk_fields, listed_disks, volume_state
 
 
 class WarmTransfer(DirectTransfer):
@@ -35,6 +35,7 @@ class WarmTransfer(DirectTransfer):
         fields = disk_fields(ImportStatusValue.SOURCE_READY, disks, "VMPoweredOff")
         await self._reporter.report("Writing", "copying the last changes", fields)
         status = await run_activity(COPY_LAST_PASS, request, "Copy the last changes")
+        disks = listed_disks(request.resolved.disks, **volume_state(request, "copied"))
         fields = disk_fields(ImportStatusValue.IMAGES_READY, disks, "VMExported")
         message = "the last changes are written and read back"
         await self._reporter.report("Written", message, fields | self.noted(status))

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 from activities.common.context import ActivityContext
-from activities.imports.common import claims_of, journal_of, transfer_pod_of
+from activities.imports.common import claims_of, conversion_pod_of, journal_of, transfer_pod_of
 from activities.imports.guard import Guard
 from wherry.contracts.imports import VOLUME_FAILED, ResolvedImport
 from wherry.errors import Permanent, Transient
@@ -97,6 +97,10 @@ class Attempt:
 
         await self._change(edit)
 
+    async def forget_conversion(self) -> None:
+        """From here on the volumes are no copy, until they are repaired."""
+        await self._change(DirectRecord.without_conversion)
+
     async def _change(self, edit: Callable[[DirectRecord], DirectRecord]) -> None:
         def fields(entry: JournalRecord) -> dict[str, Any]:
             old = entry.direct or DirectRecord(keys=Keys.generate())
@@ -153,9 +157,16 @@ class Attempt:
     async def _address(self) -> str | Waiting:
         self.claim_uids = await claims_of(self._ctx, self._resolved).uids()
         require_same_claims(self._resolved, self.record, self.claim_uids)
+        guard = Guard(self._ctx, self._resolved)
+        if self.record.conversion:
+            await guard.require(GuardedAction.OPEN_VOLUMES)
+            await self.forget_conversion()
+        if self._resolved.spec.convert_guest:
+            await self.update()
+            if leaving := await conversion_pod_of(self._ctx, self._resolved).remove():
+                return leaving
         if pod := await self._pod.find():
             return await self._pod.address(pod)
-        guard = Guard(self._ctx, self._resolved)
         await guard.require(GuardedAction.OPEN_VOLUMES)
         await self.update()
         pod = await self._pod.create(self.record.keys)

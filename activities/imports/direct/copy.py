@@ -23,7 +23,9 @@ from wherry.disks.errors import BadDisk
 from wherry.disks.resuming import Checkpoint
 from wherry.errors import BadTransfer, Permanent, Transient, WherryError
 from wherry.imports.direct.records import DirectRecord, VolumeRecord
+from wherry.imports.direct.repair import Repair
 from wherry.imports.safety import GuardedAction
+from wherry.imports.source import RandomAccessReader
 from wherry.transfer.protocol import FENCED
 from wherry.transfer.writer import VolumeEraser, VolumeWriter
 from wherry.util.rate import RateLimit
@@ -71,7 +73,7 @@ class _Copy:
     def __init__(self, ctx: ActivityContext, request: CopyInput) -> None:
         self._ctx, self._resolved, self._revision = ctx, request.resolved, request.disk_revision
         self._renewal_seconds = ctx.settings.heartbeat_seconds / 3
-        self._writers: dict[int, VolumeWriter] = {}
+        self._writers: dict[int, VolumeWriter | Repair] = {}
         self._done: set[int] = set()
 
     def percents(self) -> list[int]:
@@ -135,6 +137,10 @@ class _Copy:
             guard = Guard(ctx, resolved, self._revision, source)
             await guard.require(GuardedAction.WRITE_VOLUMES)
             await guard.require(GuardedAction.EXPORT)
+            can_compare = resolved.spec.disk_reader != "ExportLease"
+            if self._volume(index).is_altered and can_compare:
+                assert isinstance(source, RandomAccessReader)
+                return await self._repair(source, index)
             checkpoint = await self._rewind(index)
             scratch = ctx.env.spool.new_scratch_directory()
             save = partial(attempt.from_thread, self._save_checkpoint, index)
@@ -160,21 +166,38 @@ class _Copy:
         await self._record(
             index, is_complete=True, source_digest=digest, checkpoint=None, failures=0
         )
-        count_exported(writer.size)
+        return count_exported(writer.size)
+
+    async def _repair(self, source: RandomAccessReader, index: int) -> None:
+        resolved, client = self._resolved, self._attempt.client
+        size, capacity = client.sizes[index], resolved.disks[index].capacity
+        repair = self._writers[index] = Repair(client, index, size, capacity, self._bandwidth)
+        try:
+            notes = journal_of(self._ctx)
+            await source.read_disk(
+                resolved.vm, index, resolved.spec, notes, repair.run, repair.stop
+            )
+        finally:
+            del self._writers[index]
+        whole = {"is_complete": True, "disk_revision": self._revision, "failures": 0}
+        await self._record(index, is_altered=False, zero_from=size, **whole)
 
     async def _rewind(self, index: int) -> Checkpoint | None:
         """Zero all that an earlier try may have written beyond its checkpoint."""
         old = self._volume(index)
         checkpoint = old.checkpoint if old.disk_revision == self._revision else None
+        zero_from = self._attempt.client.sizes[index] if old.is_altered else old.zero_from
         await self._record(
             index,
             is_complete=False,
             disk_revision=self._revision,
             checkpoint=checkpoint,
+            zero_from=zero_from,
+            is_altered=False,
         )
-        if (start := checkpoint.watermark if checkpoint else 0) < old.zero_from:
+        if (start := checkpoint.watermark if checkpoint else 0) < zero_from:
             eraser = VolumeEraser(self._attempt.client, index)
-            await in_thread(partial(eraser.erase, start, old.zero_from), self._attempt.close)
+            await in_thread(partial(eraser.erase, start, zero_from), self._attempt.close)
             await self._record(index, zero_from=start)
         return checkpoint
 

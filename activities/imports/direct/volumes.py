@@ -7,7 +7,14 @@ from functools import partial
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from activities.imports.common import claims_of, journal_of, remove_rehearsal_vm, transfer_pod_of
+from activities.imports.common import (
+    claims_of,
+    journal_of,
+    pod_changes,
+    remove_pods,
+    remove_rehearsal_vm,
+    transfer_pod_of,
+)
 from activities.imports.direct.attempt import Attempt, require_same_claims
 from activities.imports.guard import Guard
 from wherry.contracts import imports as contracts
@@ -100,20 +107,23 @@ async def require_written_and_closed(ctx: ActivityContext, request: CopyInput) -
     record = (await journal_of(ctx).update_unless_failed()).direct
     if not (record and record.holds(request.disk_revision, len(resolved.disks))):
         raise Permanent(contracts.STALE_COPY, "the journal does not show a whole copy")
+    if resolved.spec.convert_guest and not (record.conversion and record.conversion.report):
+        raise Permanent(contracts.STALE_COPY, "the journal does not show a whole conversion")
     require_same_claims(resolved, record, uids)
-    await close_volumes.function(ctx, request)
+    seconds, changes = resolved.spec.timeouts.transfer_pod_seconds, pod_changes(ctx, resolved)
+    await ctx.wait_until(partial(remove_pods, ctx, resolved), seconds=seconds, on=changes)
 
 
 @implements(contracts.REMOVE_TRANSFER_POD)
 async def remove_transfer_pod(ctx: ActivityContext, request: ImportInput) -> None:
     """Does not wait, so that a dead node holds up nothing that can do without it."""
-    await transfer_pod_of(ctx, request.resolved).remove()
+    await remove_pods(ctx, request.resolved)
 
 
 @implements(contracts.REMOVE_CLAIMS)
 async def remove_claims(ctx: ActivityContext, request: ImportInput) -> list[str]:
     """Returns the claims that are kept, because they may hold data that the source does not."""
-    claims, pod = claims_of(ctx, request.resolved), transfer_pod_of(ctx, request.resolved)
+    claims, pods = claims_of(ctx, request.resolved), pod_changes(ctx, request.resolved)
     if request.resolved.spec.warm:
         with suppress(WaitTimedOut):
             await remove_rehearsal_vm(ctx, request.resolved)
@@ -124,10 +134,10 @@ async def remove_claims(ctx: ActivityContext, request: ImportInput) -> list[str]
     async def gone() -> Waiting | None:
         await claims.delete(list((left := await claims.existing()).values()))
         deleting = Waiting(f"{', '.join(left)} to be deleted") if left else None
-        return await pod.remove() or deleting
+        return await remove_pods(ctx, request.resolved) or deleting
 
     seconds = request.resolved.spec.timeouts.transfer_pod_seconds
     # A dead node must not keep the locks and the export slot. Kubernetes finishes the deletions.
     with suppress(WaitTimedOut):
-        await ctx.wait_until(gone, seconds=seconds, on=[claims.changes, pod.changes])
+        await ctx.wait_until(gone, seconds=seconds, on=[claims.changes, *pods])
     return []

@@ -83,6 +83,7 @@ def _reopened(old: JournalRecord) -> dict[str, Any]:
     assert old.failed_cutover and old.direct
     gate = old.resolved.spec.gate.model_copy(update={"require_approval": True, "approved": False})
     spec = old.resolved.spec.model_copy(update={"gate": gate})
+    direct = old.direct.without_conversion()
     volumes = {
         index: volume.model_copy(
             update={
@@ -93,10 +94,10 @@ def _reopened(old: JournalRecord) -> dict[str, Any]:
                 else volume.sync,
             }
         )
-        for index, volume in old.direct.volumes.items()
+        for index, volume in direct.volumes.items()
     }
     # A new number too, so that a last pass which lives on can save nothing.
-    direct = old.direct.model_copy(update={"volumes": volumes, "attempt": old.direct.attempt + 1})
+    direct = direct.model_copy(update={"volumes": volumes, "attempt": direct.attempt + 1})
     fresh = JournalRecord(workflow_id=old.workflow_id, resolved=old.resolved, credentials={})
     return {name: getattr(fresh, name) for name in JournalRecord.OF_ONE_CUTOVER} | {
         "resolved": old.resolved.model_copy(

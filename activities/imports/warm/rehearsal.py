@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from activities.common.context import ActivityContext
@@ -14,16 +15,19 @@ from activities.imports.common import (
 )
 from activities.imports.direct.attempt import Attempt
 from activities.imports.gates import live_controls
+from activities.imports.guest.convert import run_pod
 from activities.imports.warm.common import show, standing_of
 from activities.imports.warm.disks import update_passes
 from activities.imports.warm.next_step import shut_by
 from wherry.contracts import warm as contracts
-from wherry.contracts.imports import JOURNAL_CLOSED
+from wherry.contracts.imports import JOURNAL_CLOSED, ResolvedImport
 from wherry.contracts.warm import RehearsalInput
 from wherry.errors import Permanent, WherryError
+from wherry.imports.guest import proof
+from wherry.imports.guest.outcome import fitted, status_of
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
-from wherry.resources.external import KUBEVIRT_VM
+from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
 from wherry.resources.objects import dig, is_deleting
 from wherry.resources.warm import RehearsalStatus, WarmStatus
 from wherry.util.threads import await_despite_cancel
@@ -65,7 +69,7 @@ class _Rehearsal:
                 await self._boot(attempt)
                 if self._asked.keep_seconds:
                     # The workflow tells of that, and then calls again.
-                    return await self._record(phase="Kept")
+                    return await self._record(phase="Kept", kept_until=self._kept_until())
             await self._keep()
             outcome = {"phase": "Passed"}
         except Permanent as error:
@@ -87,6 +91,9 @@ class _Rehearsal:
         standing = await standing_of(ctx)
         if not standing.in_sync or standing.entry.shutdown_asked_at or standing.entry.stopped_at:
             raise Permanent("NotInSync", "the copy is no longer in sync, or the cutover has begun")
+        if resolved.spec.convert_guest:
+            converted = replace(self._vm, resolved=await self._convert(attempt))
+            manifest = await converted.checked_manifest(self._asked.network)
         began = ctx.elapsed
         await await_despite_cancel(asyncio.create_task(ctx.kube.create(KUBEVIRT_VM, manifest)))
         try:
@@ -105,6 +112,46 @@ class _Rehearsal:
             "boot_seconds": boot_seconds,
         }
         self._status = self._status.model_copy(update=news)
+        await self._check_guest()
+
+    async def _convert(self, attempt: Attempt) -> ResolvedImport:
+        claims, pod, began = self._vm.own_claims, self._vm.conversion_pod, self._ctx.elapsed
+        await self._record(message="converting a copy")
+        await claims.create_missing()
+        made = await pod.create()
+        try:
+            await attempt.update()
+        except Permanent:
+            await self._vm.remove()
+            raise
+        report = await run_pod(self._ctx, pod, made, self._require_wanted)
+        seconds = self._resolved.spec.timeouts.transfer_pod_seconds
+        await self._ctx.wait_until(pod.remove, seconds=seconds, on=[pod.changes], from_now=True)
+        status = status_of(report, self._ctx.elapsed - began)
+        await update_passes(attempt, conversion_seconds=status.seconds)
+        await self._record(message="booting a copy", conversion=status)
+        return fitted(claims.resolved, report)
+
+    async def _check_guest(self) -> None:
+        """Only by its agent. A connection to its address, or a Job's, would reach the source."""
+        ctx, resolved, check = self._ctx, self._resolved, self._resolved.spec.guest_check
+        if not (check and check.needs_agent):
+            return
+        expected = proof.expected_addresses(resolved) if self._asked.network else []
+
+        async def proved() -> list[str] | Waiting:
+            await self._require_wanted()
+            instance = await ctx.kube.get(KUBEVIRT_VMI, resolved.namespace, self._vm.name)
+            return proof.proved_by_agent(instance, expected)
+
+        seconds, changes = check.timeout_seconds, self._vm.changes
+        facts = await ctx.wait_until(proved, seconds=seconds, on=changes, from_now=True)
+        message = f"{self._status.message}, and {', '.join(facts)}"
+        self._status = self._status.model_copy(update={"proved": facts, "message": message})
+
+    async def _require_wanted(self) -> None:
+        if await self._is_withdrawn():
+            raise Permanent("Withdrawn", "spec.rehearsal was changed before the copy was ready")
 
     async def _ready(self) -> Waiting | None:
         vm = await self._vm.find()
@@ -112,18 +159,19 @@ class _Rehearsal:
             raise Permanent("TargetDeleted", f"someone deleted VirtualMachine {self._vm.name}")
         if dig(vm, "status", "ready"):
             return None
-        if await self._is_withdrawn():
-            raise Permanent("Withdrawn", "spec.rehearsal was changed before the copy was ready")
+        await self._require_wanted()
         news = (dig(vm, "status", "printableStatus"), find_condition(vm, "Ready").get("message"))
         return Waiting(": ".join(filter(None, [f"{self._vm.name} to be ready", *news])))
 
+    def _kept_until(self) -> datetime:
+        now = datetime.now(UTC).replace(microsecond=0)
+        return now + timedelta(seconds=self._asked.keep_seconds)
+
     async def _keep(self) -> None:
         """Not beyond the opening of the gate, whose window may be short."""
-        ctx, status = self._ctx, self._status
-        if not self._asked.keep_seconds:
+        ctx, until = self._ctx, self._status.kept_until
+        if not until:
             return
-        seconds = (status.boot_seconds or 0) + self._asked.keep_seconds
-        until = status.started_at + timedelta(seconds=seconds)
         was_open = (await standing_of(ctx)).passes.gate_was_open_at_rehearsal
 
         async def is_over() -> Waiting | None:

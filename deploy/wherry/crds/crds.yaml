@@ -423,6 +423,76 @@ spec:
 
                               ExportLease for any other. NFC and NBD imply the transfer
                               Direct.'
+                          convertGuest:
+                            type: object
+                            properties:
+                              luksSecret:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                                description: A Secret in the import's namespace. Each
+                                  of its values is tried as a passphrase.
+                              root:
+                                pattern: ^(btrfsvol:)?/dev/\S+$
+                                type: string
+                                description: The root filesystem, such as /dev/sda2,
+                                  if the disks hold several operating systems.
+                            description: 'Make the guest fit for KVM with virt-v2v,
+                              and keep its NICs'' names and addresses. Write {}
+
+                              for the defaults. It implies the transfer Direct.'
+                          guestCheck:
+                            type: object
+                            properties:
+                              agent:
+                                description: The QEMU guest agent answers.
+                                type: boolean
+                              addresses:
+                                description: The guest agent reports each of these.
+                                type: array
+                                items:
+                                  type: string
+                              sourceAddresses:
+                                description: It also reports the static IPv4 addresses
+                                  that the source VM had on its mapped NICs.
+                                type: boolean
+                              tcpPorts:
+                                description: The guest accepts a connection from the
+                                  worker on each of these.
+                                type: array
+                                items:
+                                  maximum: 65535
+                                  minimum: 1
+                                  type: integer
+                              job:
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                                description: A Job made from this CronJob succeeds.
+                                  It runs once all else holds.
+                              timeoutSeconds:
+                                description: From the new VM being ready. Then the
+                                  import rolls back.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                            description: Succeed only once the guest is seen to be
+                              up, and else roll back.
+                          beforeShutdown:
+                            required: &id004
+                            - job
+                            type: object
+                            properties:
+                              job:
+                                description: The source VM is shut down only after
+                                  a Job made from this CronJob has succeeded.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                              timeoutSeconds:
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
                           volumes:
                             description: The claims of a Direct transfer. An entry
                               for one disk goes before an entry for all.
@@ -438,14 +508,14 @@ spec:
                                 storageClass:
                                   type: string
                                 volumeMode:
-                                  enum: &id004
+                                  enum: &id005
                                   - Block
                                   - Filesystem
                                   type: string
                                   description: By default, what CDI's StorageProfile
                                     prefers. Longhorn gets Block, others Filesystem.
                                 accessMode:
-                                  enum: &id005
+                                  enum: &id006
                                   - ReadWriteOnce
                                   - ReadWriteMany
                                   type: string
@@ -479,7 +549,7 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               diskBus:
-                                enum: &id006
+                                enum: &id007
                                 - virtio
                                 - sata
                                 - scsi
@@ -512,8 +582,14 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               transferPodSeconds:
-                                description: For a transfer pod to start, and again
-                                  for it to go.
+                                description: For a transfer pod or a conversion pod
+                                  to start, and again for it to go.
+                                type: integer
+                                minimum: 0
+                                exclusiveMinimum: true
+                              conversionSeconds:
+                                description: For the conversion of the guest, once
+                                  its pod runs.
                                 type: integer
                                 minimum: 0
                                 exclusiveMinimum: true
@@ -699,6 +775,75 @@ spec:
                       is NFC for a warm import, and
 
                       ExportLease for any other. NFC and NBD imply the transfer Direct.'
+                  convertGuest:
+                    type: object
+                    properties:
+                      luksSecret:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                        description: A Secret in the import's namespace. Each of its
+                          values is tried as a passphrase.
+                      root:
+                        pattern: ^(btrfsvol:)?/dev/\S+$
+                        type: string
+                        description: The root filesystem, such as /dev/sda2, if the
+                          disks hold several operating systems.
+                    description: 'Make the guest fit for KVM with virt-v2v, and keep
+                      its NICs'' names and addresses. Write {}
+
+                      for the defaults. It implies the transfer Direct.'
+                  guestCheck:
+                    type: object
+                    properties:
+                      agent:
+                        description: The QEMU guest agent answers.
+                        type: boolean
+                      addresses:
+                        description: The guest agent reports each of these.
+                        type: array
+                        items:
+                          type: string
+                      sourceAddresses:
+                        description: It also reports the static IPv4 addresses that
+                          the source VM had on its mapped NICs.
+                        type: boolean
+                      tcpPorts:
+                        description: The guest accepts a connection from the worker
+                          on each of these.
+                        type: array
+                        items:
+                          maximum: 65535
+                          minimum: 1
+                          type: integer
+                      job:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                        description: A Job made from this CronJob succeeds. It runs
+                          once all else holds.
+                      timeoutSeconds:
+                        description: From the new VM being ready. Then the import
+                          rolls back.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                    description: Succeed only once the guest is seen to be up, and
+                      else roll back.
+                  beforeShutdown:
+                    required: *id004
+                    type: object
+                    properties:
+                      job:
+                        description: The source VM is shut down only after a Job made
+                          from this CronJob has succeeded.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                      timeoutSeconds:
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
                   volumes:
                     description: The claims of a Direct transfer. An entry for one
                       disk goes before an entry for all.
@@ -714,12 +859,12 @@ spec:
                         storageClass:
                           type: string
                         volumeMode:
-                          enum: *id004
+                          enum: *id005
                           type: string
                           description: By default, what CDI's StorageProfile prefers.
                             Longhorn gets Block, others Filesystem.
                         accessMode:
-                          enum: *id005
+                          enum: *id006
                           type: string
                           description: A VM can be live-migrated only with ReadWriteMany.
                   bandwidthLimit:
@@ -749,7 +894,7 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       diskBus:
-                        enum: *id006
+                        enum: *id007
                         type: string
                         description: The bus of every disk. sata needs no driver in
                           the guest.
@@ -777,8 +922,14 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       transferPodSeconds:
-                        description: For a transfer pod to start, and again for it
-                          to go.
+                        description: For a transfer pod or a conversion pod to start,
+                          and again for it to go.
+                        type: integer
+                        minimum: 0
+                        exclusiveMinimum: true
+                      conversionSeconds:
+                        description: For the conversion of the guest, once its pod
+                          runs.
                         type: integer
                         minimum: 0
                         exclusiveMinimum: true
@@ -2364,6 +2515,76 @@ spec:
                   is NFC for a warm import, and
 
                   ExportLease for any other. NFC and NBD imply the transfer Direct.'
+              convertGuest:
+                type: object
+                properties:
+                  luksSecret:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                    description: A Secret in the import's namespace. Each of its values
+                      is tried as a passphrase.
+                  root:
+                    pattern: ^(btrfsvol:)?/dev/\S+$
+                    type: string
+                    description: The root filesystem, such as /dev/sda2, if the disks
+                      hold several operating systems.
+                description: 'Make the guest fit for KVM with virt-v2v, and keep its
+                  NICs'' names and addresses. Write {}
+
+                  for the defaults. It implies the transfer Direct.'
+              guestCheck:
+                type: object
+                properties:
+                  agent:
+                    description: The QEMU guest agent answers.
+                    type: boolean
+                  addresses:
+                    description: The guest agent reports each of these.
+                    type: array
+                    items:
+                      type: string
+                  sourceAddresses:
+                    description: It also reports the static IPv4 addresses that the
+                      source VM had on its mapped NICs.
+                    type: boolean
+                  tcpPorts:
+                    description: The guest accepts a connection from the worker on
+                      each of these.
+                    type: array
+                    items:
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                  job:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                    description: A Job made from this CronJob succeeds. It runs once
+                      all else holds.
+                  timeoutSeconds:
+                    description: From the new VM being ready. Then the import rolls
+                      back.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                description: Succeed only once the guest is seen to be up, and else
+                  roll back.
+              beforeShutdown:
+                required:
+                - job
+                type: object
+                properties:
+                  job:
+                    description: The source VM is shut down only after a Job made
+                      from this CronJob has succeeded.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    type: string
+                  timeoutSeconds:
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
               volumes:
                 description: The claims of a Direct transfer. An entry for one disk
                   goes before an entry for all.
@@ -2450,8 +2671,13 @@ spec:
                     minimum: 0
                     exclusiveMinimum: true
                   transferPodSeconds:
-                    description: For a transfer pod to start, and again for it to
-                      go.
+                    description: For a transfer pod or a conversion pod to start,
+                      and again for it to go.
+                    type: integer
+                    minimum: 0
+                    exclusiveMinimum: true
+                  conversionSeconds:
+                    description: For the conversion of the guest, once its pod runs.
                     type: integer
                     minimum: 0
                     exclusiveMinimum: true
@@ -2683,19 +2909,26 @@ spec:
                     checksum:
                       type: string
                       description: The digest of the image, as given to the destination.
+                    volumeState:
+                      enum:
+                      - copied
+                      - converting
+                      - converted
+                      type: string
+                      description: Only with convertGuest. A VM is started on no volume
+                        but a converted one.
               progress:
                 type: string
               findings:
                 type: array
                 items:
-                  description: One result of preflight.
-                  required:
+                  required: &id003
                   - reason
                   - message
                   type: object
                   properties:
                     severity:
-                      enum:
+                      enum: &id004
                       - Error
                       - Warning
                       type: string
@@ -2735,6 +2968,10 @@ spec:
                     type: integer
                     description: From the source being off until the new VM runs,
                       going by the passes so far.
+                  estimatedConversionSeconds:
+                    type: integer
+                    description: The part of that which convertGuest takes. It is
+                      known only after a rehearsal.
                   lastPassBytes:
                     type: integer
                     description: What the last pass read from the source.
@@ -2776,6 +3013,97 @@ spec:
                       bootSeconds:
                         type: integer
                         description: From the creation of the copy until it was ready.
+                      keptUntil:
+                        format: date-time
+                        type: string
+                      conversion:
+                        required: &id005
+                        - guestOs
+                        - changes
+                        - nicNames
+                        - hasGuestAgent
+                        - seconds
+                        type: object
+                        properties:
+                          guestOs:
+                            type: string
+                          changes:
+                            description: Empty if the guest needed nothing.
+                            type: array
+                            items:
+                              type: string
+                          nicNames:
+                            description: The name that a Linux guest gives to each
+                              MAC.
+                            type: object
+                            additionalProperties:
+                              type: string
+                          hasGuestAgent:
+                            type: boolean
+                          seconds:
+                            type: integer
+                          findings:
+                            type: array
+                            items:
+                              required: *id003
+                              type: object
+                              properties:
+                                severity:
+                                  enum: *id004
+                                  type: string
+                                reason:
+                                  type: string
+                                message:
+                                  type: string
+                                remedy:
+                                  type: string
+                      proved:
+                        type: array
+                        items:
+                          type: string
+                        description: What the guest agent has shown, of what guestCheck
+                          asks.
+              conversion:
+                required: *id005
+                type: object
+                properties:
+                  guestOs:
+                    type: string
+                  changes:
+                    description: Empty if the guest needed nothing.
+                    type: array
+                    items:
+                      type: string
+                  nicNames:
+                    description: The name that a Linux guest gives to each MAC.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  hasGuestAgent:
+                    type: boolean
+                  seconds:
+                    type: integer
+                  findings:
+                    type: array
+                    items:
+                      required: *id003
+                      type: object
+                      properties:
+                        severity:
+                          enum: *id004
+                          type: string
+                        reason:
+                          type: string
+                        message:
+                          type: string
+                        remedy:
+                          type: string
+              proved:
+                type: array
+                items:
+                  type: string
+                description: What was seen of the new VM before the import reported
+                  success.
         required:
         - spec
 ---

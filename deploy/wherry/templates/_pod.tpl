@@ -56,6 +56,14 @@ WHERRY_SPOOL_LIMIT: {{ $scratch | default "0" }}B
 WHERRY_DEFAULT_TRANSFER: {{ $imports.defaultTransfer | default ($hasSpool | empty | ternary "Direct" "Image") }}
 WHERRY_TRANSFER_IMAGE: {{ include "wherry.image" . | quote }}
 WHERRY_TRANSFER_POD: {{ merge (dict "imagePullSecrets" (.Values.image.pullSecrets | default list)) ($imports.transferPod | default dict) | toJson | quote }}
+{{- with dig "conversionPod" "image" "" $imports }}
+WHERRY_CONVERSION_IMAGE: {{ quote . }}
+{{- $options := dict }}
+{{- range $name, $value := omit $imports.conversionPod "image" }}
+  {{- if $value }}{{ $options = set $options $name $value }}{{ end }}
+{{- end }}
+WHERRY_CONVERSION_POD: {{ toJson $options | quote }}
+{{- end }}
 {{- end }}
 
 {{/* The pod template of a role. Takes a list: the root context, and worker or starter. */}}

@@ -9,11 +9,12 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, DELETE], resources: [pods, secrets]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [networkpolicies]}
   matchConditions:
     - name: by-the-worker
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:wherry-worker"
     - name: not-a-journal
-      expression: request.namespace != "{{ .Release.Namespace }}" || request.resource.resource == "pods"
+      expression: request.namespace != "{{ .Release.Namespace }}" || request.resource.resource != "secrets"
     {{- if .Values.lifecycles.vino }}
     - name: not-a-vinos
       expression: '!(request.operation == "DELETE" ? oldObject : object).metadata.?labels["vino.airshipit.org/cr-name"].hasValue()'
@@ -30,12 +31,17 @@ spec:
     - expression: variables.creates != "secrets" || object.type == "Opaque"
       message: a transfer pod's Secret must be Opaque
     - expression: >-
+        variables.creates != "networkpolicies" || (
+          object.spec.podSelector.?matchLabels["wherry.dev/conversion"].hasValue()
+          && !has(object.spec.ingress) && !has(object.spec.egress))
+      message: the worker's NetworkPolicy may only cut a conversion pod off
+    - expression: >-
         variables.creates != "pods" || (
           !object.spec.?automountServiceAccountToken.orValue(true)
           && !object.spec.?hostNetwork.orValue(false)
           && !object.spec.?hostPID.orValue(false)
           && !object.spec.?hostIPC.orValue(false)
-          && object.spec.?volumes.orValue([]).all(one, has(one.secret) || has(one.persistentVolumeClaim))
+          && object.spec.?volumes.orValue([]).all(one, has(one.secret) || has(one.persistentVolumeClaim) || has(one.emptyDir) || has(one.image))
           && (object.spec.containers + object.spec.?initContainers.orValue([])).all(one,
             !one.?securityContext.?privileged.orValue(false)
             && one.?securityContext.?capabilities.?add.orValue([]).size() == 0))

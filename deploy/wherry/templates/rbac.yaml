@@ -1,5 +1,6 @@
 {{- /* rbac.yaml is the output of `wherry rbac`; `make chart` renews it. */ -}}
 {{- $on := include "wherry.lifecycles" . | splitList "," }}
+{{- if dig "jobs" false (.Values.imports | default dict) }}{{ $on = append $on "import-jobs" }}{{ end }}
 {{- range .Files.Get "rbac.yaml" | replace "wherry-system" (quote .Release.Namespace) | splitList "\n---\n" }}
 {{- $lifecycle := fromYaml . | dig "metadata" "labels" "wherry.dev/lifecycle" "" }}
 {{- if or (not $lifecycle) (has $lifecycle $on) }}

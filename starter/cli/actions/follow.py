@@ -8,6 +8,7 @@ from starter.cli.actions.jobs import Job, ObjectJob
 from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.errors import Permanent
+from wherry.resources.guest import ConversionStatus
 from wherry.resources.objects import Object
 from wherry.resources.warm import WarmStatus
 from wherry.util.units import human_size
@@ -38,7 +39,7 @@ async def show_status(job: Job, output: Format) -> None:
     status = job.obj.get("status", {}) if isinstance(job, ObjectJob) else {}
     if isinstance(job, ObjectJob) and (now := await job.since()):
         summary = summary.model_copy(update=now.model_dump(include={"state", "reason", "message"}))
-    downtime = status.get("downtimeSeconds")
+    downtime, conversion = status.get("downtimeSeconds"), status.get("conversion")
     facts = {
         "Name": summary.name,
         "Namespace": summary.namespace,
@@ -46,6 +47,8 @@ async def show_status(job: Job, output: Format) -> None:
         "Message": summary.message,
         "Progress": summary.progress,
         **_warm_facts(await job.warm() if summary.state == "Reconciling" else None),
+        "Conversion": conversion and ConversionStatus.model_validate(conversion).summary,
+        "Proved": "; ".join(status.get("proved", [])),
         "Downtime": None if downtime is None else f"{downtime} s",
         "Age": age(summary.started),
         "Workflow": summary.workflow_id,
@@ -64,10 +67,12 @@ def _warm_facts(warm: WarmStatus | None) -> dict[str, str | None]:
         return {}
     standing = "verified" if warm.verified else "in sync" if warm.in_sync else "not yet in sync"
     estimate, rehearsal = warm.estimated_downtime_seconds, warm.rehearsal
+    converting = warm.estimated_conversion_seconds
     return {
         "Passes": f"{warm.passes}, {standing}",
         "Lag": age(warm.synced_at) if warm.synced_at else None,
         "Estimated downtime": None if estimate is None else f"{estimate} s",
+        "Of that, conversion": None if converting is None else f"{converting} s",
         "Rehearsal": f"{rehearsal.phase}: {rehearsal.message}" if rehearsal else None,
         "Last failed cutover": warm.last_cutover_failure,
     }

@@ -35,6 +35,10 @@ async def rehearse(
         raise
     if outcome.phase == "Failed":
         raise Permanent("RehearsalFailed", f"{job.name}: {plain(outcome.message)}")
+    if conversion := outcome.conversion:
+        print(plain(conversion.summary))
+        for finding in conversion.findings or []:
+            note(f"Warning: {plain(finding)}")
     print(plain(outcome.message))
     if outcome.phase == "Kept":
         print(f"VirtualMachine {outcome.virtual_machine} stays for {keep_seconds} s")

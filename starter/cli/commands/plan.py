@@ -39,6 +39,10 @@ def from_csv(
     pass_interval: o.PassInterval = None,
     max_downtime: o.MaxDowntime = None,
     full_comparison: o.FullComparison = False,
+    convert_guest: o.ConvertGuest = False,
+    luks_secret: o.LuksSecret = None,
+    check: o.GuestChecks = None,
+    before_shutdown: o.BeforeShutdown = None,
     wave: Annotated[
         list[str] | None, typer.Option(help="Take only these waves, in this order. Repeatable.")
     ] = None,
@@ -93,7 +97,8 @@ def from_csv(
             reader=reader and reader.value,
             **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
         )
-        | o.warm(warm, pass_interval, max_downtime, full_comparison),
+        | o.warm(warm, pass_interval, max_downtime, full_comparison)
+        | o.guest(convert_guest, luks_secret, check, before_shutdown),
         concurrency=concurrency,
         failureBudget=failure_budget,
         gate=o.gate(require_approval, not_before, not_after),

@@ -41,6 +41,10 @@ def import_(
     pass_interval: o.PassInterval = None,
     max_downtime: o.MaxDowntime = None,
     full_comparison: o.FullComparison = False,
+    convert_guest: o.ConvertGuest = False,
+    luks_secret: o.LuksSecret = None,
+    check: o.GuestChecks = None,
+    before_shutdown: o.BeforeShutdown = None,
     force_power_off: Annotated[
         bool, typer.Option("--force-power-off", help="Cut power instead of asking the guest.")
     ] = False,
@@ -77,6 +81,7 @@ def import_(
         leaveHalted=leave_halted,
         gate=o.gate(require_approval, not_before, not_after),
     ) | o.warm(warm, pass_interval, max_downtime, full_comparison)
+    fields |= o.guest(convert_guest, luks_secret, check, before_shutdown)
     from starter.cli.actions import start
     from starter.cli.actions.session import Session
     from starter.cli.actions.sources import find_source

@@ -10,7 +10,8 @@ from wherry.imports.direct.pod import TransferPod
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden
 from wherry.resources.external import POD, PVC
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.kind import Kind
 from wherry.resources.objects import Object
 from wherry.settings import Settings
@@ -54,17 +55,17 @@ async def admission_findings(
     """What exists is not tried again, since a quota would count it twice."""
     kube, findings = claims.kube, []
     for name, claim in claims.manifests().items():
-        if name not in existing and (why := await _refusal(kube, PVC, claim)):
+        if name not in existing and (why := await refusal_of(kube, PVC, claim)):
             message = f"the cluster would refuse a volume: {why}"
             findings = [Finding.error("VolumeRefused", message, "fix what it names")]
     may_try = pod.settings.transfer_image and not await pod.find()
-    if may_try and (why := await _refusal(kube, POD, pod.manifest())):
+    if may_try and (why := await refusal_of(kube, POD, pod.manifest())):
         message = f"the cluster would refuse the transfer pod: {why}"
         findings.append(Finding.error("TransferPodRefused", message, "fix what it names"))
     return findings
 
 
-async def _refusal(kube: Kube, kind: Kind, obj: Object) -> str | None:
+async def refusal_of(kube: Kube, kind: Kind, obj: Object) -> str | None:
     try:
         with suppress(Conflict):
             await kube.create(kind, obj, dry_run=True)

@@ -4,13 +4,10 @@ from dataclasses import dataclass
 
 from wherry.contracts.imports import ResolvedImport
 from wherry.imports.destination import create_unless_there
-from wherry.imports.manifest import marks
+from wherry.imports.direct import holder
 from wherry.kube.client import Kube
-from wherry.kube.events import latest_event
 from wherry.kube.secrets import encode
-from wherry.kube.specs import merge
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.conditions import find_condition
 from wherry.resources.external import POD, SECRET
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
 from wherry.settings import Settings
@@ -20,12 +17,7 @@ from wherry.util.names import digest, suffixed
 from wherry.util.units import MIB, round_up
 from wherry.util.waiting import Waiting
 
-TRANSFER_POD_LABEL = "wherry.dev/transfer-pod"
-"""Its value is the namespace of the installation that made the pod."""
-
 _TLS = "/etc/wherry/tls"
-# KubeVirt's QEMU runs as this user, and must be able to open disk.img.
-_QEMU = 107
 # Python itself, and the buffers of three requests for each disk.
 _MEMORY_MIB, _MEMORY_MIB_FOR_A_DISK = 128, 32
 
@@ -48,7 +40,7 @@ class TransferPod:
 
     @property
     def changes(self) -> WatchTarget:
-        return WatchTarget(POD, self.resolved.namespace, self.name, TRANSFER_POD_LABEL)
+        return WatchTarget(POD, self.resolved.namespace, self.name, holder.TRANSFER_POD_LABEL)
 
     async def find(self) -> Object | None:
         pod = await self.kube.get(POD, self.resolved.namespace, self.name)
@@ -64,22 +56,16 @@ class TransferPod:
         has_ended = dig(pod, "status", "phase") in ("Failed", "Succeeded")
         if is_deleting(pod) or has_ended or _arguments(pod) != _arguments(self.manifest()):
             return await self.remove() or Waiting(f"the next pod {self.name}")
-        if _container_state(pod).keys() == {"running"} and (ip := dig(pod, "status", "podIP")):
+        is_running = holder.container_state(pod, "transfer").keys() == {"running"}
+        if is_running and (ip := dig(pod, "status", "podIP")):
             return str(ip)
-        waiting = _container_state(pod).get("waiting", {})
-        cause = (
-            waiting.get("message")
-            or find_condition(pod, "PodScheduled").get("message")
-            or (await latest_event(self.kube, pod, "type=Warning"))[1]
-        )
-        return Waiting(": ".join(filter(None, [f"pod {self.name} to start", cause])))
+        return await holder.waiting_for_start(self.kube, pod, "transfer")
 
     async def remove(self) -> Waiting | None:
         """Take the next step in deleting the pod and its Secret."""
         pod = await self.find()
         await remove_transfer_pod(self.kube, self.resolved.namespace, self.name, self.key)
-        node = dig(pod, "spec", "nodeName", default="its node")
-        return Waiting(f"pod {self.name} to leave {node}") if pod else None
+        return holder.waiting_for_end(pod) if pod else None
 
     def manifest(self) -> Object:
         options = self.settings.transfer_pod
@@ -96,57 +82,18 @@ class TransferPod:
                 "requests": {"cpu": "250m", "memory": memory},
                 "limits": {"cpu": "2", "memory": memory},
             },
-            "securityContext": {
-                "allowPrivilegeEscalation": False,
-                "readOnlyRootFilesystem": True,
-                "capabilities": {"drop": ["ALL"]},
-            },
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [{"name": "tls", "mountPath": _TLS, "readOnly": True}],
-            "volumeDevices": [],
         }
-        volumes = [{"name": "tls", "secret": {"secretName": self.name}}]
+        pod = holder.PodBuilder(self.settings, container)
+        pod.mount("tls", _TLS, {"secret": {"secretName": self.name}})
         for index, disk in enumerate(self.resolved.disks):
-            name, mode = f"disk-{index}", dig(disk.claim, "volumeMode")
-            if mode == "Block":
-                path = f"/dev/{name}"
-                container["volumeDevices"].append({"name": name, "devicePath": path})
-            else:
-                container["volumeMounts"].append({"name": name, "mountPath": f"/mnt/{name}"})
-                path = f"/mnt/{name}/disk.img"
+            mode, path = dig(disk.claim, "volumeMode"), pod.attach(f"disk-{index}", disk)
             # KubeVirt wants whole MiB.
-            container["args"].append(f"{mode}:{round_up(disk.capacity, MIB)}:{path}")
-            volumes.append({"name": name, "persistentVolumeClaim": {"claimName": disk.volume}})
-        security = {
-            "runAsNonRoot": True,
-            "runAsUser": _QEMU,
-            "runAsGroup": _QEMU,
-            "fsGroup": _QEMU,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        }
-        spec = {
-            "automountServiceAccountToken": False,
-            "enableServiceLinks": False,
-            # The first consumer of a claim may fix its node, so it must be one that runs VMs.
-            "nodeSelector": {"kubevirt.io/schedulable": "true"} | options.node_selector,
-            "affinity": options.affinity,
-            "tolerations": options.tolerations,
-            "priorityClassName": options.priority_class_name,
-            "imagePullSecrets": options.image_pull_secrets,
-            "securityContext": merge(security, options.security_context),
-            "containers": [container],
-            "volumes": volumes,
-        }
-        return {"metadata": self._metadata(), "spec": spec}
+            pod.container["args"].append(f"{mode}:{round_up(disk.capacity, MIB)}:{path}")
+        return {"metadata": self._metadata(), "spec": pod.spec()}
 
     def _metadata(self) -> Object:
-        own = {
-            TRANSFER_POD_LABEL: self.settings.system_namespace,
-            # A mesh's proxy would need a token, and would delay the pod's end.
-            "sidecar.istio.io/inject": "false",
-        }
-        namespace = self.resolved.namespace
-        return {"namespace": namespace, "name": self.name, "labels": marks(self.key) | own}
+        own = holder.pod_labels(self.settings, self.key)
+        return {"namespace": self.resolved.namespace, "name": self.name, "labels": own}
 
 
 async def remove_transfer_pod(kube: Kube, namespace: str, name: str, key: str) -> None:
@@ -161,8 +108,3 @@ async def remove_transfer_pod(kube: Kube, namespace: str, name: str, key: str) -
 def _arguments(pod: Object) -> list[str]:
     (container,) = (one for one in pod["spec"]["containers"] if one["name"] == "transfer")
     return list(container["args"])
-
-
-def _container_state(pod: Object) -> Object:
-    statuses = dig(pod, "status", "containerStatuses", default=[])
-    return next((dict(one["state"]) for one in statuses if one["name"] == "transfer"), {})

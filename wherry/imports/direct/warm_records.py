@@ -67,6 +67,8 @@ class PassesRecord(Model):
     repaired: int = 0
     verifying_seconds: float = 0
     """Spent on the latest verifying sweep, which is what a full comparison would take."""
+    conversion_seconds: int | None = None
+    """Spent by the latest rehearsal on converting its copy."""
     gate_was_open_at_rehearsal: bool = False
 
 

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.sources import VMWARE_SOURCE
 from wherry.settings import Settings
 
 
 def spec_findings(spec: ImportSpec, settings: Settings) -> Iterator[Finding]:
     asked = "warm" if spec.warm else f"reader: {spec.reader}"
-    if spec.needs_direct and spec.source_cluster.kind.lower() != VMWARE_SOURCE.kind.lower():
+    if spec.needs_vsphere and spec.source_cluster.kind.lower() != VMWARE_SOURCE.kind.lower():
         why = (
             "no other source can list the blocks that a running VM has changed"
             if spec.warm
@@ -19,7 +20,7 @@ def spec_findings(spec: ImportSpec, settings: Settings) -> Iterator[Finding]:
         )
         message = f"{asked} needs a VmwareSource, since {why}"
         yield Finding.error("NotSupportedBySource", message, "leave it out")
-    elif spec.needs_direct and not spec.is_direct:
+    elif spec.needs_vsphere and not spec.is_direct:
         message = f"{asked} needs transfer: Direct"
         yield Finding.error("ConflictingOptions", message, "leave transfer out")
     if spec.warm and spec.reader == "ExportLease":

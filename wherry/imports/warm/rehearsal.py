@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent
+from wherry.imports.direct.claims import Claims
+from wherry.imports.guest.pod import ConversionPod
+from wherry.imports.manifest import volume_name
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
 from wherry.kube.wakeups import WatchTarget
@@ -34,7 +37,30 @@ class RehearsalVm:
     @property
     def changes(self) -> list[WatchTarget]:
         namespace = self.resolved.namespace
-        return [WatchTarget(kind, namespace, self.name) for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)]
+        changes = [WatchTarget(kind, namespace, self.name) for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)]
+        if self.resolved.spec.convert_guest:
+            changes += [self.own_claims.changes, self.conversion_pod.changes]
+        return changes
+
+    @property
+    def own_claims(self) -> Claims:
+        """A conversion writes, so it gets a copy of the volumes. The VM then boots from that."""
+        target, manifest = self.resolved.target, copy.deepcopy(self.resolved.manifest)
+        disks = [
+            disk.model_copy(update={"volume": volume_name(target, "rehearsal", index, self.key)})
+            for index, disk in enumerate(self.resolved.disks)
+        ]
+        for disk, volume in zip(
+            disks, manifest["spec"]["template"]["spec"]["volumes"], strict=True
+        ):
+            volume["persistentVolumeClaim"]["claimName"] = disk.volume
+        resolved = self.resolved.model_copy(update={"disks": disks, "manifest": manifest})
+        return Claims(self.kube, resolved, f"{self.key}-rehearsal")
+
+    @property
+    def conversion_pod(self) -> ConversionPod:
+        copied, originals = self.own_claims.resolved, self.resolved.disks
+        return ConversionPod(self.kube, self.settings, copied, self.key, "rehearse", originals)
 
     async def find(self) -> Object | None:
         vm = await self.kube.get(KUBEVIRT_VM, self.resolved.namespace, self.name)
@@ -57,7 +83,13 @@ class RehearsalVm:
         if (vm := await self.find()) and not is_deleting(vm):
             await self.kube.delete(KUBEVIRT_VM, vm)
         instance = await self.kube.get(KUBEVIRT_VMI, self.resolved.namespace, self.name)
-        return Waiting(f"VirtualMachine {self.name} to be deleted") if vm or instance else None
+        deleting = Waiting(f"VirtualMachine {self.name} to be deleted") if vm or instance else None
+        if not self.resolved.spec.convert_guest:
+            return deleting
+        # All at once, for a caller that does not wait. Kubernetes keeps a claim while it is in use.
+        await self.own_claims.delete(list((left := await self.own_claims.existing()).values()))
+        claims = Waiting(f"{', '.join(left)} to be deleted") if left else None
+        return await self.conversion_pod.remove() or deleting or claims
 
     def _manifest(self, network: str | None) -> Object:
         vm = copy.deepcopy(self.resolved.manifest)

@@ -56,6 +56,8 @@ class Standing:
         passes, failed, estimate = self.passes, self.entry.failed_cutover, self._short_downtime
         if estimate is not None and self.warm.full_comparison:
             estimate += passes.verifying_seconds
+        if estimate is not None:
+            estimate += passes.conversion_seconds or 0
         lag = datetime.now(UTC) - passes.synced_at if passes.synced_at else None
         return WarmStatus(
             passes=passes.count,
@@ -64,6 +66,7 @@ class Standing:
             synced_at=passes.synced_at and passes.synced_at.replace(microsecond=0),
             lag_seconds=None if lag is None else max(0, round(lag.total_seconds())),
             estimated_downtime_seconds=None if estimate is None else math.ceil(estimate),
+            estimated_conversion_seconds=passes.conversion_seconds,
             last_pass_bytes=passes.last and passes.last.read_bytes,
             repaired=passes.repaired or None,
             failed_cutovers=failed and failed.count,
@@ -80,6 +83,8 @@ class Standing:
         elif self.may_cut_over:
             seconds = status.estimated_downtime_seconds
             summary = f"{name} is in sync, and a cutover would keep it off for about {seconds} s"
+            if self.entry.resolved.spec.convert_guest and self.passes.conversion_seconds is None:
+                summary += ", and then for the conversion, which no rehearsal has timed"
         else:
             summary = f"the source has twice failed to list a change of {name}"
         return PassResult(

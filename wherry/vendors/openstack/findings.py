@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.resources.objects import Object
 
 _DEVICE_SPECS = ("pci_passthrough:alias", "resources:VGPU", "accel:device_profile")

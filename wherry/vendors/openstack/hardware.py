@@ -9,7 +9,8 @@ from openstack.exceptions import NotFoundException, raise_from_response
 from wherry.contracts.sources import ListedVm, SourceDisk, SourceNic, SourceVm
 from wherry.errors import Permanent
 from wherry.imports import devices
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.objects import Object
 from wherry.util.units import GIB
 from wherry.vendors.openstack import quotas

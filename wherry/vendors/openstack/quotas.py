@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wherry.contracts.sources import SourceDisk
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.resources.objects import dig
 from wherry.util.units import MIB, TIB, ceil_div, human_size
 from wherry.vendors.openstack.cloud import Cloud

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from wherry.contracts.sources import SourceDisk, SourceNic
 from wherry.imports import devices
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.vendors.ova.dialects import Dialect
 from wherry.vendors.ova.storage import Disk, Item, Storage
 from wherry.vendors.ova.text import BadOva, is_false, shown

@@ -9,7 +9,8 @@ from wherry.disks.writer import read_up_to, reading
 from wherry.errors import Permanent, WherryError
 from wherry.imports.manifest import build_manifest, resolve_disks
 from wherry.net.dialer import Dialer
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.objects import OWNER_LABEL, Object
 from wherry.vendors.ova.descriptor import LARGEST_DESCRIPTOR, Descriptor

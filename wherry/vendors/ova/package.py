@@ -14,7 +14,7 @@ from wherry.disks.sparse import SECTOR
 from wherry.disks.vmdk import is_stream_optimized
 from wherry.disks.writer import DiskWriter, Read, drain, peek
 from wherry.errors import BadTransfer
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.util.units import human_size, round_up
 from wherry.vendors.ova.archive import Member
 from wherry.vendors.ova.contents import FIRST_PART, Contents, Taken

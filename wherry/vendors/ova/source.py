@@ -13,7 +13,8 @@ from wherry.imports.source import Power, SourceContext
 from wherry.net.addresses import parse_url
 from wherry.net.dialer import Dialer
 from wherry.net.tls import tls_context
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.sources import OvaSourceSpec
 from wherry.util.names import digest

@@ -10,7 +10,7 @@ from wherry.errors import WherryError
 from wherry.imports import devices
 from wherry.imports.source import Power
 from wherry.net.addresses import parse_url
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.vendors.vsphere import hardware
 from wherry.vendors.vsphere.power import power_of
 from wherry.vendors.vsphere.session import Session, result_of

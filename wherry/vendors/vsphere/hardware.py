@@ -8,7 +8,7 @@ from pyVmomi import vim
 
 from wherry.contracts.sources import SourceDisk, SourceNic
 from wherry.imports import devices
-from wherry.resources.imports import Finding
+from wherry.resources.findings import Finding
 from wherry.util.units import KIB
 
 _Device = vim.vm.device
@@ -85,10 +85,14 @@ def _stored(layout: Any, key: int) -> int:
     return sum(file.size for file in layout.file if file.key in files)
 
 
+def cards(config: Any) -> list[Any]:
+    return sorted(_of(config, _Device.VirtualEthernetCard), key=lambda card: card.key)
+
+
 def nics(config: Any, networks: Mapping[str, str], *, running: bool) -> list[SourceNic]:
     """`networks` gives the name of each distributed port group and NSX network by its key."""
     described = []
-    for card in sorted(_of(config, _Device.VirtualEthernetCard), key=lambda card: card.key):
+    for card in cards(config):
         port = getattr(card.backing, "port", None)
         key = port.portgroupKey if port else getattr(card.backing, "opaqueNetworkId", "")
         network = (

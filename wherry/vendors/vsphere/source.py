@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pyVmomi import vim
 
 from wherry.contracts.sources import ListedVm, SourceDisk, SourceVm
-from wherry.disks.random_access import copy_disk
+from wherry.disks.random_access import RandomAccessDisk, copy_disk
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.notes import DiskNotes, NoteStore
@@ -24,7 +24,7 @@ from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.sources import VmwareSourceSpec
 from wherry.util.threads import in_thread
-from wherry.vendors.vsphere import findings, hardware, inventory, warm_findings
+from wherry.vendors.vsphere import findings, guest_network, hardware, inventory, warm_findings
 from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
 from wherry.vendors.vsphere.lease_pool import LeasePool
 from wherry.vendors.vsphere.power import power_of, switch
@@ -110,12 +110,24 @@ class VsphereSource:
     ) -> str | None:
         if spec.disk_reader == "ExportLease":
             return await self._export_by_lease(vm, index, spec, writer, notes)
+        copy = partial(copy_disk, capacity=vm.disks[index].capacity, writer=writer)
+        await self.read_disk(vm, index, spec, notes, copy, writer.stop)
+        return None
 
-        def copy(session: Session) -> None:
+    async def read_disk(
+        self,
+        vm: SourceVm,
+        index: int,
+        spec: ImportSpec,
+        notes: NoteStore,
+        work: Callable[[RandomAccessDisk], object],
+        stop: Callable[[], object],
+    ) -> None:
+        def read(session: Session) -> None:
             readers = self._readers(session, vm, spec)
             device = hardware.disk_devices(readers.vm.config)[vm.disks[index].id]
             with readers.open(device) as disk:
-                copy_disk(disk, vm.disks[index].capacity, writer)
+                work(disk)
 
         # A download and an NFC open of one file exclude each other, so the other disks wait.
         leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
@@ -123,8 +135,7 @@ class VsphereSource:
             await self._cross_check(vm, spec, notes, None)
         async with leases.slot():
             await self.close()  # The wait may outlast an idle login.
-            await self._call(copy, writer.stop)
-        return None
+            await self._call(read, stop)
 
     def snapshots(self, vm: SourceVm, spec: ImportSpec, notes: NoteStore) -> Snapshots:
         async def call(work: Callable[[Readers], T]) -> T:
@@ -291,6 +302,7 @@ class VsphereSource:
             problems += warm_findings.of_snapshots(found, spec.virtual_machine_name)
         if spec.disk_reader == "NFC":
             problems += warm_findings.of_nfc(Readers(self._context, spec, session, found))
+        nics = hardware.nics(config, inventory.network_names(session), running=running)
         return SourceVm(
             id=found._moId,
             name=unquote(config.name),
@@ -309,7 +321,7 @@ class VsphereSource:
             secure_boot=bool(config.bootOptions and config.bootOptions.efiSecureBootEnabled),
             tpm=hardware.has_tpm(config),
             disks=hardware.disks(config, found.layoutEx),
-            nics=hardware.nics(config, inventory.network_names(session), running=running),
+            nics=guest_network.added(nics, config, found.guest) if spec.minds_guest else nics,
             findings=problems,
         )
 

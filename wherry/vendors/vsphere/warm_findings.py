@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from wherry.contracts.warm import FOREIGN_SNAPSHOT
 from wherry.errors import WherryError
-from wherry.resources.imports import Finding, ImportSpec
+from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.vendors.vsphere.readers import Readers
 from wherry.vendors.vsphere.snapshot import snapshots_of
 

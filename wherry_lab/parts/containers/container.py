@@ -9,16 +9,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-from wherry_lab.base import Object
-from wherry_lab.processes import python_env
+from wherry_lab.base import CONVERSION_IMAGE, Object
+from wherry_lab.processes import kill_descendants, python_env
 
 _INSIDE = Path(__file__).with_name("inside")
+_DEBIANS_PYTHON = "/usr/bin/python3"
 
 
 class Container:
     def __init__(self, directory: Path, pod: Object) -> None:
         self.directory, (self._spec,) = directory, pod["spec"]["containers"]
         self.uid, self.restarts = pod["metadata"]["uid"], -1
+        self.converts = self._spec["image"] == CONVERSION_IMAGE
+        self.log = directory / "log" if self.converts else directory.parent / "containers.log"
         self.claims = [
             volume["persistentVolumeClaim"]["claimName"]
             for volume in pod["spec"]["volumes"]
@@ -26,6 +29,7 @@ class Container:
         ]
         self.ip = ".".join(["127", *(str(random.randint(1, 254)) for _ in range(3))])
         self.process: subprocess.Popen[bytes] | None = None
+        self._is_stand_in = False
         self._places: dict[str, Path] = {}
         self._filesystems: dict[str, int] = {}
         (directory / "unflushed").mkdir(parents=True, exist_ok=True)
@@ -36,14 +40,20 @@ class Container:
             (folder / file).write_bytes(base64.b64decode(value))
         self._places[name] = folder
 
+    def mount_folder(self, name: str, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
+        self._places[name] = folder
+
     def mount_claim(self, name: str, file: Path, room: int | None) -> None:
         """`room` is that of the filesystem, if the volume has one."""
         self._places[name] = file if room is None else file.parent
         self._filesystems |= {} if room is None else {str(file.parent): room}
 
-    def set_faults(self, faults: set[str]) -> None:
+    def set_faults(self, faults: set[str], converter: Object | None) -> None:
+        self._is_stand_in = converter is not None
+        config = {"faults": list(faults), "filesystems": self._filesystems, "converter": converter}
         partial = self.directory / "volumes.partial"
-        partial.write_text(json.dumps({"faults": list(faults), "filesystems": self._filesystems}))
+        partial.write_text(json.dumps(config))
         partial.replace(partial.with_suffix(".json"))
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -58,12 +68,17 @@ class Container:
             found = max((old for old in replacements if old in word), key=len, default=None)
             return word.replace(found, replacements[found]) if found else word
 
-        words = self._spec["command"][1:] + self._spec["args"]
         env |= python_env() | {"WHERRY_LAB_POD": str(self.directory)}
-        env["PYTHONPATH"] = os.pathsep.join([str(_INSIDE), env["PYTHONPATH"]])
+        program = [sys.executable, *self._spec["command"][1:]]
+        if not self.converts:
+            env["PYTHONPATH"] = os.pathsep.join([str(_INSIDE), env["PYTHONPATH"]])
+        elif self._is_stand_in:
+            program = [sys.executable, "-IS", str(_INSIDE / "converter.py")]
+        else:
+            program[0], env["PATH"] = _DEBIANS_PYTHON, "/usr/sbin:/usr/bin:/sbin:/bin"
         self.restarts += 1
-        with (self.directory.parent / "containers.log").open("ab") as log:
-            command = [sys.executable, *map(replaced, words)]
+        with self.log.open("ab") as log:
+            command = [*program, *map(replaced, self._spec["args"])]
             self.process = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         return self.process
 
@@ -77,6 +92,8 @@ class Container:
     def stop(self, *, gracefully: bool) -> None:
         """What it had not flushed is lost, as it is when its node fails."""
         if self.process:
+            if self.runs:
+                kill_descendants(self.process.pid)
             (self.process.terminate if gracefully else self.process.kill)()
             self.process.wait()
         for record in reversed(self.unflushed()):

@@ -1,17 +1,20 @@
-"""The container runtime of a node that runs VMs. It has one image, which is this source tree."""
+"""The container runtime of a node that runs VMs. It runs wherry's two images."""
 
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from wherry_lab.api import Key, key_of
-from wherry_lab.base import LabError, Object, dig
+from wherry_lab.base import LOOPBACK, LabError, Object, dig
 from wherry_lab.kinds import POD, PVC, SECRET
 from wherry_lab.objects import conditions, timestamp
 from wherry_lab.part import Controller, Host, Part, background, control
 from wherry_lab.parts.containers.container import Container
-from wherry_lab.parts.kubelet import Kubelet, container_waits, is_run, pod_status
+from wherry_lab.parts.kubelet import Kubelet, container_waits, ended_status, is_run, pod_status
 from wherry_lab.parts.storage import Storage, quantity
+from wherry_lab.processes import kill_descendants
+from wherry_lab.web import Reply, Request, Server
 
 NODE = "kubevirt-1"
 FAULTS = {
@@ -32,17 +35,25 @@ _RETRY_SECONDS = 0.3
 
 class Containers(Part):
     name = "containers"
-    stories = ("import", "warm", "plan")
+    stories = ("import", "warm", "guest", "plan")
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._containers: dict[Key, Container] = {}
         self._faults: dict[str | None, set[str]] = {}
+        self._converters: dict[str | None, Object] = {}
+        self._images: dict[str, Path] = {}
         self._lock = threading.Lock()
         self._controller = Controller(self.api, self._reconcile)
+        self._logs = Server(self._serve_log, host.identity)
 
     def start(self) -> None:
-        self.host.part(Kubelet).add_node(NODE, {"kubevirt.io/schedulable": "true"})
+        self.host.part(Kubelet).add_node(
+            NODE,
+            {"kubevirt.io/schedulable": "true"},
+            addresses=[{"type": "InternalIP", "address": LOOPBACK}],
+            daemonEndpoints={"kubeletEndpoint": {"Port": self._logs.server_port}},
+        )
         self.host.part(Storage).holders.append(self._holder)
         self._controller.watch(POD, lambda pod: [key_of(pod)] * is_run(pod))
 
@@ -54,9 +65,21 @@ class Containers(Part):
         with self._lock:
             self._faults[namespace] = set(faults)
             for container in self._in(namespace).values():
-                container.set_faults(set(faults))
+                container.set_faults(set(faults), self._converters.get(namespace))
         for pod in filter(is_run, self.api.list(POD, namespace)):
             self._controller.poke(key_of(pod))
+
+    @control
+    def stand_in_for_conversion(self, namespace: str, **behaviour: object) -> None:
+        """Run inside/converter.py there. It `holds` halfway, ends in a `refusal`, or adds to its
+        `report`."""
+        self._converters[namespace] = behaviour
+        self.misbehave(namespace, *self._faults.get(namespace, ()))
+
+    @control
+    def fill_image(self, image: str, folder: str) -> None:
+        """What a pod finds in a volume of that image. Any other is empty."""
+        self._images[image] = Path(folder)
 
     @control
     def kill(self, namespace: str, evict: bool = False) -> None:
@@ -66,6 +89,7 @@ class Containers(Part):
                 failed = {"status": {"phase": "Failed", "reason": "Evicted"}}
                 self.api.patch(POD, *key, failed, "status")
             if container.process:
+                kill_descendants(container.process.pid)
                 container.process.kill()
 
     @control
@@ -84,6 +108,14 @@ class Containers(Part):
     def _in(self, namespace: str) -> dict[Key, Container]:
         return {key: one for key, one in self._containers.copy().items() if key[0] == namespace}
 
+    def _serve_log(self, request: Request) -> Reply:
+        """The API server asks for /containerLogs/NAMESPACE/POD/CONTAINER."""
+        namespace, name = request.path.split("/")[2:4]
+        if not (container := self._containers.get((namespace, name))):
+            return Reply(400, f'the container in pod "{name}" is not available'.encode())
+        lines = container.log.read_bytes().splitlines(keepends=True)
+        return Reply(body=b"".join(lines[-int(request.query.get("tailLines", 0)) :]))
+
     def _holder(self, namespace: str, claim: str) -> str | None:
         return next(
             (key[1] for key, one in self._in(namespace).items() if claim in one.claims), None
@@ -93,7 +125,8 @@ class Containers(Part):
         key, faults = (namespace, name), self._faults.get(namespace, set())
         pod, container = self.api.get(POD, *key), self._containers.get(key)
         is_deleted = pod and "deletionTimestamp" in pod["metadata"]
-        has_failed = dig(pod, "status", "phase") == "Failed"
+        # One that has ended by itself keeps its log.
+        has_failed = dig(pod, "status", "reason") == "Evicted"
         if container and (is_deleted or has_failed or dig(pod, "metadata", "uid") != container.uid):
             container.stop(gracefully=True)
             if is_deleted and "never-detaches" in faults:
@@ -105,7 +138,16 @@ class Containers(Part):
             only_this = {"uid": pod["metadata"]["uid"]}
             self.api.delete(POD, *key, gracePeriodSeconds=0, preconditions=only_this)
         elif dig(pod, "spec", "nodeName") and not has_failed and not (container and container.runs):
-            self._start(pod, container)
+            (self._show_end if container and container.converts else self._start)(pod, container)
+
+    def _show_end(self, pod: Object, container: Container | None) -> None:
+        assert container and container.process
+        if pod["status"]["phase"] == "Running":
+            code = container.process.returncode
+            last_words = container.log.read_text(errors="replace")[-2048:] if code else ""
+            status = ended_status(pod, 128 - code if code < 0 else code, last_words)
+            patch = {"metadata": {"uid": pod["metadata"]["uid"]}, "status": status}
+            self.api.patch(POD, *key_of(pod), patch, "status")
 
     def _start(self, pod: Object, container: Container | None) -> None:
         key = key_of(pod)
@@ -117,9 +159,11 @@ class Containers(Part):
             threading.Timer(_RETRY_SECONDS, self._controller.poke, [key]).start()
             return self._show(pod, pod_status(pod, "slow"))
         with self._lock:
-            container.set_faults(self._faults.get(key[0], set()))
+            container.set_faults(self._faults.get(key[0], set()), self._converters.get(key[0]))
             self._containers[key] = container
         background(self._await_exit, key, container.start().wait)
+        if container.converts and container.claims:
+            self.host.timeline.record(f"conversions/{key[0]}/{key[1]}", "started")
         status = pod_status(pod, None)
         status["containerStatuses"][0]["restartCount"] = container.restarts
         status["conditions"] += _milestones(pod)
@@ -132,6 +176,11 @@ class Containers(Part):
                 if not (secret := self.api.get(SECRET, namespace, name)):
                     return False
                 container.mount_secret(volume["name"], secret)
+            elif "emptyDir" in volume or "image" in volume:
+                folder = self._images.get(dig(volume, "image", "reference"))
+                container.mount_folder(
+                    volume["name"], folder or container.directory / volume["name"]
+                )
             elif name := dig(volume, "persistentVolumeClaim", "claimName"):
                 if not (file := self.host.part(Storage).volume(namespace, name)):
                     return False

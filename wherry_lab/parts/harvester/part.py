@@ -39,7 +39,7 @@ _IMPORTED = _IMPORTING | {"Imported": ("True", "Imported", "")}
 
 class Harvester(Part):
     name = "harvester"
-    stories = ("import", "warm", "plan")
+    stories = ("import", "warm", "guest", "plan")
     crds = (
         _IMAGE_CRD,
         ForeignCrd(SETTING, status_subresource=False),

@@ -30,6 +30,8 @@ _OTHERS = {
     "Sound card": _Device.VirtualHdAudioCard,
     "USB controller": _Device.VirtualUSBController,
 }
+# In this order vSphere gives slots to the NICs of a VM with one SCSI controller.
+_NIC_SLOTS = (192, 224, 256, 1184, 1216, 1248, 1280, 2208, 2240, 2272)
 _CARDS = {
     "vmxnet3": _Device.VirtualVmxnet3,
     "e1000": _Device.VirtualE1000,
@@ -114,6 +116,12 @@ class Nic:
     """The key of its distributed port group, if it is on one."""
     opaque_id: str | None = None
     """The id of its NSX network, if it is on one."""
+    addresses: list[str] = field(default_factory=list)
+    """The guest's, each with the length of its prefix."""
+    origin: str | None = None
+    """How the guest came by them, as Tools on Windows say: manual or dhcp."""
+    gateway: str | None = None
+    name_servers: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -287,6 +295,7 @@ def _card(index: int, nic: Nic) -> Any:
     return _CARDS[nic.model](
         key=4000 + index,
         macAddress=nic.mac,
+        slotInfo=_Device.VirtualDevice.PciBusSlotInfo(pciSlotNumber=_NIC_SLOTS[index]),
         backing=backing,
         connectable=link,
         deviceInfo=_info(f"Network adapter {index + 1}", summary),

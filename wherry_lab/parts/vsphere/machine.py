@@ -17,6 +17,7 @@ from wherry_lab.parts.vsphere.lease import Lease
 from wherry_lab.parts.vsphere.nfc.usage import Usage
 from wherry_lab.parts.vsphere.snapshots import Snapshot, Snapshots
 from wherry_lab.parts.vsphere.tasks import Task, World
+from wherry_lab.parts.vsphere.tools import network_report
 from wherry_lab.parts.vsphere.workload import Workload
 from wherry_lab.timeline import PERSON, WHERRY
 
@@ -101,6 +102,7 @@ class Machine(Entity):
         return vim.vm.GuestInfo(
             guestState="running" if self._tools_run else "notRunning",
             toolsRunningStatus="guestToolsRunning" if self._tools_run else "guestToolsNotRunning",
+            **network_report(self.hardware.nics) if self._tools_run else {},
         )
 
     @property

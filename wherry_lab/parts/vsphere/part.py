@@ -37,7 +37,7 @@ _BEHAVIOURS = {field.name for field in dataclasses.fields(Behaviour)}
 
 class Vsphere(ByHand):
     name = "vsphere"
-    stories = ("import", "warm", "plan")
+    stories = ("import", "warm", "guest", "plan")
 
     def __init__(self, host: Host) -> None:
         self._service = service = Service()

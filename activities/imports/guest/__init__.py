@@ -1,0 +1,1 @@
+"""The activities that concern the guest inside the VM."""
