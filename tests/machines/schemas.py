@@ -28,7 +28,7 @@ class ProxmoxApi:
 
     def covers(self, path):
         """The copy of the schemas leaves some paths out, and release 8 pulls no images."""
-        left_out = re.search("cluster/replication|/lxc|/query-url-metadata", path)
+        left_out = re.search("cluster/replication|/lxc", path)
         pulls = any(one.endswith("/oci-registry-pull") for one in self._paths)
         return not left_out and (pulls or not path.endswith("/oci-registry-pull"))
 

@@ -81,7 +81,7 @@ class StoredFile(Model):
 class DownloadStatus(Status):
     status: str | None = None
     files: list[StoredFile] | None = None
-    """One file, or two while the object moves to another name."""
+    """One file, or more while the object replaces it."""
 
 
 class TemplateNetwork(Spec):

@@ -1941,7 +1941,7 @@ spec:
                       type: integer
                       description: Tells a fetched file from a later one of the same
                         name.
-                description: One file, or two while the object moves to another name.
+                description: One file, or more while the object replaces it.
         required:
         - spec
 ---

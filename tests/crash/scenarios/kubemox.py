@@ -70,7 +70,8 @@ def a_download(stage):
     download = Download(stage.lab, stage.tag).ready()
     assert download.content == download.url
     assert download.edit(url=(url := url_of(unique("b")))).ready().content == url
-    assert [stage.lab.proxmox.fetched().count(one) for one in (download.url, url)] == [1, 1]
+    assert [stage.lab.proxmox.fetched().count(one) for one in (download.url, url)] == [1, 2]
+    assert staged(stage.lab, url) == [download.volume]
     remove(download)
     assert download.content is None
 

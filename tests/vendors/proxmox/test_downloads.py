@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from tests.support.kubemox import Download, url_of
+from tests.support.kubemox import Download, staged, url_of
 from tests.support.machines import remove, unique
 from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
@@ -33,6 +33,48 @@ def test_a_file_follows_its_spec_and_goes_with_its_object(lab):
     assert download.content == newer and first not in lab.proxmox.files()
     remove(download)
     assert download.content is None
+
+
+def fetching(download):
+    tasks = download.lab.proxmox.active_tasks()
+    return [task["id"] for task in tasks if download.name in task["id"]]
+
+
+def test_a_file_stays_until_the_one_that_replaces_it_has_been_fetched_and_checked(lab):
+    download, newer = Download(lab).ready(), url_of(f"{unique('newer')}.iso")
+    download.edit(url=newer, **checked("something else"))
+    assert "checksum mismatch" in download.stalls("DownloadFailed")
+    assert download.content == download.url and not staged(lab, newer)
+
+    assert download.edit(**checked(newer)).ready().content == newer
+    assert staged(lab, newer) == [download.volume]
+    remove(download)
+
+
+@pytest.mark.slow
+def test_the_trial_copy_stays_while_the_second_download_fails(lab):
+    download, newer = Download(lab).ready(), url_of(f"{unique('newer')}.iso")
+    lab.proxmox.misbehave(hold=["imgdel"])
+    download.edit(url=newer)
+    (trial,) = eventually(lambda: staged(lab, newer))
+    lab.proxmox.publish(newer, None)
+    lab.proxmox.misbehave(hold=[])
+    download.stalls("DownloadFailed")
+    assert staged(lab, newer) == [trial] == [file["volume"] for file in download.status["files"]]
+    remove(download)
+    assert not staged(lab, newer)
+
+
+def test_a_file_that_someone_replaces_during_the_trial_is_left(lab):
+    download, newer = Download(lab).ready(), url_of(f"{unique('newer')}.iso")
+    lab.proxmox.misbehave(hold=["download"])
+    download.edit(url=newer)
+    eventually(lambda: fetching(download))
+    lab.proxmox.add_file(download.volume, "by hand")
+    lab.proxmox.misbehave(hold=[])
+    download.stalls("FileConflict")
+    remove(download)
+    assert download.content == "by hand" and not staged(lab, newer)
 
 
 def test_a_file_that_was_there_is_checked_and_never_replaced_or_deleted(lab):
@@ -78,14 +120,11 @@ def test_failures_are_named_without_the_url(lab):
 
 
 def test_deleting_the_object_stops_its_download(lab):
-    def tasks():
-        return [task for task in lab.proxmox.active_tasks() if download.name in task["id"]]
-
     lab.proxmox.misbehave(hold=["download"])
     download = Download(lab)
-    eventually(tasks)
+    eventually(lambda: fetching(download))
     remove(download)
-    assert not tasks() and download.content is None
+    assert not fetching(download) and download.content is None
 
 
 @pytest.mark.parametrize("url", ["http://169.254.0.1/a", "http://[::1]/a", "http://localhost/a"])

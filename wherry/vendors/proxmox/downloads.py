@@ -12,10 +12,12 @@ from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object, dig, is_deleting
 from wherry.resources.proxmox import connection_of
 from wherry.resources.proxmox_images import PROXMOX_DOWNLOAD, DownloadSpec, StoredFile
+from wherry.util.names import digest
 from wherry.vendors.proxmox.api.connections import session_of
 from wherry.vendors.proxmox.api.files import Folder, check_url, stored_name
 
 _NOTHING_FETCHED = ("DownloadFailed", "FileConflict", "Forbidden")
+_KEPT_OF_A_NAME = 100
 
 
 def _records(obj: Object) -> list[StoredFile]:
@@ -34,7 +36,7 @@ class Download:
         self._files = {record.place: record for record in _records(obj)}
 
     async def fetch(self, spec: DownloadSpec) -> StoredFile:
-        """A file under an earlier name goes only when the new one is there."""
+        """An earlier file goes only when a whole copy of the new one is there."""
         check_url(spec.url, allow_loopback=self._context.settings.allow_loopback_urls)
         connection, name = connection_of(self._obj["spec"]), stored_name(spec.filename)
         session = await session_of(self._context, connection)
@@ -50,7 +52,12 @@ class Download:
         record = self._files.get(wanted.place)
         if record and record.origin == "Fetching" and record.source != wanted.source:
             await folder.stop_fetching(name)
-        if (row := await folder.find(name)) is None:
+        row = await folder.find(name)
+        if row and record and _is_ours(record, row) and record.source != wanted.source:
+            await self._refuse_rivals(wanted)
+            await self._try_out(folder, name, spec, wanted)
+            row = await folder.find(name)  # That may have taken hours.
+        if row is None:
             stored = await self._download(folder, name, spec, wanted)
         elif not _is_ours(record, row):
             await self._refuse_rivals(wanted)
@@ -58,14 +65,25 @@ class Download:
         elif record and record.source == wanted.source:
             stored = wanted.model_copy(update={"origin": "Fetched", "ctime": row.get("ctime")})
         else:
-            # Proxmox overwrites nothing, so the old file must go first.
             await self._refuse_rivals(wanted)
-            await folder.probe(spec)
             await folder.delete(name)
             stored = await self._download(folder, name, spec, wanted)
         await self._record(stored)
         await self.remove(but=stored)
         return stored
+
+    async def _try_out(
+        self, folder: Folder, name: str, spec: DownloadSpec, wanted: StoredFile
+    ) -> None:
+        """Proxmox can neither overwrite nor rename a file, so a replacement is fetched twice.
+
+        This copy has a name of its own, and is on record until the second one is there.
+        """
+        unique = digest(self._obj["metadata"]["uid"], wanted.source)
+        name = f"wherry-{unique}-{name[-_KEPT_OF_A_NAME:]}"
+        if not await folder.find(name):
+            trial = wanted.model_copy(update={"volume": folder.volume(name)})
+            await self._record(await self._download(folder, name, spec, trial))
 
     async def _download(
         self, folder: Folder, name: str, spec: DownloadSpec, wanted: StoredFile

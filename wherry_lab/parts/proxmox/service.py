@@ -111,8 +111,6 @@ class Service:
                 return [guest.summary() for guest in here if guest.type == "qemu"]
             case "POST", "lxc":
                 return lxc.create(call, node)
-            case "GET", "query-url-metadata":
-                return storage.query_url(call, node)
             case _, "storage", name, *rest:
                 settings.check_storage(name)
                 cluster.activate(name)

@@ -70,14 +70,6 @@ def _published(call: Call, name: str) -> str | None:
     return call.cluster.published.get(name, None if ".invalid" in name else name)
 
 
-def query_url(call: Call, node: str) -> Object:
-    call.allow("url", "verify-certificates")
-    call.account.require("Sys.AccessNetwork", f"/nodes/{node}")
-    if (found := _published(call, call.params["url"])) is None:
-        raise Refusal("invalid server response: '404 Not Found'")
-    return {"size": len(found)}
-
-
 def _target(call: Call, node: str, storage: str, content: str, given: str) -> str:
     """The name under which a file is stored."""
     call.account.require("Datastore.AllocateTemplate", f"/storage/{storage}")

@@ -80,14 +80,6 @@ class Folder:
             and (task["id"].startswith(prefix) if task.get("id") else or_nameless)
         ]
 
-    async def probe(self, image: Image) -> None:
-        """Raises unless the node can reach the URL."""
-        path = f"nodes/{self.node}/query-url-metadata"
-        try:
-            await self.session.get(path, url=image.url, **_verification(image))
-        except Permanent as error:
-            raise _failed(error) from None
-
     async def download(self, name: str, image: Image) -> None:
         """If the file exists and the image has a checksum, this only checks the file."""
         try:
@@ -101,7 +93,10 @@ class Folder:
                 filename=name,
                 checksum=image.checksum,
                 compression=image.compression,
-                **{"checksum-algorithm": image.checksum_algorithm} | _verification(image),
+                **{
+                    "checksum-algorithm": image.checksum_algorithm,
+                    "verify-certificates": int(image.verify_certificate),
+                },
             )
         except Permanent as error:
             raise (error if error.reason == "TimedOut" else _failed(error)) from None
@@ -123,10 +118,6 @@ class Folder:
         volume = self.volume(name)
         path = f"{self._path}/content/{volume}"
         await self.session.run(self.pause, f"{volume} to be deleted", "delete", path)
-
-
-def _verification(image: Image) -> dict[str, int]:
-    return {"verify-certificates": int(image.verify_certificate)}
 
 
 def _failed(error: Permanent) -> Permanent:
