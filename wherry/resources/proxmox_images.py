@@ -77,6 +77,14 @@ class StoredFile(Model):
     def place(self) -> tuple[str, str, str]:
         return self.connection, "" if self.shared else self.node, self.volume
 
+    def is_same_file(self, other: Self) -> bool:
+        """Two connections may lead to one cluster, and only the file's time shows that."""
+        near = self.node == other.node or (self.shared and other.shared)
+        return self.place == other.place or (near and self.looks_like(other))
+
+    def looks_like(self, other: Self) -> bool:
+        return self.ctime is not None and (self.volume, self.ctime) == (other.volume, other.ctime)
+
 
 class DownloadStatus(Status):
     status: str | None = None

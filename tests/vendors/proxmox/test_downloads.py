@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from tests.support.kubemox import Download, staged, url_of
-from tests.support.machines import remove, unique
+from tests.support.machines import Connection, remove, unique
 from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
 from wherry.errors import Permanent
@@ -101,6 +101,35 @@ def test_a_file_stays_while_another_object_uses_it_or_someone_has_replaced_it(la
     remove(first, rival, replaced)
     assert (second.content, replaced.content) == (first.url, "by hand")
     remove(second)
+
+
+def test_a_file_is_the_same_through_another_connection_to_its_cluster(lab):
+    connection, download = Connection(lab), Download(lab).ready()
+    assert download.edit(connectionRef=connection.ref).ready().content == download.url
+    assert lab.proxmox.fetched().count(download.url) == 1
+    remove(download, connection)
+    assert download.content is None
+
+
+def test_a_file_stays_while_an_object_with_another_connection_uses_it(lab):
+    connection, first = Connection(lab), Download(lab).ready()
+    same = {"filename": f"{first.name}.iso", "url": first.url}
+    second = Download(lab, connectionRef=connection.ref, **same).ready()
+    first.edit(url=url_of("other.iso")).reaches("Stalled", "FileConflict")
+    remove(first)
+    assert second.content == first.url
+    remove(second, connection)
+
+
+def test_a_download_survives_a_change_of_connection_while_it_runs(lab):
+    lab.proxmox.misbehave(hold=["download"])
+    connection, download = Connection(lab), Download(lab)
+    eventually(lambda: fetching(download))
+    download.edit(connectionRef=connection.ref)
+    eventually(lambda: download.status["observedGeneration"] == 2)
+    lab.proxmox.misbehave(hold=[])
+    assert download.ready().content == download.url
+    remove(download, connection)
 
 
 def test_failures_are_named_without_the_url(lab):

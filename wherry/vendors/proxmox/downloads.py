@@ -30,6 +30,10 @@ def _is_ours(record: StoredFile | None, row: Object) -> bool:
     return record.origin == "Fetching" or record.ctime == row.get("ctime")
 
 
+def _as_listed(file: StoredFile, row: Object, **changes: str) -> StoredFile:
+    return file.model_copy(update={"ctime": row.get("ctime"), **changes})
+
+
 class Download:
     def __init__(self, context: MachineContext, obj: Object) -> None:
         self._context, self._obj = context, obj
@@ -52,25 +56,35 @@ class Download:
         record = self._files.get(wanted.place)
         if record and record.origin == "Fetching" and record.source != wanted.source:
             await folder.stop_fetching(name)
-        row = await folder.find(name)
+        if row := await folder.find(name):
+            record = record or self._follow(_as_listed(wanted, row))
         if row and record and _is_ours(record, row) and record.source != wanted.source:
-            await self._refuse_rivals(wanted)
+            await self._refuse_rivals(_as_listed(wanted, row))
             await self._try_out(folder, name, spec, wanted)
             row = await folder.find(name)  # That may have taken hours.
         if row is None:
             stored = await self._download(folder, name, spec, wanted)
         elif not _is_ours(record, row):
-            await self._refuse_rivals(wanted)
-            stored = await self._accept(folder, name, spec, wanted, record)
+            await self._refuse_rivals(found := _as_listed(wanted, row))
+            stored = await self._accept(folder, name, spec, found, record)
         elif record and record.source == wanted.source:
-            stored = wanted.model_copy(update={"origin": "Fetched", "ctime": row.get("ctime")})
+            stored = _as_listed(wanted, row, origin="Fetched")
         else:
-            await self._refuse_rivals(wanted)
+            await self._refuse_rivals(_as_listed(wanted, row))
             await folder.delete(name)
             stored = await self._download(folder, name, spec, wanted)
         await self._record(stored)
         await self.remove(but=stored)
         return stored
+
+    def _follow(self, file: StoredFile) -> StoredFile | None:
+        """The file's record from before the spec named another way to it, moved to this way."""
+        for old in self._files.values():
+            if old.is_same_file(file):
+                del self._files[old.place]
+                moved = file.model_copy(update={"source": old.source, "origin": old.origin})
+                return self._files.setdefault(moved.place, moved)
+        return None
 
     async def _try_out(
         self, folder: Folder, name: str, spec: DownloadSpec, wanted: StoredFile
@@ -99,7 +113,7 @@ class Download:
             raise
         if (row := await folder.find(name)) is None:
             raise Permanent("DownloadFailed", f"Proxmox does not list {wanted.volume}")
-        return wanted.model_copy(update={"origin": "Fetched", "ctime": row.get("ctime")})
+        return _as_listed(wanted, row, origin="Fetched")
 
     async def _accept(
         self,
@@ -128,7 +142,7 @@ class Download:
             for other in await self._context.kube.list(PROXMOX_DOWNLOAD)
             if other["metadata"]["uid"] != self._obj["metadata"]["uid"] and not is_deleting(other)
             for record in _records(other)
-            if record.place == file.place
+            if record.is_same_file(file)
         ]
 
     async def _refuse_rivals(self, wanted: StoredFile) -> None:
@@ -143,17 +157,20 @@ class Download:
             if but and record.place == but.place:
                 continue
             if record.origin != "Found" and not await self._others(record):
-                await self._delete(record)
+                await self._delete(record, but)
             await self._forget(record)
 
-    async def _delete(self, record: StoredFile) -> None:
+    async def _delete(self, record: StoredFile, but: StoredFile | None) -> None:
         storage, _, path = record.volume.partition(":")
         content, _, name = path.partition("/")
         session = await session_of(self._context, record.connection)
         folder = Folder(session, self._context.pause, record.node, storage, content)
         if record.origin == "Fetching":
             await folder.stop_fetching(name)
-        if (row := await folder.find(name)) and _is_ours(record, row):
+        if (row := await folder.find(name)) is None or not _is_ours(record, row):
+            return
+        # Through another connection or node, this may be the very file that is to stay.
+        if not (but and but.looks_like(_as_listed(record, row))):
             await folder.delete(name)
 
     async def _record(self, file: StoredFile) -> None:
