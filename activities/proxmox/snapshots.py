@@ -1,5 +1,6 @@
 """Taking and deleting one snapshot."""
 
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from datetime import datetime
 
@@ -11,7 +12,7 @@ from wherry.contracts import proxmox as contracts
 from wherry.contracts.machines import MachineRequest
 from wherry.contracts.proxmox import ObjectRequest, Snapshot, SnapshotRequest
 from wherry.errors import Permanent, Transient
-from wherry.machines.provider import Machine
+from wherry.machines.provider import Machine, MachineContext
 from wherry.machines.settings import MachineSettings
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
@@ -25,6 +26,8 @@ from wherry.resources.proxmox_snapshots import (
 )
 from wherry.util.waiting import Waiting
 from wherry.vendors.proxmox.api import snapshots
+from wherry.vendors.proxmox.api.guests import Guest
+from wherry.vendors.proxmox.api.session import Session
 from wherry.vendors.proxmox.machine import ProxmoxProvider
 
 NAMESPACE_LABEL = "wherry.dev/snapshot-namespace"
@@ -47,6 +50,7 @@ async def take_snapshot(ctx: ActivityContext, request: ObjectRequest) -> None:
         return None
     spec = parse(SnapshotSpec, obj["spec"], "spec")
     provider, name = ProxmoxProvider(context_of(ctx)), _name(obj, spec)
+    await _refuse_second_snapshot(context_of(ctx), obj, spec, name)
     machine = await ctx.wait_until(
         lambda: _machine(ctx, provider, obj, spec.virtual_machine_name),
         seconds=ctx.env.shared(MachineSettings).machine_wait_seconds,
@@ -78,16 +82,43 @@ async def take_snapshot(ctx: ActivityContext, request: ObjectRequest) -> None:
 
 def _name(obj: Object, spec: SnapshotSpec) -> str | None:
     """None if kubemox made one up."""
-    recorded = dig(obj, "status", "snapshotName")
+    if is_taken(obj):
+        return spec.snapshot_name or dig(obj, "status", "snapshotName")
     created = datetime.fromisoformat(obj["metadata"]["creationTimestamp"])
-    if not is_taken(obj):
-        return spec.snapshot_name or snapshot_name(created, obj["metadata"]["uid"])
+    return spec.snapshot_name or snapshot_name(created, obj["metadata"]["uid"])
+
+
+async def _refuse_second_snapshot(
+    context: MachineContext, obj: Object, spec: SnapshotSpec, name: str | None
+) -> None:
+    recorded = dig(obj, "status", "snapshotName")
     machine = dig(obj, "status", "virtualMachineName", default=spec.virtual_machine_name)
-    renamed = recorded and spec.snapshot_name not in (None, recorded)
-    if renamed or machine != spec.virtual_machine_name:
+    if recorded in (None, name) and machine == spec.virtual_machine_name:
+        return
+    # An attempt that the edit cut short may have taken it without saying so.
+    if is_taken(obj) or obj["metadata"]["uid"] in await owners_of_snapshots(context, machine):
         message = f"spec: this object stands for snapshot {recorded} of {machine}"
         raise Permanent("InvalidSpec", f"{message}; create another object for another snapshot")
-    return str(recorded) if recorded else spec.snapshot_name
+
+
+async def _guests(context: MachineContext, name: str) -> AsyncIterator[tuple[Session, Guest]]:
+    """The idle guest of each VirtualMachine that has the name."""
+    provider = ProxmoxProvider(context)
+    for found in await context.kube.list(PROXMOX_VM, fields=f"metadata.name={name}"):
+        # Its guest is about to be destroyed, or to be left behind as it is.
+        if is_deleting(found):
+            continue
+        if guest := await provider.find(machine := provider.read(found), idle=True):
+            yield await provider.session(machine), guest
+
+
+async def owners_of_snapshots(context: MachineContext, machine: str) -> set[str]:
+    """The UIDs of the objects whose snapshots the machine's guest has now."""
+    return {
+        owner
+        async for session, guest in _guests(context, machine)
+        for owner in await snapshots.owners(session, guest)
+    }
 
 
 async def _machine(
@@ -136,15 +167,9 @@ async def remove_snapshot(ctx: ActivityContext, request: ObjectRequest) -> None:
         return
     asked = may_delete(obj) and obj["spec"].get("deletionPolicy") == "Delete"
     if asked and (name := dig(obj, "status", "snapshotName")):
-        provider = ProxmoxProvider(context := context_of(ctx))
-        named = f"metadata.name={obj['status']['virtualMachineName']}"
-        for found in await ctx.kube.list(PROXMOX_VM, fields=named):
-            # Its guest is about to be destroyed, or to be left behind as it is.
-            if is_deleting(found):
-                continue
-            if guest := await provider.find(machine := provider.read(found), idle=True):
-                session = await provider.session(machine)
-                await snapshots.remove(session, context.pause, guest, name, request.owner.uid)
+        context = context_of(ctx)
+        async for session, guest in _guests(context, obj["status"]["virtualMachineName"]):
+            await snapshots.remove(session, context.pause, guest, name, request.owner.uid)
     await release(ctx, obj)
 
 

@@ -66,6 +66,22 @@ def test_an_unfinished_snapshot_is_taken_again_but_a_lost_one_is_not(lab):
     eventually(lambda: snapshot.obj is None)
 
 
+def test_a_snapshot_that_is_renamed_while_it_is_taken_is_not_left_behind(lab):
+    machine = ProxmoxMachine(lab).ready()
+    lab.proxmox.misbehave(hold=["qmsnapshot"])
+    snapshot = Snapshot(machine, snapshotName="x1", deletionPolicy="Delete")
+    eventually(lambda: "x1" in machine.guest["snapshots"])
+    snapshot.set_mode("Disable").stalls("Held")
+    lab.proxmox.misbehave(hold=[])
+    snapshot.edit(snapshotName="x2").set_mode("Reconcile")
+    eventually(lambda: snapshot.status["message"].startswith(("spec:", "guest")))
+    assert set(machine.guest["snapshots"]) == {"x1"}
+    assert "stands for snapshot x1" in snapshot.stalls("InvalidSpec")
+    remove(snapshot)
+    assert machine.guest["snapshots"] == {}
+    remove(machine)
+
+
 async def test_a_program_takes_a_snapshot_once(lab, temporal):
     wherry, name = Wherry(temporal), unique("vm")
     machine = {"provider": "proxmox", "name": name, "spec": guest_spec(name)}

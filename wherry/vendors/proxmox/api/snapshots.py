@@ -15,6 +15,12 @@ async def find(session: Session, guest: Guest, name: str) -> Object | None:
     return next((row for row in rows if row["name"] == name), None)
 
 
+async def owners(session: Session, guest: Guest) -> set[str]:
+    """Of the finished snapshots."""
+    rows = [row for row in await session.get(f"{guest.path}/snapshot") if "snapstate" not in row]
+    return {owner for row in rows if (owner := marked_owner(row.get("description")))}
+
+
 def taken_at(row: Object) -> datetime:
     return datetime.fromtimestamp(int(row.get("snaptime", 0)), UTC)
 
