@@ -34,6 +34,7 @@ from wherry.temporal.schedules import delete_schedule, put_schedule
 from wherry.util.concurrency import for_each
 from wherry.util.names import digest
 from wherry.util.waiting import Waiting, WaitTimedOut
+from wherry.vendors.proxmox import adoption
 
 _TICK_LABEL = "wherry.dev/tick"
 
@@ -83,7 +84,7 @@ async def request_snapshots(ctx: ActivityContext, tick: PolicyTick) -> None:
         for machine in await ctx.kube.list(PROXMOX_VM, labels=str(spec.label_selector))
         if machine["metadata"].get("namespace") in (None, *spec.namespace_selector.namespaces)
         and dig(machine, "status", "status", "id")
-        and not is_deleting(machine)
+        and not (is_deleting(machine) or adoption.is_pending(machine))
     ]
     allowed = [machine for machine in selected if may_snapshot(ctx, namespace, machine)]
 

@@ -25,6 +25,7 @@ from wherry.resources.proxmox_snapshots import (
     snapshot_name,
 )
 from wherry.util.waiting import Waiting
+from wherry.vendors.proxmox import adoption
 from wherry.vendors.proxmox.api import snapshots
 from wherry.vendors.proxmox.api.guests import Guest
 from wherry.vendors.proxmox.api.session import Session
@@ -137,6 +138,8 @@ async def _machine(
             f"machine {NAMESPACE_LABEL}={namespace}, or have the operator add the namespace to "
             "WHERRY_SNAPSHOT_NAMESPACES",
         )
+    if adoption.is_pending(found[0]):
+        return Waiting(f"VirtualMachine {name} to adopt its guest")
     # Its status has the id only when a new guest has been configured.
     machine = provider.read(found[0])
     return machine if machine.vm_id else Waiting(f"VirtualMachine {name} to get its guest")

@@ -1,5 +1,6 @@
 """A VirtualMachine that adopts a guest by its id."""
 
+from tests.support.kubemox import Policy, Snapshot
 from tests.support.machines import ProxmoxMachine, remove, unique
 
 CONFIG = {"description": "the accounts", "memory": "1024", "scsi0": "ceph:8"}
@@ -29,6 +30,23 @@ def test_a_guest_stays_protected_when_adopt_is_taken_off_the_spec(lab):
     machine.edit(adopt={"id": 9000}).stalls("InvalidSpec")
     remove(machine.edit(adopt=None, vmSpec={"memory": 1024}).ready())
     assert machine.guest["status"] == "running"
+
+
+def test_a_guest_gets_no_snapshot_until_it_is_adopted(lab):
+    vmid = lab.proxmox.add_guest(name := unique("old"), config=CONFIG)
+    dry = {"proxmox.alperen.cloud/reconcile-mode": "DryRun"}
+    metadata = {"annotations": dry, "labels": {"group": name}}
+    machine = ProxmoxMachine(lab, name, metadata, adopt={"id": vmid}).ready()
+    policy = Policy(lab, {"matchLabels": {"group": name}}).ready()
+    assert policy.tick().items() >= {"taken": 0, "failed": 0}.items()
+    snapshot = Snapshot(machine, snapshotName="x1")
+    snapshot.says("to adopt its guest")
+    assert machine.guest["history"] == []
+
+    machine.set_mode("Reconcile")
+    snapshot.ready()
+    assert machine.guest["history"] == ["configure", "snapshot"]
+    remove(policy, machine)
 
 
 def test_a_wrong_id_changes_and_creates_nothing(lab):

@@ -2,8 +2,8 @@
 
 from wherry.errors import Permanent
 from wherry.machines.marker import marked_owner, read_notes, with_notes
-from wherry.machines.provider import Machine
-from wherry.resources.objects import Object, dig, is_deleting
+from wherry.machines.provider import RESERVATION, Machine
+from wherry.resources.objects import Object, annotations, dig, is_deleting
 from wherry.vendors.proxmox.api import guests
 from wherry.vendors.proxmox.api.guests import Guest
 from wherry.vendors.proxmox.api.session import Session
@@ -12,6 +12,11 @@ from wherry.vendors.proxmox.api.session import Session
 def wanted_id(machine: Machine) -> str | None:
     vmid = dig(machine.spec, "adopt", "id")
     return str(vmid) if vmid else None
+
+
+def is_pending(obj: Object) -> bool:
+    """Whether the object names a guest that it has yet to mark, as in a dry run."""
+    return bool(dig(obj, "spec", "adopt", "id")) and RESERVATION not in annotations(obj)
 
 
 def check(machine: Machine) -> None:
