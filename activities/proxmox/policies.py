@@ -2,18 +2,20 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 
 from temporalio.client import Schedule, ScheduleActionStartWorkflow, ScheduleSpec
 from temporalio.service import RPCError, RPCStatusCode
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
+from activities.machines.common import context_of
 from activities.proxmox.common import asking_for, guard, publish, release
-from activities.proxmox.snapshots import may_snapshot
+from activities.proxmox.snapshots import may_snapshot, owners_of_snapshots
 from wherry.contracts import proxmox as contracts
 from wherry.contracts.base import StatusUpdate
 from wherry.contracts.proxmox import ObjectRequest, PolicyTick
-from wherry.errors import Permanent, Transient
+from wherry.errors import Permanent, Transient, WherryError
 from wherry.kube.errors import Conflict
 from wherry.kube.events import record_event
 from wherry.kube.status import write_status
@@ -33,10 +35,11 @@ from wherry.resources.proxmox_snapshots import (
 from wherry.temporal.schedules import delete_schedule, put_schedule
 from wherry.util.concurrency import for_each
 from wherry.util.names import digest
-from wherry.util.waiting import Waiting, WaitTimedOut
+from wherry.util.waiting import Wait, Waiting, WaitTimedOut
 from wherry.vendors.proxmox import adoption
 
 _TICK_LABEL = "wherry.dev/tick"
+_LOCKED_GUEST_SECONDS = 60
 
 
 @implements(contracts.SCHEDULE_POLICY)
@@ -149,15 +152,17 @@ async def prune_snapshots(ctx: ActivityContext, tick: PolicyTick) -> None:
     by_machine: defaultdict[str, list[Object]] = defaultdict(list)
     for snapshot in sorted(await _own(ctx, tick), key=_age, reverse=True):
         by_machine[snapshot["spec"]["virtualMachineName"]].append(snapshot)
-    current, surplus, abandoned = [], [], []
+    current, abandoned = [], []
+    crowded: list[list[Object]] = []
     for newest, *older in by_machine.values():
         if labels(newest).get(_TICK_LABEL) != _stamp(tick):
             continue
         current.append(newest)
         abandoned += [snapshot for snapshot in older if not is_taken(snapshot)]
-        # An old snapshot goes only when a new one has just been seen.
-        if keep and is_taken(newest):
-            surplus += list(filter(is_taken, older))[keep - 1 :]
+        taken = list(filter(is_taken, older))
+        if keep and is_taken(newest) and len(taken) >= keep:
+            crowded.append([newest, *taken])
+    surplus = await _surplus(ctx, tick, crowded, keep) if keep else []
     await for_each(surplus + abandoned, lambda one: ctx.kube.delete(PROXMOX_SNAPSHOT, one))
 
     failed = [snapshot for snapshot in current if not is_taken(snapshot)]
@@ -172,6 +177,33 @@ async def prune_snapshots(ctx: ActivityContext, tick: PolicyTick) -> None:
         machine, why = failed[0]["spec"]["virtualMachineName"], dig(failed[0], "status", "message")
         message = f"{len(failed)} machines got no snapshot, such as {machine}: {why}"
         await record_event(ctx.kube, tick.owner, "Warning", "SnapshotFailed", message)
+
+
+async def _surplus(
+    ctx: ActivityContext, tick: PolicyTick, machines: list[list[Object]], keep: int
+) -> list[Object]:
+    """Of each machine's snapshots, newest first. Only those that its guest has now are kept."""
+    surplus: list[Object] = []
+    problems: list[str] = []
+
+    async def look(snapshots: list[Object]) -> None:
+        machine = snapshots[0]["spec"]["virtualMachineName"]
+        wait = Wait(interval=ctx.settings.poll_seconds, timeout=_LOCKED_GUEST_SECONDS)
+        try:
+            owners = await owners_of_snapshots(replace(context_of(ctx), pause=wait.pause), machine)
+        except WherryError as error:
+            problems.append(f"{machine}: {error.message}")
+            return
+        kept = [one for one in snapshots if one["metadata"]["uid"] in owners][:keep]
+        # An old snapshot goes only when a new one has just been seen.
+        if snapshots[0] in kept:
+            surplus.extend(one for one in snapshots if one not in kept)
+
+    await for_each(machines, look)
+    if problems:
+        message = f"{len(problems)} machines keep their old snapshots, such as {problems[0]}"
+        await record_event(ctx.kube, tick.owner, "Warning", "PruningPutOff", message)
+    return surplus
 
 
 def _age(snapshot: Object) -> tuple[str, str]:

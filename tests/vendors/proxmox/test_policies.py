@@ -1,11 +1,14 @@
 """VirtualMachineSnapshotPolicies."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.crash.programs import with_temporal
 from tests.support.kubemox import Policy, Snapshot
 from tests.support.machines import ProxmoxMachine, remove, unique
 from tests.support.waiting import eventually
+from wherry.resources.proxmox_snapshots import is_taken
 
 
 def labelled(lab, group, **labels):
@@ -50,6 +53,41 @@ def test_a_machine_whose_snapshot_fails_loses_none_and_holds_up_no_other(lab):
     assert len(had) == 2 and set(broken.guest["snapshots"]) == had
     assert len(sound.guest["snapshots"]) == 2 and not had & set(sound.guest["snapshots"])
     remove(policy, broken, sound)
+
+
+@pytest.mark.slow
+def test_a_snapshot_that_someone_has_deleted_does_not_count_as_kept(lab):
+    machine = labelled(lab, group := unique("group")).ready()
+    policy = Policy(lab, {"matchLabels": {"group": group}}, keep=2).ready()
+    policy.tick()
+    first = machine.guest["snapshots"]
+    policy.tick()
+    lab.proxmox.tamper(machine.guest["vmid"], snapshots=first)
+    policy.tick()
+    eventually(lambda: len(policy.snapshots()) == 2)
+    assert len(now := set(machine.guest["snapshots"])) == 2 and now > set(first)
+    remove(policy, machine)
+
+
+@pytest.mark.slow
+def test_an_outage_before_pruning_costs_no_snapshot(lab):
+    group = unique("group")
+    machine, late = (labelled(lab, group).ready() for _ in range(2))
+    policy = Policy(lab, {"matchLabels": {"group": group}}, keep=1).ready()
+    policy.tick()
+    lab.proxmox.tamper(machine.guest["vmid"], node="pve2")
+    lab.proxmox.tamper(late.guest["vmid"], config={"lock": "backup"})
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(policy.tick)
+        eventually(lambda: sum(map(is_taken, policy.snapshots())) == 3)
+        lab.proxmox.misbehave(down_nodes=["pve2"])
+        lab.proxmox.tamper(late.guest["vmid"], config={"lock": None})
+        assert run.result().items() >= {"taken": 2, "pruned": 1}.items()
+    assert machine.name in policy.reports("PruningPutOff")
+    lab.proxmox.misbehave(down_nodes=[])
+    eventually(lambda: len(policy.snapshots()) == 3)
+    assert [len(one.guest["snapshots"]) for one in (machine, late)] == [2, 1]
+    remove(policy, machine, late)
 
 
 @pytest.mark.slow
