@@ -13,7 +13,7 @@ from activities.common.implementation import implements
 from activities.vino.libvirt import applied_result
 from wherry.contracts import vino_hosts as contracts
 from wherry.contracts.base import Failure
-from wherry.contracts.vino import Rollout, VinoTarget
+from wherry.contracts.vino import NO_MATCHING_NODES, Rollout, VinoTarget
 from wherry.contracts.vino_hosts import Allocation, Builders, Hosts, HostsInput
 from wherry.errors import Permanent
 from wherry.kube.events import record_event
@@ -81,8 +81,9 @@ def _check_selector(seen: Inventory, live: Object | None) -> None:
     if seen.our_hosts and not seen.selected:
         # More likely a typo than a wish to have every host wiped.
         message = "no node matches the selector, so all hosts were left as they are"
-        raise Permanent("NoMatchingNodes", f"{message}; to remove them, delete the Vino")
-    if live and builders.node_selector(live) == seen.spec.node_selector.match_labels:
+        raise Permanent(NO_MATCHING_NODES, f"{message}; to remove them, delete the Vino")
+    # With no host to lose, a Vino that runs serves its other nodes, and `allocate` reports these.
+    if live and seen.occupied <= set(seen.selected):
         return
     for name in seen.selected:
         if holder := nodes.other_holder(seen, seen.nodes[name]):
@@ -120,6 +121,10 @@ async def allocate(ctx: ActivityContext, request: HostsInput) -> Allocation:
                     bare_metal.check_possible(seen, vm)
                 await nodes.claim(ctx.kube, seen, name)
                 claimed.append(name)
+
+    if not seen.selected:
+        message = rollout.no_match(seen.spec.node_selector.match_labels)
+        unclaimed.by_subject["spec.nodeSelector"] = Permanent(NO_MATCHING_NODES, message)
 
     def serve(ipam: Ipam) -> Allocation:
         problems = _Problems()
@@ -168,6 +173,8 @@ async def apply_builders(ctx: ActivityContext, request: HostsInput) -> Builders:
     plain = await ctx.kube.get(DAEMON_SET, request.namespace, request.name)
     if plain and ownership.is_ours(plain, request):
         await ctx.kube.delete(DAEMON_SET, plain)
+    # First, so that a DaemonSet which is taken over keeps its nodes.
+    await builders.place(ctx.kube, seen, base)
     before = await ctx.kube.get(DAEMON_SET, marks.namespace, marks.prefix)
     fill = partial(builders.fill, seen, base, secret.revision)
     applied = await ctx.kube.ensure(DAEMON_SET, marks.namespace, marks.prefix, fill)
@@ -208,9 +215,8 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
                 await ctx.kube.delete(POD, stale[0])
             behind.append(name)
 
-    desired = {
-        vm.host for name in seen.selected for vm in seen.vms(name) if seen.our_builders(name)
-    }
+    expected = (name for name in seen.selected if builders.is_expected(seen, daemon_set, name))
+    desired = {vm.host for name in expected for vm in seen.vms(name)}
     leaving = {name for name, host in seen.our_hosts.items() if is_deleting(host)}
     desired |= seen.our_hosts.keys() - seen.surplus.keys()
     return Hosts(

@@ -106,7 +106,7 @@ async def release(ctx: ActivityContext, request: HostsInput) -> None:
         for name in (secrets.credentials_name(host), secrets.network_data_name(host)):
             await secrets.delete_if_ours(ctx.kube, marks, name)
     for name in sorted(seen.nodes.keys() - {*seen.selected, *seen.occupied}):
-        if marks.holds(seen.nodes[name]):
+        if marks.holds(seen.nodes[name]) or marks.selects(seen.nodes[name]):
             await nodes.release(ctx.kube, marks, name)
     if request.removing:
         daemon_set = await ctx.kube.get(DAEMON_SET, marks.namespace, marks.prefix)

@@ -64,6 +64,9 @@ class Pool:
         self.lab.kubelet.add_node(self.nodes[-1], {"pool": self.namespace}, addresses=addresses)
         return self.nodes[-1]
 
+    def label(self, node, **labels):
+        self.api.patch(NODE, None, node, {"metadata": {"labels": labels}})
+
     def spec(self, **fields):
         return {"nodeSelector": {"matchLabels": {"pool": self.namespace}}, **fields}
 

@@ -10,6 +10,8 @@ from wherry.resources.models import Answer, Model
 from wherry.resources.vino import VinoSpec
 from wherry.util.names import DNS_LABEL, DNS_NAME
 
+NO_MATCHING_NODES = "NoMatchingNodes"
+
 
 class VinoTarget(Owned):
     """Names the DaemonSet and the ConfigMap."""

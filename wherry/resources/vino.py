@@ -18,6 +18,8 @@ VALUES_ANNOTATION = "airshipit.org/vino.network-values"
 """On a node: what its builder is to define."""
 HOLDER_ANNOTATION = "wherry.dev/vino"
 """On a node: the Vino whose VMs it runs."""
+BUILDER_LABEL = "wherry.dev/builder"
+"""On a node: selects it for the builders of one Vino."""
 
 
 class NamespacedName(Spec):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from wherry.contracts.vino import Rollout
+from wherry.contracts.vino import NO_MATCHING_NODES, Rollout
 from wherry.kube.client import Kube
 from wherry.kube.events import latest_event
 from wherry.resources.conditions import find_condition
@@ -30,6 +30,10 @@ def _selector(wanted: dict[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(wanted.items()))
 
 
+def no_match(wanted: dict[str, str]) -> str:
+    return f"no node matches the selector {_selector(wanted) or '(any)'}; label one or change it"
+
+
 def pod_selector(daemon_set: Object) -> str:
     return _selector(dig(daemon_set, "spec", "selector", "matchLabels", default={}))
 
@@ -48,11 +52,11 @@ async def inspect(kube: Kube, daemon_set: Object) -> Rollout:
     if count("observedGeneration") < metadata["generation"]:
         return rollout("waiting for Kubernetes to start the rollout")
 
-    selector = _selector(dig(daemon_set, "spec", "template", "spec", "nodeSelector", default={}))
-    nodes = {node["metadata"]["name"]: node for node in await kube.list(NODE, labels=selector)}
+    wanted = dig(daemon_set, "spec", "template", "spec", "nodeSelector", default={})
+    matching = await kube.list(NODE, labels=_selector(wanted))
+    nodes = {node["metadata"]["name"]: node for node in matching}
     if not nodes:
-        message = f"no node matches the selector {selector or '(any)'}; label one or change it"
-        return rollout(message, blocked_by="NoMatchingNodes")
+        return rollout(no_match(wanted), blocked_by=NO_MATCHING_NODES)
     selected = await kube.list(POD, metadata["namespace"], labels=pod_selector(daemon_set))
     pods = _owned(selected, daemon_set)
     bare = sorted(nodes.keys() - {_node_of(pod) for pod in pods})
@@ -95,12 +99,12 @@ def _node_of(pod: Object) -> str:
     if name := dig(pod, "spec", "nodeName"):
         return str(name)
     # Until it is scheduled, a DaemonSet's pod names its node in its affinity.
-    terms = dig(_required_affinity(pod), "nodeSelectorTerms", default=[])
+    terms = dig(required_affinity(pod), "nodeSelectorTerms", default=[])
     names = (rule["values"][0] for term in terms for rule in term.get("matchFields", []))
     return str(next(names, "no node"))
 
 
-def _required_affinity(pod: Object) -> Object:
+def required_affinity(pod: Object) -> Object:
     required = "requiredDuringSchedulingIgnoredDuringExecution"
     return dict(dig(pod, "spec", "affinity", "nodeAffinity", required, default={}))
 

@@ -6,6 +6,7 @@ from temporalio import workflow
 
 from wherry.contracts import vino_hosts as contracts
 from wherry.contracts.base import Failure
+from wherry.contracts.vino import NO_MATCHING_NODES
 from wherry.contracts.vino_hosts import (
     Allocation,
     AwaitDeletionInput,
@@ -51,7 +52,10 @@ class HostsStatus:
     @property
     def message(self) -> str:
         hosts = self.hosts
-        parts = [f"{hosts.created} of {hosts.desired} hosts created", hosts.rollout.message]
+        # The DaemonSet's selector is not the one that the user wrote.
+        is_empty = hosts.rollout.blocked_by == NO_MATCHING_NODES
+        pods = "no node runs a builder" if is_empty else hosts.rollout.message
+        parts = [f"{hosts.created} of {hosts.desired} hosts created", pods]
         if self.problem:
             parts.insert(0, self.problem.message)
         elif self.surplus.deleting:

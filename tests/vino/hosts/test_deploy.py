@@ -222,3 +222,22 @@ def test_the_example_applies_unchanged(lab):
     lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", "vino/rack")
     assert len(Rack(lab, "default").hosts()) == 6
     lab.kubectl("delete", "--timeout=120s", "-f", file)
+
+
+@pytest.mark.slow
+def test_a_node_without_addresses_does_not_hold_up_an_edit(rack):
+    rack.api.patch(NODE, None, rack.nodes[0], {"status": {"addresses": None}}, "status")
+    rack.apply()
+    rack.reaches("Stalled", "no InternalIP", "1 of 2 hosts")
+    rack.apply(count=2)
+    rack.reaches("Stalled", "no InternalIP", "2 of 4 hosts")
+    rack.assert_has_hosts(2)
+
+
+@pytest.mark.slow
+def test_a_selector_that_matches_nothing_is_named_until_a_node_matches(rack):
+    rack.apply(nodeSelector={"matchLabels": {"late": rack.namespace}})
+    vino = rack.reaches("Stalled", f"no node matches the selector late={rack.namespace}")
+    assert "wherry.dev" not in vino["status"]["message"]
+    rack.label(rack.nodes[0], late=rack.namespace)
+    rack.ready("1 of 1 hosts")

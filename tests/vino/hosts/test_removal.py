@@ -113,3 +113,19 @@ def test_without_metal3_nothing_is_made_and_the_vino_can_be_deleted():
         rack.reaches("Stalled", "install Metal3")
         assert not (rack.pools() or rack.secrets() or rack.builders())
         rack.delete()
+
+
+def test_a_node_that_loses_its_label_keeps_its_builder_until_its_hosts_are_gone(rack):
+    rack.apply(count=2)
+    rack.ready("4 of 4 hosts")
+    rack.assert_has_hosts(4)
+    name, dropped, pods = rack.host_name(1), rack.nodes[1], rack.builders().keys()
+    rack.use(name)
+    rack.label(dropped, pool=None)
+    rack.reaches("Stalled", f"{name} is in use")
+    eventually(lambda: rack.host_name(1, 1) not in rack.hosts())
+    assert not rack.harm() and rack.builders().keys() == pods
+    rack.release(name)
+    rack.ready("2 of 2 hosts", "1 of 1 nodes")
+    eventually(lambda: len(rack.builders()) == 1)
+    assert not rack.harm() and rack.builders().keys() < pods

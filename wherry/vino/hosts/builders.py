@@ -2,12 +2,12 @@
 
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.resources.objects import Object, dig
-from wherry.resources.vino import NamespacedName
+from wherry.resources.objects import Object, annotations
+from wherry.resources.vino import VALUES_ANNOTATION, NamespacedName
 from wherry.settings import Settings
 from wherry.util.names import digest
-from wherry.vino import manifests, template
-from wherry.vino.hosts import secrets
+from wherry.vino import manifests, rollout, template
+from wherry.vino.hosts import nodes, secrets
 from wherry.vino.hosts.inventory import Inventory
 from wherry.vino.hosts.spec import builder_input
 
@@ -30,8 +30,31 @@ async def load_template(kube: Kube, settings: Settings, seen: Inventory) -> Obje
     return base
 
 
-def node_selector(daemon_set: Object) -> dict[str, str]:
-    return dict(dig(daemon_set, "spec", "template", "spec", "nodeSelector", default={}))
+async def place(kube: Kube, seen: Inventory, base: Object) -> None:
+    """Label the nodes that need a builder, and no others."""
+    for name in seen.nodes:
+        # Metal3 needs a host's BMC until the host is gone.
+        if name in seen.occupied or (name in seen.selected and _can_build(seen, base, name)):
+            await nodes.start_builder(kube, seen, name)
+        else:
+            await nodes.stop_builder(kube, seen, name)
+
+
+def _can_build(seen: Inventory, base: Object, name: str) -> bool:
+    """A builder without values is never ready, and would hold up the update of all others."""
+    node = seen.nodes[name]
+    if VALUES_ANNOTATION in annotations(node) and (name in seen.served or seen.our_builders(name)):
+        return True
+    # Nothing watches taints, so the DaemonSet's status has to announce that one was lifted.
+    return rollout.exclusion(node, base) is not None
+
+
+def is_expected(seen: Inventory, daemon_set: Object, name: str) -> bool:
+    """Whether a selected node should have hosts. Only Kubernetes judges a template's affinity."""
+    node = seen.nodes[name]
+    has_affinity = rollout.required_affinity(daemon_set["spec"]["template"])
+    kept_off = rollout.exclusion(node, daemon_set) or (has_affinity and seen.marks.selects(node))
+    return bool(seen.our_builders(name)) or not kept_off
 
 
 def fill(seen: Inventory, base: Object, revision: str, daemon_set: Object) -> None:
@@ -51,9 +74,7 @@ def fill(seen: Inventory, base: Object, revision: str, daemon_set: Object) -> No
     for container in manifests.containers(made):
         others = [one for one in container.get("env", []) if one["name"] not in names]
         container["env"] = others + login
-    # Metal3 needs a host's BMC until the host is gone, so the pod stays on its node until then.
-    if live and (seen.occupied & seen.nodes.keys()) - set(seen.selected):
-        made["spec"]["template"]["spec"]["nodeSelector"] = node_selector(live)
+    made["spec"]["template"]["spec"]["nodeSelector"] = marks.node_selector
     manifests.overwrite(daemon_set, made)
     marks.put_on(daemon_set)
 

@@ -11,6 +11,7 @@ from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.resources.objects import OWNER_LABEL, Object, annotations, dig, finalizers, labels
 from wherry.resources.vino import (
+    BUILDER_LABEL,
     CR_NAME_LABEL,
     CR_NAMESPACE_LABEL,
     DAEMON_SET,
@@ -44,6 +45,14 @@ class Marks:
     def selector(self) -> dict[str, str]:
         """Upstream's labels of the builders."""
         return {CR_NAME_LABEL: self.target.name, CR_NAMESPACE_LABEL: self.target.namespace}
+
+    @property
+    def node_selector(self) -> dict[str, str]:
+        """Not the Vino's own, or removing a node's label would take the BMCs from its hosts."""
+        return {BUILDER_LABEL: digest(self.holder)}
+
+    def selects(self, node: Object) -> bool:
+        return self.node_selector.items() <= labels(node).items()
 
     def is_on(self, obj: Object) -> bool:
         return labels(obj).get(OWNER_LABEL) == digest(self.holder)

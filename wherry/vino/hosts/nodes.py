@@ -1,12 +1,14 @@
 """Claiming a node for one Vino, and telling its builder what to define."""
 
+from functools import partial
+
 import yaml
 
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.resources.external import NODE
-from wherry.resources.objects import Object, annotations, dig
-from wherry.resources.vino import HOLDER_ANNOTATION, VALUES_ANNOTATION
+from wherry.resources.objects import Object, annotations, dig, labels
+from wherry.resources.vino import BUILDER_LABEL, HOLDER_ANNOTATION, VALUES_ANNOTATION
 from wherry.vino.hosts.inventory import Inventory
 from wherry.vino.hosts.ipam import interface_key
 from wherry.vino.hosts.marks import Marks
@@ -69,8 +71,30 @@ def is_annotated(seen: Inventory, name: str, vnc_password: str) -> bool:
     return text == yaml.safe_dump(_values(seen, name, vnc_password))
 
 
+async def start_builder(kube: Kube, seen: Inventory, name: str) -> None:
+    def edit(node: Object) -> None:
+        # Two Vinos may select a node that neither has claimed, such as one with a taint.
+        is_free = BUILDER_LABEL not in labels(node) and not other_holder(seen, node)
+        if is_free or seen.marks.holds(node):
+            node["metadata"]["labels"] = labels(node) | seen.marks.node_selector
+
+    if not seen.marks.selects(seen.nodes[name]):
+        await kube.change(NODE, None, name, edit)
+
+
+async def stop_builder(kube: Kube, seen: Inventory, name: str) -> None:
+    if seen.marks.selects(seen.nodes[name]):
+        await kube.change(NODE, None, name, partial(_deselect, seen.marks))
+
+
+def _deselect(marks: Marks, node: Object) -> None:
+    if marks.selects(node):
+        del labels(node)[BUILDER_LABEL]
+
+
 async def release(kube: Kube, marks: Marks, name: str) -> None:
     def edit(node: Object) -> None:
+        _deselect(marks, node)
         if marks.holds(node):
             for key in (VALUES_ANNOTATION, _STALE_PODS, HOLDER_ANNOTATION):
                 annotations(node).pop(key, None)
