@@ -100,12 +100,13 @@ async def release(ctx: ActivityContext, request: HostsInput) -> None:
     marks = seen.marks
     if request.removing and seen.our_hosts:
         raise Permanent(contracts.SUPERSEDED, f"{request.path} has hosts again")
-    unneeded = {pool.name: _unneeded(seen, pool) for pool in seen.ipam.pools}
+    occupied = adoption.nodes_with_hosts(seen)
+    unneeded = {pool.name: _unneeded(seen, pool, occupied) for pool in seen.ipam.pools}
     subjects = {subject_of(key) for keys in unneeded.values() for key in keys}
     for host in sorted(subjects - seen.nodes.keys()):
         for name in (secrets.credentials_name(host), secrets.network_data_name(host)):
             await secrets.delete_if_ours(ctx.kube, marks, name)
-    for name in sorted(seen.nodes.keys() - {*seen.selected, *seen.occupied}):
+    for name in sorted(seen.nodes.keys() - {*seen.selected, *occupied}):
         if marks.holds(seen.nodes[name]) or marks.selects(seen.nodes[name]):
             await nodes.release(ctx.kube, marks, name)
     if request.removing:
@@ -122,7 +123,7 @@ async def release(ctx: ActivityContext, request: HostsInput) -> None:
         await change_pools(ctx.kube, marks, give_back)
 
 
-def _unneeded(seen: Inventory, pool: Pool) -> set[str]:
+def _unneeded(seen: Inventory, pool: Pool, occupied: set[str]) -> set[str]:
     """A host keeps all its addresses while it exists: its VM may still be using any of them."""
     needed = {
         need.key
@@ -130,6 +131,6 @@ def _unneeded(seen: Inventory, pool: Pool) -> set[str]:
         for need in seen.ipam.needs(seen.layout, node)
         if seen.ipam.find(need.network) is pool
     }
-    existing = seen.our_hosts.keys() | seen.hosts_from_pools | seen.occupied
+    existing = seen.our_hosts.keys() | seen.hosts_from_pools | occupied
     held = pool.held_by(seen.marks.holder)
     return {key for key in held - needed if subject_of(key) not in existing}

@@ -124,3 +124,17 @@ def test_a_strangers_host_of_the_same_name_is_reported_and_survives(rack):
     rack.reaches("Stalled", f"{name} has the boot MAC 0e:00:00:00:00:01", "1 of 2 hosts")
     rack.delete()
     assert rack.hosts() == {name: before} and not rack.allocations()
+
+
+def test_a_host_that_upstream_left_over_keeps_its_bmc_when_its_node_is_dropped(rack):
+    as_upstream_left_it(rack, count=2)
+    name, (kept, dropped) = rack.host_name(1, 1), rack.nodes
+    rack.use(name)
+    rack.apply(count=1)
+    rack.ready("2 of 2 hosts")
+    rack.apply(count=1, nodeSelector={"matchLabels": {"kubernetes.io/hostname": kept}})
+    rack.ready("1 of 1 hosts")
+    assert rack.values(dropped) and dropped in [one["allocatedTo"] for one in rack.allocations()]
+    rack.release(name)
+    rack.delete()
+    rack.assert_nothing_is_left()

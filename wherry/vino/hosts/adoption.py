@@ -1,6 +1,6 @@
-"""Marks what upstream made for a Vino that is being deleted, so that it is deleted in order.
+"""Finds the hosts that upstream made for a Vino, and marks them when that Vino is deleted.
 
-A Vino that lives on needs none of this: each step adopts what it would otherwise create.
+A Vino that lives on marks nothing here: each step adopts what it would otherwise create.
 """
 
 from collections.abc import Collection
@@ -35,6 +35,13 @@ def unmarked_hosts(seen: Inventory) -> dict[str, str]:
         ):
             found[name] = node
     return found
+
+
+def nodes_with_hosts(seen: Inventory) -> set[str]:
+    """Those whose builder must stay. A node that upstream had already given up does not count."""
+    left_over = set(unmarked_hosts(seen).values())
+    running = {n for n in left_over if seen.marks.selects(seen.nodes[n]) or seen.our_builders(n)}
+    return seen.occupied | running
 
 
 async def adopt(kube: Kube, seen: Inventory) -> None:

@@ -7,7 +7,7 @@ from wherry.resources.vino import VALUES_ANNOTATION, NamespacedName
 from wherry.settings import Settings
 from wherry.util.names import digest
 from wherry.vino import manifests, rollout, template
-from wherry.vino.hosts import nodes, secrets
+from wherry.vino.hosts import adoption, nodes, secrets
 from wherry.vino.hosts.inventory import Inventory
 from wherry.vino.hosts.spec import builder_input
 
@@ -32,9 +32,10 @@ async def load_template(kube: Kube, settings: Settings, seen: Inventory) -> Obje
 
 async def place(kube: Kube, seen: Inventory, base: Object) -> None:
     """Label the nodes that need a builder, and no others."""
+    # Metal3 needs a host's BMC until the host is gone.
+    occupied = adoption.nodes_with_hosts(seen)
     for name in seen.nodes:
-        # Metal3 needs a host's BMC until the host is gone.
-        if name in seen.occupied or (name in seen.selected and _can_build(seen, base, name)):
+        if name in occupied or (name in seen.selected and _can_build(seen, base, name)):
             await nodes.start_builder(kube, seen, name)
         else:
             await nodes.stop_builder(kube, seen, name)
