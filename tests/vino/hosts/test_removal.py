@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 from wherry.contracts.vino_hosts import HostsInput
 from wherry.errors import Permanent
 from wherry.resources.kind import ObjectRef
+from wherry_lab.kinds import NODE
 from wherry_lab.lab import Lab
 from wherry_lab.parts.vino import IP_POOL, RUNTIME_NAMESPACE, VINO
 
@@ -129,3 +130,16 @@ def test_a_node_that_loses_its_label_keeps_its_builder_until_its_hosts_are_gone(
     rack.ready("2 of 2 hosts", "1 of 1 nodes")
     eventually(lambda: len(rack.builders()) == 1)
     assert not rack.harm() and rack.builders().keys() < pods
+
+
+def test_a_node_that_registers_anew_is_not_given_away_while_a_host_is_on_it(rack):
+    name, moved = rack.host_name(1), rack.nodes[1]
+    rack.use(name)
+    addresses = rack.api.get(NODE, None, moved)["status"]["addresses"]
+    rack.api.delete(NODE, None, moved)
+    rack.reaches("Stalled", f"{name} is in use")
+    rack.lab.kubelet.add_node(moved, {"other": rack.namespace}, addresses=addresses)
+    selector = {"matchLabels": {"other": rack.namespace}}
+    rack.apply("other", nodeSelector=selector, networks=[network("172.21")])
+    rack.reaches("Stalled", f"belongs to Vino {rack.namespace}/vino", name="other")
+    assert len(rack.hosts()) == 2

@@ -138,3 +138,17 @@ def test_a_host_that_upstream_left_over_keeps_its_bmc_when_its_node_is_dropped(r
     rack.release(name)
     rack.delete()
     rack.assert_nothing_is_left()
+
+
+def test_a_left_over_host_is_not_deleted_through_the_bmc_of_another_vinos_vm(rack):
+    as_upstream_left_it(rack, count=1)
+    name, moved = rack.host_name(1), rack.nodes[1]
+    rack.label(moved, pool=None)
+    eventually(lambda: len(rack.builders()) == 1)
+    rack.apply("other", nodeSelector={"matchLabels": {"kubernetes.io/hostname": moved}})
+    rack.ready("1 of 1 hosts", name="other")
+    rack.apply()
+    rack.ready("1 of 1 hosts")
+    rack.delete()
+    assert name in rack.hosts() and not rack.harm()
+    rack.api.delete(BARE_METAL_HOST, RUNTIME_NAMESPACE, name)

@@ -32,6 +32,8 @@ def unmarked_hosts(seen: Inventory) -> dict[str, str]:
             and nodes.internal_ip(seen.nodes.get(node, {}))
             and address == bare_metal.bmc_address(seen.nodes[node], domain)
             and name in seen.hosts_from_pools
+            # There, the BMC address leads to a VM of the other Vino, which Metal3 would wipe.
+            and not nodes.other_holder(seen, seen.nodes[node])
         ):
             found[name] = node
     return found

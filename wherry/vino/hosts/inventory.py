@@ -12,7 +12,7 @@ from wherry.resources.ippools import IP_POOL
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, annotations, dig, is_deleting, labels
-from wherry.resources.vino import BARE_METAL_HOST, CR_NAME_LABEL, VinoSpec
+from wherry.resources.vino import BARE_METAL_HOST, CR_NAME_LABEL, CR_NAMESPACE_LABEL, VinoSpec
 from wherry.vino import manifests
 from wherry.vino.hosts.ipam import Ipam, subject_of
 from wherry.vino.hosts.marks import Marks
@@ -60,6 +60,15 @@ class Inventory:
     def occupied(self) -> set[str]:
         """The nodes on which a host of ours still exists."""
         return {annotations(host).get(NODE_ANNOTATION, "") for host in self.our_hosts.values()}
+
+    @cached_property
+    def occupied_by_others(self) -> dict[str, str]:
+        """The Vino that has hosts there, by node."""
+        return {
+            node: f"Vino {labels(host).get(CR_NAMESPACE_LABEL)}/{labels(host).get(CR_NAME_LABEL)}"
+            for name, host in self.hosts.items()
+            if name not in self.our_hosts and (node := annotations(host).get(NODE_ANNOTATION))
+        }
 
     @cached_property
     def surplus(self) -> dict[str, Object]:

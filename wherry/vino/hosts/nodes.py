@@ -28,6 +28,9 @@ def other_holder(seen: Inventory, node: Object) -> str | None:
     notes, name = annotations(node), node["metadata"]["name"]
     if HOLDER_ANNOTATION in notes:
         return None if seen.marks.holds(node) else notes[HOLDER_ANNOTATION]
+    # A Node that registers anew has no annotations, but the hosts still lead to its BMCs.
+    if name in seen.occupied_by_others and name not in seen.occupied:
+        return seen.occupied_by_others[name]
     # Upstream records no holder.
     in_use = VALUES_ANNOTATION in notes and seen.builders(name)
     return "another Vino" if in_use and not seen.our_builders(name) else None
