@@ -196,12 +196,12 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
     templates = await network_data.load_templates(ctx.kube, ctx.settings, seen)
     ready = rollout.ready_pods(seen.pods, daemon_set)
     behind: list[str] = []
-    present = set(seen.our_hosts)
+    written: set[str] = set()
 
     async def serve(vm: Vm, is_defined: bool) -> None:
         with problems.of(f"node {vm.node}"):
             if await _apply_host(ctx, seen, vm, secret, templates.get(vm.set.name), is_defined):
-                present.add(vm.host)
+                written.add(vm.host)
 
     for name in seen.served:
         running = seen.our_builders(name)
@@ -215,6 +215,11 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
                 await ctx.kube.delete(POD, stale[0])
             behind.append(name)
 
+    # The builders have one login for all BMCs, those of surplus and left-over hosts included.
+    unmarked, present = adoption.unmarked_hosts(seen).keys(), seen.our_hosts.keys() | written
+    for host in sorted((present | unmarked) - written):
+        await secrets.update_login(ctx.kube, marks, host, secret.login)
+
     expected = (name for name in seen.selected if builders.is_expected(seen, daemon_set, name))
     desired = {vm.host for name in expected for vm in seen.vms(name)}
     leaving = {name for name, host in seen.our_hosts.items() if is_deleting(host)}
@@ -226,7 +231,7 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
         in_use=sum(bool(bare_metal.used_by(seen.hosts.get(name, {}))) for name in present),
         restarting=next(iter(behind), None),
         problem=problems.summary(),
-        left_over=len(adoption.unmarked_hosts(seen).keys() - desired),
+        left_over=len(unmarked - desired),
     )
 
 

@@ -152,3 +152,18 @@ def test_a_left_over_host_is_not_deleted_through_the_bmc_of_another_vinos_vm(rac
     rack.delete()
     assert name in rack.hosts() and not rack.harm()
     rack.api.delete(BARE_METAL_HOST, RUNTIME_NAMESPACE, name)
+
+
+def test_a_new_login_reaches_the_hosts_that_the_spec_no_longer_asks_for(rack):
+    as_upstream_left_it(rack, count=3)
+    rack.apply(count=2)
+    rack.ready("4 of 4 hosts")
+    surplus, left_over = rack.host_name(0, 1), rack.host_name(0, 2)
+    rack.use(surplus)
+    rack.apply(count=1, bmcCredentials={"username": "admin", "password": "new"})
+    rack.reaches("Stalled", f"{surplus} is in use")
+    for name in (surplus, left_over):
+        assert rack.secret(f"{name}-credentials")["password"] == "new"
+    rack.release(surplus)
+    rack.delete()
+    rack.assert_nothing_is_left()

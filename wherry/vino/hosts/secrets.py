@@ -109,6 +109,16 @@ async def apply_host_secret(kube: Kube, marks: Marks, name: str, data: dict[str,
     await kube.ensure(SECRET, marks.namespace, name, edit)
 
 
+async def update_login(kube: Kube, marks: Marks, host: str, login: dict[str, str]) -> None:
+    """Creates nothing, because the host may be gone by now."""
+
+    def edit(secret: Object) -> None:
+        if marks.is_on(secret) or is_upstreams(secret, marks, LOGIN):
+            secret["data"] = encode(login)
+
+    await kube.change(SECRET, marks.namespace, credentials_name(host), edit)
+
+
 async def delete_if_ours(kube: Kube, marks: Marks, name: str) -> None:
     secret = await kube.get(SECRET, marks.namespace, name)
     if secret and marks.is_on(secret):
