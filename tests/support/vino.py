@@ -56,8 +56,8 @@ class Pool:
         for node in self.nodes:
             self.api.delete(NODE, None, node)
 
-    def add_node(self):
-        self.nodes.append(f"{self.namespace}-{len(self.nodes)}")
+    def add_node(self, name=None):
+        self.nodes.append(name or f"{self.namespace}-{len(self.nodes)}")
         addresses = [
             {"type": "InternalIP", "address": str(IPv4Address("127.1.0.0") + next(_NUMBERS))}
         ]

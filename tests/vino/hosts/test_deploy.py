@@ -241,3 +241,14 @@ def test_a_selector_that_matches_nothing_is_named_until_a_node_matches(rack):
     assert "wherry.dev" not in vino["status"]["message"]
     rack.label(rack.nodes[0], late=rack.namespace)
     rack.ready("1 of 1 hosts")
+
+
+@pytest.mark.slow
+def test_two_vms_whose_hosts_would_have_one_name_do_not_share_an_address(rack):
+    first, second = rack.nodes[0], rack.add_node(f"{rack.nodes[0]}-big")
+    rack.apply(nodes=[vm_set(), vm_set(name="big-worker")])
+    vino = rack.reaches("Stalled")
+    domains = [one for node in rack.nodes for one in (rack.values(node) or {}).get("domains", [])]
+    assert len({one["bootMACAddress"] for one in domains}) == len(domains) == 4
+    assert f"node {second}: " in vino["status"]["message"]
+    assert f"of a VM on node {first}" in vino["status"]["message"]

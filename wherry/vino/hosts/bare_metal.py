@@ -33,6 +33,9 @@ def check_possible(seen: Inventory, vm: Vm) -> None:
     bmc_address(seen.nodes[vm.node], vm.domain)
     if len(secrets.network_data_name(vm.host)) > _LONGEST_NAME:
         raise Permanent("NameTooLong", f"the name of host {vm.host} is too long for its Secrets")
+    if other := seen.namesake(vm):
+        message = f"{vm.host} is also the name of a VM on node {other}; rename a set"
+        raise Permanent("NameTaken", message)
 
 
 def used_by(host: Object) -> str | None:

@@ -47,7 +47,22 @@ class Inventory:
     def served(self) -> list[str]:
         """The selected nodes that are ours, and have all their addresses."""
         held = (name for name in self.selected if self.marks.holds(self.nodes[name]))
-        return [name for name in held if self.ipam.serves(self.layout, name)]
+        named = (name for name in held if not any(map(self.namesake, self.vms(name))))
+        return [name for name in named if self.ipam.serves(self.layout, name)]
+
+    def namesake(self, vm: Vm) -> str | None:
+        """Another node with a better claim to the host's name, which is the key of its addresses.
+
+        Set `b-c` on node `a` and set `c` on node `a-b` give the same name.
+        """
+        node = self._node_by_host[vm.host]
+        return None if node == vm.node else node
+
+    @cached_property
+    def _node_by_host(self) -> dict[str, str]:
+        first = {vm.host: node for node in reversed(self.selected) for vm in self.vms(node)}
+        noted = ((name, annotations(host)) for name, host in self.our_hosts.items())
+        return first | {name: its[NODE_ANNOTATION] for name, its in noted if NODE_ANNOTATION in its}
 
     def vms(self, node: str) -> list[Vm]:
         return list(self.layout.vms(self.marks.prefix, node))
