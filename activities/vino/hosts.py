@@ -19,12 +19,18 @@ from wherry.errors import Permanent
 from wherry.kube.events import record_event
 from wherry.resources.external import NAMESPACE, POD
 from wherry.resources.ippools import IP_POOL
-from wherry.resources.objects import Object, is_deleting
+from wherry.resources.objects import Object, annotations, is_deleting
 from wherry.resources.vino import BARE_METAL_HOST, DAEMON_SET
 from wherry.vino import ownership, rollout
 from wherry.vino.gotemplate.parse import Template
 from wherry.vino.hosts import adoption, bare_metal, builders, network_data, nodes, secrets
-from wherry.vino.hosts.inventory import Inventory, current_spec, is_installed, take_inventory
+from wherry.vino.hosts.inventory import (
+    NODE_ANNOTATION,
+    Inventory,
+    current_spec,
+    is_installed,
+    take_inventory,
+)
 from wherry.vino.hosts.ipam import Ipam
 from wherry.vino.hosts.marks import Marks
 from wherry.vino.hosts.pool_store import change_pools, create_missing
@@ -93,7 +99,12 @@ def _check_selector(seen: Inventory, live: Object | None) -> None:
 
 def _require_pools_intact(seen: Inventory) -> None:
     """Or the addresses of running VMs would be given to others."""
-    if lost := sorted(seen.our_hosts.keys() - seen.hosts_from_pools):
+    hosts = set(seen.our_hosts)
+    # A pool that we would create may be one that another Vino has lost.
+    if not all(map(seen.ipam.find, seen.layout.networks)):
+        marked = (name for name, host in seen.hosts.items() if NODE_ANNOTATION in annotations(host))
+        hosts |= {name for name in marked if not is_deleting(seen.hosts[name])}
+    if lost := sorted(hosts - seen.hosts_from_pools):
         raise Permanent(
             "PoolLost",
             f"no IPPool has the boot MAC of BareMetalHost {rollout.some(lost)}; "

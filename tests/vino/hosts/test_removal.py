@@ -143,3 +143,15 @@ def test_a_node_that_registers_anew_is_not_given_away_while_a_host_is_on_it(rack
     rack.apply("other", nodeSelector=selector, networks=[network("172.21")])
     rack.reaches("Stalled", f"belongs to Vino {rack.namespace}/vino", name="other")
     assert len(rack.hosts()) == 2
+
+
+def test_another_vino_does_not_give_out_the_addresses_of_a_lost_pool(rack):
+    (pool,), spare = rack.pools(), f"{rack.namespace}-spare"
+    key = RUNTIME_NAMESPACE, pool["metadata"]["name"]
+    rack.api.delete(IP_POOL, *key)
+    rack.api.patch(IP_POOL, *key, {"metadata": {"finalizers": None}})
+    rack.reaches("Stalled", "restore the pool")
+    rack.label(rack.add_node(spare), pool=spare)
+    rack.apply("other", nodeSelector={"matchLabels": {"pool": spare}})
+    rack.reaches("Stalled", rack.host_name(), "restore the pool", name="other")
+    assert not rack.pools()
