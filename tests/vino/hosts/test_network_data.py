@@ -100,3 +100,11 @@ def test_the_faults_of_upstreams_template_do_not_reach_the_vm(rack):
         ("management", servers)
     ]
     assert data["links"][0]["mtu"] == 1500
+
+
+@pytest.mark.slow
+def test_output_that_yaml_cannot_read_stalls_the_vino_and_is_not_quoted(rack):
+    rack.put_secret("template", template="mtu: !!int confidential")
+    rack.apply(nodes=[vm_set(networkDataTemplate={"name": "template"})])
+    vino = rack.reaches("Stalled", "its output is not valid YAML")
+    assert "confidential" not in json.dumps(vino["status"])

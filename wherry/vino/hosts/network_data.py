@@ -44,11 +44,12 @@ def network_data(seen: Inventory, vm: Vm, template: Template | None, vnc_passwor
             # Upstream's sample looks up the VM's interface on every network, and it may have none.
             networks = [network for network in networks if network["name"] in used]
             text = render(template, _values(seen, vm, networks, domain))
-        yaml.safe_load(text)
     except TemplateError as error:
         raise _bad(vm.set.network_data_template.name, error) from None
-    except yaml.YAMLError:
-        # The parser's message would quote the Secret.
+    try:
+        yaml.safe_load(text)
+    # PyYAML lets the errors of its conversions through. Any message could quote the Secret.
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError):
         raise _bad(vm.set.network_data_template.name, "its output is not valid YAML") from None
     return text
 
