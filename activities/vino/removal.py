@@ -60,8 +60,11 @@ async def _begin_without_owner(ctx: ActivityContext, request: HostsInput) -> boo
 
 @implements(contracts.DELETE_HOSTS)
 async def delete_hosts(ctx: ActivityContext, request: HostsInput) -> Surplus:
-    deleting, in_use = [], []
-    for name, host in (await take_inventory(ctx.kube, request)).surplus.items():
+    seen, deleting, in_use = await take_inventory(ctx.kube, request), [], []
+    # A Node that registers anew has lost its label, and a removal has no other step to restore it.
+    for node in sorted(seen.occupied & seen.nodes.keys()):
+        await nodes.start_builder(ctx.kube, seen, node)
+    for name, host in seen.surplus.items():
         if is_deleting(host):
             deleting.append(name)
         elif user := bare_metal.used_by(host):

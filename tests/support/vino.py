@@ -64,6 +64,9 @@ class Pool:
         self.lab.kubelet.add_node(self.nodes[-1], {"pool": self.namespace}, addresses=addresses)
         return self.nodes[-1]
 
+    def labels(self, node):
+        return dig(self.api.get(NODE, None, node), "metadata", "labels", default={})
+
     def label(self, node, **labels):
         self.api.patch(NODE, None, node, {"metadata": {"labels": labels}})
 

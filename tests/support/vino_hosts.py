@@ -137,9 +137,7 @@ class Rack(Pool):
         assert not (self.hosts() or self._ours(DAEMON_SET) or self.config_map())
         assert not (self.allocations() or self.allocations("allocatedRanges"))
         assert not any(map(self.values, self.nodes))
-        nodes = self.api.list(NODE)
-        ours = (one["metadata"] for one in nodes if one["metadata"]["name"] in self.nodes)
-        assert not any("wherry.dev/builder" in one["labels"] for one in ours)
+        assert not any("wherry.dev/builder" in self.labels(node) for node in self.nodes)
         assert not self.harm()
 
 

@@ -45,6 +45,18 @@ def test_deletion_waits_for_a_host_in_use_and_then_for_metal3(rack):
     assert "finalizers" not in rack.pools()[0]["metadata"]
 
 
+def test_a_builder_comes_back_while_a_host_in_use_holds_up_the_deletion(rack):
+    name = rack.host_name()
+    rack.use(name)
+    rack.api.delete(VINO, rack.namespace, "vino")
+    rack.reaches("Stalled", f"{name} is in use")
+    rack.label(rack.nodes[0], **{"wherry.dev/builder": None})
+    eventually(lambda: "wherry.dev/builder" in rack.labels(rack.nodes[0]))
+    rack.release(name)
+    eventually(lambda: rack.vino() is None)
+    rack.assert_nothing_is_left()
+
+
 def test_a_node_that_is_no_longer_selected_keeps_its_bmc_until_its_hosts_are_gone(rack):
     name, (kept, dropped) = rack.host_name(1), rack.nodes
     rack.use(name)
