@@ -13,18 +13,24 @@ from activities.common.implementation import implements
 from activities.vino.libvirt import applied_result
 from wherry.contracts import vino_hosts as contracts
 from wherry.contracts.base import Failure
-from wherry.contracts.vino import Rollout, VinoTarget
+from wherry.contracts.vino import NO_MATCHING_NODES, Rollout, VinoTarget
 from wherry.contracts.vino_hosts import Allocation, Builders, Hosts, HostsInput
 from wherry.errors import Permanent
 from wherry.kube.events import record_event
 from wherry.resources.external import NAMESPACE, POD
 from wherry.resources.ippools import IP_POOL
-from wherry.resources.objects import Object, is_deleting
+from wherry.resources.objects import Object, annotations, is_deleting
 from wherry.resources.vino import BARE_METAL_HOST, DAEMON_SET
 from wherry.vino import ownership, rollout
 from wherry.vino.gotemplate.parse import Template
 from wherry.vino.hosts import adoption, bare_metal, builders, network_data, nodes, secrets
-from wherry.vino.hosts.inventory import Inventory, current_spec, is_installed, take_inventory
+from wherry.vino.hosts.inventory import (
+    NODE_ANNOTATION,
+    Inventory,
+    current_spec,
+    is_installed,
+    take_inventory,
+)
 from wherry.vino.hosts.ipam import Ipam
 from wherry.vino.hosts.marks import Marks
 from wherry.vino.hosts.pool_store import change_pools, create_missing
@@ -81,8 +87,9 @@ def _check_selector(seen: Inventory, live: Object | None) -> None:
     if seen.our_hosts and not seen.selected:
         # More likely a typo than a wish to have every host wiped.
         message = "no node matches the selector, so all hosts were left as they are"
-        raise Permanent("NoMatchingNodes", f"{message}; to remove them, delete the Vino")
-    if live and builders.node_selector(live) == seen.spec.node_selector.match_labels:
+        raise Permanent(NO_MATCHING_NODES, f"{message}; to remove them, delete the Vino")
+    # With no host to lose, a Vino that runs serves its other nodes, and `allocate` reports these.
+    if live and seen.occupied <= set(seen.selected):
         return
     for name in seen.selected:
         if holder := nodes.other_holder(seen, seen.nodes[name]):
@@ -92,7 +99,12 @@ def _check_selector(seen: Inventory, live: Object | None) -> None:
 
 def _require_pools_intact(seen: Inventory) -> None:
     """Or the addresses of running VMs would be given to others."""
-    if lost := sorted(seen.our_hosts.keys() - seen.hosts_from_pools):
+    hosts = set(seen.our_hosts)
+    # A pool that we would create may be one that another Vino has lost.
+    if not all(map(seen.ipam.find, seen.layout.networks)):
+        marked = (name for name, host in seen.hosts.items() if NODE_ANNOTATION in annotations(host))
+        hosts |= {name for name in marked if not is_deleting(seen.hosts[name])}
+    if lost := sorted(hosts - seen.hosts_from_pools):
         raise Permanent(
             "PoolLost",
             f"no IPPool has the boot MAC of BareMetalHost {rollout.some(lost)}; "
@@ -120,6 +132,10 @@ async def allocate(ctx: ActivityContext, request: HostsInput) -> Allocation:
                     bare_metal.check_possible(seen, vm)
                 await nodes.claim(ctx.kube, seen, name)
                 claimed.append(name)
+
+    if not seen.selected:
+        message = rollout.no_match(seen.spec.node_selector.match_labels)
+        unclaimed.by_subject["spec.nodeSelector"] = Permanent(NO_MATCHING_NODES, message)
 
     def serve(ipam: Ipam) -> Allocation:
         problems = _Problems()
@@ -168,6 +184,8 @@ async def apply_builders(ctx: ActivityContext, request: HostsInput) -> Builders:
     plain = await ctx.kube.get(DAEMON_SET, request.namespace, request.name)
     if plain and ownership.is_ours(plain, request):
         await ctx.kube.delete(DAEMON_SET, plain)
+    # First, so that a DaemonSet which is taken over keeps its nodes.
+    await builders.place(ctx.kube, seen, base)
     before = await ctx.kube.get(DAEMON_SET, marks.namespace, marks.prefix)
     fill = partial(builders.fill, seen, base, secret.revision)
     applied = await ctx.kube.ensure(DAEMON_SET, marks.namespace, marks.prefix, fill)
@@ -189,12 +207,12 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
     templates = await network_data.load_templates(ctx.kube, ctx.settings, seen)
     ready = rollout.ready_pods(seen.pods, daemon_set)
     behind: list[str] = []
-    present = set(seen.our_hosts)
+    written: set[str] = set()
 
     async def serve(vm: Vm, is_defined: bool) -> None:
         with problems.of(f"node {vm.node}"):
             if await _apply_host(ctx, seen, vm, secret, templates.get(vm.set.name), is_defined):
-                present.add(vm.host)
+                written.add(vm.host)
 
     for name in seen.served:
         running = seen.our_builders(name)
@@ -208,9 +226,13 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
                 await ctx.kube.delete(POD, stale[0])
             behind.append(name)
 
-    desired = {
-        vm.host for name in seen.selected for vm in seen.vms(name) if seen.our_builders(name)
-    }
+    # The builders have one login for all BMCs, those of surplus and left-over hosts included.
+    unmarked, present = adoption.unmarked_hosts(seen).keys(), seen.our_hosts.keys() | written
+    for host in sorted((present | unmarked) - written):
+        await secrets.update_login(ctx.kube, marks, host, secret.login)
+
+    expected = (name for name in seen.selected if builders.is_expected(seen, daemon_set, name))
+    desired = {vm.host for name in expected for vm in seen.vms(name)}
     leaving = {name for name, host in seen.our_hosts.items() if is_deleting(host)}
     desired |= seen.our_hosts.keys() - seen.surplus.keys()
     return Hosts(
@@ -220,7 +242,7 @@ async def apply_hosts(ctx: ActivityContext, request: HostsInput) -> Hosts:
         in_use=sum(bool(bare_metal.used_by(seen.hosts.get(name, {}))) for name in present),
         restarting=next(iter(behind), None),
         problem=problems.summary(),
-        left_over=len(adoption.unmarked_hosts(seen).keys() - desired),
+        left_over=len(unmarked - desired),
     )
 
 

@@ -60,8 +60,11 @@ async def _begin_without_owner(ctx: ActivityContext, request: HostsInput) -> boo
 
 @implements(contracts.DELETE_HOSTS)
 async def delete_hosts(ctx: ActivityContext, request: HostsInput) -> Surplus:
-    deleting, in_use = [], []
-    for name, host in (await take_inventory(ctx.kube, request)).surplus.items():
+    seen, deleting, in_use = await take_inventory(ctx.kube, request), [], []
+    # A Node that registers anew has lost its label, and a removal has no other step to restore it.
+    for node in sorted(seen.occupied & seen.nodes.keys()):
+        await nodes.start_builder(ctx.kube, seen, node)
+    for name, host in seen.surplus.items():
         if is_deleting(host):
             deleting.append(name)
         elif user := bare_metal.used_by(host):
@@ -100,13 +103,14 @@ async def release(ctx: ActivityContext, request: HostsInput) -> None:
     marks = seen.marks
     if request.removing and seen.our_hosts:
         raise Permanent(contracts.SUPERSEDED, f"{request.path} has hosts again")
-    unneeded = {pool.name: _unneeded(seen, pool) for pool in seen.ipam.pools}
+    occupied = adoption.nodes_with_hosts(seen)
+    unneeded = {pool.name: _unneeded(seen, pool, occupied) for pool in seen.ipam.pools}
     subjects = {subject_of(key) for keys in unneeded.values() for key in keys}
     for host in sorted(subjects - seen.nodes.keys()):
         for name in (secrets.credentials_name(host), secrets.network_data_name(host)):
             await secrets.delete_if_ours(ctx.kube, marks, name)
-    for name in sorted(seen.nodes.keys() - {*seen.selected, *seen.occupied}):
-        if marks.holds(seen.nodes[name]):
+    for name in sorted(seen.nodes.keys() - {*seen.selected, *occupied}):
+        if marks.holds(seen.nodes[name]) or marks.selects(seen.nodes[name]):
             await nodes.release(ctx.kube, marks, name)
     if request.removing:
         daemon_set = await ctx.kube.get(DAEMON_SET, marks.namespace, marks.prefix)
@@ -122,7 +126,7 @@ async def release(ctx: ActivityContext, request: HostsInput) -> None:
         await change_pools(ctx.kube, marks, give_back)
 
 
-def _unneeded(seen: Inventory, pool: Pool) -> set[str]:
+def _unneeded(seen: Inventory, pool: Pool, occupied: set[str]) -> set[str]:
     """A host keeps all its addresses while it exists: its VM may still be using any of them."""
     needed = {
         need.key
@@ -130,6 +134,6 @@ def _unneeded(seen: Inventory, pool: Pool) -> set[str]:
         for need in seen.ipam.needs(seen.layout, node)
         if seen.ipam.find(need.network) is pool
     }
-    existing = seen.our_hosts.keys() | seen.hosts_from_pools | seen.occupied
+    existing = seen.our_hosts.keys() | seen.hosts_from_pools | occupied
     held = pool.held_by(seen.marks.holder)
     return {key for key in held - needed if subject_of(key) not in existing}

@@ -56,13 +56,19 @@ class Pool:
         for node in self.nodes:
             self.api.delete(NODE, None, node)
 
-    def add_node(self):
-        self.nodes.append(f"{self.namespace}-{len(self.nodes)}")
+    def add_node(self, name=None):
+        self.nodes.append(name or f"{self.namespace}-{len(self.nodes)}")
         addresses = [
             {"type": "InternalIP", "address": str(IPv4Address("127.1.0.0") + next(_NUMBERS))}
         ]
         self.lab.kubelet.add_node(self.nodes[-1], {"pool": self.namespace}, addresses=addresses)
         return self.nodes[-1]
+
+    def labels(self, node):
+        return dig(self.api.get(NODE, None, node), "metadata", "labels", default={})
+
+    def label(self, node, **labels):
+        self.api.patch(NODE, None, node, {"metadata": {"labels": labels}})
 
     def spec(self, **fields):
         return {"nodeSelector": {"matchLabels": {"pool": self.namespace}}, **fields}

@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 from wherry.contracts.vino_hosts import HostsInput
 from wherry.errors import Permanent
 from wherry.resources.kind import ObjectRef
+from wherry_lab.kinds import NODE
 from wherry_lab.lab import Lab
 from wherry_lab.parts.vino import IP_POOL, RUNTIME_NAMESPACE, VINO
 
@@ -42,6 +43,18 @@ def test_deletion_waits_for_a_host_in_use_and_then_for_metal3(rack):
     eventually(lambda: rack.vino() is None)
     rack.assert_nothing_is_left()
     assert "finalizers" not in rack.pools()[0]["metadata"]
+
+
+def test_a_builder_comes_back_while_a_host_in_use_holds_up_the_deletion(rack):
+    name = rack.host_name()
+    rack.use(name)
+    rack.api.delete(VINO, rack.namespace, "vino")
+    rack.reaches("Stalled", f"{name} is in use")
+    rack.label(rack.nodes[0], **{"wherry.dev/builder": None})
+    eventually(lambda: "wherry.dev/builder" in rack.labels(rack.nodes[0]))
+    rack.release(name)
+    eventually(lambda: rack.vino() is None)
+    rack.assert_nothing_is_left()
 
 
 def test_a_node_that_is_no_longer_selected_keeps_its_bmc_until_its_hosts_are_gone(rack):
@@ -113,3 +126,44 @@ def test_without_metal3_nothing_is_made_and_the_vino_can_be_deleted():
         rack.reaches("Stalled", "install Metal3")
         assert not (rack.pools() or rack.secrets() or rack.builders())
         rack.delete()
+
+
+def test_a_node_that_loses_its_label_keeps_its_builder_until_its_hosts_are_gone(rack):
+    rack.apply(count=2)
+    rack.ready("4 of 4 hosts")
+    rack.assert_has_hosts(4)
+    name, dropped, pods = rack.host_name(1), rack.nodes[1], rack.builders().keys()
+    rack.use(name)
+    rack.label(dropped, pool=None)
+    rack.reaches("Stalled", f"{name} is in use")
+    eventually(lambda: rack.host_name(1, 1) not in rack.hosts())
+    assert not rack.harm() and rack.builders().keys() == pods
+    rack.release(name)
+    rack.ready("2 of 2 hosts", "1 of 1 nodes")
+    eventually(lambda: len(rack.builders()) == 1)
+    assert not rack.harm() and rack.builders().keys() < pods
+
+
+def test_a_node_that_registers_anew_is_not_given_away_while_a_host_is_on_it(rack):
+    name, moved = rack.host_name(1), rack.nodes[1]
+    rack.use(name)
+    addresses = rack.api.get(NODE, None, moved)["status"]["addresses"]
+    rack.api.delete(NODE, None, moved)
+    rack.reaches("Stalled", f"{name} is in use")
+    rack.lab.kubelet.add_node(moved, {"other": rack.namespace}, addresses=addresses)
+    selector = {"matchLabels": {"other": rack.namespace}}
+    rack.apply("other", nodeSelector=selector, networks=[network("172.21")])
+    rack.reaches("Stalled", f"belongs to Vino {rack.namespace}/vino", name="other")
+    assert len(rack.hosts()) == 2
+
+
+def test_another_vino_does_not_give_out_the_addresses_of_a_lost_pool(rack):
+    (pool,), spare = rack.pools(), f"{rack.namespace}-spare"
+    key = RUNTIME_NAMESPACE, pool["metadata"]["name"]
+    rack.api.delete(IP_POOL, *key)
+    rack.api.patch(IP_POOL, *key, {"metadata": {"finalizers": None}})
+    rack.reaches("Stalled", "restore the pool")
+    rack.label(rack.add_node(spare), pool=spare)
+    rack.apply("other", nodeSelector={"matchLabels": {"pool": spare}})
+    rack.reaches("Stalled", rack.host_name(), "restore the pool", name="other")
+    assert not rack.pools()

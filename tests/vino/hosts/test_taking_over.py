@@ -124,3 +124,46 @@ def test_a_strangers_host_of_the_same_name_is_reported_and_survives(rack):
     rack.reaches("Stalled", f"{name} has the boot MAC 0e:00:00:00:00:01", "1 of 2 hosts")
     rack.delete()
     assert rack.hosts() == {name: before} and not rack.allocations()
+
+
+def test_a_host_that_upstream_left_over_keeps_its_bmc_when_its_node_is_dropped(rack):
+    as_upstream_left_it(rack, count=2)
+    name, (kept, dropped) = rack.host_name(1, 1), rack.nodes
+    rack.use(name)
+    rack.apply(count=1)
+    rack.ready("2 of 2 hosts")
+    rack.apply(count=1, nodeSelector={"matchLabels": {"kubernetes.io/hostname": kept}})
+    rack.ready("1 of 1 hosts")
+    assert rack.values(dropped) and dropped in [one["allocatedTo"] for one in rack.allocations()]
+    rack.release(name)
+    rack.delete()
+    rack.assert_nothing_is_left()
+
+
+def test_a_left_over_host_is_not_deleted_through_the_bmc_of_another_vinos_vm(rack):
+    as_upstream_left_it(rack, count=1)
+    name, moved = rack.host_name(1), rack.nodes[1]
+    rack.label(moved, pool=None)
+    eventually(lambda: len(rack.builders()) == 1)
+    rack.apply("other", nodeSelector={"matchLabels": {"kubernetes.io/hostname": moved}})
+    rack.ready("1 of 1 hosts", name="other")
+    rack.apply()
+    rack.ready("1 of 1 hosts")
+    rack.delete()
+    assert name in rack.hosts() and not rack.harm()
+    rack.api.delete(BARE_METAL_HOST, RUNTIME_NAMESPACE, name)
+
+
+def test_a_new_login_reaches_the_hosts_that_the_spec_no_longer_asks_for(rack):
+    as_upstream_left_it(rack, count=3)
+    rack.apply(count=2)
+    rack.ready("4 of 4 hosts")
+    surplus, left_over = rack.host_name(0, 1), rack.host_name(0, 2)
+    rack.use(surplus)
+    rack.apply(count=1, bmcCredentials={"username": "admin", "password": "new"})
+    rack.reaches("Stalled", f"{surplus} is in use")
+    for name in (surplus, left_over):
+        assert rack.secret(f"{name}-credentials")["password"] == "new"
+    rack.release(surplus)
+    rack.delete()
+    rack.assert_nothing_is_left()

@@ -1,6 +1,6 @@
-"""Marks what upstream made for a Vino that is being deleted, so that it is deleted in order.
+"""Finds the hosts that upstream made for a Vino, and marks them when that Vino is deleted.
 
-A Vino that lives on needs none of this: each step adopts what it would otherwise create.
+A Vino that lives on marks nothing here: each step adopts what it would otherwise create.
 """
 
 from collections.abc import Collection
@@ -32,9 +32,18 @@ def unmarked_hosts(seen: Inventory) -> dict[str, str]:
             and nodes.internal_ip(seen.nodes.get(node, {}))
             and address == bare_metal.bmc_address(seen.nodes[node], domain)
             and name in seen.hosts_from_pools
+            # There, the BMC address leads to a VM of the other Vino, which Metal3 would wipe.
+            and not nodes.other_holder(seen, seen.nodes[node])
         ):
             found[name] = node
     return found
+
+
+def nodes_with_hosts(seen: Inventory) -> set[str]:
+    """Those whose builder must stay. A node that upstream had already given up does not count."""
+    left_over = set(unmarked_hosts(seen).values())
+    running = {n for n in left_over if seen.marks.selects(seen.nodes[n]) or seen.our_builders(n)}
+    return seen.occupied | running
 
 
 async def adopt(kube: Kube, seen: Inventory) -> None:

@@ -12,7 +12,7 @@ from wherry.resources.ippools import IP_POOL
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, annotations, dig, is_deleting, labels
-from wherry.resources.vino import BARE_METAL_HOST, CR_NAME_LABEL, VinoSpec
+from wherry.resources.vino import BARE_METAL_HOST, CR_NAME_LABEL, CR_NAMESPACE_LABEL, VinoSpec
 from wherry.vino import manifests
 from wherry.vino.hosts.ipam import Ipam, subject_of
 from wherry.vino.hosts.marks import Marks
@@ -47,7 +47,22 @@ class Inventory:
     def served(self) -> list[str]:
         """The selected nodes that are ours, and have all their addresses."""
         held = (name for name in self.selected if self.marks.holds(self.nodes[name]))
-        return [name for name in held if self.ipam.serves(self.layout, name)]
+        named = (name for name in held if not any(map(self.namesake, self.vms(name))))
+        return [name for name in named if self.ipam.serves(self.layout, name)]
+
+    def namesake(self, vm: Vm) -> str | None:
+        """Another node with a better claim to the host's name, which is the key of its addresses.
+
+        Set `b-c` on node `a` and set `c` on node `a-b` give the same name.
+        """
+        node = self._node_by_host[vm.host]
+        return None if node == vm.node else node
+
+    @cached_property
+    def _node_by_host(self) -> dict[str, str]:
+        first = {vm.host: node for node in reversed(self.selected) for vm in self.vms(node)}
+        noted = ((name, annotations(host)) for name, host in self.our_hosts.items())
+        return first | {name: its[NODE_ANNOTATION] for name, its in noted if NODE_ANNOTATION in its}
 
     def vms(self, node: str) -> list[Vm]:
         return list(self.layout.vms(self.marks.prefix, node))
@@ -60,6 +75,15 @@ class Inventory:
     def occupied(self) -> set[str]:
         """The nodes on which a host of ours still exists."""
         return {annotations(host).get(NODE_ANNOTATION, "") for host in self.our_hosts.values()}
+
+    @cached_property
+    def occupied_by_others(self) -> dict[str, str]:
+        """The Vino that has hosts there, by node."""
+        return {
+            node: f"Vino {labels(host).get(CR_NAMESPACE_LABEL)}/{labels(host).get(CR_NAME_LABEL)}"
+            for name, host in self.hosts.items()
+            if name not in self.our_hosts and (node := annotations(host).get(NODE_ANNOTATION))
+        }
 
     @cached_property
     def surplus(self) -> dict[str, Object]:
