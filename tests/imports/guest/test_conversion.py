@@ -160,7 +160,7 @@ def test_preflight_names_all_that_a_conversion_lacks(site):
     status = one.is_refused("PreflightFailed")
     assert {one["reason"] for one in status["findings"]} == {
         *("ConflictingOptions", "SecretNotFound", "NoVirtioWin"),
-        *("BitLocker", "FastStartup", "NoSourceAddresses"),
+        *("BitLocker", "FastStartup", "NoSourceAddresses", "DeviceDropped"),
     }
     assert "Windows gets SATA disks and e1000e NICs" in status["message"]
 

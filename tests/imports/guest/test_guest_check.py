@@ -121,6 +121,4 @@ def test_preflight_names_all_that_a_check_lacks(site):
         "JobNotFound",
         "NoSourceAddresses",
     }
-    assert (
-        "needs one of agent" in site.start(vm, guestCheck={}).is_refused("InvalidSpec")["message"]
-    )
+    assert "needs one of agent" in site.start(vm, guestCheck={}).ends()["status"]["message"]

@@ -4,6 +4,7 @@ Its request is in a Secret that only this very pod names, and that `release` mak
 can record the pod before it writes, and a pod that a stale attempt has made never runs.
 """
 
+import copy
 import json
 import secrets
 from collections.abc import Sequence
@@ -127,7 +128,7 @@ class ConversionPod:
 
     async def manifest(self) -> Object:
         options, token = self.settings.conversion_pod, secrets.token_hex(4)
-        resources = options.resources or _RESOURCES
+        resources = copy.deepcopy(options.resources or _RESOURCES)
         if has_kvm := await self._is_kvm_offered():
             resources = merge(resources, {"limits": {_KVM: "1"}})
         args = ["--kvm"] * has_kvm
