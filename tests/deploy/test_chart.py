@@ -21,11 +21,12 @@ from tests.support.waiting import eventually
 from wherry.features import FEATURES, rbac
 from wherry.settings import Settings
 from wherry_lab.base import LabError, wait_for
-from wherry_lab.kinds import NAMESPACE, POD, SECRET
+from wherry_lab.kinds import NAMESPACE, NETWORK_POLICY, POD, SECRET
 from wherry_lab.lab import Lab
 
 REQUIRED = ("--set", "image.repository=example.com/wherry,temporal.address=temporal.example:7233")
-ALL_ON = ("--set", ",".join(f"lifecycles.{one.name}=true" for one in FEATURES))
+LIFECYCLES = [f"lifecycles.{one.name}=true" for one in FEATURES if one.kinds]
+ALL_ON = ("--set", ",".join([*LIFECYCLES, "imports.jobs=true"]))
 
 
 def render(*args, chart=CHART):
@@ -93,6 +94,14 @@ def test_the_variables_are_settings_and_the_credentials_are_mounted():
     for variable, secret in (("SERVER_CA_CERT", "ca"), ("CLIENT_CERT", "me"), ("CLIENT_KEY", "me")):
         folder = str(Path(env[f"TEMPORAL_TLS_{variable}_PATH"]).parent)
         assert volumes[mounts[folder]] == {"secretName": secret}
+
+
+def test_the_conversion_pods_values_are_settings():
+    values = "imports.conversionPod.image=v2v:1,imports.conversionPod.virtioWin.claimName=drivers"
+    settings = settings_of(render("--set", values)["StatefulSet", "wherry-worker"])
+    options = settings.conversion_pod
+    assert (settings.conversion_image, options.packages) == ("v2v:1", None)
+    assert options.virtio_win.claim_name == "drivers"
 
 
 def test_each_pod_can_be_placed_and_the_workers_have_a_disruption_budget(tmp_path):
@@ -199,6 +208,10 @@ def assert_the_worker_is_confined(lab):
     token = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "t"}}]}}
     for more in ({"hostPID": True}, {"automountServiceAccountToken": True}, {"volumes": [token]}):
         assert "no access to its node" in creating(POD, spec=spec | more)
+    policy = {"podSelector": {"matchLabels": {"wherry.dev/conversion": "a"}}}
+    assert creating(NETWORK_POLICY, spec=policy) == ""
+    for more in ({"podSelector": {}}, {"egress": [{}]}):
+        assert "only cut a conversion pod off" in creating(NETWORK_POLICY, spec=policy | more)
 
 
 def assert_the_worker_may_write_a_vinos_secrets(lab):

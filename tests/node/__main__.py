@@ -7,6 +7,7 @@ import sys
 from tests.node import images, node, sandbox
 from tests.support.chart import helm
 from wherry_lab import programs
+from wherry_lab.debian.guests import agent_packages, guest_disk
 
 TOOLS = ("buildah", "busybox", "containerd", "ip", "iptables", "losetup", "mmdebstrap", "runc")
 
@@ -17,5 +18,6 @@ if missing := [name for name in TOOLS if not shutil.which(name)]:
 programs.servers()
 programs.install(node.COREDNS)
 helm("version")
+agent_packages(), guest_disk("vmware")
 images.build()
 sys.exit(sandbox.run([sys.executable, "-m", "pytest", "tests/node/on_a_node.py", *sys.argv[1:]]))

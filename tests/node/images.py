@@ -1,6 +1,6 @@
-"""Builds the Dockerfile as it is, with no registry.
+"""Builds the Dockerfiles as they are, with no registry.
 
-Its base is stood in for by Debian's own packages and conda-forge's Python, at the same versions.
+Their bases are stood in for by Debian's own packages and conda-forge's Python, at the same versions.
 """
 
 import json
@@ -10,6 +10,7 @@ import shutil
 import ssl
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from tests.support.files import ROOT
@@ -19,7 +20,13 @@ from wherry_lab.programs import install, made_once
 WHERRY, PAUSE = "localhost/wherry", "localhost/pause:1"
 TAG = "test"
 FOLDER = cache_dir() / "node"
-ARCHIVES = {f"{WHERRY}:{TAG}": FOLDER / "wherry.tar", PAUSE: FOLDER / "pause.tar"}
+CONVERSION = f"localhost/wherry-conversion:{TAG}"
+ARCHIVES = {
+    f"{WHERRY}:{TAG}": FOLDER / "wherry.tar",
+    CONVERSION: FOLDER / "conversion.tar",
+    PAUSE: FOLDER / "pause.tar",
+}
+_DOCKERFILES = {f"{WHERRY}:{TAG}": "Dockerfile", CONVERSION: "Dockerfile.conversion"}
 
 
 def buildah(*args):
@@ -31,8 +38,6 @@ def buildah(*args):
 
 
 def build():
-    base = re.search(r"^FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
-    made_once(FOLDER / base.replace(":", "-"), lambda folder: _build_base(base, folder))
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copy(shutil.which("busybox"), scratch)
         _build(PAUSE, scratch, "COPY busybox /", 'ENTRYPOINT ["/busybox", "sleep", "3650d"]')
@@ -40,13 +45,18 @@ def build():
         (config := Path(scratch, "pip.conf")).write_text("[global]\ncert = /run/trusted.pem\n")
         trusted = ssl.get_default_verify_paths().cafile
         mounts = [f"--volume={config}:/etc/pip.conf:ro", f"--volume={trusted}:/run/trusted.pem:ro"]
-        buildah("build", "--pull-never", *mounts, f"--tag={WHERRY}:{TAG}", ROOT)
+        for name, file in _DOCKERFILES.items():
+            base = re.search(r"(?m)^FROM (\S+)", (ROOT / file).read_text())[1]
+            made_once(FOLDER / base.replace(":", "-"), partial(_build_base, base))
+            buildah(
+                "build", "--pull-never", *mounts, f"--tag={name}", f"--file={ROOT / file}", ROOT
+            )
+            added = _size(name) - _size(f"localhost/{base}")
+            print(f"{file} adds {added / 1e6:.0f} MB to its base, unpacked")
     for name, archive in ARCHIVES.items():
         archive.unlink(missing_ok=True)
         buildah("push", "--quiet", name, f"docker-archive:{archive}:{name}")
     buildah("rmi", "--prune")
-    added = _size(f"{WHERRY}:{TAG}") - _size(f"localhost/{base}")
-    print(f"the image adds {added / 1e6:.0f} MB to its base, unpacked")
 
 
 def _size(name):
@@ -60,7 +70,7 @@ def _build(name, folder, *steps):
 
 
 def _build_base(name, folder):
-    version, suite = re.fullmatch(r"python:([\d.]+)-slim-(\w+)", name).groups()
+    version, suite = re.match(r"(?:python:([\d.]+)-slim-|debian:)(\w+)", name).groups()
     # This machine's mirrors, and how it treats them.
     asked = ["apt-get", "indextargets", "--format=deb $(REPO_URI) $(RELEASE) main"]
     mirrors = subprocess.check_output([*asked, f"Codename: {suite}"], text=True).splitlines()
@@ -72,9 +82,11 @@ def _build_base(name, folder):
         *(f"--dpkgopt=path-exclude=/usr/share/{part}/*" for part in ("doc", "locale", "man")),
     ]
     subprocess.run([*debootstrap, suite, folder / "debian.tar", *set(mirrors)], check=True)
-    python = install(f"python {version}.*", "pip")
-    subprocess.run(["tar", "-C", python, "-cf", folder / "python.tar", "."], check=True)
-    path = "ENV PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8"
-    _build(f"localhost/{name}", folder, "ADD debian.tar /", "ADD python.tar /opt/python", path)
+    steps = ["ADD debian.tar /", "ENV PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin"]
+    if version:
+        python = install(f"python {version}.*", "pip")
+        subprocess.run(["tar", "-C", python, "-cf", folder / "python.tar", "."], check=True)
+        steps += ["ADD python.tar /opt/python", "ENV LANG=C.UTF-8"]
+    _build(f"localhost/{name}", folder, *steps)
     for archive in folder.glob("*.tar"):
         archive.unlink()

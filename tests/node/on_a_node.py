@@ -1,16 +1,19 @@
 """What we ship imports VMs. Its name keeps pytest from collecting it outside the sandbox."""
 
+import shutil
+
 import pytest
 
 from tests.node import images, node, sandbox, volumes
 from tests.support.chart import CHART, helm
-from tests.support.imports import Site
+from tests.support.imports import Site, SourceVm
 from tests.support.runs import wherry
 from tests.support.waiting import eventually
 from wherry_lab.base import LOOPBACK, dig
+from wherry_lab.debian.guests import ADDRESS, NIC, agent_packages, guest_disk
 from wherry_lab.guest import MIB
 from wherry_lab.images import same_disk
-from wherry_lab.kinds import IMAGE, NAMESPACE, POD
+from wherry_lab.kinds import IMAGE, NAMESPACE, POD, PVC, VM
 from wherry_lab.lab import Lab
 from wherry_lab.pki import NAME_FOR_PODS
 
@@ -19,6 +22,7 @@ pytestmark = pytest.mark.timeout(600)
 SYSTEM, SIZE = "wherry-system", 256 * MIB
 # Not `kubelet` or `containers`: they would report on the real node's pods.
 PARTS = ("vsphere", "harvester", "kubevirt", "storage", "cdi")
+ENDS = ("virtualMachineRunning", "virtualMachineImportInvalid", "VMMigrationFailed")
 RESTRICTED = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
 
 
@@ -38,6 +42,8 @@ def shared_lab(tmp_path_factory):
         "image.repository": images.WHERRY,
         "image.tag": images.TAG,
         "temporal.address": lab.env["TEMPORAL_ADDRESS"].replace(LOOPBACK, NAME_FOR_PODS),
+        "imports.conversionPod.image": images.CONVERSION,
+        "imports.conversionPod.packages.claimName": "packages",
         "worker.spool.size": "1Gi",
         "worker.spool.storageClass": "spool",
     }
@@ -68,11 +74,14 @@ def site(lab, namespace, tmp_path):
     return site.connect(endpoint=site.source["spec"]["endpoint"].replace(LOOPBACK, NAME_FOR_PODS))
 
 
-def start_halfway(site, **spec):
-    # vCenter names its ESXi host by a loopback address, which a pod cannot reach.
+def host_for_pods(site):
+    """vCenter names its ESXi host by a loopback address, which a pod cannot reach."""
     port = site.lab.vsphere.vm("web-01")["hostPort"]
-    spec["overrides"] = {"esxiHost": f"{NAME_FOR_PODS}:{port}"}
-    return site.start_halfway(spec, size=SIZE, data=32 * MIB, names_host=True)
+    return {"overrides": {"esxiHost": f"{NAME_FOR_PODS}:{port}"}}
+
+
+def start_halfway(site, **spec):
+    return site.start_halfway(spec | host_for_pods(site), size=SIZE, data=32 * MIB, names_host=True)
 
 
 def lose_the_worker(one):
@@ -116,4 +125,34 @@ def test_a_direct_transfer_outlives_its_worker_and_its_pod(site, tmp_path):
         assert same_disk(folder / "disk.img", one.vm.raws[1])
         assert (tmp_path / "device.raw").stat().st_blocks * 512 < 40 * MIB
         one.assert_never_together()
+        one.assert_nothing_leaked()
+
+
+@pytest.mark.timeout(3600)
+def test_a_guest_is_converted_on_a_block_device_by_the_image_that_we_ship(site, tmp_path):
+    raw, vmdk = guest_disk("vmware")
+    packages = shutil.copytree(agent_packages(), tmp_path / "packages")
+    volumes.offer(site.lab, "packages", packages, SIZE, "Filesystem")
+    claim = {"storageClassName": "packages", "accessModes": ["ReadWriteOnce"]}
+    claim["resources"] = {"requests": {"storage": "1Mi"}}
+    metadata = {"namespace": site.namespace, "name": "packages"}
+    site.api.create(PVC, {"metadata": metadata, "spec": claim})
+    site.lab.vsphere.add_vm(
+        site.namespace, disks=[{"file": vmdk}], nics=[{"addresses": [ADDRESS]}], names_host=True
+    )
+    with volumes.noisy_device(tmp_path / "device.raw", raw.stat().st_size) as device:
+        volumes.offer(site.lab, "guest", device, raw.stat().st_size, "Block")
+        one = site.start(
+            SourceVm(site.namespace, [raw]),
+            volumes=[{"storageClass": "guest", "volumeMode": "Block"}],
+            convertGuest={},
+            guestCheck={"sourceAddresses": True},
+            **host_for_pods(site),
+        )
+        eventually(lambda: one.status.get("importStatus", "") in ENDS, patience=3000)
+        site.api.patch(VM, site.namespace, one.vm.name, {"spec": {"runStrategy": "Halted"}})
+        status = one.ends()["status"]
+        assert f"the guest has {ADDRESS.partition('/')[0]}" in status["message"]
+        assert list(status["conversion"]["nicNames"].values()) == [NIC]
+        print(status["conversion"])
         one.assert_nothing_leaked()

@@ -69,7 +69,7 @@ def _convert(given: argparse.Namespace) -> Report:
     request = Request(**fields | {"nics": [Nic(**nic) for nic in fields["nics"]]})
     keys = sorted(filter(Path.is_file, given.keys.iterdir())) if given.keys else []
     if not given.disks:
-        return _try_tools(request, given.virtio_win)
+        return _try_tools(request, given.virtio_win, given.scratch)
     _show("inspecting the guest")
     with appliance(given.disks) as fs:
         guest = Guest(fs, keys, request.root)
@@ -91,11 +91,13 @@ def _convert(given: argparse.Namespace) -> Report:
     return report
 
 
-def _try_tools(request: Request, virtio_win: Path | None) -> Report:
+def _try_tools(request: Request, virtio_win: Path | None, scratch: Path) -> Report:
     _show("trying libguestfs")
     if request.is_windows:
         windows.environment(virtio_win)
-    with appliance([]):
+    # libguestfs does not start without a disk.
+    (disk := scratch / "blank.raw").write_bytes(bytes(4096))
+    with appliance([disk]):
         return Report(guest_os="", is_uefi=request.is_uefi)
 
 
