@@ -8,7 +8,7 @@ from activities.common.implementation import implements
 from activities.imports.common import journal_of, source_of
 from activities.imports.gates import at_the_gate
 from activities.imports.guard import Guard
-from activities.imports.guest.jobs import run_job
+from activities.imports.guest.jobs import not_restarted, run_job, void_job_before_shutdown
 from activities.imports.warm.common import standing_of
 from activities.imports.warm.snapshots import leave_as_found
 from wherry.contracts import imports as contracts
@@ -44,7 +44,7 @@ async def shut_down(ctx: ActivityContext, request: ImportInput) -> ShutdownResul
             if (asked := resolved.spec.before_shutdown) and power is not Power.OFF:
                 await guard.require(GuardedAction.SHUT_DOWN_SOURCE)
                 await run_job(ctx, resolved, "before-shutdown", asked.job, asked.timeout_seconds)
-                await _require_open_gate(ctx, resolved, after=f"the Job of {asked.job}")
+                await _require_open_gate(ctx, resolved)
                 power = await source.power(vm)
         elif power is Power.ON and not entry.stopped_at:
             # The intent may be all that an earlier attempt got to. Only the window's end counts.
@@ -104,7 +104,7 @@ async def restore_source(ctx: ActivityContext, request: ImportInput) -> str:
             except VmGone as gone:
                 news.append(f"{resolved.vm.name} was not switched on: {gone.message}")
     elif entry and entry.jobs.get("before-shutdown"):
-        news.append(_not_restarted(resolved))
+        news.append(not_restarted(resolved))
     if entry and await find_target(ctx.kube, resolved, journal.key):
         why = "since it may be the only whole copy"
         news.append(f"VirtualMachine {resolved.target} is left as it is, {why}")
@@ -167,24 +167,17 @@ async def tidy_source(ctx: ActivityContext, request: ImportInput) -> None:
             await source.tidy(request.resolved.vm, journal)
 
 
-async def _require_open_gate(
-    ctx: ActivityContext, resolved: ResolvedImport, after: str | None = None
-) -> None:
+async def _require_open_gate(ctx: ActivityContext, resolved: ResolvedImport) -> None:
     """The last look: a queue, an outage or a dead worker may lie between the gate and here."""
     try:
         waiting = await at_the_gate(ctx, resolved)
         why = waiting and f"waiting for {waiting.what}"
     except Permanent as error:
         why = error.message
-    if why and after:
-        message = f"the gate has shut during {after}; {_not_restarted(resolved)}"
-        await ctx.report_message(message, reason=contracts.GATE_SHUT, warning=True)
     if why:
+        if resolved.spec.before_shutdown:
+            await void_job_before_shutdown(ctx, resolved)
         raise Permanent(contracts.GATE_SHUT, why)
-
-
-def _not_restarted(resolved: ResolvedImport) -> str:
-    return f"{resolved.vm.name} was not restarted, so start whatever the Job has stopped in it"
 
 
 async def _require_short_downtime(ctx: ActivityContext, resolved: ResolvedImport) -> None:

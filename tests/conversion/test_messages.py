@@ -49,6 +49,7 @@ def test_steps_are_progress_and_only_warnings_that_matter_are_findings():
 def test_windows_gets_each_static_ipv4_address_and_one_default_route():
     addresses = ["2001:db8::1/64", "192.0.2.10/24", "192.0.2.11/24"]
     nics = [Nic("a", None, addresses, "192.0.2.1", ["192.0.2.53"]), Nic("b")]
+    nics.append(Nic("c", addresses=["198.51.100.7/24"], is_mapped=False))
     assert list(address_options(nics)) == [
         "--mac=a:ip:192.0.2.10,192.0.2.1,24,192.0.2.53",
         "--mac=a:ip:192.0.2.11,,24,192.0.2.53",

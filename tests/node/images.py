@@ -1,10 +1,11 @@
 """Builds the Dockerfiles as they are, with no registry.
 
-Their bases are stood in for by Debian's own packages and conda-forge's Python, at the same versions.
+Debian's own packages and conda-forge's Python stand in for their bases, at the same versions.
 """
 
 import json
 import os
+import platform
 import re
 import shutil
 import ssl
@@ -72,8 +73,9 @@ def _build(name, folder, *steps):
 def _build_base(name, folder):
     version, suite = re.match(r"(?:python:([\d.]+)-slim-|debian:)(\w+)", name).groups()
     # This machine's mirrors, and how it treats them.
-    asked = ["apt-get", "indextargets", "--format=deb $(REPO_URI) $(RELEASE) main"]
-    mirrors = subprocess.check_output([*asked, f"Codename: {suite}"], text=True).splitlines()
+    asked = ["apt-get", "indextargets", f"--format=deb $(REPO_URI) {suite} main"]
+    own = f"Codename: {platform.freedesktop_os_release()['VERSION_CODENAME']}"
+    mirrors = subprocess.check_output([*asked, own], text=True).splitlines()
     options = subprocess.check_output(["apt-config", "dump", "Acquire"], text=True).splitlines()
     debootstrap = [
         *("unshare", "--mount", "mmdebstrap", "--quiet", "--variant=apt"),

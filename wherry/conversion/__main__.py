@@ -76,7 +76,9 @@ def _convert(given: argparse.Namespace) -> Report:
         is_uefi = request.is_uefi or guest.can_boot_only_by_uefi()
         report = Report(guest_os=guest.name, is_uefi=is_uefi)
         options = [f"--root={guest.root}"]
-        options += [f"--key={device}:file:{file}" for device, file in guest.keys.items()]
+        options += [
+            f"--key={fs.vfs_uuid(one) or one}:file:{key}" for one, key in guest.keys.items()
+        ]
         environment = {}
         if guest.type == "linux":
             _prepare(guest, Linux(guest, request, report, given.packages, given.scratch), report)

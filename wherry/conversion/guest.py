@@ -29,7 +29,7 @@ class Guest:
     def __init__(self, fs: Any, keys: Sequence[Path], root: str | None) -> None:
         self.fs = fs
         self.keys: dict[str, Path] = {}
-        """The file that opens each encrypted device, by the device's UUID or else its name."""
+        """The file that opens each encrypted device."""
         self._unlock(keys)
         self.root = self._choose_root(root)
         self.type: str = fs.inspect_get_type(self.root)
@@ -75,7 +75,7 @@ class Guest:
                     message = f"{device} in the guest is encrypted, and no key opens it"
                     remedy = "put its passphrase in the Secret that convertGuest.luksSecret names"
                     raise Refusal("GuestEncrypted", f"{message}; {remedy}")
-                self.keys[self.fs.vfs_uuid(device) or device] = key
+                self.keys[device] = key
             self.fs.lvm_scan(True)
 
     def _is_encrypted(self, device: str) -> bool:

@@ -16,7 +16,11 @@ from wherry.conversion.protocol import Caveat, Report, Request
 
 _AGENT = ("/usr/sbin/qemu-ga", "/usr/bin/qemu-ga")
 _VMWARE_TOOLS = ("/usr/bin/vmtoolsd", "/usr/bin/vmware-uninstall-tools.pl")
-_NAMING_DISKS = ("/etc/fstab", "/etc/crypttab", "/etc/default/grub")
+_CRYPTTAB = "/etc/crypttab"
+_NAMING_DISKS = ("/etc/fstab", _CRYPTTAB, "/etc/default/grub")
+_OLD_DISK_NAME = re.compile(
+    r"/dev/(?:sd|hd|xvd|nvme|disk/by-(?:path/|id/(?!dm-|lvm-|md-)))[^\s\"']+"
+)
 _PACKAGES = "/tmp/wherry-packages"
 # Each leaves a library alone that the guest has already, and no package half installed.
 _INSTALL = {
@@ -73,14 +77,20 @@ class Linux:
         return bool(has_nic) and all(f"/virtio_{name}.ko" in at_boot for name in ("pci", "blk"))
 
     def _disk_names(self) -> Iterator[Need]:
-        texts = self._guest.texts(*_NAMING_DISKS)
-        settings = {path: re.sub("#.*", "", text) for path, text in texts.items()}
-        if any(re.search(r"/dev/(sd|hd|xvd|nvme)", text) for text in settings.values()):
-            yield Need("renamed the disks in its boot settings")
-        for path, text in settings.items():
-            if found := re.search(r"/dev/disk/by-(path/|id/(?!dm-|lvm-|md-))\S+", text):
-                message = f"{path} names {found[0]}, which will not exist on KubeVirt"
-                self._warn("DiskNamedByDevice", message, "name the filesystem by its UUID")
+        for path, text in self._guest.texts(*_NAMING_DISKS).items():
+            for name in dict.fromkeys(_OLD_DISK_NAME.findall(re.sub("#.*", "", text))):
+                if path == _CRYPTTAB and name in self._guest.keys:
+                    yield Need(f"named {name} by its UUID in {path}", partial(self._by_uuid, name))
+                elif path != _CRYPTTAB and not name.startswith(("/dev/nvme", "/dev/disk")):
+                    yield Need(f"renamed {name} in {path}")
+                else:
+                    message = f"{path} names {name}, which will not exist on KubeVirt"
+                    self._warn("DiskNamedByDevice", message, "name it by its UUID")
+
+    def _by_uuid(self, device: str) -> None:
+        """virt-v2v leaves crypttab alone."""
+        uuid, text = f"UUID={self._fs.vfs_uuid(device)}", self._fs.cat(_CRYPTTAB)
+        self._fs.write(_CRYPTTAB, re.sub(rf"{re.escape(device)}(?!\S)", uuid, text))
 
     def _nic_names(self) -> Iterator[Need]:
         nics = self._request.nics

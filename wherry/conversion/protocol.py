@@ -19,6 +19,8 @@ class Nic:
     """Each with the length of its prefix. None is known to come from DHCP."""
     gateway: str | None = None
     name_servers: list[str] = field(default_factory=list)
+    is_mapped: bool = True
+    """Otherwise it joins the pod network, where only DHCP works."""
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 set -eu
 for word; do
     shift
-    # virt-v2v always gives the appliance a network. This lets no packet leave it.
-    case $word in user,*) word=$word,restrict=on ;; esac
+    # virt-v2v always gives the appliance a network, by QEMU or by passt. This lets no packet leave it.
+    case $word in user,* | stream,*) word=user,id=usernet,net=169.254.0.0/16,restrict=on ;; esac
     set -- "$@" "$word"
 done
 if [ "${LIBGUESTFS_BACKEND_SETTINGS:-}" = force_tcg ]; then

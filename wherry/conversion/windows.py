@@ -19,7 +19,7 @@ def environment(virtio_win: Path | None) -> dict[str, str]:
 
 def address_options(nics: Sequence[Nic]) -> Iterator[str]:
     """Windows takes a virtio NIC for a new one, so a script sets these at its first boot."""
-    for nic in nics:
+    for nic in (nic for nic in nics if nic.is_mapped):
         addresses = [one for one in map(ip_interface, nic.addresses) if one.version == 4]
         for index, address in enumerate(addresses):
             # A second default route by the same NIC would be an error.

@@ -69,6 +69,7 @@ class JournalRecord(Model):
     rehearsal: RehearsalStatus | None = None
     conversion_pod_works: bool = False
     jobs: dict[Occasion, JobRecord] = {}
+    proved: list[str] = []
 
     OF_ONE_CUTOVER: ClassVar = (
         "shutdown_asked_at",
@@ -79,6 +80,7 @@ class JournalRecord(Model):
         "runs_again",
         "failure",
         "jobs",
+        "proved",
     )
     """A warm import forgets these when it has returned to its passes."""
 

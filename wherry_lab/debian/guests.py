@@ -91,7 +91,7 @@ GUESTS = {
                 f"UUID={layouts.BOOT_UUID} /boot ext4 defaults 0 0\n"
             ),
             # Nobody is there to type the passphrase, so the initramfs holds it.
-            "etc/crypttab": f"crypt UUID={layouts.LUKS_UUID} /etc/root.key luks,initramfs\n",
+            "etc/crypttab": "crypt /dev/sda2 /etc/root.key luks,initramfs\n",
             "etc/root.key": layouts.PASSPHRASE,
             "etc/cryptsetup-initramfs/conf-hook": "KEYFILE_PATTERN=/etc/root.key\n",
         },

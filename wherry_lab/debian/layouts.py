@@ -9,7 +9,6 @@ from wherry_lab.guest import MIB
 
 ROOT_UUID = "7a1c3e52-90b4-4d6f-8c21-5e0f4b7d9a13"
 BOOT_UUID = "7a1c3e52-90b4-4d6f-8c21-5e0f4b7d9a14"
-LUKS_UUID = "7a1c3e52-90b4-4d6f-8c21-5e0f4b7d9a15"
 ESP_ID = "7A1C-3E52"
 PASSPHRASE = "correct horse"
 _SIZE_MIB, _FIRST_MIB = 2048, 256
@@ -31,7 +30,9 @@ def uefi(root: Path, disk: Path) -> None:
     with disk.open("wb") as file:
         file.truncate(_SIZE_MIB * MIB)
     _partition(disk, f"label: gpt\nsize={_FIRST_MIB}MiB, type=uefi\nsize={_SECOND_MIB}MiB")
-    run("mkfs.vfat", "-i", ESP_ID.replace("-", ""), "--offset=2048", disk, _FIRST_MIB * 1024)
+    run(
+        "mkfs.vfat", "-F16", "-i", ESP_ID.replace("-", ""), "--offset=2048", disk, _FIRST_MIB * 1024
+    )
     run("mmd", "-i", f"{disk}@@1M", "::EFI", "::EFI/debian")
     run("mcopy", "-i", f"{disk}@@1M", image, "::EFI/debian/grubx64.efi")
     _ext4(root, disk, ROOT_UUID, 1 + _FIRST_MIB, _SECOND_MIB)
@@ -47,19 +48,18 @@ def lvm_on_luks(root: Path, disk: Path) -> None:
     volume, size_mib = disk.with_name("root.ext4"), _SECOND_MIB - 64
     _ext4(root, volume, ROOT_UUID, 0, size_mib)
     # guestfish cannot choose a cheap key derivation, and the default takes minutes in emulation.
-    luks_format = f"luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000 --uuid {LUKS_UUID}"
+    luks_format = "luksFormat -q --pbkdf pbkdf2 --pbkdf-force-iterations 1000"
     script = f"""
         run
         debug sh "printf '{PASSPHRASE}' | cryptsetup {luks_format} /dev/sda2 -"
-        cryptsetup-open /dev/sda2 crypt
-        {PASSPHRASE}
+        debug sh "printf '{PASSPHRASE}' | cryptsetup open /dev/sda2 crypt"
         pvcreate /dev/mapper/crypt
         vgcreate system /dev/mapper/crypt
         lvcreate root system {size_mib}
         copy-device-to-device /dev/sdb /dev/system/root
     """
     run(
-        *("guestfish", "--keys-from-stdin", "--format=raw", "-a", disk, "-a", volume),
+        *("guestfish", "--format=raw", "-a", disk, "-a", volume),
         input="\n".join(map(str.strip, script.splitlines())),
         env=os.environ | {"LIBGUESTFS_BACKEND_SETTINGS": "force_tcg", "TMPDIR": str(disk.parent)},
     )

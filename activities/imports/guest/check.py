@@ -29,7 +29,9 @@ async def check_guest(ctx: ActivityContext, request: ImportInput) -> list[str]:
     """Returns what was proved."""
     resolved, check = request.resolved, request.resolved.spec.guest_check
     assert check
-    await journal_of(ctx).update_unless_failed()
+    # A run that resumes another must not roll back a VM that has served since its check.
+    if recorded := (await journal_of(ctx).update_unless_failed()).proved:
+        return recorded
     expected, began = proof.expected_addresses(resolved), ctx.elapsed
     guard = Guard(ctx, resolved)
 
@@ -40,7 +42,9 @@ async def check_guest(ctx: ActivityContext, request: ImportInput) -> list[str]:
         facts = proof.proved_by_agent(instance, expected) if check.needs_agent else []
         if isinstance(facts, Waiting):
             return facts
-        addresses = expected or proof.reported_addresses(instance, by_agent=False)
+        # Without an agent, KubeVirt knows no address on a network that assigns none.
+        reported = proof.reported_addresses(instance, by_agent=False)
+        addresses = expected or proof.source_addresses(resolved) + reported
         for port in check.tcp_ports:
             accepting = partial(_accepting, ctx, addresses[:_MOST_ADDRESSES], port)
             if isinstance(address := await in_thread(accepting), Waiting):
@@ -66,11 +70,12 @@ async def check_guest(ctx: ActivityContext, request: ImportInput) -> list[str]:
     except WaitTimedOut as error:
         message = f"the guest is not up after {check.timeout_seconds} s of waiting for {error.what}"
         raise Permanent("GuestCheckFailed", message) from None
+    await journal_of(ctx).update_unless_failed(proved=facts)
     return facts
 
 
 def _accepting(ctx: ActivityContext, addresses: list[str], port: int) -> str | Waiting:
-    why, loopback = "KubeVirt knows no address of the guest", ctx.settings.allow_loopback_urls
+    why, loopback = "no address of the guest is known", ctx.settings.allow_loopback_urls
     for address in addresses:
         try:
             guarded_connection(

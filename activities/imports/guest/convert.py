@@ -16,11 +16,12 @@ from wherry.contracts import guest as contracts
 from wherry.contracts.guest import CONVERSION_INTERRUPTED, Converted
 from wherry.contracts.imports import CopyInput, ImportInput
 from wherry.conversion.protocol import Report
-from wherry.errors import Permanent, Transient
+from wherry.errors import Permanent, Transient, WherryError
 from wherry.imports.direct.records import ConversionRecord
 from wherry.imports.guest.outcome import fitted, status_of
 from wherry.imports.guest.pod import ConversionPod
 from wherry.imports.safety import GuardedAction
+from wherry.resources.external import POD
 from wherry.resources.objects import Object
 from wherry.util.waiting import Waiting
 
@@ -73,12 +74,13 @@ async def _begin(
     await ctx.wait_until(volumes_free, seconds=seconds, on=[*changes, pod.changes], from_now=True)
     await Guard(ctx, resolved, request.disk_revision).require(GuardedAction.CONVERT_GUEST)
     require_same_claims(resolved, attempt.record, await claims_of(ctx, resolved).uids())
-    uid = (await pod.create())["metadata"]["uid"]
-    record = ConversionRecord(pod_uid=uid, started_at=datetime.now(UTC))
+    made = await pod.create()
+    record = ConversionRecord(pod_uid=made["metadata"]["uid"], started_at=datetime.now(UTC))
     try:
         await attempt.update(conversion=record)
-    except Permanent:
-        await pod.remove()
+    except WherryError:
+        # The import may have moved on, and would not look for this pod again.
+        await ctx.kube.delete(POD, made)
         raise
     return record
 

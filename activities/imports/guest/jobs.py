@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from activities.common.context import ActivityContext
 from activities.imports.common import journal_of
-from wherry.contracts.imports import ResolvedImport
+from wherry.contracts.imports import GATE_SHUT, ResolvedImport
 from wherry.imports.destination import create_unless_there
 from wherry.imports.guest.jobs import JobRecord, Occasion, has_succeeded, job_manifest
 from wherry.imports.journal import JournalRecord
@@ -21,8 +21,8 @@ async def run_job(
 
     def begun(entry: JournalRecord) -> dict[str, object]:
         old = entry.jobs.get(occasion)
-        # If the gate shut after it, someone may have started the application again by now.
-        is_stale = old and now - old.started_at > 2 * timedelta(seconds=seconds)
+        # A resumed run may have waited at the gate without ever coming here to void it.
+        is_stale = old and (old.is_void or now - old.started_at > 2 * timedelta(seconds=seconds))
         if old and not (is_stale and occasion == "before-shutdown"):
             return {}
         suffix = f"{occasion}-{digest(f'{journal.key} {now}', length=6)}"
@@ -45,3 +45,17 @@ async def run_job(
         done = {occasion: record.model_copy(update={"has_succeeded": True})}
         await journal.change_unless_failed(lambda entry: {"jobs": entry.jobs | done})
     return record.name
+
+
+async def void_job_before_shutdown(ctx: ActivityContext, resolved: ResolvedImport) -> None:
+    """When the gate has shut after all."""
+    jobs = (await journal_of(ctx).update_unless_failed()).jobs
+    if (record := jobs.get("before-shutdown")) and not record.is_void:
+        message = f"the gate has shut since Job {record.name} began; {not_restarted(resolved)}"
+        await ctx.report_message(message, reason=GATE_SHUT, warning=True)
+        void = record.model_copy(update={"is_void": True})
+        await journal_of(ctx).update_unless_failed(jobs=jobs | {"before-shutdown": void})
+
+
+def not_restarted(resolved: ResolvedImport) -> str:
+    return f"{resolved.vm.name} was not restarted, so start whatever the Job has stopped in it"

@@ -96,13 +96,7 @@ class _Rehearsal:
             manifest = await converted.checked_manifest(self._asked.network)
         began = ctx.elapsed
         await await_despite_cancel(asyncio.create_task(ctx.kube.create(KUBEVIRT_VM, manifest)))
-        try:
-            await attempt.update()
-        except WherryError:
-            # The import has moved on since that look, and will not look for this VM.
-            with suppress(WherryError):
-                await self._vm.remove()
-            raise
+        await self._remove_unless_current(attempt)
         seconds = timeouts.boot_seconds
         await ctx.wait_until(self._ready, seconds=seconds, on=self._vm.changes, from_now=True)
         boot_seconds = round(ctx.elapsed - began)
@@ -114,17 +108,28 @@ class _Rehearsal:
         self._status = self._status.model_copy(update=news)
         await self._check_guest()
 
+    async def _remove_unless_current(self, attempt: Attempt) -> None:
+        try:
+            await attempt.update()
+        except WherryError:
+            # The import has moved on, and will not look for what was just made.
+            with suppress(WherryError):
+                await self._vm.remove()
+            raise
+
     async def _convert(self, attempt: Attempt) -> ResolvedImport:
         claims, pod, began = self._vm.own_claims, self._vm.conversion_pod, self._ctx.elapsed
         await self._record(message="converting a copy")
         await claims.create_missing()
         made = await pod.create()
-        try:
-            await attempt.update()
-        except Permanent:
-            await self._vm.remove()
-            raise
-        report = await run_pod(self._ctx, pod, made, self._require_wanted)
+        await self._remove_unless_current(attempt)
+
+        async def require_wanted() -> None:
+            await self._require_wanted()
+            if await self._has_gate_opened():
+                raise Permanent("Withdrawn", "the gate has opened before the copy was converted")
+
+        report = await run_pod(self._ctx, pod, made, require_wanted)
         seconds = self._resolved.spec.timeouts.transfer_pod_seconds
         await self._ctx.wait_until(pod.remove, seconds=seconds, on=[pod.changes], from_now=True)
         status = status_of(report, self._ctx.elapsed - began)
@@ -172,11 +177,9 @@ class _Rehearsal:
         ctx, until = self._ctx, self._status.kept_until
         if not until:
             return
-        was_open = (await standing_of(ctx)).passes.gate_was_open_at_rehearsal
 
         async def is_over() -> Waiting | None:
-            await journal_of(ctx).update_unless_failed()
-            has_opened = not was_open and await self._is_gate_open()
+            has_opened = await self._has_gate_opened()
             is_unwanted = await self._is_withdrawn() or not await self._vm.find()
             if has_opened or is_unwanted or datetime.now(UTC) >= until:
                 return None
@@ -188,6 +191,11 @@ class _Rehearsal:
     async def _is_withdrawn(self) -> bool:
         controls = await live_controls(self._ctx, self._resolved)
         return not isinstance(controls, Waiting) and controls.rehearsal != self._asked
+
+    async def _has_gate_opened(self) -> bool:
+        """Raises once the import has failed."""
+        was_open = (await standing_of(self._ctx)).passes.gate_was_open_at_rehearsal
+        return not was_open and await self._is_gate_open()
 
     async def _is_gate_open(self) -> bool:
         return not shut_by(await live_controls(self._ctx, self._resolved), self._resolved)

@@ -156,13 +156,15 @@ def test_the_pod_asks_for_kvm_where_a_node_offers_it(site):
 
 def test_preflight_names_all_that_a_conversion_lacks(site):
     vm = site.vm(guest_os="Microsoft Windows Server 2019 (64-bit)")
-    one = site.start(vm, convertGuest={"luksSecret": "kyes"}, transfer="Image")
+    more = {"transfer": "Image", "overrides": {"diskBus": "scsi"}}
+    one = site.start(vm, convertGuest={"luksSecret": "kyes"}, **more)
     status = one.is_refused("PreflightFailed")
     assert {one["reason"] for one in status["findings"]} == {
         *("ConflictingOptions", "SecretNotFound", "NoVirtioWin"),
         *("BitLocker", "FastStartup", "NoSourceAddresses", "DeviceDropped"),
     }
-    assert "Windows gets SATA disks and e1000e NICs" in status["message"]
+    for words in ("Windows gets SATA disks and e1000e NICs", "not for scsi", "transfer: Direct"):
+        assert words in status["message"]
 
 
 @slow
@@ -179,6 +181,16 @@ def test_a_rehearsal_converts_its_own_copy_and_times_that(site):
     assert [claim["metadata"]["uid"] for claim in site.api.list(PVC, site.namespace)] == claims
     one.assert_source_never_stopped()
     one.approve().succeeds()
+
+
+@slow
+def test_a_rehearsal_that_still_converts_gives_way_to_the_cutover(site):
+    stand_in(site, holds=True)
+    one = start_warm(site, rehearsal={})
+    is_halfway(one)
+    eventually(lambda: one.approve().warm["rehearsal"]["phase"] == "Failed")
+    stand_in(site)
+    one.succeeds()
 
 
 @slow

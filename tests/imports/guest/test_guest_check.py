@@ -76,17 +76,31 @@ def test_a_job_that_fails_before_the_shutdown_leaves_the_source_running(site):
 
 
 @slow
-def test_a_job_runs_once_through_a_kill_and_a_pause(site):
+def test_a_job_runs_again_after_a_pause_but_not_after_a_kill(site):
     add_cron_job(site, "app")
     one = site.start(site.vm(), beforeShutdown={"job": "app"})
     waits_for(one, "before-shutdown")
-    site.lab.kill("worker")
     one.edit(paused=True)
     end_job(site)
     waits_for(one, "spec.paused")
     assert one.history() == ["on"]
-    one.edit(paused=False).succeeds()
-    assert len(one.made(JOB)) == 1
+    one.edit(paused=False)
+    eventually(lambda: running_job_pods(site))
+    site.lab.kill("worker")
+    end_job(site)
+    one.succeeds()
+    assert len(one.made(JOB)) == 2
+
+
+@slow
+def test_a_port_needs_no_agent_and_a_passed_check_outlives_its_run(site, runs):
+    with socket.create_server((ADDRESS, 0)) as server:
+        check = {"tcpPorts": [server.getsockname()[1]], "timeoutSeconds": 1}
+        vm = site.vm(nics=[{"addresses": [f"{ADDRESS}/8"]}])
+        one = site.start(vm, guestCheck=check, hold="BeforeFinish")
+        waits_for(one, "the hold")
+    runs.terminate(one.workflow_id)
+    assert ADDRESS in one.edit(hold=None).succeeds()["proved"][1]
 
 
 @slow

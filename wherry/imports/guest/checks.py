@@ -22,6 +22,9 @@ def spec_findings(spec: ImportSpec, settings: Settings) -> Iterator[Finding]:
     if spec.convert_guest and not spec.is_direct:
         message = "convertGuest needs transfer: Direct"
         yield Finding.error("ConflictingOptions", message, "leave transfer out")
+    if spec.convert_guest and (bus := spec.overrides.disk_bus) not in (None, "virtio"):
+        message = f"convertGuest prepares the guest for the bus virtio, and not for {bus}"
+        yield Finding.error("ConflictingOptions", message, "leave overrides.diskBus out")
     if spec.convert_guest and not settings.conversion_image:
         message = "the worker does not know the image of the conversion pod"
         remedy = "have the operator build Dockerfile.conversion, and set WHERRY_CONVERSION_IMAGE"

@@ -27,6 +27,8 @@ class JobRecord(Model):
     name: str
     started_at: datetime
     has_succeeded: bool = False
+    is_void: bool = False
+    """The gate has shut since, and someone may have started the application again."""
 
 
 async def job_manifest(

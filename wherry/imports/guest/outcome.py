@@ -14,7 +14,7 @@ def fitted(resolved: ResolvedImport, report: Report) -> ResolvedImport:
     """Preflight has assumed that the guest will have virtio, and the source's firmware."""
     manifest, disks = copy.deepcopy(resolved.manifest), resolved.disks
     domain = manifest["spec"]["template"]["spec"]["domain"]
-    if not (report.has_virtio_disk or resolved.spec.overrides.disk_bus):
+    if not report.has_virtio_disk:
         disks = [disk.model_copy(update={"bus": "sata"}) for disk in disks]
         for disk in domain["devices"]["disks"]:
             disk["disk"]["bus"] = "sata"

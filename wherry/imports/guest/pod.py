@@ -21,6 +21,7 @@ from wherry.errors import Permanent, WherryError
 from wherry.imports.destination import create_unless_there
 from wherry.imports.direct import holder
 from wherry.imports.drivers import is_windows
+from wherry.imports.networks import mapping_for
 from wherry.kube.client import Kube, path_of
 from wherry.kube.secrets import encode
 from wherry.kube.specs import merge
@@ -143,8 +144,10 @@ class ConversionPod:
         request = {"secret": {"secretName": suffixed(self.name, token)}}
         args += [
             f"--request={pod.mount('request', '/etc/wherry/request', request)}/{REQUEST_FILE}",
-            f"--scratch={pod.mount('scratch', '/tmp', {'emptyDir': {}}, read_only=False)}",
+            f"--scratch={pod.mount('scratch', '/var/tmp', {'emptyDir': {}}, read_only=False)}",
         ]
+        # virt-v2v and QEMU each insist on one of the two.
+        pod.mount("tmp", "/tmp", {"emptyDir": {}}, read_only=False)
         luks_secret = self._asked.luks_secret
         for name, source in {
             "keys": luks_secret and {"secret": {"secretName": luks_secret}},
@@ -166,7 +169,14 @@ class ConversionPod:
     def _request(self) -> Request:
         vm = self.resolved.vm
         nics = [
-            Nic(nic.mac.lower(), nic.likely_name, nic.addresses, nic.gateway, nic.name_servers)
+            Nic(
+                nic.mac.lower(),
+                nic.likely_name,
+                nic.addresses,
+                nic.gateway,
+                nic.name_servers,
+                is_mapped=mapping_for(nic, self.resolved.spec) is not None,
+            )
             for nic in vm.nics
             if nic.mac
         ]
