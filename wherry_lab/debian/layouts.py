@@ -10,7 +10,8 @@ from wherry_lab.guest import MIB
 ROOT_UUID = "7a1c3e52-90b4-4d6f-8c21-5e0f4b7d9a13"
 BOOT_UUID = "7a1c3e52-90b4-4d6f-8c21-5e0f4b7d9a14"
 ESP_ID = "7A1C-3E52"
-PASSPHRASE = "correct horse"
+# Without a space, at which guestfish would split it.
+PASSPHRASE = "correct-horse"
 _SIZE_MIB, _FIRST_MIB = 2048, 256
 # A GPT has a copy of itself at the disk's end.
 _SECOND_MIB = _SIZE_MIB - _FIRST_MIB - 2
