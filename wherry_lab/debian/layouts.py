@@ -36,6 +36,8 @@ def uefi(root: Path, disk: Path) -> None:
     )
     run("mmd", "-i", f"{disk}@@1M", "::EFI", "::EFI/debian")
     run("mcopy", "-i", f"{disk}@@1M", image, "::EFI/debian/grubx64.efi")
+    pointer = f"search.fs_uuid {ROOT_UUID} root\nconfigfile /boot/grub/grub.cfg\n"
+    run("mcopy", "-i", f"{disk}@@1M", "-", "::EFI/debian/grub.cfg", input=pointer)
     _ext4(root, disk, ROOT_UUID, 1 + _FIRST_MIB, _SECOND_MIB)
 
 
