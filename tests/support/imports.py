@@ -249,7 +249,8 @@ class Import(Job):
         if self.converts:
             # Kubernetes deletes these after their pod.
             eventually(lambda: not (self.made(SECRET) or self.made(NETWORK_POLICY)))
-            assert len(self.api.list(PVC, self.namespace)) == len(self.made(PVC))
+            others = f"wherry.dev/owner,wherry.dev/owner!={self.key}"
+            assert self.api.list(PVC, self.namespace, labelSelector=others) == []
         assert self.made(SECRET) == []
         eventually(lambda: not self.made(POD))
         assert self.api.get(SECRET, "wherry-system", f"wherry-import-{self.key}") is None

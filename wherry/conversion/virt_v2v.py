@@ -37,8 +37,8 @@ _WARNINGS = (
     ("unknown device", "DiskNamedByDevice", "name the filesystem by its UUID"),
     ("", "ConversionWarning", "check the guest after its first boot"),
 )
-# Trimming only saves room. The other is about a device map that GRUB 2 does without.
-_HARMLESS = re.compile("fstrim on guest|the configuration of Grub2")
+# Trimming only saves room, GRUB 2 needs no device map, and only a clone needs a new random seed.
+_HARMLESS = re.compile("fstrim on guest|the configuration of Grub2|random seed")
 
 
 def convert(

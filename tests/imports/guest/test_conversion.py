@@ -186,7 +186,7 @@ def test_a_rehearsal_converts_its_own_copy_and_times_that(site):
 @slow
 def test_a_rehearsal_that_still_converts_gives_way_to_the_cutover(site):
     stand_in(site, holds=True)
-    one = start_warm(site, rehearsal={})
+    one = start_warm(site, convertGuest={}, rehearsal={})
     is_halfway(one)
     eventually(lambda: one.approve().warm["rehearsal"]["phase"] == "Failed")
     stand_in(site)
