@@ -15,7 +15,7 @@ def enabled_triggers(settings: Settings) -> list[Trigger]:
     )
     wanted = settings.kinds or {"default"}
     if unknown := wanted.difference(*map(_words_for, triggers)):
-        names = ", ".join(feature.name for feature in FEATURES)
+        names = ", ".join(feature.name for feature in FEATURES if feature.kinds)
         message = f"WHERRY_KINDS: {min(unknown)} is not default, all, {names} or a watched kind"
         raise Permanent("UnknownKind", message)
     return [trigger for trigger in triggers if wanted & _words_for(trigger)]

@@ -58,7 +58,7 @@ def test_the_generated_files_have_not_drifted(command, file):
 
 def test_every_watched_kind_belongs_to_a_lifecycle_that_may_watch_it():
     covered = []
-    for one in FEATURES:
+    for one in (one for one in FEATURES if one.kinds):
         settings = Settings(kinds=one.name)
         assert enabled_features(settings) == [one]
         for route in enabled_triggers(settings):

@@ -4,7 +4,8 @@ import socket
 
 import pytest
 
-from tests.support.guest import add_cron_job, end_job, running_job_pods
+from tests.support.guest import add_cron_job, end_job, running_job_pods, stand_in
+from tests.support.runs import assert_one_line_error, wherry
 from tests.support.waiting import eventually
 from tests.support.warm import start_warm
 from wherry_lab.kinds import JOB
@@ -136,3 +137,18 @@ def test_preflight_names_all_that_a_check_lacks(site):
         "NoSourceAddresses",
     }
     assert "needs one of agent" in site.start(vm, guestCheck={}).ends()["status"]["message"]
+
+
+@slow
+def test_the_command_line_converts_checks_and_shows_both(site):
+    def run(*args):
+        return wherry(*args, "-n", site.namespace, env=site.lab.env)
+
+    stand_in(site)
+    site.lab.kubevirt.pose_as_guest(site.namespace, ["192.0.2.10"])
+    name = site.vm().name
+    assert_one_line_error(run("import", "lab", name, "--check", "port=ssh"), "port=NUMBER")
+    assert_one_line_error(run("import", "lab", name, "--check", "address=db"), "addresses")
+    done = run("import", "lab", name, "--convert-guest", "--check", "address=192.0.2.10")
+    assert "the guest has 192.0.2.10" in done.stdout, done.stderr
+    assert "converted Lab OS" in run("status", name).stdout
