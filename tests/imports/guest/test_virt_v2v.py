@@ -60,6 +60,7 @@ def test_a_uefi_guest_gets_a_fallback_loader_and_then_needs_nothing(site):
     assert_boots_as_itself(site, one, "sbin/qemu-ga")
 
     (converted,), nics = one.volume_files, [{"mac": one.source["macs"][0]}]
+    site.api.delete(VM, site.namespace, one.vm.name)
     vm = add_vm(site, converted, "b", nics=nics, firmware="efi")
     again = site.start(vm, convertGuest={}, leaveHalted=True, networkMapping=[])
     assert has_ended(again, "Halted")["conversion"]["changes"] == []

@@ -1,12 +1,17 @@
 """What the pods that hold an import's claims have in common."""
 
-from wherry.contracts.imports import ResolvedDisk
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from wherry.contracts.imports import ResolvedDisk, ResolvedImport
 from wherry.imports.manifest import marks
 from wherry.kube.client import Kube
 from wherry.kube.events import latest_event
 from wherry.kube.specs import merge
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.conditions import find_condition
-from wherry.resources.objects import Object, dig
+from wherry.resources.external import POD
+from wherry.resources.objects import OWNER_LABEL, Object, dig, labels
 from wherry.settings import Settings
 from wherry.util.waiting import Waiting
 
@@ -15,6 +20,26 @@ TRANSFER_POD_LABEL = "wherry.dev/transfer-pod"
 
 # KubeVirt's QEMU runs as this user, and must be able to open disk.img.
 _QEMU = 107
+
+
+@dataclass(frozen=True)
+class Holder(ABC):
+    kube: Kube
+    settings: Settings
+    resolved: ResolvedImport
+    key: str
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    def changes(self) -> WatchTarget:
+        return WatchTarget(POD, self.resolved.namespace, self.name, TRANSFER_POD_LABEL)
+
+    async def find(self) -> Object | None:
+        pod = await self.kube.get(POD, self.resolved.namespace, self.name)
+        return pod if pod and labels(pod).get(OWNER_LABEL) == self.key else None
 
 
 class PodBuilder:

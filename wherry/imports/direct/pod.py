@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass
 
-from wherry.contracts.imports import ResolvedImport
 from wherry.imports.destination import create_unless_there
 from wherry.imports.direct import holder
 from wherry.kube.client import Kube
 from wherry.kube.secrets import encode
-from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import POD, SECRET
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
-from wherry.settings import Settings
 from wherry.transfer.keys import Keys
 from wherry.transfer.protocol import PORT
 from wherry.util.names import digest, suffixed
@@ -23,28 +20,15 @@ _MEMORY_MIB, _MEMORY_MIB_FOR_A_DISK = 128, 32
 
 
 @dataclass(frozen=True)
-class TransferPod:
+class TransferPod(holder.Holder):
     """It has a fixed name and is never deleted by force, so there are never two.
 
     ReadWriteMany would not keep them apart, and Longhorn takes a second one for a live migration.
     """
 
-    kube: Kube
-    settings: Settings
-    resolved: ResolvedImport
-    key: str
-
     @property
     def name(self) -> str:
         return suffixed(self.resolved.target, f"transfer-{digest(self.key, length=6)}")
-
-    @property
-    def changes(self) -> WatchTarget:
-        return WatchTarget(POD, self.resolved.namespace, self.name, holder.TRANSFER_POD_LABEL)
-
-    async def find(self) -> Object | None:
-        pod = await self.kube.get(POD, self.resolved.namespace, self.name)
-        return pod if pod and labels(pod).get(OWNER_LABEL) == self.key else None
 
     async def create(self, keys: Keys) -> Object:
         secret = {"metadata": self._metadata(), "immutable": True, "data": encode(keys.pod_files())}

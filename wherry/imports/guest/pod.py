@@ -15,21 +15,19 @@ from typing import Literal
 from pydantic import TypeAdapter, ValidationError
 
 from wherry.contracts.guest import CONVERSION_INTERRUPTED
-from wherry.contracts.imports import ResolvedDisk, ResolvedImport
+from wherry.contracts.imports import ResolvedDisk
 from wherry.conversion.protocol import REQUEST_FILE, Line, Nic, Report, Request
 from wherry.errors import Permanent, WherryError
 from wherry.imports.destination import create_unless_there
 from wherry.imports.direct import holder
 from wherry.imports.drivers import is_windows
 from wherry.imports.networks import mapping_for
-from wherry.kube.client import Kube, path_of
+from wherry.kube.client import path_of
 from wherry.kube.secrets import encode
 from wherry.kube.specs import merge
-from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import NETWORK_POLICY, NODE, POD, SECRET
 from wherry.resources.guest import ConvertGuest
-from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
-from wherry.settings import Settings
+from wherry.resources.objects import Object, dig, is_deleting, labels
 from wherry.util.names import digest, suffixed
 from wherry.util.waiting import Waiting
 
@@ -48,11 +46,7 @@ _LINE = TypeAdapter(Line)
 
 
 @dataclass(frozen=True)
-class ConversionPod:
-    kube: Kube
-    settings: Settings
-    resolved: ResolvedImport
-    key: str
+class ConversionPod(holder.Holder):
     role: Role = "convert"
     originals: Sequence[ResolvedDisk] = ()
     """A rehearsal's pod first copies these, which it can only read."""
@@ -60,14 +54,6 @@ class ConversionPod:
     @property
     def name(self) -> str:
         return suffixed(self.resolved.target, f"{self.role}-{digest(self.key, length=6)}")
-
-    @property
-    def changes(self) -> WatchTarget:
-        return WatchTarget(POD, self.resolved.namespace, self.name, holder.TRANSFER_POD_LABEL)
-
-    async def find(self) -> Object | None:
-        pod = await self.kube.get(POD, self.resolved.namespace, self.name)
-        return pod if pod and labels(pod).get(OWNER_LABEL) == self.key else None
 
     async def create(self) -> Object:
         return await self.kube.create(POD, await self.manifest())
