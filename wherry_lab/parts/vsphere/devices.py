@@ -30,8 +30,6 @@ _OTHERS = {
     "Sound card": _Device.VirtualHdAudioCard,
     "USB controller": _Device.VirtualUSBController,
 }
-# In this order vSphere gives slots to the NICs of a VM with one SCSI controller.
-_NIC_SLOTS = (192, 224, 256, 1184, 1216, 1248, 1280, 2208, 2240, 2272)
 _CARDS = {
     "vmxnet3": _Device.VirtualVmxnet3,
     "e1000": _Device.VirtualE1000,
@@ -278,6 +276,12 @@ def _disk(index: int, disk: Disk, state: Backing, identity: uuid.UUID) -> Any:
     )
 
 
+def _slot(index: int) -> int:
+    """NICs take turns on four PCI bridges. A SCSI controller has had the first turn."""
+    function, bridge = divmod(index + 1, 4)
+    return 160 + 32 * bridge + 1024 * function
+
+
 def _card(index: int, nic: Nic) -> Any:
     card = _Device.VirtualEthernetCard
     backing, summary = card.NetworkBackingInfo(deviceName=nic.network), nic.network
@@ -295,7 +299,7 @@ def _card(index: int, nic: Nic) -> Any:
     return _CARDS[nic.model](
         key=4000 + index,
         macAddress=nic.mac,
-        slotInfo=_Device.VirtualDevice.PciBusSlotInfo(pciSlotNumber=_NIC_SLOTS[index]),
+        slotInfo=_Device.VirtualDevice.PciBusSlotInfo(pciSlotNumber=_slot(index)),
         backing=backing,
         connectable=link,
         deviceInfo=_info(f"Network adapter {index + 1}", summary),
