@@ -1,7 +1,7 @@
 """The NBD reader, against the real nbdkit."""
 
+import base64
 import random
-import subprocess
 import sys
 
 import pytest
@@ -12,6 +12,7 @@ from wherry.errors import Permanent, Transient
 from wherry.imports.readers.nbd_command import served_disk
 from wherry.settings import Settings
 from wherry.util.units import KIB, MIB
+from wherry_lab.web import Reply, Server
 
 SIZE = 4 * MIB
 PASSWORD = "correct horse"
@@ -41,15 +42,20 @@ def test_it_reads_any_ranges_in_the_order_asked(nbdkit, image):
     assert read == [image.read_bytes()[one.offset : one.end] for one in extents * 5]
 
 
-def test_the_password_reaches_the_command_in_a_file(nbdkit, image):
-    """The filter luks reads its passphrase by the same function as the plug-in vddk."""
-    (plain := image.with_name("plain")).write_bytes(image.read_bytes())
-    secret, options = f"secret,id=key,data={PASSWORD}", "key-secret=key,iter-time=10"
-    convert = [need_program("qemu-img"), "convert", "--object", secret, "-O", "luks", "-o", options]
-    subprocess.run([*convert, plain, locked := image.with_name("locked")], check=True)
-    command = [*nbdkit, "--filter=luks", "file", "file={file}", "passphrase=+{password_file}"]
-    with serve(command, locked) as disk:
-        assert next(disk.read([Extent(0, MIB)])) == plain.read_bytes()[:MIB]
+def test_the_password_reaches_the_command_in_a_file(nbdkit):
+    """The plug-in curl reads its password by the same function as the plug-in vddk."""
+    login = base64.b64encode(f"me:{PASSWORD}".encode()).decode()
+
+    def answer(request):
+        if request.headers["Authorization"] != f"Basic {login}":
+            return Reply(401, headers={"WWW-Authenticate": "Basic"})
+        if request.method == "HEAD":
+            return Reply(headers={"Content-Length": str(SIZE), "Accept-Ranges": "bytes"})
+        return Reply(206, b"x" * 512, {"Content-Range": f"bytes 0-511/{SIZE}"})
+
+    command = [*nbdkit, "curl", "url={file}", "proxy=", "user=me", "password=+{password_file}"]
+    with Server(answer) as server, serve(command, server.url) as disk:
+        assert next(disk.read([Extent(0, 512)])) == b"x" * 512
 
 
 def test_a_read_that_fails_is_no_hole(nbdkit, image):

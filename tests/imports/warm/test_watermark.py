@@ -141,7 +141,9 @@ class Copy:
             for block in set(trusted) - set(
                 source.changed(self.record.change_id) if trusted else ()
             ):
-                assert part(self.data, extent_of(block)) == part(source.data, extent_of(block))
+                # Apart from the assertion, or pytest takes a minute to show how the bytes differ.
+                is_same = part(self.data, extent_of(block)) == part(source.data, extent_of(block))
+                assert is_same, f"block {block} differs"
 
 
 writes = st.tuples(st.integers(0, BLOCKS - 1), st.sampled_from(["data", "zero", "discard"]))
