@@ -36,6 +36,12 @@ def strike_each_step(lab, directory, survey, kind, moment):
             del untried[step]
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """One run may die a hundred times, and each attempt looks for what the last one made."""
+    monkeypatch.setattr("tests.support.waiting.PATIENCE", 900)
+
+
 @pytest.fixture
 def no_login_leaks(lab):
     # Those that earlier tests left by killing a worker.
@@ -72,9 +78,7 @@ def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
     "kind",
     [pytest.param(kind, marks=[*ON_OPENSTACK, pytest.mark.long]) for kind in ("die", "die-inside")],
 )
-def test_an_import_from_openstack_may_die_at_every_step(lab, tmp_path, monkeypatch, kind):
-    # Each attempt logs in and looks for what the last one made.
-    monkeypatch.setattr("tests.support.waiting.PATIENCE", 900)
+def test_an_import_from_openstack_may_die_at_every_step(lab, tmp_path, kind):
     with faulty_worker(lab, tmp_path):
         played = play_all([Stage(lab, tmp_path, "an_import_from_openstack", {"kind": kind})])
     assert "ExportDisk" in struck(played, kind)
