@@ -56,12 +56,15 @@ for release in HARVESTER_RELEASES:
 
 
 def pairs(*openstack_marks, destinations=DESTINATIONS):
-    """CI has time for the older Harvesters with one source. The long form has the others."""
+    """CI has time for the older Harvesters with one source, and for OpenStack with each kind of
+    transfer. The long form has the others."""
+    from_openstack = (DESTINATIONS[f"harvester-{NEWEST_HARVESTER}"], DIRECT["direct-kubevirt"])
 
     def marks(source, destination):
-        older = destination.harvester != NEWEST_HARVESTER
         if source == "openstack":
-            return [*ON_OPENSTACK, *openstack_marks, *[pytest.mark.long] * older]
+            long = destination not in from_openstack
+            return [*ON_OPENSTACK, *openstack_marks, *[pytest.mark.long] * long]
+        older = destination.harvester != NEWEST_HARVESTER
         return [pytest.mark.slow, *[pytest.mark.long] * (source != "vsphere")] * older
 
     return pytest.mark.parametrize(

@@ -44,6 +44,7 @@ def test_what_changed_at_the_gate_is_found_before_shutdown(site):
     one.is_refused("ToolsNotRunning")
 
 
+@pytest.mark.slow
 def test_the_gate_is_checked_again_after_the_queue(bare_site):
     site = bare_site.connect(maxConcurrentExports=1)
     first = site.start(site.vm(hold=[0]))

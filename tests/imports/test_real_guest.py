@@ -29,6 +29,7 @@ def start(site, **spec):
     return site.start(SourceVm(site.namespace, [raw, data]), **spec)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("release", [*HARVESTER_RELEASES, None], ids=lambda one: one or "cdi")
 def test_it_arrives_with_the_same_bytes(site, release):
     if release:

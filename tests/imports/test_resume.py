@@ -52,6 +52,7 @@ def test_a_terminated_run_is_picked_up_and_finishes(site):
     assert one.finish() == [1, 1]
 
 
+@pytest.mark.slow
 def test_a_cut_or_damaged_stream_redoes_that_disk_alone(site):
     one = site.start(site.vm(disks=[{}, {}, {}], cut=[0], flip=[2]))
     assert one.finish() == [2, 1, 2]

@@ -30,6 +30,7 @@ def cli(lab, namespace):
     return run
 
 
+@pytest.mark.slow
 def test_from_listing_to_dry_run_to_import(site, cli):
     vm, mute = site.vm(), site.vm(tools=False)
     rows = {line.split()[0]: line for line in cli("vms", "lab").splitlines()}

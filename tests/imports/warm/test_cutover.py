@@ -25,6 +25,7 @@ def test_a_window_that_has_ended_keeps_the_copy_for_the_next(site):
     one.edit(gate={"notBefore": soon.isoformat(), "notAfter": None}).succeeds()
 
 
+@pytest.mark.slow
 def test_a_reset_during_the_shutdown_starts_the_source_again_and_keeps_the_copy(site):
     one = start_warm(site, site.vm(writes=1, shutdown="held"), RARELY, gate=None)
     one.is_shutting_down()
@@ -104,6 +105,7 @@ def test_passes_that_do_not_converge_leave_the_source_running(site):
     one.edit(warm={"maxDowntimeSeconds": 60}).succeeds()
 
 
+@pytest.mark.slow
 def test_a_write_that_tracking_hides_is_caught_by_the_verifying_sweep(site):
     vm = site.vm(size=16 * MIB, data=8 * MIB, hold_nfc_after=6 * MIB)
     one = start_warm(site, vm, RARELY, gate=None)

@@ -20,6 +20,7 @@ def test_a_guest_that_writes_until_it_is_off_arrives_whole(site):
     assert one.source["mostSnapshots"] == 1
 
 
+@pytest.mark.slow
 def test_a_pass_reads_only_what_has_changed_and_tracking_stays_on(site):
     vm = site.vm(size=32 * MIB, data=8 * MIB, change_tracking=True)
     one = start_warm(site, vm).is_verified()
