@@ -66,6 +66,8 @@ class PassResult(Model):
     """Whether the copy is in sync, and verified or to be compared in full."""
     excess_seconds: float = 0
     """By which the estimate, without any full comparison, lies above maxDowntimeSeconds."""
+    handover_seconds: float = 0
+    """The part of the estimate in which the volumes move from the transfer pod to the new VM."""
 
 
 class RehearsalInput(ImportInput):

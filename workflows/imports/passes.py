@@ -146,12 +146,7 @@ class Passes:
             if result.excess_seconds < least * _SHRUNK:
                 least = result.excess_seconds
             elif (without_shrinking := without_shrinking + 1) == _MOST_WITHOUT_SHRINKING:
-                message = (
-                    f"passes have stopped shrinking, and {self.request.resolved.vm.name} would be "
-                    f"off for about {result.status.estimated_downtime_seconds} s; "
-                    "raise warm.maxDowntimeSeconds to accept that, or let the guest write less"
-                )
-                raise failure(contracts.NOT_CONVERGING, message)
+                raise _not_converging(self.request.resolved.vm.name, result)
         return False
 
     async def _pass(self, *, is_for_cutover: bool) -> PassResult:
@@ -186,6 +181,20 @@ class Passes:
         """If this fails, the next pass begins with it."""
         with _unless_final():
             await run_activity(contracts.REMOVE_SNAPSHOTS, self.request, "Remove our snapshots")
+
+
+def _not_converging(vm: str, result: PassResult) -> ApplicationError:
+    message = (
+        f"passes have stopped shrinking, and {vm} would be off for about "
+        f"{result.status.estimated_downtime_seconds} s; "
+        "raise warm.maxDowntimeSeconds to accept that, or let the guest write less"
+    )
+    if result.handover_seconds >= result.excess_seconds:
+        message += (
+            f"; {result.handover_seconds:.0f} s of that is twice the time that the volumes took to "
+            "attach, so if that was unusual, delete the transfer pod to have it measured again"
+        )
+    return failure(contracts.NOT_CONVERGING, message)
 
 
 @contextmanager

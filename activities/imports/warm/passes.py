@@ -113,12 +113,14 @@ class _Pass:
             fixed = seconds - self._catching_up
             seconds = estimate.last_pass_seconds(fixed, self._catching_up, changes_of)
         pod = await transfer_pod_of(self._ctx, self._request.resolved).find()
+        handover = estimate.handover_seconds(pod or {})
         last = PassRecord(
             snapshot_at=disks.taken_at,
             ended_at=datetime.now(UTC),
             has_started_over=any(sync.started_over for sync in disks.syncs),
             read_bytes=sum(sync.read_bytes for sync in disks.syncs),
-            downtime_seconds=seconds + estimate.handover_seconds(pod or {}) if in_sync else None,
+            downtime_seconds=seconds + handover if in_sync else None,
+            handover_seconds=handover,
         )
         await update_passes(
             self._attempt,

@@ -4,9 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.objects import conditions
 from tests.support.waiting import eventually
 from tests.support.warm import RARELY, start_warm
 from wherry_lab.guest import MIB
+from wherry_lab.kinds import POD
 
 slow = pytest.mark.slow
 
@@ -25,7 +27,7 @@ def test_a_window_that_has_ended_keeps_the_copy_for_the_next(site):
     one.edit(gate={"notBefore": soon.isoformat(), "notAfter": None}).succeeds()
 
 
-@pytest.mark.slow
+@slow
 def test_a_reset_during_the_shutdown_starts_the_source_again_and_keeps_the_copy(site):
     one = start_warm(site, site.vm(writes=1, shutdown="held"), RARELY, gate=None)
     one.is_shutting_down()
@@ -105,7 +107,25 @@ def test_passes_that_do_not_converge_leave_the_source_running(site):
     one.edit(warm={"maxDowntimeSeconds": 60}).succeeds()
 
 
-@pytest.mark.slow
+@slow
+def test_volumes_that_were_slow_to_attach_are_named_and_a_new_pod_times_them_anew(site):
+    one = start_warm(site).is_verified()
+    (pod,) = one.made(POD)
+    known, name = conditions(pod), pod["metadata"]["name"]
+    attached = datetime.fromisoformat(known["PodReadyToStartContainers"]["lastTransitionTime"])
+    known["PodScheduled"]["lastTransitionTime"] = (attached - timedelta(minutes=5)).isoformat()
+    status = {"status": {"conditions": list(known.values())}}
+    site.api.patch(POD, site.namespace, name, status, "status")
+    one.passes_again()
+    message = one.approve().reports("NotConverging")
+    assert "600 s of that" in message
+    assert "delete the transfer pod" in message
+    one.assert_source_never_stopped()
+    site.api.delete(POD, site.namespace, name)
+    one.succeeds()
+
+
+@slow
 def test_a_write_that_tracking_hides_is_caught_by_the_verifying_sweep(site):
     vm = site.vm(size=16 * MIB, data=8 * MIB, hold_nfc_after=6 * MIB)
     one = start_warm(site, vm, RARELY, gate=None)

@@ -12,6 +12,8 @@ from wherry_lab.guest import MIB
 from wherry_lab.kinds import IMPORT
 
 _BACKUP = "a backup"
+# The game holds the pod's start for any length of time, and the estimate counts that twice.
+_GO_AHEAD = {"gate": {"approved": True}, "rehearsal": None, "warm": {"maxDowntimeSeconds": 3600}}
 
 
 class WarmImportGame(DirectImportGame):
@@ -50,8 +52,7 @@ class WarmImportGame(DirectImportGame):
                 self.lab.vsphere.remove_snapshot(self.vms[0].name, _BACKUP)
         for obj in self.api.list(IMPORT, self.tag):
             if obj["metadata"].get("finalizers"):
-                patch = {"spec": {"gate": {"approved": True}, "rehearsal": None}}
-                self.api.patch(IMPORT, self.tag, obj["metadata"]["name"], patch)
+                self.api.patch(IMPORT, self.tag, obj["metadata"]["name"], {"spec": _GO_AHEAD})
 
     def original(self):
         """None if the source is gone, or has run since the last VM was made."""

@@ -55,6 +55,8 @@ class PassRecord(Model):
     has_started_over: bool = False
     downtime_seconds: float | None = None
     """The estimate, without any full comparison. None unless it left the volumes in sync."""
+    handover_seconds: float = 0
+    """The part of it in which the volumes move from the transfer pod to the new VM."""
 
 
 class PassesRecord(Model):

@@ -92,6 +92,7 @@ class Standing:
             summary=f"after pass {status.passes}, {summary}",
             may_cut_over=self.may_cut_over,
             excess_seconds=self.excess_seconds,
+            handover_seconds=self.passes.last.handover_seconds if self.passes.last else 0,
         )
 
     @property
