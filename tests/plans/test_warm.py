@@ -32,6 +32,7 @@ def test_this_wave_and_the_next_are_copied_before_the_approval(site):
     assert plan.moment(a, "started") < plan.moment(b, "off") < plan.moment(c, "off")
 
 
+@pytest.mark.long
 @slow
 def test_a_vm_that_is_being_copied_can_be_moved_or_taken_out_but_not_changed(site):
     a, b, c = (site.vm() for _ in range(3))
@@ -49,6 +50,7 @@ def test_a_vm_that_is_being_copied_can_be_moved_or_taken_out_but_not_changed(sit
     assert plan.moment(c, "started") < plan.moment(a, "off")
 
 
+@pytest.mark.long
 @slow
 def test_a_failed_cutover_counts_as_a_failure_until_a_retry(site):
     a, b = site.vm(shutdown="held"), site.vm()

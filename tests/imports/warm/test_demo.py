@@ -3,6 +3,7 @@ import pytest
 from tests.support.runs import play_demo
 
 
+@pytest.mark.long
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_demo_holds_through_two_kills():

@@ -20,7 +20,7 @@ def test_a_guest_that_writes_until_it_is_off_arrives_whole(site):
     assert one.source["mostSnapshots"] == 1
 
 
-@pytest.mark.slow
+@slow
 def test_a_pass_reads_only_what_has_changed_and_tracking_stays_on(site):
     vm = site.vm(size=32 * MIB, data=8 * MIB, change_tracking=True)
     one = start_warm(site, vm).is_verified()
@@ -162,6 +162,7 @@ def test_a_delete_in_the_middle_of_a_pass_leaves_the_source_as_it_was(site):
     one.assert_rolled_back()
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.timeout(600)
 def test_the_history_stays_short_and_the_run_stays_reachable(site):

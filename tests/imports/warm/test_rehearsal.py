@@ -26,7 +26,7 @@ def boots(site):
     return [what for _, what, *_ in site.lab.host.timeline(f"kubevirt/{site.namespace}/")]
 
 
-@pytest.mark.slow
+@slow
 def test_copies_boot_apart_from_production_and_leave_no_trace(site):
     add_network(site, "vlan", 10), add_network(site, "test", 20), add_network(site, "twin", 10)
     site.lab.kubevirt.misbehave(site.namespace, "writes")
