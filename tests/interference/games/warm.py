@@ -56,10 +56,14 @@ class WarmImportGame(DirectImportGame):
 
     def original(self):
         """None if the source is gone, or has run since the last VM was made."""
-        name = self.vms[0].name
+        name, timeline = self.vms[0].name, self.timeline()
+        if any(
+            subject == f"vsphere/{name}" and what == "removed" for subject, what, *_ in timeline
+        ):
+            return None
         happened = [
             what
-            for subject, what, *_ in self.timeline()
+            for subject, what, *_ in timeline
             if subject == f"vsphere/{name}" or subject.startswith("virtualmachines/")
             if what in ("on", "removed", "created")
         ]
