@@ -10,8 +10,7 @@ from wherry_lab.debian.guests import guest_disk, report_in
 from wherry_lab.kinds import PVC, VM
 from wherry_lab.releases import HARVESTER_RELEASES
 
-# One group, so that no process waits while another builds the guest.
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("debian"), pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.timeout(1200)]
 
 
 def start(site, **spec):
@@ -29,7 +28,6 @@ def start(site, **spec):
     return site.start(SourceVm(site.namespace, [raw, data]), **spec)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("release", [*HARVESTER_RELEASES, None], ids=lambda one: one or "cdi")
 def test_it_arrives_with_the_same_bytes(site, release):
     if release:

@@ -81,6 +81,7 @@ class StrangeMove(Stranger):
         await super().run(request)
 
 
+@pytest.mark.long
 async def test_a_move_of_an_evacuation_that_cannot_be_replayed_is_replaced(pool, temporal, runs):
     request, move = pool.evacuate_and_hold_the_move("vm")
     pool.lab.process("worker").kill()

@@ -7,6 +7,7 @@ import pytest
 from tests.interference.games import Action
 from tests.interference.games.imports import ImportGame
 from tests.interference.search import generate, lab_of_two_workers, play, sequence, shrink
+from tests.support.marks import long_cases
 from tests.support.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
@@ -35,7 +36,7 @@ def search(seeds):
 
 
 def test_no_sequence_breaks_a_rule():
-    search([2, 3])
+    search([2])
 
 
 @pytest.mark.long
@@ -47,7 +48,7 @@ def test_none_of_a_thousand_sequences_breaks_a_rule(first):
 @pytest.mark.parametrize(
     ("actions", "rule"),
     [
-        ([("advance", 7), ("reset_run", (0, 50))], "a finished import's VM was"),
+        *long_cases(([("advance", 7), ("reset_run", (0, 50))], "a finished import's VM was")),
         ([("advance", 4), ("remove_source",), ("cancel_run", 0)], "the last copy was deleted"),
     ],
 )

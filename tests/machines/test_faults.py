@@ -109,6 +109,7 @@ def test_a_failed_task_is_reported_and_tried_again(lab):
     assert not guest.guests()
 
 
+@pytest.mark.long
 @pytest.mark.slow
 async def test_fifty_at_once_through_a_kill_and_then_idle(lab, temporal):
     lab.proxmox.misbehave(hold=["qmclone"])

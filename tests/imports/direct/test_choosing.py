@@ -42,6 +42,7 @@ async def test_from_a_program(site, temporal):
     assert classes(site) == ["hostpath"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_from_a_plan(site):
     vms = [site.vm(), site.vm()]

@@ -57,6 +57,7 @@ def test_a_file_is_read_on_from_the_last_checkpoint(ova_site, how):
     )
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.parametrize("lost", ["temporal", "apiserver", "run"])
 def test_the_streams_outlive(site, lost):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.guest import conversions, is_halfway, stand_in
+from tests.support.marks import long_cases
 from tests.support.waiting import eventually
 from tests.support.warm import RARELY, start_warm
 from wherry_lab.kinds import NETWORK_POLICY, NODE, POD, PVC, VM
@@ -78,7 +79,8 @@ def test_the_pod_outlives_a_worker_and_a_run(site, runs):
 
 @slow
 @pytest.mark.parametrize(
-    ("end", "reader"), [("killed", "ExportLease"), ("evicted", "NFC"), ("deleted", "NFC")]
+    ("end", "reader"),
+    [("evicted", "NFC"), *long_cases(("killed", "ExportLease"), ("deleted", "NFC"))],
 )
 def test_after_a_lost_pod_the_volumes_are_repaired_and_converted_anew(site, end, reader):
     one = start_halfway(site, reader=reader)
@@ -183,6 +185,7 @@ def test_a_rehearsal_converts_its_own_copy_and_times_that(site):
     one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_a_rehearsal_that_still_converts_gives_way_to_the_cutover(site):
     stand_in(site, holds=True)
@@ -194,7 +197,7 @@ def test_a_rehearsal_that_still_converts_gives_way_to_the_cutover(site):
 
 
 @slow
-@pytest.mark.parametrize("end", ["refused", "killed"])
+@pytest.mark.parametrize("end", ["killed", *long_cases("refused")])
 def test_a_warm_copy_is_repaired_while_the_source_runs_again(site, end):
     stand_in(site, holds=True)
     one = start_warm(site, convertGuest={}).is_verified()

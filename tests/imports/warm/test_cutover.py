@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from tests.support.marks import long_cases
 from tests.support.objects import conditions
 from tests.support.waiting import eventually
 from tests.support.warm import RARELY, start_warm
@@ -41,6 +42,7 @@ def test_a_reset_during_the_shutdown_starts_the_source_again_and_keeps_the_copy(
     assert one.claim_uids == claims
 
 
+@pytest.mark.long
 @slow
 def test_a_user_may_choose_to_wait_instead(site):
     vm = site.vm(writes=1, shutdown="held")
@@ -158,7 +160,9 @@ def test_a_full_comparison_catches_a_single_late_one(site):
 
 
 @slow
-@pytest.mark.parametrize("before", ["WaitForNextStep", "ShutDownSource", "CopyLastPass"])
+@pytest.mark.parametrize(
+    "before", ["ShutDownSource", *long_cases("WaitForNextStep", "CopyLastPass")]
+)
 def test_a_run_that_is_reset_to_before_a_failed_cutover_needs_a_new_approval(site, runs, before):
     one = start_warm(site, site.vm(shutdown="held"), RARELY).is_verified()
     one.run(lambda run: run.signal("approve"))

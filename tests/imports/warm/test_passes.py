@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.marks import long_cases
 from tests.support.runs import reconfigured
 from tests.support.waiting import eventually
 from tests.support.warm import RARELY, start_warm
@@ -70,6 +71,7 @@ def test_a_killed_worker_goes_on_from_the_watermark(site):
     one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_no_snapshot_outlives_its_limit_however_large_the_disk(site):
     with reconfigured(site.lab, "worker", snapshot_seconds=0.5):
@@ -123,7 +125,8 @@ def test_a_datastore_that_fills_up_ends_the_pass_and_its_snapshot(site):
 
 @slow
 @pytest.mark.parametrize(
-    "accident", ["snapshot removed", "cut", "login", "replies", "revert", "moved", "pod", "claim"]
+    "accident",
+    ["snapshot removed", "cut", "replies", *long_cases("login", "revert", "moved", "pod", "claim")],
 )
 def test_the_first_copy_outlives(site, accident):
     vsphere = site.lab.vsphere

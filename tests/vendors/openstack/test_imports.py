@@ -38,6 +38,7 @@ def test_the_example_applies_unchanged(bare_site):
     assert lab.openstack.leftovers("default") == []
 
 
+@pytest.mark.long
 def test_a_volume_booted_server_keeps_its_hardware(bare_site):
     site = bare_site
     site.secret, _ = site.lab.openstack.manifests(site.namespace, application_credential=True)
@@ -93,6 +94,7 @@ def test_lost_replies_and_a_killed_worker_make_nothing_twice(site):
     assert one.history() == ["on", "asked to shut down", "off"]
 
 
+@pytest.mark.long
 def test_deleting_an_import_starts_the_server_and_clears_the_project(site):
     vm, cloud = site.vm(disks=MIXED), site.lab.openstack
     cloud.stall(vm.name, "snapshot")

@@ -50,6 +50,7 @@ def test_the_leases_on_one_vm_are_bounded(bare_site, source, most):
     assert one.source["mostLeases"] == most
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_vm_waits_for_its_hosts_streams_while_it_still_runs(bare_site):
     site = bare_site.connect(maxStreamsPerHost=3)
