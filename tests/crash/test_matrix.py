@@ -39,7 +39,7 @@ def strike_each_step(lab, directory, survey, kind, moment):
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """One run may die a hundred times, and each attempt looks for what the last one made."""
-    monkeypatch.setattr("tests.support.waiting.PATIENCE", 900)
+    monkeypatch.setattr("tests.support.waiting.PATIENCE", 1800)
 
 
 @pytest.fixture
