@@ -56,18 +56,16 @@ class WarmImportGame(DirectImportGame):
 
     def original(self):
         """None if the source is gone, or has run since the last VM was made."""
-        name, timeline = self.vms[0].name, self.timeline()
-        if any(
-            subject == f"vsphere/{name}" and what == "removed" for subject, what, *_ in timeline
-        ):
-            return None
+        name = self.vms[0].name
         happened = [
             what
-            for subject, what, *_ in timeline
+            for subject, what, *_ in self.timeline()
             if subject == f"vsphere/{name}" or subject.startswith("virtualmachines/")
             if what in ("on", "removed", "created")
         ]
-        return Path(self.lab.vsphere.disks(name)[0]) if happened[-1] == "created" else None
+        if "removed" in happened or happened[-1] != "created":
+            return None
+        return Path(self.lab.vsphere.disks(name)[0])
 
     def finish(self):
         super().finish()

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.files import ROOT
+from tests.support.marks import long_cases
 from tests.support.openstack import ON_OPENSTACK
 from tests.support.waiting import eventually
 from wherry.util.units import GIB
@@ -127,7 +128,7 @@ def test_a_cancel_waits_for_a_slow_guest_and_starts_it_again(site):
 
 @pytest.mark.parametrize(
     ("policy", "status"),
-    [("Rollback", "ACTIVE"), pytest.param("Keep", "SHUTOFF", marks=pytest.mark.long)],
+    [("Rollback", "ACTIVE"), *long_cases(("Keep", "SHUTOFF"))],
 )
 def test_a_failure_leaves_nothing_in_the_project(site, policy, status):
     vm = site.vm()
