@@ -43,6 +43,7 @@ class SourceDisk(Model):
     """An estimate of the bytes that hold data, for reserving room in the spool."""
     scratch: int = Field(default=0, exclude=True)
     """An estimate of the room on a worker that a `Direct` transfer needs, for its format."""
+    datastore: str | None = Field(default=None, exclude=True)
     bus: Bus | None = None
     """KubeVirt's nearest."""
     foreign_controller: str | None = Field(default=None, exclude=True)

@@ -48,6 +48,8 @@ class MemberState(StrEnum):
     ROLLING_BACK = "RollingBack"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
+    ROLLED_BACK = "RolledBack"
+    """It had moved, and someone took it back to the source."""
     SKIPPED = "Skipped"
     """Never begun, because its all-or-nothing wave cannot succeed."""
     DELETED = "Deleted"

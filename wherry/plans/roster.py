@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from fnmatch import fnmatchcase
 
 from wherry.contracts.sources import ListedVm
@@ -21,6 +22,16 @@ Place = tuple[str, str]
 _GROWTH = len(',"begun":true,"bytes":1000000000000,"approved":true')
 
 
+class Approval(Model):
+    """One approval of the plan, or of one of its waves."""
+
+    wave: str | None = None
+    number: int = 0
+    time: datetime
+    by: str | None = None
+    """Known only if it was given with `wherry approve`."""
+
+
 class RosterEntry(Model):
     name: str
     folder: str = ""
@@ -33,6 +44,9 @@ class RosterEntry(Model):
     begun: bool = False
     bytes: int = 0
     approved: bool = False
+    """By the approval of the whole plan."""
+    approved_by: int | None = None
+    """The place in `Roster.approvals` of the approval that covers it."""
 
     @property
     def place(self) -> Place:
@@ -56,6 +70,8 @@ class Roster(Model):
     """The plan's, when the VMs or their approval last changed."""
     approval: int | None = None
     """The one that the entries are marked by."""
+    approvals: list[Approval] = []
+    """All that were ever given, oldest first."""
     retries: int = 0
     frozen: bool = False
     """Once a VM has begun, folders and patterns add none that nobody has reviewed."""
@@ -69,6 +85,9 @@ class Roster(Model):
             entry.model_copy(update={"approved": approval is not None}) for entry in self.entries
         ]
         return self.model_copy(update={"approval": approval, "entries": marked})
+
+    def approval_of(self, entry: RosterEntry) -> Approval | None:
+        return None if entry.approved_by is None else self.approvals[entry.approved_by]
 
     def import_spec(self, entry: RosterEntry) -> Object:
         own = {"virtualMachineName": entry.name, "folder": entry.folder or None}

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import AwareDatetime, Field, NonNegativeInt, PositiveInt
 
 from wherry.resources.conditions import Condition, Status, find_condition
 from wherry.resources.findings import Finding
@@ -26,6 +26,7 @@ DRY_RUN_REASON = "DryRunPassed"
 COPYING_REASON = "CopyingWhileRunning"
 AT_GATE_REASON = "AtGate"
 ROLLING_BACK_REASON = "RollingBack"
+ROLLED_BACK_REASON = "RolledBack"
 
 
 def held_reason(point: Hold) -> str:
@@ -64,6 +65,11 @@ class NetworkMapping(Spec):
     destination_network: str
     """A NetworkAttachmentDefinition, as name or namespace/name."""
     network_interface_model: NicModel | None = None
+
+
+class StorageMapping(Spec):
+    source_datastore: str = Field(min_length=1)
+    storage_class: str = Field(min_length=1)
 
 
 class Overrides(Spec):
@@ -119,6 +125,9 @@ class ImportControls(Spec):
     """Stop, still able to roll back, before starting the new VM or before finishing."""
     cancelled: bool = False
     """Rolls an unfinished import back, and keeps the object."""
+    rollback: bool = False
+    """Takes a finished import back: halts the new VM, keeps its volumes, and starts the source.
+    What was written since the cutover does not return."""
     rehearsal: Rehearsal | None = None
     """Boot an isolated, throwaway copy of a warm import's VM."""
 
@@ -134,6 +143,14 @@ class ImportOptions(Spec):
     default_disk_bus_type: str = "virtio"
     """Used when the source's controller is of no known type."""
     storage_class: str = ""
+    storage_mapping: list[StorageMapping] = []
+    """The storage class for the disks on a datastore. Other disks get storageClass."""
+    destination: Literal["Harvester", "KubeVirt"] | None = None
+    """Harvester images, or CDI DataVolumes. By default Harvester, where the cluster serves it."""
+    target_namespace: str | None = Field(default=None, pattern=DNS_LABEL)
+    """The new VM's namespace, in which you must be allowed to create VMs. By default, this one."""
+    labels: dict[str, str] = {}
+    """Labels for the new VM."""
     force_power_off: bool = False
     graceful_shutdown_timeout_seconds: int = 60
     """How long the guest may take to shut down."""
@@ -181,8 +198,6 @@ class ImportSpec(ImportControls, ImportOptions):
     """The VM's folder, below the datacenter's vm folder."""
     target_name: str | None = Field(default=None, pattern=DNS_LABEL)
     """The new VM's name. By default it is derived from virtualMachineName."""
-    destination: Literal["Harvester", "KubeVirt"] | None = None
-    """Harvester images, or CDI DataVolumes. By default Harvester, where the cluster serves it."""
     dry_run: bool = False
     """Stop after preflight and show the plan in status."""
 
@@ -248,6 +263,16 @@ class ImportStatus(Status):
     findings: list[Finding] | None = None
     plan: Object | None = None
     """What a dry run would have done."""
+    bytes_to_copy: int | None = None
+    """What preflight expects to copy."""
+    start_time: AwareDatetime | None = None
+    """When the import began, not counting a dry run."""
+    shutdown_time: AwareDatetime | None = None
+    """When the source was asked to shut down, or was found off."""
+    completion_time: AwareDatetime | None = None
+    """When the import succeeded or failed."""
+    rollback_time: AwareDatetime | None = None
+    """When the rollback of the finished import ended."""
     downtime_seconds: int | None = None
     warm: WarmStatus | None = None
     conversion: ConversionStatus | None = None

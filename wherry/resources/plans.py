@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from wherry.resources.conditions import Status
 from wherry.resources.gates import Gate, Window
-from wherry.resources.imports import ImportOptions, SourceRef
+from wherry.resources.imports import Hold, ImportOptions, SourceRef
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Model, Spec
 from wherry.util.names import DNS_LABEL
@@ -16,7 +16,12 @@ PLAN_LABEL = "wherry.dev/plan"
 WAVE_LABEL = "wherry.dev/wave"
 
 
-class PlannedVm(ImportOptions):
+class PlanOptions(ImportOptions):
+    hold: Hold | None = None
+    """Stop, still able to roll back, before starting the new VM or before finishing."""
+
+
+class PlannedVm(PlanOptions):
     """One VM. Any other field replaces the one in defaults."""
 
     name: str = Field(min_length=1)
@@ -36,6 +41,10 @@ class Wave(Spec):
     """No new VM starts until all are copied, and one failure rolls all back."""
     window: Window | None = None
     """Replaces the times of the plan's gate."""
+    require_approval: bool = False
+    """Nothing of this wave is shut down until the wave itself is approved."""
+    hold_after: bool = False
+    """Once this wave has ended, the next waits until this one is released."""
 
     @model_validator(mode="after")
     def _selects_something(self) -> Self:
@@ -44,13 +53,26 @@ class Wave(Spec):
         return self
 
 
+class WaveControls(Spec):
+    """Kept apart from the wave, because applying a manifest replaces the whole list of waves."""
+
+    approvals: NonNegativeInt = 0
+    """Raise it by one to approve the VMs that the wave has now."""
+    released: bool = False
+    """Lifts holdAfter."""
+    rollback: bool = False
+    """Takes the wave's VMs back to the source, and stops the plan."""
+
+
 class PlanSpec(Spec):
     source_cluster: SourceRef
     waves: list[Wave] = Field(min_length=1, max_length=100)
     """In order. A wave begins when the one before it has ended."""
     exclude: list[str] = []
     """Name patterns of VMs that folders and patterns must not select."""
-    defaults: ImportOptions = ImportOptions()
+    defaults: PlanOptions = PlanOptions()
+    target_namespaces: list[str] = []
+    """Every targetNamespace that the plan uses. You must be allowed to create VMs in each."""
     concurrency: PositiveInt = 4
     """How many VMs are copied at once."""
     failure_budget: NonNegativeInt = 0
@@ -66,6 +88,10 @@ class PlanSpec(Spec):
     """Raise it by one to try the blocked and failed VMs again."""
     approvals: NonNegativeInt = 0
     """Raise it by one to approve the VMs that were added after gate.approved was set."""
+    rollback: bool = False
+    """Takes every VM that has moved back to the source, and stops the plan."""
+    wave_controls: dict[str, WaveControls] = {}
+    """Approves, releases or rolls back one wave, by its name."""
 
     @model_validator(mode="after")
     def _waves_make_sense(self) -> Self:

@@ -339,6 +339,39 @@ spec:
                             type: string
                           storageClass:
                             type: string
+                          storageMapping:
+                            description: The storage class for the disks on a datastore.
+                              Other disks get storageClass.
+                            type: array
+                            items:
+                              required: &id003
+                              - sourceDatastore
+                              - storageClass
+                              type: object
+                              properties:
+                                sourceDatastore:
+                                  minLength: 1
+                                  type: string
+                                storageClass:
+                                  minLength: 1
+                                  type: string
+                          destination:
+                            enum:
+                            - Harvester
+                            - KubeVirt
+                            type: string
+                            description: Harvester images, or CDI DataVolumes. By
+                              default Harvester, where the cluster serves it.
+                          targetNamespace:
+                            pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                            type: string
+                            description: The new VM's namespace, in which you must
+                              be allowed to create VMs. By default, this one.
+                          labels:
+                            description: Labels for the new VM.
+                            type: object
+                            additionalProperties:
+                              type: string
                           forcePowerOff:
                             type: boolean
                           gracefulShutdownTimeoutSeconds:
@@ -403,7 +436,7 @@ spec:
                               onOverrun:
                                 description: If the last pass takes much longer than
                                   was estimated, start the source again, or wait.
-                                enum: &id003
+                                enum: &id004
                                 - Restart
                                 - Wait
                                 type: string
@@ -479,7 +512,7 @@ spec:
                             description: Succeed only once the guest is seen to be
                               up, and else roll back.
                           beforeShutdown:
-                            required: &id004
+                            required: &id005
                             - job
                             type: object
                             properties:
@@ -508,14 +541,14 @@ spec:
                                 storageClass:
                                   type: string
                                 volumeMode:
-                                  enum: &id005
+                                  enum: &id006
                                   - Block
                                   - Filesystem
                                   type: string
                                   description: By default, what CDI's StorageProfile
                                     prefers. Longhorn gets Block, others Filesystem.
                                 accessMode:
-                                  enum: &id006
+                                  enum: &id007
                                   - ReadWriteOnce
                                   - ReadWriteMany
                                   type: string
@@ -549,7 +582,7 @@ spec:
                                 minimum: 0
                                 exclusiveMinimum: true
                               diskBus:
-                                enum: &id007
+                                enum: &id008
                                 - virtio
                                 - sata
                                 - scsi
@@ -616,6 +649,13 @@ spec:
                                 exclusiveMinimum: true
                                 description: From the request to shut down until the
                                   new VM is ready. Then the import rolls back.
+                          hold:
+                            enum:
+                            - BeforeStart
+                            - BeforeFinish
+                            type: string
+                            description: Stop, still able to roll back, before starting
+                              the new VM or before finishing.
                           name:
                             minLength: 1
                             type: string
@@ -654,6 +694,14 @@ spec:
                           description: Nothing is shut down after this time. What
                             is already off goes on.
                       description: Replaces the times of the plan's gate.
+                    requireApproval:
+                      description: Nothing of this wave is shut down until the wave
+                        itself is approved.
+                      type: boolean
+                    holdAfter:
+                      description: Once this wave has ended, the next waits until
+                        this one is released.
+                      type: boolean
               exclude:
                 description: Name patterns of VMs that folders and patterns must not
                   select.
@@ -661,8 +709,6 @@ spec:
                 items:
                   type: string
               defaults:
-                description: 'How a VM is imported: what the imports of a plan can
-                  share.'
                 type: object
                 properties:
                   networkMapping:
@@ -694,6 +740,37 @@ spec:
                     type: string
                   storageClass:
                     type: string
+                  storageMapping:
+                    description: The storage class for the disks on a datastore. Other
+                      disks get storageClass.
+                    type: array
+                    items:
+                      required: *id003
+                      type: object
+                      properties:
+                        sourceDatastore:
+                          minLength: 1
+                          type: string
+                        storageClass:
+                          minLength: 1
+                          type: string
+                  destination:
+                    enum:
+                    - Harvester
+                    - KubeVirt
+                    type: string
+                    description: Harvester images, or CDI DataVolumes. By default
+                      Harvester, where the cluster serves it.
+                  targetNamespace:
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                    description: The new VM's namespace, in which you must be allowed
+                      to create VMs. By default, this one.
+                  labels:
+                    description: Labels for the new VM.
+                    type: object
+                    additionalProperties:
+                      type: string
                   forcePowerOff:
                     type: boolean
                   gracefulShutdownTimeoutSeconds:
@@ -758,7 +835,7 @@ spec:
                       onOverrun:
                         description: If the last pass takes much longer than was estimated,
                           start the source again, or wait.
-                        enum: *id003
+                        enum: *id004
                         type: string
                     description: 'Copy while the VM runs, and shut it down only for
                       the last changes. Write {} for the
@@ -831,7 +908,7 @@ spec:
                     description: Succeed only once the guest is seen to be up, and
                       else roll back.
                   beforeShutdown:
-                    required: *id004
+                    required: *id005
                     type: object
                     properties:
                       job:
@@ -859,12 +936,12 @@ spec:
                         storageClass:
                           type: string
                         volumeMode:
-                          enum: *id005
+                          enum: *id006
                           type: string
                           description: By default, what CDI's StorageProfile prefers.
                             Longhorn gets Block, others Filesystem.
                         accessMode:
-                          enum: *id006
+                          enum: *id007
                           type: string
                           description: A VM can be live-migrated only with ReadWriteMany.
                   bandwidthLimit:
@@ -894,7 +971,7 @@ spec:
                         minimum: 0
                         exclusiveMinimum: true
                       diskBus:
-                        enum: *id007
+                        enum: *id008
                         type: string
                         description: The bus of every disk. sata needs no driver in
                           the guest.
@@ -954,6 +1031,19 @@ spec:
                         exclusiveMinimum: true
                         description: From the request to shut down until the new VM
                           is ready. Then the import rolls back.
+                  hold:
+                    enum:
+                    - BeforeStart
+                    - BeforeFinish
+                    type: string
+                    description: Stop, still able to roll back, before starting the
+                      new VM or before finishing.
+              targetNamespaces:
+                description: Every targetNamespace that the plan uses. You must be
+                  allowed to create VMs in each.
+                type: array
+                items:
+                  type: string
               concurrency:
                 description: How many VMs are copied at once.
                 type: integer
@@ -1000,6 +1090,30 @@ spec:
                   gate.approved was set.
                 minimum: 0
                 type: integer
+              rollback:
+                description: Takes every VM that has moved back to the source, and
+                  stops the plan.
+                type: boolean
+              waveControls:
+                description: Approves, releases or rolls back one wave, by its name.
+                type: object
+                additionalProperties:
+                  description: Kept apart from the wave, because applying a manifest
+                    replaces the whole list of waves.
+                  type: object
+                  properties:
+                    approvals:
+                      description: Raise it by one to approve the VMs that the wave
+                        has now.
+                      minimum: 0
+                      type: integer
+                    released:
+                      description: Lifts holdAfter.
+                      type: boolean
+                    rollback:
+                      description: Takes the wave's VMs back to the source, and stops
+                        the plan.
+                      type: boolean
           status:
             description: Bounded whatever the number of VMs. Each one's own status
               is on its import.
@@ -2434,6 +2548,39 @@ spec:
                 type: string
               storageClass:
                 type: string
+              storageMapping:
+                description: The storage class for the disks on a datastore. Other
+                  disks get storageClass.
+                type: array
+                items:
+                  required:
+                  - sourceDatastore
+                  - storageClass
+                  type: object
+                  properties:
+                    sourceDatastore:
+                      minLength: 1
+                      type: string
+                    storageClass:
+                      minLength: 1
+                      type: string
+              destination:
+                enum:
+                - Harvester
+                - KubeVirt
+                type: string
+                description: Harvester images, or CDI DataVolumes. By default Harvester,
+                  where the cluster serves it.
+              targetNamespace:
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                type: string
+                description: The new VM's namespace, in which you must be allowed
+                  to create VMs. By default, this one.
+              labels:
+                description: Labels for the new VM.
+                type: object
+                additionalProperties:
+                  type: string
               forcePowerOff:
                 type: boolean
               gracefulShutdownTimeoutSeconds:
@@ -2734,6 +2881,12 @@ spec:
               cancelled:
                 description: Rolls an unfinished import back, and keeps the object.
                 type: boolean
+              rollback:
+                description: 'Takes a finished import back: halts the new VM, keeps
+                  its volumes, and starts the source.
+
+                  What was written since the cutover does not return.'
+                type: boolean
               rehearsal:
                 type: object
                 properties:
@@ -2786,13 +2939,6 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                 type: string
                 description: The new VM's name. By default it is derived from virtualMachineName.
-              destination:
-                enum:
-                - Harvester
-                - KubeVirt
-                type: string
-                description: Harvester images, or CDI DataVolumes. By default Harvester,
-                  where the cluster serves it.
               dryRun:
                 description: Stop after preflight and show the plan in status.
                 type: boolean
@@ -2942,6 +3088,26 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: What a dry run would have done.
+              bytesToCopy:
+                type: integer
+                description: What preflight expects to copy.
+              startTime:
+                format: date-time
+                type: string
+                description: When the import began, not counting a dry run.
+              shutdownTime:
+                format: date-time
+                type: string
+                description: When the source was asked to shut down, or was found
+                  off.
+              completionTime:
+                format: date-time
+                type: string
+                description: When the import succeeded or failed.
+              rollbackTime:
+                format: date-time
+                type: string
+                description: When the rollback of the finished import ended.
               downtimeSeconds:
                 type: integer
               warm:
