@@ -84,6 +84,10 @@ class Member:
         return is_begun and _is_source_untouched(self.obj)
 
     @property
+    def is_held(self) -> bool:
+        return self.state in (MemberState.COPIED, MemberState.STARTED)
+
+    @property
     def is_warm(self) -> bool:
         return "warm" in self.spec
 

@@ -4,12 +4,12 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
 from fnmatch import fnmatchcase
 
 from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
 from wherry.kube.specs import merge
+from wherry.plans.approvals import Approval
 from wherry.resources.models import Model
 from wherry.resources.objects import Object
 from wherry.resources.plans import PlannedVm, PlanSpec
@@ -20,16 +20,6 @@ Place = tuple[str, str]
 """A VM's folder and name."""
 
 _GROWTH = len(',"begun":true,"bytes":1000000000000,"approved":true')
-
-
-class Approval(Model):
-    """One approval of the plan, or of one of its waves."""
-
-    wave: str | None = None
-    number: int = 0
-    time: datetime
-    by: str | None = None
-    """Known only if it was given with `wherry approve`."""
 
 
 class RosterEntry(Model):

@@ -9,7 +9,7 @@ from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.watch import Selection
 from wherry.plans.decide import PlanSnapshot
-from wherry.plans.members import members_of, metadata_for, roster_of
+from wherry.plans.members import Member, members_of, metadata_for, roster_of
 from wherry.plans.roster import Roster
 from wherry.resources.external import CONFIG_MAP
 from wherry.resources.imports import IMPORT
@@ -41,6 +41,10 @@ class PlanStore:
     async def imports(self) -> dict[str, Object]:
         found = await self._kube.list(IMPORT, self.plan.namespace, labels=self.selection.labels)
         return {obj["metadata"]["name"]: obj for obj in found}
+
+    async def read(self) -> tuple[Roster, list[Member]]:
+        roster = await self.roster()
+        return roster, members_of(self.plan, roster, await self.imports())
 
     def snapshot(
         self,

@@ -34,3 +34,6 @@ STORAGE_PROFILE = Kind(
 )
 KUBEVIRT_VM = Kind("kubevirt.io/v1", "VirtualMachine", "virtualmachines")
 KUBEVIRT_VMI = Kind("kubevirt.io/v1", "VirtualMachineInstance", "virtualmachineinstances")
+SELF_SUBJECT_REVIEW = Kind(
+    "authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
+)

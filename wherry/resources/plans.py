@@ -14,6 +14,9 @@ from wherry.util.names import DNS_LABEL
 
 PLAN_LABEL = "wherry.dev/plan"
 WAVE_LABEL = "wherry.dev/wave"
+HELD_AFTER_WAVE_REASON = "HeldAfterWave"
+ROLLBACK_FAILED_REASON = "RollbackFailed"
+MOST_VMS = 10_000
 
 
 class PlanOptions(ImportOptions):
@@ -71,7 +74,7 @@ class PlanSpec(Spec):
     exclude: list[str] = []
     """Name patterns of VMs that folders and patterns must not select."""
     defaults: PlanOptions = PlanOptions()
-    target_namespaces: list[str] = []
+    target_namespaces: list[str] = Field(default=[], max_length=20)
     """Every targetNamespace that the plan uses. You must be allowed to create VMs in each."""
     concurrency: PositiveInt = 4
     """How many VMs are copied at once."""

@@ -1041,6 +1041,7 @@ spec:
               targetNamespaces:
                 description: Every targetNamespace that the plan uses. You must be
                   allowed to create VMs in each.
+                maxItems: 20
                 type: array
                 items:
                   type: string
