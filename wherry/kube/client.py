@@ -20,7 +20,8 @@ from wherry.resources.registry import kind_of
 
 FIELD_MANAGER = "wherry"
 _REQUEST_SECONDS = 30
-_PAGE = 500
+# A page is parsed on the event loop, and 500 imports take a tenth of a second.
+_PAGE = 200
 _CONFLICT_TRIES = 20
 _THROTTLED_TRIES = 10  # As client-go.
 REQUESTS_AT_ONCE = 50
@@ -116,12 +117,27 @@ class Kube:
         found = await self.get(kind_of(ref), ref.namespace, ref.name)
         return found if found and found["metadata"]["uid"] == ref.uid else None
 
+    async def is_latest(self, kind: Kind, obj: Object) -> bool:
+        """Whether nobody has changed `obj`, asked so that the answer is small whatever its size."""
+        meta = obj["metadata"]
+        try:
+            table = await self.request(
+                "GET",
+                path_of(kind, meta.get("namespace"), meta["name"]),
+                params={"includeObject": "None"},
+                headers={"Accept": "application/json;as=Table;g=meta.k8s.io;v=v1"},
+            )
+        except NotFound:
+            return False
+        return bool(table["metadata"].get("resourceVersion") == meta["resourceVersion"])
+
     async def snapshot(
         self,
         kind: Kind,
         namespace: str | None,
         params: Mapping[str, str],
         headers: Mapping[str, str] | None = None,
+        transform: Callable[[Object], Object] = dict,
     ) -> tuple[list[Object], str]:
         """All pages of a list, and the resourceVersion to watch from."""
         items: list[Object] = []
@@ -131,7 +147,7 @@ class Kube:
             page = await self.request(
                 "GET", path_of(kind, namespace), params=query, headers=headers
             )
-            items += [item | typed for item in page["items"] or []]
+            items += [transform(item | typed) for item in page["items"] or []]
             if not page["metadata"].get("continue"):
                 return items, page["metadata"]["resourceVersion"]
             query["continue"] = page["metadata"]["continue"]

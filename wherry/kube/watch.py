@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 import aiohttp
@@ -28,6 +28,8 @@ class Selection:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    transform: Callable[[Object], Object] = dict
+    """Cuts each object down as it arrives, so that a long list takes little memory."""
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,19 @@ async def list_and_watch(
         try:
             if version is None:
                 objects, version = await kube.snapshot(
-                    selection.kind, selection.namespace, params, _accept(selection, "List")
+                    selection.kind,
+                    selection.namespace,
+                    params,
+                    _accept(selection, "List"),
+                    selection.transform,
                 )
                 yield Listed(objects)
             async for event in _events(kube, selection, params, version, watch_seconds):
                 version = event["object"]["metadata"]["resourceVersion"]
                 pause, complaint = 0.1, ""
                 if event["type"] != "BOOKMARK":
-                    yield Changed(event["object"], deleted=event["type"] == "DELETED")
+                    obj = selection.transform(event["object"])
+                    yield Changed(obj, deleted=event["type"] == "DELETED")
         except Throttled as busy:
             await asyncio.sleep(busy.seconds)
         except WherryError as error:
