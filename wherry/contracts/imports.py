@@ -29,7 +29,7 @@ class ImportRequest(Owned):
     model_config = ConfigDict(extra="forbid")
 
     namespace: str = Field(default="default", pattern=DNS_LABEL)
-    """Where the new VM goes."""
+    """The import's own. The new VM goes there too, unless the spec has a `targetNamespace`."""
     spec: ImportSpec
 
 
@@ -41,12 +41,18 @@ class ResolvedDisk(Model):
     capacity: int
     claim: Object | None = Field(default=None, exclude_if=lambda claim: claim is None)
     """The spec of the PersistentVolumeClaim that a `Direct` transfer makes."""
+    storage_class: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    destination: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """This and the class only where `storageMapping` makes them differ from the import's."""
 
 
 class ResolvedImport(Model):
     """Everything that preflight settled. Later activities decide nothing again."""
 
     namespace: str
+    """That of the new VM, its volumes and the pods that write them."""
+    own_namespace: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """That of the import, if it is another."""
     spec: ImportSpec
     source: SourceAddress
     vm: SourceVm
@@ -66,6 +72,20 @@ class ResolvedImport(Model):
     @property
     def target(self) -> str:
         return str(self.manifest["metadata"]["name"])
+
+    @property
+    def home(self) -> str:
+        """The import's namespace."""
+        return self.own_namespace or self.namespace
+
+    def destination_of(self, disk: ResolvedDisk) -> str:
+        return disk.destination or self.destination
+
+    def class_of(self, disk: ResolvedDisk) -> str:
+        """Empty for the cluster's default."""
+        if disk.claim:
+            return str(disk.claim["storageClassName"])
+        return self.storage_class if disk.storage_class is None else disk.storage_class
 
     @property
     def pvc_names(self) -> list[str]:
@@ -88,7 +108,7 @@ class ResolvedImport(Model):
             **({"convertGuest": True} if self.spec.convert_guest else {}),
             "storageClass": self.storage_class,
             "bytesToCopy": self.spool_bytes,
-            "disks": [disk.wire() for disk in self.disks],
+            "disks": [disk.wire() | {"storageClass": self.class_of(disk)} for disk in self.disks],
             "virtualMachine": self.manifest,
         }
 

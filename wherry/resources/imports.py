@@ -222,11 +222,17 @@ class ImportSpec(ImportControls, ImportOptions):
     def disk_reader(self) -> Reader:
         return self.reader or ("NFC" if self.warm else "ExportLease")
 
-    def volume_options(self, disk: int) -> VolumeOptions:
+    def volume_options(self, disk: int, datastore: str | None = None) -> VolumeOptions:
+        """What is said of this disk goes before its datastore, and that before all disks."""
         fields: Object = {"storageClass": self.storage_class or None}
-        for wanted in (None, disk):
-            for entry in self.volumes:
-                fields |= entry.wire() if entry.disk == wanted else {}
+        mapped = [
+            VolumeOptions(storage_class=mapping.storage_class)
+            for mapping in self.storage_mapping
+            if mapping.source_datastore == datastore
+        ]
+        for_all = [entry for entry in self.volumes if entry.disk is None]
+        for entry in (*for_all, *mapped, *(one for one in self.volumes if one.disk == disk)):
+            fields |= entry.wire()
         return VolumeOptions.model_validate(fields)
 
     @property
@@ -257,6 +263,8 @@ class ImportStatus(Status):
     import_status: str | None = None
     import_conditions: list[Condition] | None = None
     imported_virtual_machine_name: str | None = None
+    target_namespace: str | None = None
+    """The new VM's namespace, if it is not this one."""
     new_virtual_machine: str | None = None
     disk_import_status: list[DiskStatus] | None = None
     progress: str | None = None

@@ -57,6 +57,8 @@ class Preflight:
             "importStatus": ImportStatusValue.VALID,
             "importedVirtualMachineName": result.resolved.target,
         }
+        if result.resolved.own_namespace:
+            fields["targetNamespace"] = result.resolved.namespace
         message = "; ".join(["preflight passed", *map(str, self.warnings)])
         await self._report("PreflightPassed", message, fields, warning=bool(self.warnings))
         return result.resolved

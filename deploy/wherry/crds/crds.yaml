@@ -3003,6 +3003,9 @@ spec:
                       type: string
               importedVirtualMachineName:
                 type: string
+              targetNamespace:
+                type: string
+                description: The new VM's namespace, if it is not this one.
               newVirtualMachine:
                 type: string
               diskImportStatus:
