@@ -21,7 +21,9 @@ async def recover(ctx: ActivityContext, request: ImportRequest) -> EarlierImport
         # With a journal, the source has yet to be tidied and released.
         return EarlierImport(finished=True, resolved=entry.resolved if entry else None)
     if entry is None:
-        return EarlierImport()
+        # One that was refused has ended, and begins anew.
+        has_begun = dig(obj, "status", "startTime") and not dig(obj, "status", "completionTime")
+        return EarlierImport(has_start_time=bool(has_begun))
     vm = await ctx.kube.get(KUBEVIRT_VM, entry.resolved.namespace, entry.resolved.target)
     # The journal holds only the intent; the run may have died before it acted.
     halted = dig(vm, "spec", "runStrategy") == "Halted"

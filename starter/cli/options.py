@@ -25,6 +25,16 @@ class Reader(StrEnum):
     NBD = "NBD"
 
 
+class DestinationName(StrEnum):
+    HARVESTER = "Harvester"
+    KUBEVIRT = "KubeVirt"
+
+
+class HoldPoint(StrEnum):
+    BEFORE_START = "BeforeStart"
+    BEFORE_FINISH = "BeforeFinish"
+
+
 def _contexts(incomplete: str) -> list[str]:
     return [name for name in context_names() if name.startswith(incomplete)]
 
@@ -44,6 +54,30 @@ Networks = Annotated[
     typer.Option("--network", metavar="SOURCE=DESTINATION", help="Map a network. Repeatable."),
 ]
 StorageClass = Annotated[str | None, typer.Option(help="For all disks.")]
+Datastores = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--datastore", metavar="NAME=CLASS", help="A datastore's storage class. Repeatable."
+    ),
+]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="KEY=VALUE", help="A label for the new VM. Repeatable."),
+]
+Destination = Annotated[
+    DestinationName | None,
+    typer.Option(
+        "--destination", case_sensitive=False, help="By default Harvester, where it is installed."
+    ),
+]
+TargetNamespace = Annotated[
+    str | None,
+    typer.Option("--target-namespace", help="The new VM's namespace, if not that of -n."),
+]
+Hold = Annotated[
+    HoldPoint | None,
+    typer.Option("--hold", case_sensitive=False, help="Wait there for `wherry release`."),
+]
 TransferOption = Annotated[
     Transfer | None,
     typer.Option(
@@ -132,6 +166,26 @@ def network_mapping(pairs: list[str] | None) -> list[dict[str, str]]:
             )
         mapping.append({"sourceNetwork": source, "destinationNetwork": destination})
     return mapping
+
+
+def storage_mapping(pairs: list[str] | None) -> list[dict[str, str]]:
+    mapping = []
+    for pair in pairs or []:
+        datastore, _, storage_class = pair.rpartition("=")
+        if not (datastore and storage_class):
+            raise typer.BadParameter(f"write {pair!r} as NAME=CLASS", param_hint="--datastore")
+        mapping.append({"sourceDatastore": datastore, "storageClass": storage_class})
+    return mapping
+
+
+def labels(pairs: list[str] | None) -> dict[str, str]:
+    found = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not (key and equals):
+            raise typer.BadParameter(f"write {pair!r} as KEY=VALUE", param_hint="--label")
+        found[key] = value
+    return found
 
 
 def transfer(

@@ -135,6 +135,7 @@ class EarlierImport(Model):
     """What an earlier, terminated run of the same import left."""
 
     finished: bool = False
+    has_start_time: bool = False
     resolved: ResolvedImport | None = Field(default=None, alias="plan")
     worker: str | None = None
     target_started: bool = False

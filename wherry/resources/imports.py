@@ -27,6 +27,8 @@ COPYING_REASON = "CopyingWhileRunning"
 AT_GATE_REASON = "AtGate"
 ROLLING_BACK_REASON = "RollingBack"
 ROLLED_BACK_REASON = "RolledBack"
+ROLLED_BACK = "RolledBack"
+"""The condition of a finished import's rollback. It is Unknown while that is under way."""
 
 
 def held_reason(point: Hold) -> str:
@@ -292,6 +294,18 @@ def has_moved(obj: Object) -> bool:
     """Whether the import has succeeded. Its run may still be tidying up at the source."""
     ready = find_condition(obj, "Ready")
     return ready.get("status") == "True" and ready.get("reason") != DRY_RUN_REASON
+
+
+def is_rolled_back(obj: Object) -> bool:
+    """Whether the import had succeeded, and has been taken back to the source."""
+    return find_condition(obj, ROLLED_BACK).get("status") == "True"
+
+
+def rollback_failure(obj: Object) -> Object | None:
+    """The condition that says why the rollback that this spec asks for did not happen."""
+    found = find_condition(obj, ROLLED_BACK)
+    is_current = found.get("observedGeneration") == obj["metadata"]["generation"]
+    return found if is_current and found["status"] == "False" else None
 
 
 def is_finished(obj: Object) -> bool:

@@ -7,7 +7,7 @@ from temporalio import workflow
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts import imports as contracts
-from wherry.contracts.base import Failure, Owned
+from wherry.contracts.base import Failure, Owned, State
 from wherry.contracts.guest import CONVERSION_INTERRUPTED
 from wherry.contracts.imports import (
     ConfirmInput,
@@ -32,6 +32,7 @@ from workflows.imports.chosen_transfer import ChosenTransfer
 from workflows.imports.failed_cutover import catch_up_with_journal, return_to_passes
 from workflows.imports.gates import Gates
 from workflows.imports.guest import GuestPhases
+from workflows.imports.milestones import Milestones
 from workflows.imports.passes import Passes
 from workflows.imports.preflight import Preflight
 from workflows.imports.rollback import roll_back
@@ -56,6 +57,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         self.target = TargetPhases(self, self.gates, self.transfer)
         self.guest = GuestPhases(self, self.preflight)
         self.passes = Passes(self, self.gates, self.source, self.transfer.warm)
+        self.milestones = Milestones(self.source)
 
     @workflow.run
     async def run(self, request: ImportRequest) -> ImportResult:
@@ -179,7 +181,20 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         earlier = await run_activity(contracts.RECOVER_IMPORT, request, summary)
         self.transfer.resume(earlier)
         self.source.resume(earlier, request.owner)
+        self.milestones.begin(request, earlier)
         return earlier
+
+    async def report(
+        self,
+        reason: str,
+        message: str,
+        fields: Object | None = None,
+        *,
+        state: State = "Reconciling",
+        **options: Any,
+    ) -> None:
+        fields = self.milestones.news(state) | (fields or {})
+        await super().report(reason, message, fields, state=state, **options)
 
     async def close(self) -> None:
         # After the final status: a run terminated before this point is resumed from the journal.

@@ -42,9 +42,14 @@ class SourcePhases:
     claimed: ImportInput | None = None
     """Set from just before the journal is written. Until then there is nothing to undo."""
     shutdown_requested: bool = False
+    requested_at: datetime | None = None
     off_since: datetime | None = None
     recorded_downtime: int | None = None
     """Set if an earlier run has seen the new VM up."""
+
+    @property
+    def shutdown_time(self) -> datetime | None:
+        return (self.off_since or self.requested_at) if self.shutdown_requested else None
 
     def resume(self, earlier: EarlierImport, owner: ObjectRef | None) -> None:
         if earlier.resolved:
@@ -128,7 +133,7 @@ class SourcePhases:
 
     async def shut_down(self, request: ImportInput) -> CopyInput:
         resolved, name = request.resolved, request.resolved.vm.name
-        self.shutdown_requested = True
+        self.shutdown_requested, self.requested_at = True, workflow.now()
         asked = "VMPoweringOff" if resolved.spec.force_power_off else "VMShutdownGuest"
         fields = {
             "importStatus": ImportStatusValue.SOURCE_READY,
