@@ -1,4 +1,4 @@
-"""`wherry vms`, `import`, `migrate` and `evacuate`."""
+"""`wherry import`, `migrate` and `evacuate`."""
 
 from typing import Annotated
 
@@ -9,20 +9,6 @@ from starter.cli.app import app
 
 _SOURCE = "A source's name, or KIND/NAME as in vmware/lab."
 _Timeout = Annotated[int | None, typer.Option(min=1, help="Seconds that moving one VM may take.")]
-
-
-@app.command()
-def vms(
-    source: Annotated[str, typer.Argument(help=_SOURCE)],
-    namespace: o.Namespace = None,
-    context: o.Context = None,
-    output: o.Output = o.Format.TABLE,
-) -> None:
-    """List a source's VMs, and what would block an import."""
-    from starter.cli.actions.session import Session
-    from starter.cli.actions.sources import list_vms
-
-    Session(namespace, context).run(lambda session: list_vms(session, source, output))
 
 
 @app.command("import")

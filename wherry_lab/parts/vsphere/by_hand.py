@@ -84,6 +84,8 @@ class ByHand(Part):
         """Its files get new paths, and whoever reads the old ones is cut off."""
         with self._vm(name) as vm:
             vm.home = Home(vm, datastore)
+            for disk in vm.hardware.disks:
+                disk.datastore = None
             vm.nfc.cut()
             vm.changes.after("move" if vm.power == "poweredOn" else "cold move")
 

@@ -1,4 +1,4 @@
-"""Datastores: the one with the ISO images, and the one that holds each VM's disks."""
+"""Datastores: the one with the ISO images, and those that hold each VM's disks."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -77,5 +77,6 @@ class Home(Managed):
 
     @property
     def _deltas(self) -> int:
-        layers = (layer for disk in self._vm.hardware.disks for layer in disk.top.chain())
+        disks = (disk for disk in self._vm.hardware.disks if self._vm.home_of(disk) is self)
+        layers = (layer for disk in disks for layer in disk.top.chain())
         return sum(layer.written.covered for layer in layers if layer.parent)

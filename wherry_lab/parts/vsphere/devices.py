@@ -48,6 +48,8 @@ class Disk:
     shared: bool = False
     encrypted: bool = False
     boots: bool = False
+    datastore: str | None = None
+    """By default, the one that holds the VM's own files."""
     used: int | None = None
     """What it takes on the datastore. By default, twice its stream, or what a raw file takes."""
     bus: int = -1

@@ -38,6 +38,7 @@ class Machine(Entity):
         self.leases: list[Lease] = []
         self.most_leases = 0
         self.home = Home(self, DATASTORE)
+        self.other_homes: dict[str, Home] = {}
         self.workload, self.changes, self.snapshots = Workload(self), Changes(self), Snapshots(self)
         self.nfc = Usage()
         self._tasks: list[Task] = []
@@ -71,7 +72,18 @@ class Machine(Entity):
 
     @property
     def datastore(self) -> Any:
-        return vim.Datastore.Array([self.home.ref])
+        return vim.Datastore.Array([home.ref for home in self.homes])
+
+    @property
+    def homes(self) -> list[Home]:
+        return list(dict.fromkeys([self.home, *map(self.home_of, self.hardware.disks)]))
+
+    def home_of(self, disk: Disk) -> Home:
+        if disk.datastore is None or disk.datastore == self.home.name:
+            return self.home
+        if disk.datastore not in self.other_homes:
+            self.other_homes[disk.datastore] = Home(self, disk.datastore)
+        return self.other_homes[disk.datastore]
 
     @property
     def recentTask(self) -> Any:
@@ -118,12 +130,15 @@ class Machine(Entity):
     ) -> Any:
         backings = []
         for index, (disk, top) in enumerate(layers.items()):
-            files = [self.file_name(index, layer) for layer in top.chain()]
-            backings.append(Backing(files, top.capacity, self.home.ref, ids.get(disk)))
+            files = [self._path(disk, index, layer) for layer in top.chain()]
+            backings.append(Backing(files, top.capacity, self.home_of(disk).ref, ids.get(disk)))
         return hardware.config(self.name, backings, tracking)
 
     def file_name(self, index: int, layer: Layer) -> str:
-        return f"[{self.home.name}] {self.name}/disk-{index}{layer.suffix}.vmdk"
+        return self._path(self.hardware.disks[index], index, layer)
+
+    def _path(self, disk: Disk, index: int, layer: Layer) -> str:
+        return f"[{self.home_of(disk).name}] {self.name}/disk-{index}{layer.suffix}.vmdk"
 
     def layer_at(self, path: str) -> Layer | None:
         for index, disk in enumerate(self.hardware.disks):

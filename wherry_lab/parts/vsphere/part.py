@@ -119,7 +119,7 @@ class Vsphere(ByHand):
             del vm.siblings[vm.name], vm.objects[vm.moid]
             vm.set_power("poweredOff", "removed", PERSON)
             vm.nfc.cut()
-            for gone in (vm.home, *vm.snapshots.all):
+            for gone in (vm.home, *vm.other_homes.values(), *vm.snapshots.all):
                 del vm.objects[gone.moid]
             for lease in vm.leases:
                 lease.break_off()

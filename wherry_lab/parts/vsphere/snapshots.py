@@ -147,9 +147,9 @@ class Snapshots:
             message = "A VM with a multi-writer disk cannot have a snapshot while it runs"
             cause = vim.fault.MultiWriterNotSupported(device="Hard disk", msg=message)
             raise vim.fault.SnapshotIncompatibleDeviceInVm(fault=cause, msg=message)
-        if vm.home.is_full:
-            message = f"Insufficient disk space on datastore '{vm.home.name}'"
-            raise vim.fault.NoDiskSpace(file=file, datastore=vm.home.name, msg=message)
+        if full := next((home.name for home in vm.homes if home.is_full), None):
+            message = f"Insufficient disk space on datastore '{full}'"
+            raise vim.fault.NoDiskSpace(file=file, datastore=full, msg=message)
 
     def _unlist(self, doomed: list[Snapshot], by: str) -> None:
         for snapshot in doomed:

@@ -71,7 +71,9 @@ class Workload:
 
     def _has_room(self) -> bool:
         vm = self._vm
-        self.halted = any(disk.top.parent for disk in vm.hardware.disks) and vm.home.is_full
+        self.halted = any(
+            disk.top.parent and vm.home_of(disk).is_full for disk in vm.hardware.disks
+        )
         return not self.halted
 
     def _write_somewhere(self, disks: list[Disk], kind: str) -> int:
