@@ -61,7 +61,7 @@ FEATURES = (
         worker={
             f"virtualmachineimports.{_HARVESTER}": "create update delete",
             "importplans.wherry.dev": "update",
-            "configmaps": "get create patch",
+            "configmaps": "get create patch delete",
             "secrets": "get create delete",
             "pods": f"{_READ} create delete",
             "pods/log": "get",

@@ -1,89 +1,93 @@
 """Waiting until a plan has something to do or to say."""
 
 import asyncio
+import time
+from functools import partial
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
-from wherry.contracts.base import StatusUpdate
-from wherry.contracts.plans import WATCH_PLAN, PlanProgress, WatchPlanInput
+from activities.plans.common import following
+from wherry.contracts.base import StatusUpdate, workflow_id
+from wherry.contracts.plans import WATCH_PLAN, NotableImport, PlanProgress, WatchPlanInput
 from wherry.kube.status import write_status
-from wherry.kube.wakeups import WatchTarget
-from wherry.kube.watch import Listed, list_and_watch
-from wherry.plans.decide import PlanDecision, PlanSnapshot, decide, names_of
-from wherry.plans.members import MemberState
-from wherry.plans.store import PlanStore
-from wherry.plans.summary import status_fields, tally
+from wherry.plans.follower import Look, PlanFollower
+from wherry.plans.members import ACTIVE, MemberState
+from wherry.plans.snapshot import names_of
+from wherry.plans.summary import status_fields
 from wherry.resources.imports import AT_GATE_REASON
 from wherry.resources.objects import Object
+from wherry.util.threads import in_thread
 from wherry.util.waiting import Wait
 
-# Imports write their progress many times a second between them.
+# Imports change their state many times a second between them.
 _CALM_SECONDS = 0.25
+# Each write of the status sends the whole plan, so a longer one is written more rarely.
+_SECONDS_FOR_A_NAMED_VM = 0.005
+_NOTABLE = 12
 
 
 @implements(WATCH_PLAN)
 async def watch_plan(ctx: ActivityContext, request: WatchPlanInput) -> PlanProgress:
-    store = PlanStore(ctx.kube, request.owner)
-    imports: dict[str, Object] = {}
-    listed = asyncio.Event()
-
-    async def follow(woken: asyncio.Event) -> None:
-        # A copy is safe here: this activity changes no import, and each call lists them anew.
-        async for event in list_and_watch(ctx.kube, store.selection):
-            if isinstance(event, Listed):
-                imports.clear()
-                imports.update({obj["metadata"]["name"]: obj for obj in event.objects})
-                listed.set()
-            elif event.deleted:
-                imports.pop(event.obj["metadata"]["name"], None)
-            else:
-                imports[event.obj["metadata"]["name"]] = event.obj
-            woken.set()
-
-    with ctx.env.wakeups.subscribe(WatchTarget.owner(request.owner)) as woken:
-        following = asyncio.create_task(follow(woken))
-        try:
-            roster = await store.roster()
-            await listed.wait()
-            while obj := await ctx.kube.resolve(request.owner):
-                woken.clear()
-                snapshot = store.snapshot(obj, roster, imports, request.failed_action)
-                decision = decide(snapshot)
-                await _show(ctx, obj, snapshot, decision)
-                ended = decision.state != "Reconciling"
-                if ended or decision.action or decision.message != request.known:
-                    return _plan_progress(obj, snapshot, decision)
-                # No watch fires when a time comes.
-                timed = decision.reason == AT_GATE_REASON
-                interval = ctx.settings.poll_seconds if timed else ctx.settings.resync_seconds
-                await Wait(interval=interval, woken=woken).pause(decision.message)
-                await asyncio.sleep(_CALM_SECONDS)
-        finally:
-            following.cancel()
+    with following(ctx, request.owner) as follower:
+        follower.changed.clear()
+        while look := await follower.look(request.failed_action):
+            if look.decision.state != "Reconciling":
+                # The run ends on this, and nobody would see to an import that was overlooked.
+                look = await follower.confirmed_look(request.failed_action) or look
+            decision = look.decision
+            is_news = decision.state != "Reconciling" or decision.message != request.known
+            fields = await in_thread(partial(status_fields, look.snapshot, decision))
+            due_in = await _show(ctx, follower, look, fields, at_once=is_news)
+            if is_news or decision.action:
+                return _plan_progress(look, fields)
+            # No watch fires when a time comes.
+            timed = decision.reason == AT_GATE_REASON
+            interval = ctx.settings.poll_seconds if timed else ctx.settings.resync_seconds
+            wait = Wait(interval=min(interval, due_in or interval), woken=follower.changed)
+            await wait.pause(decision.message)
+            await asyncio.sleep(_CALM_SECONDS)
+            follower.changed.clear()
     return PlanProgress(state="Stalled", reason="Cancelled", message="the plan was deleted")
 
 
 async def _show(
-    ctx: ActivityContext, obj: Object, snapshot: PlanSnapshot, decision: PlanDecision
-) -> None:
-    fields = status_fields(snapshot, decision)
-    moved = tally(snapshot.having(MemberState.SUCCEEDED)).bytes
+    ctx: ActivityContext, follower: PlanFollower, look: Look, fields: Object, *, at_once: bool
+) -> float | None:
+    """Returns in how many seconds to try again, if the status was left out of date."""
+    moved = sum(member.bytes for member in look.snapshot.having(MemberState.SUCCEEDED))
     ctx.heartbeat(
         message=f"{fields['progress']} VMs moved", done=moved, total=fields["total"]["bytes"]
     )
-    status = obj.get("status") or {}
-    if any(status.get(name) != value for name, value in fields.items()):
-        await write_status(ctx.kube, StatusUpdate(owner=ctx.owner, fields=fields))
+    status, spec = look.plan.get("status") or {}, look.snapshot.spec
+    if all(status.get(name) == value for name, value in fields.items()):
+        return None
+    pause = (spec.named_vms if spec else 0) * _SECONDS_FOR_A_NAMED_VM
+    if not at_once and (due_in := follower.shown_at + pause - time.monotonic()) > 0:
+        return due_in
+    await write_status(ctx.kube, StatusUpdate(owner=ctx.owner, fields=fields), seen=look.plan)
+    follower.shown_at = time.monotonic()
+    return None
 
 
-def _plan_progress(obj: Object, snapshot: PlanSnapshot, decision: PlanDecision) -> PlanProgress:
+def _plan_progress(look: Look, fields: Object) -> PlanProgress:
+    snapshot, decision = look.snapshot, look.decision
+    notable = snapshot.having(*ACTIVE, MemberState.RETURNING)
+    notable += snapshot.having(MemberState.FAILED, MemberState.BLOCKED)
     return PlanProgress(
         state=decision.state,
         reason=decision.reason,
         message=decision.message,
-        generation=obj["metadata"]["generation"],
+        generation=look.plan["metadata"]["generation"],
         wave=decision.wave,
-        total=tally(snapshot.members),
+        total=fields["total"],
+        waves=fields["waves"],
+        imports=[
+            NotableImport(
+                vm=one.entry.name, state=one.state, workflow_id=workflow_id("import", one.obj)
+            )
+            for one in notable[:_NOTABLE]
+            if one.obj
+        ],
         action=decision.action,
         subject=names_of(decision.members) or "VMs",
     )

@@ -14,7 +14,7 @@ metadata:
 rules:
 - apiGroups: ['']
   resources: [configmaps]
-  verbs: [get, create, patch]
+  verbs: [get, create, patch, delete]
 - apiGroups: [cdi.kubevirt.io]
   resources: [datavolumes]
   verbs: [get, list, watch, create, delete]

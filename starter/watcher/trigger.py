@@ -15,9 +15,11 @@ from temporalio.client import (
 )
 
 from wherry.contracts.base import Owned, WorkflowDef, workflow_id
+from wherry.contracts.ui import wave_value
 from wherry.kube.watch import Selection
 from wherry.resources.kind import Kind, ObjectRef
-from wherry.resources.objects import Object, is_deleting
+from wherry.resources.objects import Object, is_deleting, labels
+from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
 from wherry.settings import Settings
 from wherry.temporal.schedules import put_schedule
 from wherry.temporal.start import StartOptions
@@ -105,7 +107,11 @@ class Trigger:
         return f"({own}) OR ({children})"
 
     def start_options(self, obj: Object) -> StartOptions:
-        ref = ObjectRef.of(obj)
+        ref, plan, wave = (
+            ObjectRef.of(obj),
+            labels(obj).get(PLAN_LABEL),
+            labels(obj).get(WAVE_LABEL),
+        )
         return StartOptions(
             self.workflow,
             self.request(obj),
@@ -113,4 +119,5 @@ class Trigger:
             self.summary(obj),
             (ref.kind, ref.namespace, ref.name),
             self.signal,
+            wave_value(plan, wave) if plan and wave else None,
         )

@@ -12,9 +12,12 @@ from tests.support.files import ROOT
 from wherry.contracts.plans import PlanAction
 from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
-from wherry.plans.decide import PlanSnapshot, decide
+from wherry.plans import approvals
+from wherry.plans.decide import decide
 from wherry.plans.members import Member, MemberState
-from wherry.plans.roster import Roster, select
+from wherry.plans.roster import Roster
+from wherry.plans.selection import select
+from wherry.plans.snapshot import PlanSnapshot
 from wherry.plans.summary import status_fields
 from wherry.resources.findings import Finding
 from wherry.resources.models import parse
@@ -33,13 +36,18 @@ def inventory(*paths):
     return [ListedVm(folder=p.rpartition("/")[0], name=p.rpartition("/")[2]) for p in paths]
 
 
-def snapshot(states, *, bound=True, cancelled=False, **more):
-    spec = spec_of({"name": "w", "patterns": ["*"], "allOrNothing": bound}, **more)
+def snapshot(states, *, bound=True, cancelled=False, wave=None, **more):
+    spec = spec_of({"name": "w", "patterns": ["*"], "allOrNothing": bound} | (wave or {}), **more)
     roster = select(spec, inventory(*(f"vm-{n:04}" for n in range(len(states)))), Roster())
     members = []
     for entry, state in zip(roster.entries, states, strict=True):
         held = {"hold": HOLDS[state]} if bound and state in HOLDS else {}
-        obj = {"spec": held | {"gate": more.get("gate")}, "status": {"downtimeSeconds": 60}}
+        obj = {
+            "metadata": {},
+            "spec": held | {"gate": more.get("gate")},
+            "status": {"downtimeSeconds": 60},
+        }
+        obj["status"] |= {"importStatus": "sourceReady"} if state == "Copied" else {}
         members.append(
             Member(entry, entry.name, MemberState(state), obj, "Why", "long words " * 400)
         )
@@ -103,7 +111,15 @@ def test_an_edit_renews_only_what_has_not_begun_and_a_retry_only_what_failed():
         (["Ready", "Checking"], {}, None, 0),
         (["Copied", "Importing"], {}, None, 0),
         (["Copied", "Copied", "Ready", "Ready"], {"concurrency": 1}, PlanAction.BEGIN, 1),
-        (["Copied", "Ready"], {"paused": True}, None, 0),
+        (["Copied", "Ready"], {"paused": True}, PlanAction.SET_ASIDE, 1),
+        (["Copied", "Ready"], {"paused": True, "onPause": "Keep"}, None, 0),
+        (["Copied", "Copied"], {"paused": True}, PlanAction.START_TARGETS, 2),
+        (["Started", "Started"], {"rollback": True}, PlanAction.ROLL_BACK, 2),
+        (["Succeeded", "Started"], {"rollback": True}, PlanAction.COMMIT, 1),
+        (["Succeeded", "Returning"] * 3, {"rollback": True}, PlanAction.GO_BACK, 1),
+        (["Succeeded", "Ready"], {"rollback": True, "cancelled": True}, PlanAction.GO_BACK, 1),
+        (["Succeeded", "Started"], {"bound": False, "rollback": True}, PlanAction.ROLL_BACK, 1),
+        (["RolledBack", "Ready"], {"bound": False}, None, 0),
         (["Importing", "Ready"], {"paused": True}, PlanAction.STEER, 1),
         (["Copied", "Copied"], {"gate": PAST}, PlanAction.START_TARGETS, 2),
         (["Copied", "Started"], {}, PlanAction.START_TARGETS, 1),
@@ -130,16 +146,52 @@ def test_status_and_roster_stay_small_at_a_thousand_vms():
     assert len(now.roster.model_dump_json()) < 200_000
 
 
-def test_a_plan_that_would_outgrow_its_roster_is_refused_before_anything_moves():
-    with pytest.raises(Permanent, match=r"room for about \d+ such VMs, and this has 10000"):
-        snapshot(["Ready"] * 10_000)
+def test_a_plan_past_the_limit_is_refused_before_anything_moves():
+    with pytest.raises(Permanent, match="may have 10,000 VMs, and this has 10,001"):
+        snapshot(["Ready"] * 10_001)
 
 
 @pytest.mark.parametrize(("bound", "begun"), [(False, 1), (True, 0)])
 def test_a_newcomer_waits_and_so_does_its_all_or_nothing_wave(bound, begun):
     now = snapshot(["Ready"] * 2, bound=bound, gate={"requireApproval": True, "approved": True})
-    roster = now.roster.approving(0)
+    roster = approvals.recorded(now.roster, now.spec, {"metadata": {}}, ())
     members = [replace(now.members[0], entry=roster.entries[0]), now.members[1]]
     decision = decide(replace(now, roster=roster, members=members))
     assert decision.members == members[:begun]
     assert bound == ("approval of vm-0001" in decision.message)
+
+
+def approved(now, **edit):
+    """`now` after an edit, once the plan has recorded the approvals in it."""
+    spec = spec_of(now.spec.waves[0].as_written(), **edit)
+    roster = approvals.recorded(now.roster, spec, {"metadata": {}}, now.past_gate())
+    pairs = zip(now.members, roster.entries, strict=True)
+    return PlanSnapshot(spec, roster, [replace(m, entry=entry) for m, entry in pairs], now.now)
+
+
+def to_begin(now):
+    return len(decide(now).members) if decide(now).action is PlanAction.BEGIN else 0
+
+
+def test_a_wave_that_needs_its_own_approval_takes_no_other():
+    now = snapshot(["Ready"] * 2, wave={"requireApproval": True})
+    assert to_begin(approved(now, gate={"requireApproval": True, "approved": True})) == 0
+    twice = approved(now, waveControls={"w": {"approvals": 2}})
+    assert to_begin(twice) == 2
+    assert to_begin(approved(twice)) == 0
+    assert to_begin(approved(twice, waveControls={"w": {"approvals": 1}})) == 0
+
+
+def test_an_approval_has_the_name_of_whoever_gave_it_and_the_next_does_not():
+    now = snapshot(["Ready"], gate={"requireApproval": True, "approved": True})
+    noted = json.dumps({"number": 0, "time": "2027-01-01T00:00:00Z", "by": "ops"})
+    plan = {"metadata": {"annotations": {"wherry.dev/approval": noted}}}
+    first = approvals.recorded(now.roster, now.spec, plan, ())
+    withdrawn = approvals.recorded(first, spec_of({"name": "w", "patterns": ["*"]}), plan, ())
+    second = approvals.recorded(withdrawn, now.spec, plan, ())
+    assert [one.approval_of(one.entries[0]).by for one in (first, second)] == ["ops", None]
+
+
+def test_a_rollback_of_a_misspelt_wave_stops_the_plan():
+    decision = decide(snapshot(["Ready"], waveControls={"x": {"rollback": True}}))
+    assert (decision.state, decision.action) == ("Stalled", None)

@@ -33,8 +33,8 @@ def test_a_blocker_stops_all_and_after_a_fix_and_approval_the_waves_run_in_order
         plan.import_of(vm).succeeds()
     assert plan.moment(db, "started") < plan.moment(app, "off")
     assert (status["progress"], len(status["longestDowntimes"])) == ("2/2", 2)
-    began = plan.run(lambda run: run.fetch_history()).events[0]
-    assert began.workflow_execution_started_event_attributes.continued_execution_run_id
+    result = plan.run(lambda run: run.result())
+    assert [(one["name"], one["succeeded"]) for one in result["waves"]] == [("db", 1), ("app", 1)]
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import secrets
 from tests.support.imports import Import
 from tests.support.job import Job
 from tests.support.objects import conditions
+from tests.support.runs import wherry
 from tests.support.waiting import eventually
 from wherry_lab.kinds import IMPORT, PLAN
 
@@ -24,6 +25,12 @@ class Plan(Job):
         metadata = {"namespace": site.namespace, "name": f"plan-{secrets.token_hex(2)}"}
         made = site.api.create(PLAN, {"metadata": metadata, "spec": spec})
         super().__init__(site.lab, PLAN, "plan", made)
+
+    def command(self, *words, fails=False):
+        """`wherry WORDS`, about this plan."""
+        done = wherry(*words, f"plan/{self.name}", "-n", self.namespace, env=self.lab.env)
+        assert bool(done.returncode) == fails, done.stderr
+        return done
 
     def imports(self):
         found = self.api.list(IMPORT, self.namespace, labelSelector=f"wherry.dev/plan={self.name}")

@@ -6,8 +6,8 @@ from pydantic import Field
 
 from wherry.contracts.base import ActivityDef, Failure, Owned, Progress, WorkflowDef
 from wherry.resources.kind import ObjectRef
-from wherry.resources.models import Answer
-from wherry.resources.plans import Tally
+from wherry.resources.models import Answer, Model
+from wherry.resources.plans import Tally, WaveStatus
 
 
 class PlanAction(StrEnum):
@@ -21,6 +21,8 @@ class PlanAction(StrEnum):
     START_TARGETS = "Start"
     COMMIT = "Finish"
     ROLL_BACK = "Roll back"
+    SET_ASIDE = "Roll back for the pause:"
+    GO_BACK = "Return to the source:"
 
 
 class FailedAction(Failure):
@@ -34,12 +36,22 @@ class PlanRequest(Owned):
     failed_action: FailedAction | None = Field(default=None, alias="setback")
 
 
+class NotableImport(Model):
+    """One that is under way or has failed."""
+
+    vm: str
+    state: str
+    workflow_id: str
+
+
 class PlanProgress(Progress):
     """Where a plan stands, and what it should do next."""
 
     generation: int = 0
     wave: str | None = None
     total: Tally = Tally()
+    waves: list[WaveStatus] = []
+    imports: list[NotableImport] = []
     action: PlanAction | None = None
     subject: str = ""
     """What the action is about, for people."""
@@ -57,6 +69,8 @@ class AdvancePlanInput(PlanRequest):
 class PlanResult(Answer):
     reason: str
     total: Tally
+    message: str = ""
+    waves: list[WaveStatus] = []
 
 
 RUN_PLAN = WorkflowDef("RunImportPlan", PlanRequest, PlanResult, is_job=True)

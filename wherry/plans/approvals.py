@@ -1,21 +1,16 @@
-"""When a plan or a wave was approved, and by whom."""
+"""Binding each approval to the VMs that the plan had when it was given. Pure."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from pydantic import AwareDatetime, Field, ValidationError
+from pydantic import ValidationError
 
-from wherry.resources.models import Model
+from wherry.plans.roster import Approval, Place, Roster, RosterEntry
 from wherry.resources.objects import Object, annotations
+from wherry.resources.plans import PlanSpec
 
-
-class Approval(Model):
-    """One approval of the plan, or of one of its waves."""
-
-    wave: str | None = None
-    number: int = 0
-    time: AwareDatetime
-    by: str | None = Field(default=None, max_length=256)
-    """Known only if it was given with `wherry approve`."""
+_UNAPPROVED: Object = {"approved": False, "approved_by": None}
 
 
 def annotation_for(wave: str | None) -> str:
@@ -23,12 +18,67 @@ def annotation_for(wave: str | None) -> str:
     return f"approval.wherry.dev/{wave}" if wave else "wherry.dev/approval"
 
 
-def approval_in(plan: Object, wave: str | None, number: int, earlier: list[Approval]) -> Approval:
-    """An annotation outlives its approval, and must not lend its name to the next."""
-    anonymous = Approval(wave=wave, number=number, time=datetime.now(UTC))
-    try:
+def are_recorded(roster: Roster, spec: PlanSpec) -> bool:
+    return (roster.approval, roster.wave_approvals) == (spec.approval, spec.wave_approvals)
+
+
+def covers(roster: Roster, spec: PlanSpec, entry: RosterEntry) -> bool:
+    """Whether an approval that stands was given for this VM."""
+    if _is_approved_with_wave(roster, entry):
+        return True
+    return entry.approved and spec.approval is not None and not _needs_own(spec, entry.wave)
+
+
+def recorded(roster: Roster, spec: PlanSpec, plan: Object, past: Collection[Place]) -> Roster:
+    """With the approvals that were given or withdrawn since. VMs that are `past` their gate keep
+    the one that they went by."""
+    if spec.approval != roster.approval:
+        index, roster = _logged(roster, plan, None, spec.approval)
+        changes = {entry.place: {"approved": index is not None} for entry in roster.entries}
+        roster = roster.changing(changes, approval=spec.approval)
+        roster = roster.changing(
+            {
+                entry.place: {"approved_by": index}
+                for entry in roster.entries
+                if not (entry.place in past or _needs_own(spec, entry.wave))
+                if not _is_approved_with_wave(roster, entry)
+            }
+        )
+    numbers = spec.wave_approvals
+    for wave in numbers | roster.wave_approvals:
+        number, before = numbers.get(wave, 0), roster.wave_approvals.get(wave, 0)
+        if number != before:
+            # A lower number comes from an old manifest, and approves nothing.
+            index, roster = _logged(roster, plan, wave, number if number > before else None)
+            places = (e.place for e in roster.entries if e.wave == wave and e.place not in past)
+            roster = roster.changing({place: {"approved_by": index} for place in places})
+    return roster.model_copy(update={"wave_approvals": numbers})
+
+
+def withdrawn(roster: Roster, past: Collection[Place]) -> Roster:
+    places = (entry.place for entry in roster.entries if entry.place not in past)
+    return roster.changing(dict.fromkeys(places, _UNAPPROVED))
+
+
+def _is_approved_with_wave(roster: Roster, entry: RosterEntry) -> bool:
+    approval = roster.approval_of(entry)
+    return approval is not None and approval.wave == entry.wave
+
+
+def _needs_own(spec: PlanSpec, wave: str) -> bool:
+    return wave in spec.wave_named and spec.wave_named[wave].require_approval
+
+
+def _logged(
+    roster: Roster, plan: Object, wave: str | None, number: int | None
+) -> tuple[int | None, Roster]:
+    if number is None:
+        return None, roster
+    approval = Approval(wave=wave, number=number, time=datetime.now(UTC))
+    with suppress(ValidationError):
         noted = Approval.model_validate_json(annotations(plan).get(annotation_for(wave), ""))
-    except ValidationError:
-        return anonymous
-    is_this_one = (noted.wave, noted.number) == (wave, number) and noted not in earlier
-    return noted if is_this_one else anonymous
+        # An annotation outlives its approval, and must not lend its name to the next.
+        if (noted.wave, noted.number) == (wave, number) and noted not in roster.approvals:
+            approval = noted
+    log = [*roster.approvals, approval]
+    return len(log) - 1, roster.model_copy(update={"approvals": log})

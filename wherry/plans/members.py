@@ -1,8 +1,9 @@
 """Where each VM of a plan stands, as told by its import. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 from wherry.contracts.warm import CUTOVER_FAILED
 from wherry.plans.roster import Roster, RosterEntry
@@ -14,6 +15,8 @@ from wherry.resources.imports import (
     has_moved,
     held_reason,
     is_finished,
+    is_rolled_back,
+    rollback_failure,
 )
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import (
@@ -31,6 +34,11 @@ from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
 from wherry.util.names import digest, dns_label, suffixed
 
 _REVISION = "wherry.dev/revision"
+_OWN_HOLD = "wherry.dev/own-hold"
+SET_ASIDE = "wherry.dev/set-aside"
+"""Marks an import that a pause has rolled back. It begins anew, and counts as no failure."""
+ROLLBACK_TRY = "wherry.dev/rollback-try"
+"""The plan's `retries` when it asked for the import's rollback."""
 
 
 class MemberState(StrEnum):
@@ -48,6 +56,8 @@ class MemberState(StrEnum):
     ROLLING_BACK = "RollingBack"
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
+    RETURNING = "Returning"
+    """It had moved, and is being taken back to the source."""
     ROLLED_BACK = "RolledBack"
     """It had moved, and someone took it back to the source."""
     SKIPPED = "Skipped"
@@ -57,7 +67,14 @@ class MemberState(StrEnum):
 
 BEFORE_TURN = {MemberState.READY, MemberState.SYNCING}
 ACTIVE = {MemberState.IMPORTING, MemberState.COPIED, MemberState.STARTED, MemberState.ROLLING_BACK}
-LOST = {MemberState.BLOCKED, MemberState.FAILED, MemberState.ROLLING_BACK, MemberState.SKIPPED}
+UNDONE = {MemberState.RETURNING, MemberState.ROLLED_BACK}
+LOST = {
+    MemberState.BLOCKED,
+    MemberState.FAILED,
+    MemberState.ROLLING_BACK,
+    MemberState.SKIPPED,
+    *UNDONE,
+}
 
 
 @dataclass(frozen=True)
@@ -73,37 +90,58 @@ class Member:
     def spec(self) -> Object:
         return dict(dig(self.obj, "spec", default={}))
 
-    @property
+    @cached_property
     def bytes(self) -> int:
-        return int(dig(self.obj, "status", "plan", "bytesToCopy", default=self.entry.bytes))
+        return int(_bytes_to_copy(self.obj) or self.entry.bytes)
 
-    @property
+    @cached_property
     def is_waiting(self) -> bool:
         """Begun, but its source has not been touched: it is at the gate, or in the queue."""
         is_begun = self.state in (MemberState.SYNCING, MemberState.IMPORTING)
         return is_begun and _is_source_untouched(self.obj)
 
+    @cached_property
+    def is_down(self) -> bool:
+        """Its source was asked to shut down, and neither side is known to run since."""
+        if self.state is MemberState.FAILED:
+            was_kept = self.spec.get("onFailure") == "Keep" and self.reason != "Cancelled"
+            return was_kept and not _is_source_untouched(self.obj)
+        is_under_way = self.state in ACTIVE and self.state is not MemberState.STARTED
+        is_off = is_under_way and not _is_source_untouched(self.obj)
+        return is_off or self.state is MemberState.RETURNING
+
+    @property
+    def is_past_gate(self) -> bool:
+        is_begun = self.state in (MemberState.SUCCEEDED, MemberState.DELETED, *ACTIVE, *UNDONE)
+        return is_begun and not self.is_waiting
+
+    @property
+    def is_set_aside(self) -> bool:
+        """Whether a pause is rolling it back, or has done so."""
+        is_marked = self.obj is not None and SET_ASIDE in annotations(self.obj)
+        return is_marked and self.state in (MemberState.ROLLING_BACK, MemberState.UNCHECKED)
+
     @property
     def is_held(self) -> bool:
         return self.state in (MemberState.COPIED, MemberState.STARTED)
 
-    @property
+    @cached_property
     def is_warm(self) -> bool:
         return "warm" in self.spec
 
-    @property
+    @cached_property
     def may_take_turn(self) -> bool:
         """A first copy may take days, and must not keep VMs that are ready out of the window."""
         ready = "inSync" if dig(self.spec, "warm", "fullComparison") else "verified"
         return not self.is_warm or bool(dig(self.obj, "status", "warm", ready))
 
-    @property
+    @cached_property
     def has_failed_cutover(self) -> bool:
         """Until someone approves the next. Only such a failure gives a member an approval."""
-        gate = self.spec.get("gate") or {}
+        gate = dig(self.obj, "spec", "gate", default={})
         return self.is_waiting and gate.get("requireApproval", False) and not gate.get("approved")
 
-    @property
+    @cached_property
     def downtime(self) -> int | None:
         seconds: int | None = dig(self.obj, "status", "downtimeSeconds")
         return seconds
@@ -128,8 +166,33 @@ def dry_run_of(plan: ObjectRef, roster: Roster, entry: RosterEntry) -> Object:
     """A VM's import starts life as a dry run. Clearing that flag checks it again and moves it."""
     metadata = metadata_for(plan, import_name(plan, entry))
     metadata["labels"][WAVE_LABEL] = entry.wave
-    metadata["annotations"] = {_REVISION: entry.revision}
-    return {"metadata": metadata, "spec": roster.import_spec(entry) | {"dryRun": True}}
+    spec = roster.import_spec(entry)
+    own_hold = {_OWN_HOLD: "true"} if "hold" in spec else {}
+    metadata["annotations"] = {_REVISION: entry.revision} | own_hold
+    return {"metadata": metadata, "spec": spec | {"dryRun": True}}
+
+
+def essentials_of(obj: Object) -> Object:
+    """All of an import that a plan decides by: a tenth of it, without the progress of its disks."""
+
+    def only(source: Object, names: str) -> Object:
+        return {name: source[name] for name in names.split() if name in source}
+
+    metadata = only(obj["metadata"], "namespace name uid resourceVersion generation")
+    metadata |= only(obj["metadata"], "finalizers deletionTimestamp annotations")
+    spec = only(obj["spec"], "virtualMachineName folder onFailure warm dryRun")
+    spec |= only(obj["spec"], "gate paused hold cancelled rollback")
+    status = only(obj.get("status") or {}, "importStatus observedGeneration downtimeSeconds")
+    status["bytesToCopy"] = _bytes_to_copy(obj)
+    status["conditions"] = [
+        only(condition, "type status reason message observedGeneration")
+        for condition in dig(obj, "status", "conditions", default=[])
+        if condition["type"] not in ("Reconciling", "Stalled")
+    ]
+    if warm := dig(obj, "status", "warm"):
+        status["warm"] = only(warm, "inSync verified lastCutoverFailure")
+    metadata["labels"] = only(labels(obj), WAVE_LABEL)
+    return only(obj, "apiVersion kind") | {"metadata": metadata, "spec": spec, "status": status}
 
 
 def is_disposable(obj: Object) -> bool:
@@ -138,23 +201,43 @@ def is_disposable(obj: Object) -> bool:
 
 
 def members_of(plan: ObjectRef, roster: Roster, imports: Mapping[str, Object]) -> list[Member]:
-    """In the order of the waves."""
+    return in_waves(roster, each_member(plan, roster, imports))
+
+
+def each_member(
+    plan: ObjectRef, roster: Roster, imports: Mapping[str, Object], earlier: Sequence[Member] = ()
+) -> list[Member]:
+    """Each by itself, in the roster's order. One of `earlier` that has not changed is reused."""
+    members = list(earlier[: len(roster.entries)])
+    for index, known in enumerate(members):
+        entry = roster.entries[index]
+        if known.entry is not entry or known.obj is not imports.get(known.import_name):
+            members[index] = _member(plan, entry, imports)
+    return members + [_member(plan, entry, imports) for entry in roster.entries[len(members) :]]
+
+
+def in_waves(roster: Roster, members: list[Member]) -> list[Member]:
+    """In the order of the waves, and sharing the fate of an all-or-nothing one."""
     waves: dict[str, list[Member]] = {name: [] for name in roster.waves}
-    for entry in roster.entries:
-        obj = imports.get(name := import_name(plan, entry))
-        state = _state(entry, obj)
-        news = find_condition(obj, "Ready") if obj and state in LOST else {}
-        reason, message = news.get("reason", ""), news.get("message", "")
-        member = Member(entry, name, state, obj, reason, message)
-        if member.has_failed_cutover:
-            cause = dig(obj, "status", "warm", "lastCutoverFailure", default="")
-            member = replace(member, reason=CUTOVER_FAILED, message=cause)
-        waves[entry.wave].append(member)
+    for member in members:
+        waves[member.entry.wave].append(member)
     return [
         member
         for name, wave in waves.items()
         for member in (_bound_together(wave) if roster.waves[name] else wave)
     ]
+
+
+def _member(plan: ObjectRef, entry: RosterEntry, imports: Mapping[str, Object]) -> Member:
+    obj = imports.get(name := import_name(plan, entry))
+    state = _state(entry, obj)
+    news = obj and (find_condition(obj, "Ready") if state in LOST else rollback_failure(obj))
+    reason, message = dig(news, "reason", default=""), dig(news, "message", default="")
+    member = Member(entry, name, state, obj, reason, message)
+    if member.has_failed_cutover:
+        cause = dig(obj, "status", "warm", "lastCutoverFailure", default="")
+        return replace(member, reason=CUTOVER_FAILED, message=cause)
+    return member
 
 
 def roster_of(imports: Mapping[str, Object]) -> Roster:
@@ -163,7 +246,9 @@ def roster_of(imports: Mapping[str, Object]) -> Roster:
     entries = []
     for obj in imports.values():
         spec, wave = obj["spec"], labels(obj).get(WAVE_LABEL, "")
-        waves[wave] = waves.get(wave, False) or "hold" in spec
+        waves[wave] = waves.get(wave, False) or (
+            "hold" in spec and _OWN_HOLD not in annotations(obj)
+        )
         place = {"name": spec["virtualMachineName"], "folder": spec.get("folder", "")}
         entries.append(
             RosterEntry(**place, wave=wave, revision=annotations(obj).get(_REVISION, ""))
@@ -191,7 +276,13 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
             return MemberState.CHECKING
         return MemberState.READY if _has_passed(obj) else MemberState.BLOCKED
     reason = find_condition(obj, "Ready").get("reason")
+    if is_rolled_back(obj):
+        return MemberState.RETURNING if FINALIZER in finalizers(obj) else MemberState.ROLLED_BACK
+    if _is_returning(obj):
+        return MemberState.RETURNING
     if _has_ended(obj):
+        if reason == "Cancelled" and SET_ASIDE in annotations(obj):
+            return MemberState.CHECKING if is_deleting(obj) else MemberState.UNCHECKED
         if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportStatusValue.INVALID:
             return MemberState.READY
         return MemberState.SUCCEEDED if _has_passed(obj) else MemberState.FAILED
@@ -202,6 +293,21 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
     if "warm" in obj["spec"] and obj["spec"].get("paused") and _is_source_untouched(obj):
         return MemberState.SYNCING
     return MemberState.IMPORTING
+
+
+def _is_returning(obj: Object) -> bool:
+    if not obj["spec"].get("rollback"):
+        return False
+    if has_moved(obj):
+        return not rollback_failure(obj)
+    return find_condition(obj, "Ready").get("reason") == ROLLING_BACK_REASON
+
+
+def _bytes_to_copy(obj: Object | None) -> int | None:
+    known: int | None = dig(obj, "status", "bytesToCopy") or dig(
+        obj, "status", "plan", "bytesToCopy"
+    )
+    return known
 
 
 def _is_source_untouched(obj: Object | None) -> bool:

@@ -8,7 +8,8 @@ from wherry.contracts.signals import APPROVAL, RELEASE
 from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
 from wherry.kube.specs import amend_spec, merge
-from wherry.plans.approvals import Approval, annotation_for
+from wherry.plans.approvals import annotation_for
+from wherry.plans.roster import Approval
 from wherry.plans.store import PlanStore
 from wherry.resources.external import SELF_SUBJECT_REVIEW
 from wherry.resources.imports import AT_GATE_REASON

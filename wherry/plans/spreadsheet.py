@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from wherry.errors import Permanent
-from wherry.plans.roster import is_cluster_agent
+from wherry.plans.selection import is_cluster_agent
 from wherry.plans.tables import Row, key, read_table
 from wherry.resources.objects import Object
 from wherry.util.names import DNS_LABEL, dns_label

@@ -1,7 +1,8 @@
 """ImportPlan: many imports, in waves."""
 
 from collections import Counter
-from typing import Self
+from functools import cached_property
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
@@ -10,7 +11,7 @@ from wherry.resources.gates import Gate, Window
 from wherry.resources.imports import Hold, ImportOptions, SourceRef
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Model, Spec
-from wherry.util.names import DNS_LABEL
+from wherry.util.names import DNS_LABEL, digest
 
 PLAN_LABEL = "wherry.dev/plan"
 WAVE_LABEL = "wherry.dev/wave"
@@ -85,6 +86,9 @@ class PlanSpec(Spec):
     """Stop after preflight."""
     paused: bool = False
     """No further VM is shut down."""
+    on_pause: Literal["Rollback", "Keep"] = "Rollback"
+    """What a pause does to an all-or-nothing wave of which only some VMs are off. Rollback starts
+    them again, and the wave begins anew after the pause. Keep leaves them off."""
     cancelled: bool = False
     """Rolls back the imports that are under way, and begins no more."""
     retries: NonNegativeInt = 0
@@ -101,7 +105,17 @@ class PlanSpec(Spec):
         name, count = Counter(wave.name for wave in self.waves).most_common(1)[0]
         if count > 1:
             raise ValueError(f"{count} waves are named {name}")
+        if (named := self.named_vms) > MOST_VMS:
+            raise ValueError(too_many(named))
+        for vm in [self.defaults, *(vm for wave in self.waves for vm in wave.vms)]:
+            if vm.target_namespace and vm.target_namespace not in self.target_namespaces:
+                raise ValueError(f"add {vm.target_namespace} to targetNamespaces")
         for wave in self.waves:
+            if wave.all_or_nothing and any(vm.hold for vm in [self.defaults, *wave.vms]):
+                raise ValueError(
+                    f"wave {wave.name} is allOrNothing, so its VMs cannot have a hold of their "
+                    "own; use holdAfter"
+                )
             keeps = any(vm.on_failure == "Keep" for vm in [self.defaults, *wave.vms])
             if wave.all_or_nothing and keeps:
                 raise ValueError(f"wave {wave.name} is allOrNothing, so onFailure cannot be Keep")
@@ -117,11 +131,51 @@ class PlanSpec(Spec):
         """Tells one approval from the next. None while there is none, or none is needed."""
         return self.approvals if self.gate.require_approval and self.gate.approved else None
 
-    def gate_of(self, wave: str) -> Gate:
-        window = next(
-            (candidate.window for candidate in self.waves if candidate.name == wave), None
+    @property
+    def wave_approvals(self) -> dict[str, int]:
+        return {name: one.approvals for name, one in self.wave_controls.items() if one.approvals}
+
+    @property
+    def named_vms(self) -> int:
+        return sum(len(wave.vms) for wave in self.waves)
+
+    @cached_property
+    def selection(self) -> str:
+        """Changes with the fields that say which VMs move, and how."""
+        chosen = self.model_dump_json(
+            include={"source_cluster", "waves", "exclude", "defaults", "retries"},
+            exclude={"waves": {"__all__": {"window", "require_approval", "hold_after"}}},
+            exclude_unset=True,
         )
-        return self.gate.model_copy(update=dict(window or {}))
+        return digest(chosen)
+
+    @cached_property
+    def wave_named(self) -> dict[str, Wave]:
+        return {wave.name: wave for wave in self.waves}
+
+    def gate_of(self, name: str) -> Gate:
+        """The plan's gate, with the wave's own window and approval."""
+        wave, gate = self.wave_named.get(name), self.gate
+        changes = dict(wave.window or {}) if wave else {}
+        if wave and wave.require_approval:
+            changes |= {"require_approval": True, "approved": False}
+        if self._controls(name).approvals:
+            changes["approved"] = True
+        return gate.model_copy(update=changes)
+
+    def holds_after(self, name: str) -> bool:
+        wave = self.wave_named.get(name)
+        return bool(wave and wave.hold_after) and not self._controls(name).released
+
+    def rolls_back(self, wave: str) -> bool:
+        return self.rollback or self._controls(wave).rollback
+
+    def _controls(self, wave: str) -> WaveControls:
+        return self.wave_controls.get(wave) or WaveControls()
+
+
+def too_many(vms: int) -> str:
+    return f"a plan may have {MOST_VMS:,} VMs, and this has {vms:,}; split it into several plans"
 
 
 class Tally(Model):
@@ -129,7 +183,11 @@ class Tally(Model):
     waiting: int = 0
     """Begun, but not yet asked to shut down."""
     importing: int = 0
+    down: int = 0
+    """Asked to shut down, and running on neither side yet."""
     succeeded: int = 0
+    rolled_back: int = 0
+    """Taken back to the source after they had moved."""
     failed: int = 0
     """Blocked, failed, or given up with an all-or-nothing wave."""
     bytes: int = 0
@@ -162,7 +220,9 @@ class PlanStatus(Status):
     problems: list[Problem] | None = None
     """The first twenty VMs that are blocked or have failed."""
     unapproved: list[str] | None = None
-    """The first twenty VMs that wait because they were added after the approval."""
+    """The first twenty VMs that wait because the last approval does not cover them."""
+    down: list[str] | None = None
+    """The first hundred VMs that were asked to shut down, and run on neither side yet."""
     longest_downtimes: list[Downtime] | None = None
 
 

@@ -1,7 +1,8 @@
 """Links to the Temporal UI."""
 
 import os
-from urllib.parse import quote
+
+from wherry.contracts.ui import run_path
 
 
 def ui_link(workflow_id: str, temporal_namespace: str | None = None) -> str | None:
@@ -9,4 +10,4 @@ def ui_link(workflow_id: str, temporal_namespace: str | None = None) -> str | No
     if not (base := os.environ.get("WHERRY_UI_URL")):
         return None
     namespace = temporal_namespace or os.environ.get("TEMPORAL_NAMESPACE") or "default"
-    return f"{base.rstrip('/')}/namespaces/{namespace}/workflows/{quote(workflow_id, safe='')}"
+    return base.rstrip("/") + run_path(namespace, workflow_id)

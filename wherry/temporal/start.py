@@ -17,6 +17,7 @@ from temporalio.common import (
 from temporalio.service import RPCError, RPCStatusCode
 
 from wherry.contracts.base import Owned, WorkflowDef
+from wherry.contracts.ui import WAVE_ATTRIBUTE
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,8 @@ async def register_search_attributes(client: Client) -> None:
     """Best effort: Temporal Cloud and restricted accounts refuse, and runs work without them."""
     keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
     request = AddSearchAttributesRequest(
-        namespace=client.namespace, search_attributes=dict.fromkeys(SEARCH_ATTRIBUTES, keyword)
+        namespace=client.namespace,
+        search_attributes=dict.fromkeys([*SEARCH_ATTRIBUTES, WAVE_ATTRIBUTE], keyword),
     )
     try:
         await client.operator_service.add_search_attributes(request)
@@ -46,6 +48,8 @@ class StartOptions:
     subject: tuple[str, str | None, str]
     """Kind, namespace and name, for searching."""
     signal: str | None = None
+    wave: str | None = None
+    """PLAN/WAVE, if it is a plan's import."""
 
 
 async def start_workflow(
@@ -70,12 +74,15 @@ async def start_workflow(
             search_attributes=TypedSearchAttributes(pairs),
         )
 
-    named = zip(SEARCH_ATTRIBUTES, options.subject, strict=True)
-    try:
-        return await attempt(
-            [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in named if v]
-        )
-    except RPCError as error:
-        if error.status != RPCStatusCode.INVALID_ARGUMENT or "search attribute" not in str(error):
-            raise
+    named = zip([*SEARCH_ATTRIBUTES, WAVE_ATTRIBUTE], [*options.subject, options.wave], strict=True)
+    pairs = [SearchAttributePair(SearchAttributeKey.for_keyword(k), v) for k, v in named if v]
+    # Whoever registered the others by hand may not have added the wave's yet.
+    for wanted in [pairs, pairs[:-1]] if options.wave else [pairs]:
+        try:
+            return await attempt(wanted)
+        except RPCError as error:
+            if error.status != RPCStatusCode.INVALID_ARGUMENT or "search attribute" not in str(
+                error
+            ):
+                raise
     return await attempt([])

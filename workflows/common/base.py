@@ -14,6 +14,7 @@ from wherry.contracts.base import (
     State,
     StatusUpdate,
 )
+from wherry.contracts.ui import as_markdown
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
@@ -53,7 +54,7 @@ class BaseWorkflow:
 
     def show(self) -> None:
         """Bring the Temporal UI up to date."""
-        headline = f"**{self._progress.reason}**: {self._progress.message}"
+        headline = f"**{self._progress.reason}**: {as_markdown(self._progress.message)}"
         workflow.set_current_details("\n".join([headline, "", *self.details()]))
 
     async def report(

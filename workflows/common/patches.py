@@ -45,3 +45,8 @@ def vino_refuses_hosts() -> bool:
 def vino_removes_hosts() -> bool:
     """RemoveVino looks for BareMetalHosts, and deletes them first."""
     return workflow.patched("remove-hosts")
+
+
+def plan_keeps_its_run() -> bool:
+    """A plan continues as new only when its history is long, so one page shows all its waves."""
+    return workflow.patched("one-run")

@@ -1078,6 +1078,16 @@ spec:
               paused:
                 description: No further VM is shut down.
                 type: boolean
+              onPause:
+                description: 'What a pause does to an all-or-nothing wave of which
+                  only some VMs are off. Rollback starts
+
+                  them again, and the wave begins anew after the pause. Keep leaves
+                  them off.'
+                enum:
+                - Rollback
+                - Keep
+                type: string
               cancelled:
                 description: Rolls back the imports that are under way, and begins
                   no more.
@@ -1168,7 +1178,13 @@ spec:
                     type: integer
                   importing:
                     type: integer
+                  down:
+                    description: Asked to shut down, and running on neither side yet.
+                    type: integer
                   succeeded:
+                    type: integer
+                  rolledBack:
+                    description: Taken back to the source after they had moved.
                     type: integer
                   failed:
                     description: Blocked, failed, or given up with an all-or-nothing
@@ -1191,7 +1207,14 @@ spec:
                       type: integer
                     importing:
                       type: integer
+                    down:
+                      description: Asked to shut down, and running on neither side
+                        yet.
+                      type: integer
                     succeeded:
+                      type: integer
+                    rolledBack:
+                      description: Taken back to the source after they had moved.
                       type: integer
                     failed:
                       description: Blocked, failed, or given up with an all-or-nothing
@@ -1222,8 +1245,14 @@ spec:
                 type: array
                 items:
                   type: string
-                description: The first twenty VMs that wait because they were added
-                  after the approval.
+                description: The first twenty VMs that wait because the last approval
+                  does not cover them.
+              down:
+                type: array
+                items:
+                  type: string
+                description: The first hundred VMs that were asked to shut down, and
+                  run on neither side yet.
               longestDowntimes:
                 type: array
                 items:

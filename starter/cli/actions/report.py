@@ -5,7 +5,7 @@ import sys
 from starter.cli.actions.display import print_document, print_table
 from starter.cli.actions.find import find_plan
 from starter.cli.actions.session import Session
-from wherry.plans.members import Member, MemberState, members_of
+from wherry.plans.members import Member, MemberState
 from wherry.plans.store import PlanStore
 from wherry.plans.tables import write_table
 from wherry.resources.kind import ObjectRef
@@ -29,9 +29,7 @@ _HEADINGS = {
 async def report(session: Session, name: str, output: str) -> None:
     plan = ObjectRef.of((await find_plan(session, name)).obj)
     store = PlanStore(await session.kube(), plan)
-    rows = [
-        _row(member) for member in members_of(plan, await store.roster(), await store.imports())
-    ]
+    rows = [_row(member) for member in (await store.read())[1]]
     if output == "csv":
         table = [list(_HEADINGS.values()), *([row[key] for key in _HEADINGS] for row in rows)]
         sys.stdout.buffer.write(write_table(table).encode())

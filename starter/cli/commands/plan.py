@@ -1,5 +1,7 @@
 """`wherry plan`."""
 
+from typing import Annotated
+
 import typer
 
 from starter.cli import options as o
@@ -10,24 +12,28 @@ app.add_typer(plan, name="plan")
 
 
 @plan.command()
-def pause(name: str, namespace: o.Namespace = None, context: o.Context = None) -> None:
-    """Shut no further VM down. Those that are off go on."""
-    _set_paused(name, namespace, context, paused=True)
+def pause(
+    name: str,
+    keep_off: Annotated[
+        bool,
+        typer.Option(
+            "--keep-off", help="Leave a half-copied all-or-nothing wave off, with its copies."
+        ),
+    ] = False,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+) -> None:
+    """Shut no further VM down, and show which are down."""
+    from starter.cli.actions.pause import pause
+    from starter.cli.actions.session import Session
+
+    Session(namespace, context).run(lambda session: pause(session, name, keep_off=keep_off))
 
 
 @plan.command()
 def resume(name: str, namespace: o.Namespace = None, context: o.Context = None) -> None:
     """Go on after a pause."""
-    _set_paused(name, namespace, context, paused=False)
-
-
-def _set_paused(name: str, namespace: str | None, context: str | None, *, paused: bool) -> None:
-    from starter.cli.actions.find import find_plan
+    from starter.cli.actions.pause import resume
     from starter.cli.actions.session import Session
 
-    async def command(session: Session) -> None:
-        job = await find_plan(session, name)
-        await job.amend({"paused": paused or None})
-        print(f"{job.name} {'paused' if paused else 'resumed'}")
-
-    Session(namespace, context).run(command)
+    Session(namespace, context).run(lambda session: resume(session, name))

@@ -27,11 +27,12 @@ from wherry.contracts.signals import (
     AmendSpecInput,
 )
 from wherry.resources.objects import FINALIZER, Object
-from wherry.util.units import human_size
+from workflows.common import patches
 from workflows.common.activity import run_activity
 from workflows.common.base import BaseWorkflow
 from workflows.common.cancellation import shield_ignoring_cancel, wait_unless
 from workflows.common.failures import failure, failure_of
+from workflows.plans.details import details_of, in_words
 
 _PAUSE_AFTER_SETBACK = 2
 
@@ -58,16 +59,18 @@ class RunImportPlan(BaseWorkflow):
                 await self._turn()
             except asyncio.CancelledError:
                 self.amendments.append(CANCELLATION)
-            # A run for each wave, or less if the wave is long.
-            long = len(self.waves) > 1 or workflow.info().is_continue_as_new_suggested()
+            long = workflow.info().is_continue_as_new_suggested() or (
+                len(self.waves) > 1 and not patches.plan_keeps_its_run()
+            )
             if long and not self.amendments and self.plan_progress.state == "Reconciling":
                 workflow.continue_as_new(
                     PlanRequest(owner=self.plan, failed_action=self.failed_action)
                 )
         await shield_ignoring_cancel(self.change_finalizers(remove=[FINALIZER]))
-        if self.plan_progress.state == "Stalled":
-            raise failure(self.plan_progress.reason, self.plan_progress.message)
-        return PlanResult(reason=self.plan_progress.reason, total=self.plan_progress.total)
+        end = self.plan_progress
+        if end.state == "Stalled":
+            raise failure(end.reason, f"{end.message} ({in_words(end.total)})")
+        return PlanResult(reason=end.reason, total=end.total, message=end.message, waves=end.waves)
 
     async def _turn(self) -> None:
         while self.amendments:
@@ -78,7 +81,8 @@ class RunImportPlan(BaseWorkflow):
         watching = WatchPlanInput(
             owner=self.plan, failed_action=self.failed_action, known=last.message
         )
-        wait = run_activity(WATCH_PLAN, watching, "Wait for the next move")
+        summary = f"{last.total.succeeded}/{last.total.vms} moved: {last.message}"
+        wait = run_activity(WATCH_PLAN, watching, summary if last.total.vms else "Look at the plan")
         if (now := await wait_unless(lambda: bool(self.amendments), wait)) is None:
             return
         if (now.message, now.generation) != (last.message, last.generation):
@@ -109,8 +113,4 @@ class RunImportPlan(BaseWorkflow):
             self.amendments.append(APPROVAL)
 
     def details(self) -> list[str]:
-        total = self.plan_progress.total
-        return [
-            f"- {total.vms} VMs, {human_size(total.bytes)} to copy",
-            f"- {total.succeeded} moved, {total.importing} under way, {total.failed} failed",
-        ]
+        return details_of(self.plan, self.plan_progress, workflow.info().namespace)

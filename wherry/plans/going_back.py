@@ -1,0 +1,46 @@
+"""Taking waves that have moved back to the source, the last wave first. Pure."""
+
+from dataclasses import replace
+
+from wherry.contracts.plans import PlanAction
+from wherry.plans.members import ACTIVE, ROLLBACK_TRY, Member, MemberState
+from wherry.plans.snapshot import PlanDecision, PlanSnapshot, names_of
+from wherry.resources.imports import ROLLED_BACK_REASON, ROLLING_BACK_REASON
+from wherry.resources.objects import dig
+from wherry.resources.plans import ROLLBACK_FAILED_REASON, PlanSpec
+
+
+def go_back(snapshot: PlanSnapshot, spec: PlanSpec) -> PlanDecision:
+    waves = snapshot.waves_to_roll_back
+
+    def having(*states: MemberState) -> list[Member]:
+        return [member for wave in waves for member in snapshot.having(*states, wave=wave)]
+
+    what = "the plan" if spec.rollback else f"wave {', '.join(waves)}"
+    decision = PlanDecision(ROLLING_BACK_REASON, f"rolling back {what}")
+    unfinished = [
+        member
+        for member in having(MemberState.SYNCING, *ACTIVE - {MemberState.ROLLING_BACK})
+        if member.entry.wave not in snapshot.waves_in_flight
+    ]
+    if unfinished or having(*ACTIVE):
+        return decision.doing(PlanAction.ROLL_BACK, unfinished)
+    moved, returning = having(MemberState.SUCCEEDED), having(MemberState.RETURNING)
+    due = [member for member in moved if not _has_refused(member, spec)]
+    if due or returning:
+        wave = max((member.entry.wave for member in due + returning), key=waves.index)
+        due = [member for member in reversed(due) if member.entry.wave == wave]
+        room = max(0, spec.concurrency - len(returning))
+        return replace(decision, wave=wave).doing(PlanAction.GO_BACK, due[:room])
+    if moved:
+        message = f"{names_of(moved)} could not be rolled back; see status.problems"
+        return PlanDecision(ROLLBACK_FAILED_REASON, message, "Stalled")
+    count = len(having(MemberState.ROLLED_BACK))
+    message = f"{what} is rolled back: {count} VMs are back at the source; retry to move them again"
+    return PlanDecision(ROLLED_BACK_REASON, message, "Stalled")
+
+
+def _has_refused(member: Member, spec: PlanSpec) -> bool:
+    """A member that has moved and is asked to go back is `RETURNING`, until that fails."""
+    this_try = dig(member.obj, "metadata", "annotations", ROLLBACK_TRY) == str(spec.retries)
+    return this_try and bool(member.spec.get("rollback"))

@@ -1,0 +1,37 @@
+"""A plan's page in the Temporal UI, as lines of Markdown. Pure."""
+
+from wherry.contracts.plans import PlanProgress
+from wherry.contracts.ui import WAVE_ATTRIBUTE, as_markdown, list_path, run_path, wave_value
+from wherry.resources.kind import ObjectRef
+from wherry.resources.plans import Tally
+from wherry.util.units import human_size
+
+
+def in_words(total: Tally) -> str:
+    others = {"down": total.down, "failed": total.failed, "rolled back": total.rolled_back}
+    rest = (f"{count} {what}" for what, count in others.items() if count)
+    return ", ".join([f"{total.succeeded} of {total.vms} VMs moved", *rest])
+
+
+def details_of(plan: ObjectRef, progress: PlanProgress, temporal_namespace: str) -> list[str]:
+    def link(text: str, comparison: str, wave: str = "") -> str:
+        value = wave_value(plan.name, wave)
+        query = f'WherryNamespace="{plan.namespace}" AND {WAVE_ATTRIBUTE}{comparison}"{value}"'
+        return f"[{text}]({list_path(temporal_namespace, query)})"
+
+    lines = [
+        f"{in_words(progress.total)}. {link('All its imports', ' STARTS_WITH ')}",
+        "",
+        "| Wave | VMs | Moved | Waiting | Down | Failed | Rolled back | To copy |",
+        "|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    for wave in progress.waves:
+        name = link(wave.name, "=", wave.name)
+        counts = wave.vms, wave.succeeded, wave.waiting, wave.down, wave.failed, wave.rolled_back
+        cells = [f"**{name}**" if wave.name == progress.wave else name, *map(str, counts)]
+        lines.append(f"| {' | '.join(cells)} | {human_size(wave.bytes)} |")
+    imports = [
+        f"- [{as_markdown(one.vm)}]({run_path(temporal_namespace, one.workflow_id)}): {one.state}"
+        for one in progress.imports
+    ]
+    return [*lines, "", *imports]
