@@ -1,66 +1,87 @@
-"""A plan's report: one row for each VM."""
+"""A plan's report: one row for each VM, and totals for each wave."""
 
 import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from starter.cli.actions.display import print_document, print_table
 from starter.cli.actions.find import find_plan
 from starter.cli.actions.session import Session
-from wherry.plans.members import Member, MemberState
+from wherry.plans.report.rows import Row
+from wherry.plans.report.totals import Report, Totals, report_of
 from wherry.plans.store import PlanStore
 from wherry.plans.tables import write_table
 from wherry.resources.kind import ObjectRef
-from wherry.resources.objects import Object, dig
+from wherry.resources.models import Model
 from wherry.util.units import human_size
-
-_HEADINGS = {
-    "wave": "Wave",
-    "vm": "VM",
-    "folder": "Folder",
-    "state": "State",
-    "bytes": "Bytes",
-    "downtimeSeconds": "Downtime seconds",
-    "target": "Target name",
-    "import": "Import",
-    "reason": "Reason",
-    "message": "Message",
-}
+from wherry.util.wording import counted, human_duration, human_time
 
 
-async def report(session: Session, name: str, output: str) -> None:
-    plan = ObjectRef.of((await find_plan(session, name)).obj)
-    store = PlanStore(await session.kube(), plan)
-    rows = [_row(member) for member in (await store.read())[1]]
-    if output == "csv":
-        table = [list(_HEADINGS.values()), *([row[key] for key in _HEADINGS] for row in rows)]
-        sys.stdout.buffer.write(write_table(table).encode())
+async def report(session: Session, name: str, output: str, *, only_totals: bool) -> None:
+    plan = (await find_plan(session, name)).obj
+    roster, members = await PlanStore(await session.kube(), ObjectRef.of(plan)).read()
+    made = report_of(roster, members, session.namespace)
+    totals = [*(wave.totals for wave in made.waves), made.totals]
+    if output == "html":
+        from wherry.plans.report.page import render
+
+        sys.stdout.write(render(made, plan, datetime.now(UTC)))
     elif output == "table":
-        columns = ("wave", "vm", "state", "size", "downtime", "message")
-        shown = [_for_people(row) for row in rows]
-        print_table([[c.upper() for c in columns], *([row[c] for c in columns] for row in shown)])
-        print(f"\n{len(rows)} VMs, {human_size(sum(row['bytes'] for row in rows))} to copy in all")
+        if not only_totals:
+            _print_vms(made)
+        _print_totals(totals)
+    elif only_totals:
+        _print_records(Totals, totals, output)
     else:
-        print_document(rows, output)
+        _print_records(Row, made.rows, output)
 
 
-def _row(member: Member) -> Object:
-    warnings = (finding["message"] for finding in dig(member.obj, "status", "findings", default=[]))
-    waits_for = member.is_waiting and dig(member.obj, "status", "message")
-    is_queued = member.is_waiting and member.state is MemberState.IMPORTING
-    return {
-        "wave": member.entry.wave,
-        "vm": member.entry.name,
-        "folder": member.entry.folder,
-        "state": "Waiting" if is_queued else member.state.value,
-        "bytes": member.bytes,
-        "downtimeSeconds": member.downtime,
-        "target": dig(member.obj, "status", "importedVirtualMachineName"),
-        "import": member.import_name,
-        "reason": member.reason,
-        "message": member.message or waits_for or "; ".join(warnings),
-    }
+def _print_records(model: type[Model], records: Sequence[Model], output: str) -> None:
+    documents = [record.model_dump(mode="json") for record in records]
+    if output != "csv":
+        return print_document(documents, output)
+    headings = [field.title for field in model.model_fields.values()]
+    cells = ([_cell(value) for value in document.values()] for document in documents)
+    sys.stdout.buffer.write(write_table([headings, *cells]).encode())
+    return None
 
 
-def _for_people(row: Object) -> Object:
-    seconds = row["downtimeSeconds"]
-    downtime = None if seconds is None else f"{seconds} s"
-    return row | {"size": human_size(row["bytes"]), "downtime": downtime}
+def _cell(value: str | int | list[str] | None) -> str | int | None:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "; ".join(value) if isinstance(value, list) else value
+
+
+def _print_vms(made: Report) -> None:
+    headings = "WAVE", "VM", "STATE", "TARGET", "SIZE", "SHUT DOWN (UTC)", "DOWNTIME", "MESSAGE"
+    rows = (
+        [
+            *(row.wave, row.vm, row.standing, row.new_vm, human_size(row.bytes)),
+            *(_time(row.shutdown_time), _duration(row.downtime_seconds), row.message),
+        ]
+        for row in made.rows
+    )
+    print_table([headings, *rows])
+    print()
+
+
+def _print_totals(totals: list[Totals]) -> None:
+    headings = ["WAVE", "MOVED", "FAILED", "ROLLED BACK", "SIZE", "FIRST SHUTDOWN (UTC)", "TOOK"]
+    rows = (
+        [
+            *(one.wave or "(all)", f"{one.moved}/{one.vms}", one.failed, one.rolled_back),
+            *(human_size(one.bytes), _time(one.first_shutdown_time), _duration(one.seconds)),
+            *map(_duration, (one.typical_downtime_seconds, one.longest_downtime_seconds)),
+        ]
+        for one in totals
+    )
+    print_table([[*headings, "TYPICAL DOWNTIME", "LONGEST"], *rows])
+    print(f"\n{counted(totals[-1].vms)}, {human_size(totals[-1].bytes)} to copy in all")
+
+
+def _time(time: datetime | None) -> str | None:
+    return human_time(time) if time else None
+
+
+def _duration(seconds: float | None) -> str | None:
+    return None if seconds is None else human_duration(seconds)

@@ -14,6 +14,7 @@ class _ReportFormat(StrEnum):
     CSV = "csv"
     JSON = "json"
     YAML = "yaml"
+    HTML = "html"
 
 
 @plan.command()
@@ -22,9 +23,16 @@ def report(
     namespace: o.Namespace = None,
     context: o.Context = None,
     output: Annotated[_ReportFormat, typer.Option("--output", "-o")] = _ReportFormat.TABLE,
+    totals: Annotated[
+        bool, typer.Option("--totals", help="A row for each wave and one for the plan, not VMs.")
+    ] = False,
 ) -> None:
-    """Print each VM's state, size, downtime and blockers."""
+    """Print each VM's state, times, downtime, approval and checks, and each wave's totals."""
     from starter.cli.actions.report import report
     from starter.cli.actions.session import Session
 
-    Session(namespace, context).run(lambda session: report(session, name, output))
+    if totals and output is _ReportFormat.HTML:
+        raise typer.BadParameter("the page always has the totals", param_hint="--totals")
+    Session(namespace, context).run(
+        lambda session: report(session, name, output, only_totals=totals)
+    )

@@ -1,0 +1,1 @@
+"""What a plan has done, for people and for their spreadsheets. Pure."""

@@ -1,0 +1,135 @@
+"""A report's row for one VM."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from wherry.plans.members import LOST, Member, MemberState
+from wherry.plans.moments import moments_of
+from wherry.plans.roster import Roster
+from wherry.resources.models import Model
+from wherry.resources.objects import Object, dig
+
+
+class Proof(StrEnum):
+    DIGEST = "source digest"
+    CHECKSUM = "image checksum"
+    COMPARED = "every byte compared"
+    READY = "instance ready"
+    EXISTS = "VM exists, never started"
+
+
+PROOF_MEANINGS = {
+    Proof.DIGEST: "What was received of each disk matched the digest that the source gave.",
+    Proof.CHECKSUM: "Each image went to the cluster's storage with a checksum, which most "
+    "kinds of storage check.",
+    Proof.COMPARED: "While the VM still ran, a second reading of all its disks matched the copy.",
+    Proof.READY: "KubeVirt reported the new VM as ready. That alone does not show that its guest "
+    "has booted.",
+    Proof.EXISTS: "The new VM was left halted, as the plan asked.",
+}
+_PROVED = {"the instance is ready": Proof.READY, "the VM exists": Proof.EXISTS}
+
+_WAITING = "Waiting"
+_WORDS = {
+    MemberState.UNCHECKED: "Not checked yet",
+    MemberState.CHECKING: "Being checked",
+    MemberState.READY: "Not moved yet",
+    MemberState.SYNCING: "Copying while it runs",
+    _WAITING: "Waiting, not shut down",
+    MemberState.IMPORTING: "Off, being moved",
+    MemberState.COPIED: "Off, copied and held",
+    MemberState.STARTED: "Started, held",
+    MemberState.ROLLING_BACK: "Rolling back",
+    MemberState.SUCCEEDED: "Moved",
+    MemberState.ROLLED_BACK: "Rolled back",
+    MemberState.SKIPPED: "Skipped with its wave",
+    MemberState.DELETED: "Import deleted",
+}
+
+
+class Row(Model):
+    """Each title is a heading of the CSV. Scripts rely on the order, so new fields go last."""
+
+    wave: str = Field(title="Wave")
+    vm: str = Field(title="VM")
+    folder: str = Field(title="Folder")
+    state: str = Field(title="State")
+    bytes: int = Field(title="Bytes")
+    downtime_seconds: int | None = Field(title="Downtime seconds")
+    target: str | None = Field(title="Target name")
+    import_name: str = Field(title="Import", serialization_alias="import")
+    reason: str = Field(title="Reason")
+    message: str = Field(title="Message")
+    target_namespace: str = Field(title="Target namespace")
+    warm: bool = Field(title="Warm")
+    approval_time: datetime | None = Field(title="Approved at")
+    approved_by: str | None = Field(title="Approved by")
+    start_time: datetime | None = Field(title="Started at")
+    shutdown_time: datetime | None = Field(title="Shut down at")
+    completion_time: datetime | None = Field(title="Ended at")
+    rollback_time: datetime | None = Field(title="Rolled back at")
+    verified: list[str] = Field(title="Verified")
+
+    @property
+    def standing(self) -> str:
+        """The state in plain words."""
+        return _WORDS.get(self.state, self.state)
+
+    @property
+    def has_moved(self) -> bool:
+        return self.state == MemberState.SUCCEEDED
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.state in LOST or self.state == MemberState.ROLLED_BACK or bool(self.reason)
+
+    @property
+    def new_vm(self) -> str | None:
+        return self.target and f"{self.target_namespace}/{self.target}"
+
+
+def row_of(member: Member, roster: Roster, namespace: str) -> Row:
+    status = dig(member.obj, "status", default={})
+    warnings = (finding["message"] for finding in status.get("findings") or [])
+    waits_for = member.is_waiting and status.get("message")
+    is_queued = member.is_waiting and member.state is MemberState.IMPORTING
+    spec = member.obj["spec"] if member.obj else roster.import_spec(member.entry)
+    moments, approval = moments_of(member.obj), roster.approval_of(member.entry)
+    has_arrived = member.state in (MemberState.SUCCEEDED, MemberState.ROLLED_BACK)
+    return Row(
+        wave=member.entry.wave,
+        vm=member.entry.name,
+        folder=member.entry.folder,
+        state=_WAITING if is_queued else member.state.value,
+        bytes=member.bytes,
+        downtime_seconds=member.downtime,
+        target=status.get("importedVirtualMachineName"),
+        import_name=member.import_name,
+        reason=member.reason,
+        message=member.message or waits_for or "; ".join(warnings),
+        target_namespace=spec.get("targetNamespace") or namespace,
+        warm="warm" in spec,
+        approval_time=approval.time if approval else None,
+        approved_by=approval.by if approval else None,
+        start_time=moments.started,
+        shutdown_time=moments.shut_down,
+        completion_time=moments.ended,
+        rollback_time=moments.rolled_back,
+        verified=_verified(status) if has_arrived else [],
+    )
+
+
+def _verified(status: Object) -> list[str]:
+    disks = status.get("diskImportStatus") or []
+    proofs: list[str] = [
+        proof.value
+        for field, proof in (("sourceDigest", Proof.DIGEST), ("checksum", Proof.CHECKSUM))
+        if disks and all(disk.get(field) for disk in disks)
+    ]
+    if dig(status, "warm", "verified"):
+        proofs.append(Proof.COMPARED.value)
+    for sentence in status.get("proved") or []:
+        proofs.append(str(_PROVED.get(sentence.partition(",")[0], sentence)))
+    return proofs
