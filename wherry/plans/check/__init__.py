@@ -1,0 +1,1 @@
+"""What a plan would do, judged from a dry run. Pure."""
