@@ -75,7 +75,7 @@ def sort_out(
         path, own = member.entry.path, taken.get(member.entry.place)
         if own and own.state is MemberState.SUCCEEDED:
             found.moved.append(path)
-        elif own and own.state in ACTIVE:
+        elif own and own.state in (*ACTIVE, MemberState.RETURNING):
             found.under_way.append(path)
         elif own and own.state is MemberState.SYNCING:
             found.workloads.append(_syncing(member, own))

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from wherry.plans.members import LOST, Member, MemberState
+from wherry.plans.members import LOST, UNDONE, Member, MemberState
 from wherry.plans.moments import moments_of
 from wherry.plans.roster import Roster
 from wherry.resources.models import Model
@@ -43,6 +43,7 @@ _WORDS = {
     MemberState.STARTED: "Started, held",
     MemberState.ROLLING_BACK: "Rolling back",
     MemberState.SUCCEEDED: "Moved",
+    MemberState.RETURNING: "Going back to the source",
     MemberState.ROLLED_BACK: "Rolled back",
     MemberState.SKIPPED: "Skipped with its wave",
     MemberState.DELETED: "Import deleted",
@@ -83,7 +84,7 @@ class Row(Model):
 
     @property
     def needs_attention(self) -> bool:
-        return self.state in LOST or self.state == MemberState.ROLLED_BACK or bool(self.reason)
+        return self.state in LOST or bool(self.reason)
 
     @property
     def new_vm(self) -> str | None:
@@ -97,7 +98,7 @@ def row_of(member: Member, roster: Roster, namespace: str) -> Row:
     is_queued = member.is_waiting and member.state is MemberState.IMPORTING
     spec = member.obj["spec"] if member.obj else roster.import_spec(member.entry)
     moments, approval = moments_of(member.obj), roster.approval_of(member.entry)
-    has_arrived = member.state in (MemberState.SUCCEEDED, MemberState.ROLLED_BACK)
+    has_arrived = member.state in (MemberState.SUCCEEDED, *UNDONE)
     return Row(
         wave=member.entry.wave,
         vm=member.entry.name,

@@ -68,9 +68,8 @@ def report_of(roster: Roster, members: list[Member], namespace: str) -> Report:
 
 def _totals(wave: str | None, members: list[Member], rows: Sequence[Row]) -> Totals:
     counts = tally(members)
-    rolled_back = sum(member.state is MemberState.ROLLED_BACK for member in members)
     deleted = sum(member.state is MemberState.DELETED for member in members)
-    remaining = counts.vms - counts.succeeded - counts.failed - rolled_back - deleted
+    remaining = counts.vms - counts.succeeded - counts.failed - counts.rolled_back - deleted
     downtimes = [row.downtime_seconds for row in rows if row.downtime_seconds is not None]
     shutdowns = [row.shutdown_time for row in rows if row.shutdown_time]
     ends = [row.completion_time for row in rows if row.completion_time]
@@ -79,7 +78,7 @@ def _totals(wave: str | None, members: list[Member], rows: Sequence[Row]) -> Tot
         vms=counts.vms,
         moved=counts.succeeded,
         failed=counts.failed,
-        rolled_back=rolled_back,
+        rolled_back=counts.rolled_back,
         remaining=remaining,
         bytes=counts.bytes,
         bytes_moved=sum(row.bytes for row in rows if row.has_moved),
