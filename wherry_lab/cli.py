@@ -118,6 +118,22 @@ def add_vm(
 
 
 @lab.command()
+def add_estate(
+    vms: Annotated[int, typer.Option(min=1, max=50_000, help="How many.")] = 30,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same estate.")] = 0,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Make all alike: running, one disk, no blockers.")
+    ] = False,
+    folder: Annotated[str, typer.Option(help="Put them all below this folder.")] = "",
+    prefix: Annotated[str, typer.Option(help="Begin each name with this.")] = "",
+) -> None:
+    """Fill the simulated vSphere with a varied estate to practise on."""
+    with _the_lab() as found:
+        found.vsphere.add_estate(vms=vms, seed=seed, plain=plain, folder=folder, prefix=prefix)
+        print(f"Added {vms} VMs. List them with: wherry vms vmware/lab")
+
+
+@lab.command()
 def kill(
     process: Annotated[str, typer.Argument(help="worker, starter, temporal or apiserver")],
 ) -> None:

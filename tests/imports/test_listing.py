@@ -17,7 +17,7 @@ async def test_vsphere_lists_folders_sizes_power_and_blockers(bare_site):
     login = Credentials("the test", site.secret["stringData"])
     context = SourceContext(address, login, Settings(allow_loopback_urls=True))
     async with open_source(context) as source:
-        listed = await source.list_vms()
+        listed = await source.survey()
     assert {
         vm.name: (vm.folder, vm.running, vm.capacity, [one.reason for one in vm.findings])
         for vm in listed

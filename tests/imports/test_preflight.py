@@ -170,7 +170,7 @@ def test_odd_specs_get_a_status_and_leave_the_source_ready(site):
     assert len(long.ends()["status"]["findings"]) == 51
     control.is_refused("BadVmName")
     (finding,) = absent.is_refused("SourceVmNotFound")["findings"]
-    assert finding["remedy"] == "check virtualMachineName"
+    assert finding["remedy"] == "`wherry vms` lists the names and folders"
     late.says("the window that opens at 9999")
     late.delete().is_gone()
     assert not [one for one in events(site.lab, site.namespace, "lab") if one["type"] == "Warning"]

@@ -34,7 +34,7 @@ def cli(lab, namespace):
 def test_from_listing_to_dry_run_to_import(site, cli):
     vm, mute = site.vm(), site.vm(tools=False)
     rows = {line.split()[0]: line for line in cli("vms", "lab").splitlines()}
-    assert rows[vm.name].split()[1:] == ["/", "on", "2", "2.0", "GiB", "8.0", "MiB"]
+    assert rows[vm.name].split()[1:8] == ["/", "on", "2", "2.0", "GiB", "8.0", "MiB"]
     assert "VMware Tools is not running" in rows[mute.name]
     assert_one_line_error(cli("import", "lab", mute.name, "--dry-run", ok=False), "VMware Tools")
     assert site.api.list(IMPORT, site.namespace) == []

@@ -99,13 +99,34 @@ class ListedVm(Model):
     name: str
     """With `folder`, what an import of it would name."""
     folder: str = ""
+    findings: list[Finding] = []
+    """What the listing alone shows would block an import. Preflight may find more."""
+
+
+class SurveyedDisk(Model):
+    capacity: int
+    used: int | None = None
+    datastore: str | None = None
+
+
+class SurveyedVm(ListedVm):
+    """What a person needs to know to plan its move. None is what the source does not tell."""
+
     running: bool = False
     cpus: int | None = None
     memory_mib: int | None = None
     capacity: int | None = None
     """The size of all its disks, in bytes."""
-    findings: list[Finding] = []
-    """What the listing alone shows would block an import. Preflight may find more."""
+    disks: list[SurveyedDisk] = []
+    guest_os: str | None = None
+    firmware: Literal["bios", "efi"] | None = None
+    host: str | None = None
+    networks: list[str] = []
+    warm_findings: list[Finding] | None = None
+    """What would block only a warm import. None if that cannot be told, or is not offered."""
+    identity: str | None = Field(default=None, exclude=True)
+    firmware_uuid: str | None = Field(default=None, exclude=True)
+    """In either byte order."""
 
 
 class ProbeRequest(Owned):

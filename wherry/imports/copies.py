@@ -12,16 +12,24 @@ from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labe
 
 
 def is_copy_of(vm: Object, source: SourceVm) -> bool:
-    if not source.identity:
-        return False
+    return mark_of(vm) in marks_for(source.identity, source.firmware_uuid)
+
+
+def mark_of(vm: Object) -> str | None:
+    """What tells the source VM that this VirtualMachine was made of."""
     if mark := labels(vm).get(SOURCE_LABEL):
-        return mark == source_mark(source.identity)
+        return mark
     # The first release set no such label, and wrote vSphere's UUID in the other byte order.
-    if not (source.firmware_uuid and IMPORTED_LABEL in labels(vm)):
-        return False
-    uuid = UUID(source.firmware_uuid)
-    found = dig(vm, "spec", "template", "spec", "domain", "firmware", "uuid", default="")
-    return found.lower() in (str(uuid), str(UUID(bytes_le=uuid.bytes)))
+    uuid = dig(vm, "spec", "template", "spec", "domain", "firmware", "uuid", default="")
+    return str(uuid).lower() if uuid and IMPORTED_LABEL in labels(vm) else None
+
+
+def marks_for(identity: str | None, firmware_uuid: str | None) -> list[str]:
+    """Each mark that a copy of this source VM may have."""
+    if not identity:
+        return []
+    uuids = [UUID(firmware_uuid), UUID(bytes_le=UUID(firmware_uuid).bytes)] if firmware_uuid else []
+    return [source_mark(identity), *map(str, uuids)]
 
 
 async def find_target(kube: Kube, resolved: ResolvedImport, key: str) -> Object | None:

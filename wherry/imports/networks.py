@@ -8,7 +8,7 @@ from wherry.imports import drivers
 from wherry.resources.findings import Finding
 from wherry.resources.imports import ImportSpec, NetworkMapping, NicModel
 from wherry.resources.objects import Object
-from wherry.util.names import digest
+from wherry.util.names import did_you_mean, digest
 
 
 def used_mappings(vm: SourceVm, spec: ImportSpec) -> list[NetworkMapping]:
@@ -112,6 +112,9 @@ def _mapping_findings(
         missing = ", ".join(map(repr, list(dict.fromkeys(unused))[:5]))
         message = f"source network {missing} not found on {vm.name}, and no mapping has {networks}"
         remedy = "fix networkMapping, or set skipPreflightChecks if that is meant"
+        guesses = (did_you_mean(name, (nic.network for nic in unmapped)) for name in unused[:50])
+        if near := next(filter(None, guesses), None):
+            remedy = f"{near} If not, {remedy}"
         yield Finding.error("SourceNetworkNotFound", message, remedy)
     # A VM can have only one interface on the pod network.
     for index, nic in enumerate(unmapped):

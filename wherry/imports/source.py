@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Protocol, runtime_checkable
 
-from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm
+from wherry.contracts.sources import ListedVm, SourceAddress, SourceVm, SurveyedVm
 from wherry.disks.random_access import RandomAccessDisk
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent
@@ -44,6 +44,9 @@ class Inventory(Protocol):
         """Raise unless the source can be used."""
 
     async def list_vms(self) -> list[ListedVm]:
+        """Every VM, as cheaply as can be. Of the findings, only Template must be there."""
+
+    async def survey(self) -> list[SurveyedVm]:
         """Every VM, in few calls. One that cannot be read is listed, with a finding."""
 
     async def describe(self, spec: ImportSpec) -> SourceVm:

@@ -6,7 +6,7 @@ from typing import Any
 
 from openstack.exceptions import NotFoundException, raise_from_response
 
-from wherry.contracts.sources import ListedVm, SourceDisk, SourceNic, SourceVm
+from wherry.contracts.sources import SourceDisk, SourceNic, SourceVm, SurveyedDisk, SurveyedVm
 from wherry.errors import Permanent
 from wherry.imports import devices
 from wherry.resources.findings import Finding
@@ -86,7 +86,7 @@ def describe(cloud: Cloud, server: Any, spec: ImportSpec, upload_format: str) ->
     )
 
 
-def listing(cloud: Cloud) -> Iterator[ListedVm]:
+def listing(cloud: Cloud) -> Iterator[SurveyedVm]:
     servers = list(cloud.nova.servers())
     has_volumes = any(server.attached_volumes for server in servers)
     volumes = {volume.id: volume for volume in cloud.cinder.volumes()} if has_volumes else {}
@@ -96,20 +96,26 @@ def listing(cloud: Cloud) -> Iterator[ListedVm]:
         try:
             flavor = _flavor(cloud, server)
         except Permanent as error:
-            yield ListedVm(name=name, findings=[Finding.error(error.reason, error.message)])
+            yield SurveyedVm(name=name, findings=[Finding.error(error.reason, error.message)])
             continue
         own = [
             volumes[attachment.id]
             for attachment in server.attached_volumes or []
             if attachment.id in volumes
         ]
-        root = flavor.disk if _image_id(server) else 0
-        yield ListedVm(
+        sizes = [*([flavor.disk] if _image_id(server) else []), *(volume.size for volume in own)]
+        yield SurveyedVm(
             name=name,
             running=server.status == "ACTIVE",
             cpus=flavor.vcpus,
             memory_mib=flavor.ram,
-            capacity=(root + sum(volume.size for volume in own)) * GIB,
+            capacity=sum(sizes) * GIB,
+            disks=[SurveyedDisk(capacity=size * GIB) for size in sizes],
+            # Only an administrator sees it.
+            host=server.compute_host,
+            networks=list(server.addresses or {}),
+            identity=server.id,
+            firmware_uuid=server.id,
             findings=[
                 *state_findings(server),
                 *flavor_findings(name, flavor),

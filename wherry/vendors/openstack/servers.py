@@ -8,6 +8,7 @@ from openstack.exceptions import ConflictException, NotFoundException
 from wherry.contracts.sources import SourceVm
 from wherry.errors import Permanent, Transient
 from wherry.imports.source import Power, VmGone
+from wherry.util.names import did_you_mean
 from wherry.vendors.openstack.cloud import Cloud
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -24,11 +25,12 @@ def find(cloud: Cloud, wanted: str) -> Any:
         server.id for server in cloud.nova.servers(False, name=pattern) if server.name == wanted
     ]
     if len(found) > 1:
-        message = f"notUniqueName: {wanted}; set virtualMachineName to one of {', '.join(found)}"
+        message = f"notUniqueName: {wanted}; name it by its id, one of {', '.join(found)}"
         raise Permanent("SourceVmAmbiguous", message)
     if not found or not (server := _get(cloud, found[0])):
-        message = f"noServerFound: {wanted}; check virtualMachineName and the Secret's project"
-        raise Permanent("SourceVmNotFound", message)
+        near = did_you_mean(wanted, (server.name or "" for server in cloud.nova.servers(False)))
+        remedy = near or "check the name and the Secret's project"
+        raise Permanent("SourceVmNotFound", f"noServerFound: {wanted}; {remedy}")
     return server
 
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from wherry.contracts.sources import ListedVm, SourceVm
+from wherry.contracts.sources import ListedVm, SourceVm, SurveyedVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.notes import DiskNotes, NoteStore
@@ -60,6 +60,9 @@ class OpenstackSource:
         await self._call(ask_each)
 
     async def list_vms(self) -> list[ListedVm]:
+        return [*await self.survey()]
+
+    async def survey(self) -> list[SurveyedVm]:
         return await self._call(lambda cloud: list(hardware.listing(cloud)))
 
     async def describe(self, spec: ImportSpec) -> SourceVm:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from wherry.contracts.sources import ListedVm, SourceVm
+from wherry.contracts.sources import ListedVm, SourceVm, SurveyedDisk, SurveyedVm
 from wherry.disks.writer import DiskWriter
 from wherry.errors import WherryError
 from wherry.imports.notes import NoteStore
@@ -41,9 +41,12 @@ class OvaSource:
         await self._with_file(lambda _: None)
 
     async def list_vms(self) -> list[ListedVm]:
-        def read(file: RemoteFile) -> list[ListedVm]:
+        return [*await self.survey()]
+
+    async def survey(self) -> list[SurveyedVm]:
+        def read(file: RemoteFile) -> list[SurveyedVm]:
             descriptor = Package(file, self._spec.deployment_option).descriptor
-            return [_listed(descriptor, name) for name in descriptor.names]
+            return [_surveyed(descriptor, name) for name in descriptor.names]
 
         return await self._with_file(read)
 
@@ -125,10 +128,18 @@ class OvaSource:
         return await in_thread(call, interrupt or file.interrupt)
 
 
-def _listed(descriptor: Descriptor, name: str) -> ListedVm:
+def _surveyed(descriptor: Descriptor, name: str) -> SurveyedVm:
     try:
         vm = descriptor.appliance(name).vm
     except BadOva as error:
-        return ListedVm(name=name, findings=[Finding.error(error.reason, error.message)])
-    capacity = sum(disk.capacity for disk in vm.disks)
-    return ListedVm(name=name, cpus=vm.cpus, memory_mib=vm.memory_mib, capacity=capacity)
+        return SurveyedVm(name=name, findings=[Finding.error(error.reason, error.message)])
+    return SurveyedVm(
+        name=name,
+        cpus=vm.cpus,
+        memory_mib=vm.memory_mib,
+        capacity=sum(disk.capacity for disk in vm.disks),
+        disks=[SurveyedDisk(capacity=disk.capacity) for disk in vm.disks],
+        guest_os=vm.guest_os or None,
+        firmware=vm.firmware,
+        networks=list(dict.fromkeys(nic.network for nic in vm.nics)),
+    )

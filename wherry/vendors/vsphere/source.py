@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from pyVmomi import vim
 
-from wherry.contracts.sources import ListedVm, SourceDisk, SourceVm
+from wherry.contracts.sources import ListedVm, SourceDisk, SourceVm, SurveyedVm
 from wherry.disks.random_access import RandomAccessDisk, copy_disk
 from wherry.disks.writer import DiskWriter
 from wherry.errors import Permanent, Transient, WherryError
@@ -24,7 +24,14 @@ from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.sources import VmwareSourceSpec
 from wherry.util.threads import in_thread
-from wherry.vendors.vsphere import findings, guest_network, hardware, inventory, warm_findings
+from wherry.vendors.vsphere import (
+    findings,
+    guest_network,
+    hardware,
+    inventory,
+    listing,
+    warm_findings,
+)
 from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
 from wherry.vendors.vsphere.lease_pool import LeasePool
 from wherry.vendors.vsphere.power import power_of, switch
@@ -54,11 +61,10 @@ class VsphereSource:
         await self._call(lambda session: inventory.datacenter(session, self._spec.dc))
 
     async def list_vms(self) -> list[ListedVm]:
-        def read(session: Session) -> list[ListedVm]:
-            found = inventory.vms(session, self._spec.dc, "config", "runtime", "guest")
-            return [_listed(folder, vm) for folder, vm in found]
+        return await self._call(lambda session: list(listing.names(session, self._spec.dc)))
 
-        return await self._call(read)
+    async def survey(self) -> list[SurveyedVm]:
+        return await self._call(lambda session: list(listing.survey(session, self._spec.dc)))
 
     async def describe(self, spec: ImportSpec) -> SourceVm:
         def read(session: Session) -> SourceVm:
@@ -302,7 +308,7 @@ class VsphereSource:
             problems += warm_findings.of_snapshots(found, spec.virtual_machine_name)
         if spec.disk_reader == "NFC":
             problems += warm_findings.of_nfc(Readers(self._context, spec, session, found))
-        nics = hardware.nics(config, inventory.network_names(session), running=running)
+        nics = hardware.nics(config, inventory.network_names_of(found), running=running)
         return SourceVm(
             id=found._moId,
             name=unquote(config.name),
@@ -324,21 +330,6 @@ class VsphereSource:
             nics=guest_network.added(nics, config, found.guest) if spec.minds_guest else nics,
             findings=problems,
         )
-
-
-def _listed(folder: str, found: Any) -> ListedVm:
-    name, config = unquote(found.name), found.config
-    if problem := findings.inaccessible(name, config, found.runtime):
-        return ListedVm(name=name, folder=folder, findings=[problem])
-    return ListedVm(
-        name=name,
-        folder=folder,
-        running=found.runtime.powerState == "poweredOn",
-        cpus=config.hardware.numCPU,
-        memory_mib=config.hardware.memoryMB,
-        capacity=sum(disk.capacity for disk in hardware.disks(config)),
-        findings=[*hardware.blockers(config), *findings.of_power(found, name, needs_tools=True)],
-    )
 
 
 def _resolve(session: Session, vm: SourceVm) -> Any:

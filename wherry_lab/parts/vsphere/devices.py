@@ -112,6 +112,8 @@ class Nic:
     model: str = "vmxnet3"
     mac: str = field(default_factory=lambda: f"00:50:56:{random.randbytes(3).hex(':')}")
     connected: bool = True
+    ref: Any = None
+    """To its network."""
     portgroup: str | None = None
     """The key of its distributed port group, if it is on one."""
     opaque_id: str | None = None
@@ -136,6 +138,7 @@ class Hardware:
     secure_boot: bool = False
     tpm: bool = False
     passthrough: bool = False
+    template: bool = False
     iso: str | None = None
     """The path on the datastore of the image in its CD drive."""
     others: list[str] = field(default_factory=list)
@@ -169,7 +172,7 @@ class Hardware:
             ],
             uuid=self.bios_uuid,
             instanceUuid=self.instance_uuid,
-            template=False,
+            template=self.template,
             changeTrackingEnabled=tracking,
             files=vim.vm.FileInfo(),
             flags=vim.vm.FlagInfo(),

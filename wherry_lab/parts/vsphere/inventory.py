@@ -1,19 +1,15 @@
 """Folders, hosts and networks, and the services that search them."""
 
 import itertools
-import secrets
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from pyVmomi import vim, vmodl
+from pyVmomi import vim
 
 from wherry_lab.base import LOOPBACK
 from wherry_lab.parts.vsphere.soap import Managed
-
-_Collector = vmodl.query.PropertyCollector
-_PAGE = 100
 
 
 class Entity(Managed):
@@ -89,6 +85,11 @@ class EsxiHost(Entity):
     thumbprint = certificate = ""
     most_leases = 0
     """That were ever open on it at once."""
+    _leases: Sequence[Any] = ()
+
+    def count_lease(self, lease: Any) -> None:
+        self._leases = [one for one in (*self._leases, lease) if one.is_open]
+        self.most_leases = max(self.most_leases, len(self._leases))
 
     @property
     def summary(self) -> Any:
@@ -135,49 +136,6 @@ class ViewManager(Managed):
         return view.ref
 
 
-class PropertyCollector(Managed):
-    """Reads properties of one object, or of a view's members in pages."""
-
-    vim_type = _Collector
-
-    def __init__(self, objects: dict[str, Managed]) -> None:
-        super().__init__(objects)
-        self._rest: dict[str, list[Any]] = {}
-
-    def RetrievePropertiesEx(self, _: object, specs: list[Any], options: Any) -> Any:
-        asked, paths = specs[0].objectSet[0].obj, specs[0].propSet[0].pathSet
-        if not (found := self.objects.get(asked._moId)):
-            raise vmodl.fault.ManagedObjectNotFound(obj=asked, msg="It has been deleted")
-        contents = [
-            _Collector.ObjectContent(
-                obj=one.ref,
-                propSet=[
-                    vmodl.DynamicProperty(name=path, val=value)
-                    for path in paths
-                    if (value := _property(one, path)) is not None
-                ],
-            )
-            for one in (found.members if isinstance(found, View) else [found])
-        ]
-        return self._page(contents) if contents else None
-
-    def ContinueRetrievePropertiesEx(self, _: object, token: str) -> Any:
-        return self._page(self._rest.pop(token))
-
-    def _page(self, contents: list[Any]) -> Any:
-        page = _Collector.RetrieveResult(objects=contents[:_PAGE])
-        if contents[_PAGE:]:
-            page.token = secrets.token_hex(4)
-            self._rest[page.token] = contents[_PAGE:]
-        return page
-
-
-def _property(value: Any, path: str) -> Any:
-    for name in path.split("."):
-        value = None if value is None else getattr(value, name)
-    return value
-
-
 class EventCollector(Managed):
     vim_type, prefix = vim.event.EventHistoryCollector, "collector"
     latestPage: list[Any]
@@ -191,24 +149,24 @@ class EventManager(Managed):
 
     def __init__(self, objects: dict[str, Managed]) -> None:
         super().__init__(objects)
-        self._events: list[tuple[str, Any]] = []
+        self._events: dict[str, list[Any]] = {}
         self._keys = itertools.count(1)
 
     def purge(self, about: Managed) -> None:
-        self._events = [event for event in self._events if event[0] != about.moid]
+        self._events.pop(about.moid, None)
 
     def post(self, about: Managed, kind: Any) -> None:
         key = next(self._keys)
         event = kind(
             key=key, chainId=key, createdTime=datetime.now(UTC), userName="", template=False
         )
-        self._events.append((about.moid, event))
+        self._events.setdefault(about.moid, []).append(event)
 
     def CreateCollectorForEvents(self, _: object, wanted: Any) -> Any:
         collector = EventCollector(self.objects)
         collector.latestPage = [
             event
-            for moid, event in reversed(self._events)
-            if moid == wanted.entity.entity._moId and event._wsdlName in wanted.eventTypeId
+            for event in reversed(self._events.get(wanted.entity.entity._moId, []))
+            if event._wsdlName in wanted.eventTypeId
         ][:10]
         return collector.ref

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from typing import Any
 
 from pyVmomi import VmomiSupport, vim, vmodl
@@ -22,6 +23,13 @@ from wherry_lab.parts.vsphere.workload import Workload
 from wherry_lab.timeline import PERSON, WHERRY
 
 _RECENT = timedelta(minutes=10)
+
+
+@cache
+def _capability(tracks_changes: bool) -> Any:
+    fields = vim.vm.Capability._GetPropertyList()
+    required = {one.name: True for one in fields if not one.flags & VmomiSupport.F_OPTIONAL}
+    return vim.vm.Capability(**required | {"changeTrackingSupported": tracks_changes})
 
 
 class Machine(Entity):
@@ -58,9 +66,21 @@ class Machine(Entity):
 
     @property
     def capability(self) -> Any:
-        fields = vim.vm.Capability._GetPropertyList()
-        required = {one.name: True for one in fields if not one.flags & VmomiSupport.F_OPTIONAL}
-        return vim.vm.Capability(**required | {"changeTrackingSupported": self.changes.supported})
+        return _capability(self.changes.supported)
+
+    @property
+    def summary(self) -> Any:
+        config = vim.vm.Summary.ConfigSummary(
+            name=self.name, template=self.hardware.template, vmPathName=""
+        )
+        stats = vim.vm.Summary.QuickStats(guestHeartbeatStatus="gray")
+        return vim.vm.Summary(
+            config=config, runtime=self.runtime, quickStats=stats, overallStatus="green"
+        )
+
+    @property
+    def network(self) -> Any:
+        return vim.Network.Array(dict.fromkeys(nic.ref for nic in self.hardware.nics))
 
     @property
     def snapshot(self) -> Any:
@@ -255,10 +275,8 @@ class Machine(Entity):
             Lease(self, self.host, layers, self.behaviour, login, fault, of_snapshot)
         )
         self.world.timeline.record(f"leases/{self.plain_name}", "created", WHERRY)
-        machines = [one for one in self.objects.values() if isinstance(one, Machine)]
-        on_host = sum(one.open_leases for one in machines if one.host is self.host)
         self.most_leases = max(self.most_leases, self.open_leases)
-        self.host.most_leases = max(self.host.most_leases, on_host)
+        self.host.count_lease(self.leases[-1])
         return self.leases[-1].ref
 
     def _export_fault(self) -> Any:

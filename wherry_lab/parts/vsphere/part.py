@@ -13,6 +13,7 @@ from wherry_lab.parts.vsphere.behaviour import Behaviour, check_choices
 from wherry_lab.parts.vsphere.by_hand import ByHand
 from wherry_lab.parts.vsphere.datastore import Datastore
 from wherry_lab.parts.vsphere.devices import Disk, Hardware, Nic
+from wherry_lab.parts.vsphere.estate import plain_vms, varied_vms
 from wherry_lab.parts.vsphere.inventory import (
     Datacenter,
     EsxiHost,
@@ -113,6 +114,26 @@ class Vsphere(ByHand):
                 vm.set_power("poweredOn", "on")
 
     @control
+    def add_estate(
+        self, vms: int = 30, seed: int = 0, plain: bool = False, folder: str = "", prefix: str = ""
+    ) -> list[str]:
+        """Add `vms` VMs in or below `folder`, and return their names, which begin with `prefix`.
+
+        They are varied, unless `plain`: then `vm-00001` and so on all run, on three hosts, each
+        with one disk of 1 MiB, one NIC on VM Network, and nothing that would block an import.
+        """
+        with self._service.lock:
+            estate = list((plain_vms if plain else varied_vms)(self.directory, vms, seed, prefix))
+            if taken := next((vm["name"] for vm in estate if vm["name"] in self._vms), None):
+                raise LabError(f"vSphere already has a VM named {taken}; give these a prefix")
+            for vm in estate:
+                snapshot = vm.pop("snapshot", None)
+                self.add_vm(folder=f"{folder}/{vm.pop('folder', '')}", **vm)
+                if snapshot:
+                    self.take_snapshot(vm["name"], snapshot)
+        return [vm["name"] for vm in estate]
+
+    @control
     def remove_vm(self, name: str) -> None:
         with self._service.lock:
             vm = self._vms.pop(name)
@@ -195,6 +216,12 @@ class Vsphere(ByHand):
         }
 
     @control
+    def take_record(self) -> Object:
+        """The SOAP calls, the bytes of their replies and the retrievals since the last time."""
+        with self._service.lock:
+            return self._service.take_record()
+
+    @control
     def set_password(self, username: str, password: str) -> None:
         """Add an account, or change the password of one. Its logins stay open."""
         self._service.sessions.accounts[username] = password
@@ -273,10 +300,10 @@ class Vsphere(ByHand):
         kind = PortGroup if distributed else OpaqueNetwork if nsx else Network
         found = folder.children.get(network) or kind(folder.objects, network, folder)
         if isinstance(found, PortGroup):
-            return Nic(network, portgroup=found.key, **more)
+            more["portgroup"] = found.key
         if isinstance(found, OpaqueNetwork):
-            return Nic(network, opaque_id=found.summary.opaqueNetworkId, **more)
-        return Nic(network, **more)
+            more["opaque_id"] = found.summary.opaqueNetworkId
+        return Nic(network, ref=found.ref, **more)
 
     def _esxi(self, name: str) -> EsxiHost:
         folder = self._folders["host"]

@@ -3,13 +3,16 @@
 import re
 import secrets
 import threading
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from pyVmomi import vim, vmodl
 
+from wherry_lab.base import Object
 from wherry_lab.parts.vsphere import folder, inventory
+from wherry_lab.parts.vsphere.collector import PropertyCollector
 from wherry_lab.parts.vsphere.lease import Lease
 from wherry_lab.parts.vsphere.machine import Machine
 from wherry_lab.parts.vsphere.nfc import tickets
@@ -86,13 +89,16 @@ class Service(Managed):
         self.sessions = SessionManager(self.objects)
         self.events = inventory.EventManager(self.objects)
         self.licences = LicenseManager(self.objects)
+        self.collector = PropertyCollector(self.objects)
+        self.calls: Counter[str] = Counter()
+        self.reply_bytes = 0
         self.cookies_at_hosts = 0
         self.nfc_servers: dict[inventory.EsxiHost, NfcServer] = {}
         search = inventory.SearchIndex(self.objects)
         search.root = self.root
         self._content = vim.ServiceInstanceContent(
             rootFolder=self.root.ref,
-            propertyCollector=inventory.PropertyCollector(self.objects).ref,
+            propertyCollector=self.collector.ref,
             viewManager=inventory.ViewManager(self.objects).ref,
             searchIndex=search.ref,
             sessionManager=self.sessions.ref,
@@ -121,6 +127,13 @@ class Service(Managed):
         self.about.apiVersion = version
         edition = "hypervisor.cpuPackageCoreLimited" if free else "enterprisePlus.cpuPackage"
         self.licences.edition = f"esx.{edition}"
+
+    def take_record(self) -> Object:
+        retrievals = list(self.collector.record)
+        record = {"calls": self.calls, "bytes": self.reply_bytes, "retrievals": retrievals}
+        self.calls, self.reply_bytes = Counter(), 0
+        self.collector.record.clear()
+        return record
 
     def RetrieveServiceContent(self, _: object) -> Any:
         return self._content
@@ -159,6 +172,7 @@ class Service(Managed):
             {"Content-Type": "text/xml; charset=utf-8"},
         )
         login = self._login(request)
+        self.calls[call.method] += 1
         if call.method == "Login":
             self.logins[login.cookie] = login
             headers["Set-Cookie"] = (
@@ -172,6 +186,7 @@ class Service(Managed):
             body = self._invoke(call, login)
         except vmodl.MethodFault as fault:
             return Reply(500, fault_reply(fault), headers)
+        self.reply_bytes += len(body)
         if call.method in self.lose_replies:
             self.lose_replies.remove(call.method)
             raise HangUp

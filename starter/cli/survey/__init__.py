@@ -1,0 +1,1 @@
+"""What `wherry vms` reads, selects and prints."""
