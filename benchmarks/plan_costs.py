@@ -77,11 +77,12 @@ class Bench:
         stalls = [tuple(map(float, line.split())) for line in self._stalls.read_text().splitlines()]
         by_clock, by_work = map(max, zip((0, 0), *stalls, strict=True))
         print(
-            f"{count} VMs: for each, {cost.seconds * 1000:.0f} ms, {cost.worker_seconds * 1000:.0f} "
-            f"ms of the worker and {cost.api_bytes / 1000:.0f} kB of API traffic; the worker's peak "
-            f"is {peak_memory(pid) / 1e6:.0f} MB; its loop was held up for at most "
-            f"{by_work * 1000:.0f} ms by its own work ({sum(work > 0.1 for _, work in stalls)} times "
-            f"over 100 ms), and {by_clock * 1000:.0f} ms by the clock",
+            f"{count} VMs: {cost.seconds * 1000:.0f} ms each, {cost.worker_seconds * 1000:.0f} ms "
+            f"of the worker, and {cost.api_bytes / 1000:.0f} kB of API traffic\n"
+            f"  the worker's peak: {peak_memory(pid) / 1e6:.0f} MB\n"
+            f"  its loop's longest stall: {by_work * 1000:.0f} ms of its own work, "
+            f"{by_clock * 1000:.0f} ms by the clock; "
+            f"{sum(work > 0.1 for _, work in stalls)} had over 100 ms of its own work",
             flush=True,
         )
         return cost
