@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from pathlib import Path
 
 from wherry.runtime.process import run_service
 from wherry.settings import Settings
@@ -11,7 +12,7 @@ _TICK, _WORTH_NOTING = 0.01, 0.02
 
 
 async def _note_stalls(path: str) -> None:
-    with open(path, "a", buffering=1) as file:
+    with Path(path).open("a", buffering=1) as file:
         while True:
             clock, processor = time.monotonic(), time.process_time()
             await asyncio.sleep(_TICK)

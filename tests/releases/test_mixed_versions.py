@@ -5,6 +5,7 @@ import json
 import pytest
 from temporalio.api.enums.v1 import EventType
 
+from tests.support.plans import Plan, wave
 from tests.support.release import RELEASE, released, run_current, run_released
 from tests.support.runs import extra_service
 from tests.support.waiting import eventually
@@ -110,3 +111,16 @@ def test_a_journal_from_a_later_release_is_kept_whole_and_is_enough_to_roll_back
     site.lab.vsphere.behave(one.vm.name, power_on_fails=False)
     one.is_gone()
     one.assert_rolled_back()
+
+
+def test_a_plan_that_the_release_left_open_finishes(site):
+    copied, slow, later = site.vm(), site.vm(hold=[0]), site.vm()
+    waves = wave("db", copied, slow, allOrNothing=True), wave("app", later)
+    with released(site.lab, "worker", "starter"):
+        plan = Plan(site, *waves, gate={"requireApproval": True, "approved": True})
+        plan.import_of(copied).says("the hold on")
+        plan.import_of(slow).is_held(0)
+    site.lab.vsphere.behave(slow.name, hold=[])
+    plan.ends("Succeeded")
+    for vm in (copied, slow, later):
+        plan.import_of(vm).succeeds()
