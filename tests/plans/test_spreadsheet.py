@@ -90,6 +90,12 @@ def test_rvtools_folders_lose_their_datacenter_and_templates_are_left_out():
         ("VM\n1.23E+11\n", "format it as text", None),
         ("VM,Template\na,maybe\n", "write true or false", None),
         ("VM\n", "lists no VM", None),
+        ("VM,Wave\na,TBD\n", "line 2: a has no wave", None),
+        ("VM,Already moved\na,yes\n", "every VM has moved", None),
+        ("VM,Target namespace\na,Team A\n", "line 2: target namespace 'Team A'", None),
+        ("VM,label:owner\na,李\n", "line 2: the label owner cannot hold '李'", None),
+        ("VM,label:cost centre\na,1\n", "'cost centre' cannot be a label's key", None),
+        ("VM,label:a,Label: a\nx,1,2\n", "two columns give the label a", None),
         (b"PK\x03\x04", "no readable .xlsx workbook", None),
         (b"\xd0\xcf\x11\xe0", "save it as .xlsx or CSV", None),
         (
@@ -150,9 +156,8 @@ def test_the_command_prints_a_plan_without_a_cluster():
     assert_one_line_error(wherry(*command, "1", "--not-after", "2027-01-09 22:00", env=env), "zone")
 
 
-def test_names_that_go_would_read_as_something_else_are_quoted_and_a_long_sheet_gets_a_note():
+def test_names_that_go_would_read_as_something_else_are_quoted():
     odd = ["y", "N", "1e3", "0o17", "-1E+3", "0b11", "1_0.5"]
-    rows = "\n".join(["VM", *odd, *(f"vm-{number}" for number in range(5000))])
+    rows = "\n".join(["VM", *odd])
     done = wherry("plan", "from-csv", "-", "--source", "lab", input=rows)
     assert all(f"name: '{name}'" in done.stdout for name in odd)
-    assert "room for about 5000 VMs, and this has 5007" in done.stderr

@@ -7,30 +7,21 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from wherry.errors import Permanent
+from wherry.plans.columns import HEADINGS, unexpected
 from wherry.plans.selection import is_cluster_agent
+from wherry.plans.sheet_labels import label_places, label_value
 from wherry.plans.tables import Row, key, read_table
 from wherry.resources.objects import Object
-from wherry.util.names import DNS_LABEL, dns_label
+from wherry.util.names import DNS_LABEL, did_you_mean, dns_label
 
-# RVTools writes the vInfo... forms when it is told to use database column names.
-_HEADINGS = {
-    "name": ("vm", "vmname", "name", "virtualmachine", "virtualmachinename", "vinfovmname"),
-    "wave": ("wave", "migrationwave"),
-    "folder": ("folder", "vinfofolder"),
-    "targetName": ("targetname",),
-    "storageClass": ("storageclass",),
-    "template": ("template", "vinfotemplate"),
-    "placeholder": ("srmplaceholder", "vinfosrmplaceholder"),
-    "datacenter": ("datacenter", "vinfodatacenter"),
-    "vcenter": ("visdkserver", "vinfovisdkserver"),
-    "power": ("powerstate", "vinfopowerstate"),
-}
 _TRUE = {"true", "yes", "y", "x", "1", "wahr", "vrai", "verdadero", "vero", "waar"}
 _FALSE = {"false", "no", "n", "", "0", "falsch", "faux", "falso", "onwaar"}
 _NUMBERED = re.compile(r"(?:wave)?[\s_-]*(\d{1,9})(?:[.,]0{1,2})?", re.IGNORECASE)
 _UNDECIDED = re.compile(r"n/?a|nan|none|null|tbd|[-?]+|#[A-Z/0]+[!?]?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _ONLY_WAVE = "all"
+_MOST_NAMED = 5
+_OPTIONAL = ("Wave", "Folder", "Target name", "Target namespace", "Storage class")
 
 
 @dataclass(frozen=True)
@@ -43,6 +34,7 @@ class Choices:
     waves: Sequence[str] = ()
     vcenter: str | None = None
     encoding: str | None = None
+    label_columns: Sequence[str] = ()
 
 
 @dataclass
@@ -50,12 +42,15 @@ class Sheet:
     waves: list[Object] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What was left out or assumed."""
+    cold: list[Object] = field(default_factory=list)
+    """Those of the waves' VMs that the survey says cannot go warm."""
 
 
 @dataclass(frozen=True)
 class _Line:
     number: int
     cells: dict[str, str]
+    labels: dict[str, str]
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -68,16 +63,25 @@ class _Line:
             raise self.mistake(f"{column} is {self[column]!r}; write true or false")
         return word in _TRUE
 
+    @property
+    def wave(self) -> str:
+        return wave_name(self["wave"])
+
 
 def read_sheet(data: bytes, choices: Choices) -> Sheet:
     sheet = Sheet()
-    lines = _importable(_lines(data, choices), choices, sheet)
+    lines = _importable(_lines(data, choices, sheet), choices, sheet)
+    # A cell such as TBD shows that waves are meant, and that one is still to be decided.
+    has_waves = any(line["wave"] for line in lines)
+    lines = _movable(lines, sheet)
+    if not has_waves and "wave" in lines[0].cells:
+        sheet.notes.append(f"no VM has a wave, so all are in one wave, named {_ONLY_WAVE}")
     waves: defaultdict[str, list[Object]] = defaultdict(list)
     wanted = [wave_name(name) for name in choices.waves]
     seen: dict[tuple[str, str | None], _Line] = {}
     order = []
     for line in lines:
-        wave = wave_name(line["wave"]) if "wave" in line.cells else _ONLY_WAVE
+        wave = line.wave if has_waves else _ONLY_WAVE
         if wanted and wave not in wanted:
             continue
         if not wave:
@@ -89,10 +93,13 @@ def read_sheet(data: bytes, choices: Choices) -> Sheet:
             raise line.mistake(f"{vm['name']} is on line {first.number} too; keep one of the two")
         waves[wave].append(vm)
         order.append(wave)
+        if line["warm"] and line["warm"].casefold() in _FALSE:
+            sheet.cold.append(vm)
     if missing := [name for name in wanted if name not in waves]:
         raise _mistake(f"no VM is in wave {missing[0]}; check --wave")
     if left_out := len(lines) - len(order):
         sheet.notes.append(f"left out {left_out} VMs that are in none of the chosen waves")
+    _note_doubts(list(seen.values()), sheet)
     names = list(dict.fromkeys(wanted)) or _in_order(order, sheet)
     sheet.waves = [{"name": name, "vms": waves[name]} for name in names]
     return sheet
@@ -106,9 +113,14 @@ def wave_name(text: str) -> str:
     return text and dns_label(re.sub(r"[\s_]+", "-", text.casefold()))
 
 
-def _lines(data: bytes, choices: Choices) -> list[_Line]:
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(map(repr, names[:_MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
+
+
+def _lines(data: bytes, choices: Choices, sheet: Sheet) -> list[_Line]:
     chosen = {"name": choices.name_column, "wave": choices.wave_column}
-    headings = _HEADINGS | {column: (key(name),) for column, name in chosen.items() if name}
+    headings = HEADINGS | {column: (key(name),) for column, name in chosen.items() if name}
     known = {key for keys in headings.values() for key in keys}
     if not (table := read_table(data, headings["name"], known, choices.encoding)):
         wanted = choices.name_column or "VM, VM Name or Name"
@@ -118,10 +130,29 @@ def _lines(data: bytes, choices: Choices) -> list[_Line]:
     if choices.wave_column and places["wave"] is None:
         raise _mistake(f"no column is headed {choices.wave_column}; check --wave-column")
     found = {column: place for column, place in places.items() if place is not None}
+    labels = label_places(header, choices.label_columns)
+    unused = [
+        heading
+        for place, heading in enumerate(header.cells)
+        if place not in {*found.values(), *labels.values()} and any(row.cell(place) for row in rows)
+    ]
+    _note_unused(unexpected(unused, found), sheet)
     return [
-        _Line(row.line, {name: "".join(row.cells[at : at + 1]) for name, at in found.items()})
+        _Line(
+            row.line,
+            {name: row.cell(place) for name, place in found.items()},
+            {name: row.cell(place) for name, place in labels.items() if row.cell(place)},
+        )
         for row in rows
     ]
+
+
+def _note_unused(headings: list[str], sheet: Sheet) -> None:
+    if headings:
+        near = next(filter(None, (did_you_mean(heading, _OPTIONAL) for heading in headings)), None)
+        named = ", ".join(repr(text) if text else "one with no heading" for text in headings)
+        remedy = near or "--label-column makes a label of one"
+        sheet.notes.append(f"these columns are not used: {named}; {remedy}")
 
 
 def _place(header: Row, column: str, keys: Sequence[str]) -> int | None:
@@ -153,6 +184,31 @@ def _importable(lines: list[_Line], choices: Choices, sheet: Sheet) -> list[_Lin
     return _in_one(_in_one(vms, "vcenter", choices.vcenter), "datacenter", choices.datacenter)
 
 
+def _movable(lines: list[_Line], sheet: Sheet) -> list[_Line]:
+    """Whoever gives a blocked VM a wave means to clear its blockers first."""
+    moved = {line.number: line["name"] for line in lines if line["moved"].casefold() in _TRUE}
+    blocked = {
+        line.number: line["name"]
+        for line in lines
+        if line["blockers"] and not line.wave and line.number not in moved
+    }
+    for why, names in (("have already moved", moved), ("have blockers and no wave", blocked)):
+        if names:
+            sheet.notes.append(f"left out the VMs that {why}: {some_of(list(names.values()))}")
+    if len(moved) + len(blocked) == len(lines):
+        raise _mistake("every VM has moved or has blockers; a blocked VM is taken if it has a wave")
+    return [line for line in lines if line.number not in moved and line.number not in blocked]
+
+
+def _note_doubts(taken: list[_Line], sheet: Sheet) -> None:
+    if blocked := some_of([line["name"] for line in taken if line["blockers"]]):
+        sheet.notes.append(f"these VMs cannot move until their blockers are gone: {blocked}")
+    values = dict.fromkeys(text for line in taken for text in line.labels.values())
+    if changed := [text for text in values if label_value(text) not in (text, "")]:
+        example = f"{changed[0]!r} as {label_value(changed[0])!r}"
+        sheet.notes.append(f"rewrote the values that a label cannot hold, such as {example}")
+
+
 def _in_one(vms: list[_Line], column: str, chosen: str | None) -> list[_Line]:
     places = sorted({line[column].casefold() for line in vms} - {""})
     if not chosen and len(places) > 1:
@@ -164,15 +220,33 @@ def _in_one(vms: list[_Line], column: str, chosen: str | None) -> list[_Line]:
 
 
 def _vm(line: _Line) -> Object:
-    name, target = line["name"], line["targetName"]
+    name = line["name"]
     if re.fullmatch(r"\d[.,]\d+E\+\d+|#[A-Z/0]+[!?]|#N/A", name):
         raise line.mistake(f"the spreadsheet has turned a name into {name}; format it as text")
     if "\n" in name:
         raise line.mistake(f"the name {name!r} has several lines; give each VM a row")
-    if target and not re.fullmatch(DNS_LABEL, target):
-        raise line.mistake(f"target name {target!r} may hold only a-z, 0-9 and inner hyphens")
-    fields = {"folder": _folder(line), "targetName": target, "storageClass": line["storageClass"]}
+    for column, what in (("targetName", "target name"), ("targetNamespace", "target namespace")):
+        if line[column] and not re.fullmatch(DNS_LABEL, line[column]):
+            raise line.mistake(f"{what} {line[column]!r} may hold only a-z, 0-9 and inner hyphens")
+    fields = {
+        "folder": _folder(line),
+        **{column: line[column] for column in ("targetName", "targetNamespace", "storageClass")},
+        "labels": _labels(line),
+    }
     return {"name": name} | {field: value for field, value in fields.items() if value}
+
+
+def _labels(line: _Line) -> dict[str, str]:
+    labels = {}
+    for label, text in line.labels.items():
+        if (value := label_value(text)) is None:
+            raise line.mistake(
+                f"the label {label} cannot hold {text[:80]!r}; "
+                "use at most 63 letters from A to Z, digits, hyphens, dots and underscores"
+            )
+        if value:
+            labels[label] = value
+    return labels
 
 
 def _folder(line: _Line) -> str:

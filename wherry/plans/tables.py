@@ -39,6 +39,10 @@ class Row:
     line: int
     cells: list[str]
 
+    def cell(self, place: int) -> str:
+        """A row may end before its header does."""
+        return self.cells[place] if place < len(self.cells) else ""
+
 
 @dataclass(frozen=True)
 class _Reading:

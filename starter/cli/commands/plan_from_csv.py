@@ -1,6 +1,5 @@
 """`wherry plan from-csv`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,7 @@ import typer
 from starter.cli import options as o
 from starter.cli.commands.plan import plan
 
-# The plan itself checks exactly, once it is applied.
-_ABOUT_THE_MOST_VMS = 5000
+_Waves = list[str] | None
 
 
 @plan.command()
@@ -20,11 +18,18 @@ def from_csv(
     name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
     network: o.Networks = None,
     storage_class: o.StorageClass = None,
+    datastore: o.Datastores = None,
+    destination: o.Destination = None,
+    target_namespace: o.TargetNamespace = None,
+    label: o.Labels = None,
     transfer: o.TransferOption = None,
     volume: o.Volumes = None,
     bandwidth_limit: o.BandwidthLimit = None,
     reader: o.ReaderOption = None,
     warm: o.Warm = False,
+    or_cold: Annotated[
+        bool, typer.Option("--or-cold", help="With --warm, move cold what cannot go warm.")
+    ] = False,
     pass_interval: o.PassInterval = None,
     max_downtime: o.MaxDowntime = None,
     full_comparison: o.FullComparison = False,
@@ -33,72 +38,86 @@ def from_csv(
     check: o.GuestChecks = None,
     before_shutdown: o.BeforeShutdown = None,
     wave: Annotated[
-        list[str] | None, typer.Option(help="Take only these waves, in this order. Repeatable.")
+        _Waves, typer.Option(help="Take only these waves, in this order. Repeatable.")
     ] = None,
-    all_or_nothing: Annotated[
-        list[str] | None, typer.Option(metavar="WAVE", help="Repeatable.")
+    all_or_nothing: Annotated[_Waves, typer.Option(metavar="WAVE", help="Repeatable.")] = None,
+    hold_after: Annotated[
+        _Waves, typer.Option(metavar="WAVE", help="Then wait for `wherry release`. Repeatable.")
     ] = None,
+    hold: o.Hold = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="VMs copied at once.")] = None,
     failure_budget: Annotated[int, typer.Option(min=0, help="VMs that may fail.")] = 0,
     never_cut_power: o.NeverCutPower = False,
     shutdown_timeout: o.ShutdownTimeout = None,
     source_off_timeout: o.SourceOffTimeout = None,
     require_approval: o.RequireApproval = False,
+    approve_each_wave: Annotated[
+        bool, typer.Option("--approve-each-wave", help="Each wave waits for its own approval.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Make a plan that stops after its preflight.")
+    ] = False,
     not_before: o.NotBefore = None,
     not_after: o.NotAfter = None,
     name_column: Annotated[str | None, typer.Option(help="The heading of the names.")] = None,
     wave_column: Annotated[str | None, typer.Option(help="The heading of the waves.")] = None,
+    label_column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HEADING[=KEY]", help="Make a label of this column. Repeatable."),
+    ] = None,
     datacenter: Annotated[str | None, typer.Option(help="Take only its VMs.")] = None,
     vcenter: Annotated[str | None, typer.Option(help="Take only this VI SDK Server's.")] = None,
     encoding: Annotated[str | None, typer.Option(help="If not UTF-8 or UTF-16.")] = None,
     namespace: o.Namespace = None,
     output: o.Output = o.Format.YAML,
 ) -> None:
-    """Print the ImportPlan for a spreadsheet's VMs, such as RVTools' vInfo."""
-    from starter.cli.actions.display import note, print_document
-    from wherry.errors import Permanent
-    from wherry.plans.spreadsheet import Choices, read_sheet, wave_name
-    from wherry.plans.tables import LARGEST_FILE
-    from wherry.resources.models import parse
-    from wherry.resources.plans import PLAN, PlanSpec
+    """Print the ImportPlan for a sheet of VMs, from `wherry vms -o csv`, RVTools or your own."""
+    if or_cold and not warm:
+        raise typer.BadParameter("--or-cold needs --warm")
+    from starter.cli.actions import sheet_plan
+    from starter.cli.actions.display import note, plain, print_document
+    from wherry.plans.spreadsheet import Choices
+    from wherry.resources.plans import PLAN
     from wherry.resources.registry import source_kind_named
     from wherry.util.names import dns_label
 
-    piped = str(file) == "-"
-    choices = Choices(name_column, wave_column, datacenter, wave or (), vcenter, encoding)
-    try:
-        with sys.stdin.buffer if piped else file.open("rb") as stream:
-            sheet = read_sheet(stream.read(LARGEST_FILE + 1), choices)
-    except Permanent as error:
-        raise Permanent(error.reason, f"{file}: {error.message}") from None
-    waves = {wave["name"]: wave for wave in sheet.waves}
-    for bound in map(wave_name, all_or_nothing or []):
-        if bound not in waves:
-            raise typer.BadParameter(f"there is no wave {bound}, only {', '.join(waves)}")
-        waves[bound]["allOrNothing"] = True
+    choices = Choices(
+        name_column, wave_column, datacenter, wave or (), vcenter, encoding, label_column or ()
+    )
+    sheet = sheet_plan.read(file, choices)
+    sheet_plan.mark_waves(sheet, "allOrNothing", all_or_nothing or [])
+    sheet_plan.mark_waves(sheet, "holdAfter", hold_after or [])
+    for each in sheet.waves if approve_each_wave else []:
+        each["requireApproval"] = True
+    defaults = o.given(
+        networkMapping=o.network_mapping(network),
+        storageClass=storage_class,
+        storageMapping=o.storage_mapping(datastore),
+        destination=destination and destination.value,
+        targetNamespace=target_namespace,
+        labels=o.labels(label),
+        hold=hold and hold.value,
+        **o.transfer(transfer, volume, bandwidth_limit),
+        reader=reader and reader.value,
+        **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
+    )
+    warmth = o.warm(warm, pass_interval, max_downtime, full_comparison)
+    defaults |= sheet_plan.share_out_warm(sheet, warmth, or_cold=or_cold)
+    defaults |= o.guest(convert_guest, luks_secret, check, before_shutdown)
     kind, _, source_name = source.rpartition("/")
     spec = o.given(
         sourceCluster={"kind": source_kind_named(kind or "vmware").kind, "name": source_name},
-        defaults=o.given(
-            networkMapping=o.network_mapping(network),
-            storageClass=storage_class,
-            **o.transfer(transfer, volume, bandwidth_limit),
-            reader=reader and reader.value,
-            **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
-        )
-        | o.warm(warm, pass_interval, max_downtime, full_comparison)
-        | o.guest(convert_guest, luks_secret, check, before_shutdown),
+        defaults=defaults,
+        targetNamespaces=sheet_plan.target_namespaces(sheet, target_namespace),
         concurrency=concurrency,
         failureBudget=failure_budget,
         gate=o.gate(require_approval, not_before, not_after),
+        dryRun=dry_run,
         waves=sheet.waves,
     )
-    parse(PlanSpec, spec, PLAN.kind)
-    metadata = o.given(name=name or dns_label("plan" if piped else file.stem), namespace=namespace)
-    if (count := sum(len(wave["vms"]) for wave in sheet.waves)) > _ABOUT_THE_MOST_VMS:
-        room = f"a plan has room for about {_ABOUT_THE_MOST_VMS} VMs, and this has {count}"
-        note(f"Note: {room}; take a few waves at a time with --wave")
-    for line in sheet.notes:
-        note(f"Note: {line}")
+    name = name or dns_label("plan" if str(file) == "-" else file.stem)
     typed = {"apiVersion": PLAN.api_version, "kind": PLAN.kind}
-    print_document(typed | {"metadata": metadata, "spec": spec}, output)
+    manifest = typed | {"metadata": o.given(name=name, namespace=namespace), "spec": spec}
+    for line in [*sheet.notes, *sheet_plan.review(manifest)]:
+        note(f"Note: {plain(line)}")
+    print_document(manifest, output)

@@ -1,0 +1,89 @@
+"""The steps from a sheet's waves to a manifest that can be applied."""
+
+import json
+import sys
+from collections.abc import Iterator
+from copy import deepcopy
+from datetime import UTC, datetime
+from pathlib import Path
+
+import typer
+
+from wherry.errors import Permanent
+from wherry.plans.spreadsheet import Choices, Sheet, read_sheet, some_of, wave_name
+from wherry.plans.tables import LARGEST_FILE
+from wherry.resources.models import parse
+from wherry.resources.objects import Object
+from wherry.resources.plans import MOST_VMS, PLAN, PlanSpec
+from wherry.util.units import KIB, human_size
+
+# etcd takes 1,536 KiB, and the plan's status and managed fields need some of that.
+_LARGEST_MANIFEST = 1400 * KIB
+# All annotations together may have 256 KiB, and a client-side apply copies the manifest into one.
+_LARGEST_FOR_CLIENT_SIDE = 250 * KIB
+_SPLIT = "make several plans, taking a few waves at a time with --wave"
+
+
+def read(file: Path, choices: Choices) -> Sheet:
+    try:
+        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as stream:
+            sheet = read_sheet(stream.read(LARGEST_FILE + 1), choices)
+    except Permanent as error:
+        raise Permanent(error.reason, f"{file}: {error.message}") from None
+    if (count := len(_vms(sheet))) > MOST_VMS:
+        message = f"a plan has room for {MOST_VMS:,} VMs, and this has {count:,}"
+        raise Permanent("PlanTooLarge", f"{message}; {_SPLIT}")
+    return sheet
+
+
+def mark_waves(sheet: Sheet, field: str, names: list[str]) -> None:
+    waves = {wave["name"]: wave for wave in sheet.waves}
+    for name in map(wave_name, names):
+        if name not in waves:
+            raise typer.BadParameter(f"there is no wave {name}, only {', '.join(waves)}")
+        waves[name][field] = True
+
+
+def share_out_warm(sheet: Sheet, fields: Object, *, or_cold: bool) -> Object:
+    """Returns what goes into the defaults. No VM can undo a default, so with some that must move
+    cold, each of the others gets the fields itself."""
+    if not (fields and sheet.cold):
+        return fields
+    named = some_of([vm["name"] for vm in sheet.cold])
+    if not or_cold:
+        sheet.notes.append(
+            f"these VMs cannot go warm as they are: {named}; --or-cold moves them cold"
+        )
+        return fields
+    sheet.notes.append(f"these VMs move cold, and are off for their whole copy: {named}")
+    cold = set(map(id, sheet.cold))
+    for vm in (vm for vm in _vms(sheet) if id(vm) not in cold):
+        # A copy, or YAML would get an anchor and thousands of aliases.
+        vm.update(deepcopy(fields))
+    return {}
+
+
+def target_namespaces(sheet: Sheet, default: str | None) -> list[str]:
+    named = {vm.get("targetNamespace") for vm in _vms(sheet)} | {default}
+    return sorted(filter(None, named))
+
+
+def review(manifest: Object) -> Iterator[str]:
+    """Raises if the cluster would refuse it, and yields what its author should know."""
+    spec = parse(PlanSpec, manifest["spec"], PLAN.kind)
+    size = len(json.dumps(manifest, separators=(",", ":"), ensure_ascii=False).encode())
+    if size > _LARGEST_MANIFEST:
+        message = f"this plan takes {human_size(size)}, more than Kubernetes stores in one object"
+        raise Permanent("PlanTooLarge", f"{message}; {_SPLIT}")
+    if size > _LARGEST_FOR_CLIENT_SIDE:
+        yield f"this plan takes {human_size(size)}, so it needs `kubectl apply --server-side`"
+    waits = spec.gate.not_before and spec.gate.not_before > datetime.now(UTC)
+    if not (waits or spec.dry_run or spec.gate.require_approval or spec.waves[0].require_approval):
+        yield (
+            "once it is applied, this plan shuts VMs down without asking; "
+            "--approve-each-wave, --require-approval or --not-before makes it wait"
+        )
+
+
+def _vms(sheet: Sheet) -> list[Object]:
+    return [vm for wave in sheet.waves for vm in wave["vms"]]

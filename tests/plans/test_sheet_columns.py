@@ -1,0 +1,107 @@
+"""What a sheet's further columns, and the flags of `from-csv`, put into a plan."""
+
+import json
+
+import pytest
+
+from starter.cli.actions import sheet_plan
+from tests.support.files import SAMPLES
+from tests.support.runs import wherry
+from wherry.errors import Permanent
+from wherry.plans.spreadsheet import Choices, read_sheet
+from wherry.resources.plans import MOST_VMS
+
+SURVEY = """\
+VM,Wave,Target namespace,Host,Can go warm,Already moved,Blockers,Owner,label:example.com/tier,Notes
+web,1,shop,esxi-1,yes,unknown,,Zoë Müller,front,call first
+old,2,,esxi-1,no,no,,-,,
+fixed,2,,esxi-1,no,no,Hard disk 1 is an RDM,ops,,
+quorum,,,esxi-1,no,no,Hard disk 1 is an RDM,,,
+gone,1,,esxi-1,yes,yes,,,,
+"""
+
+
+def notes(text, **choices):
+    return read_sheet(text.encode(), Choices(**choices)).notes
+
+
+def manifest(count, fields=None, **spec):
+    vms = [{"name": f"vm-{number}", **(fields or {})} for number in range(count)]
+    source = {"kind": "VmwareSource", "name": "lab"}
+    return {"spec": {"sourceCluster": source, "waves": [{"name": "all", "vms": vms}], **spec}}
+
+
+def test_a_filled_in_survey_and_the_flags_become_a_plan():
+    flags = """--source lab -o json --label-column Owner --label moved-by=wherry
+        --datastore fast=ssd --destination kubevirt --target-namespace rest
+        --approve-each-wave --hold-after 1 --dry-run --warm --or-cold"""
+    done = wherry("plan", "from-csv", "-", *flags.split(), input=SURVEY)
+    labels = {"example.com/tier": "front", "owner": "Zoe-Muller"}
+    web = {"name": "web", "targetNamespace": "shop", "labels": labels, "warm": {}}
+    cold = [{"name": "old"}, {"name": "fixed", "labels": {"owner": "ops"}}]
+    assert json.loads(done.stdout)["spec"] == {
+        "sourceCluster": {"kind": "VmwareSource", "name": "lab"},
+        "defaults": {
+            "storageMapping": [{"sourceDatastore": "fast", "storageClass": "ssd"}],
+            "destination": "KubeVirt",
+            "targetNamespace": "rest",
+            "labels": {"moved-by": "wherry"},
+        },
+        "targetNamespaces": ["rest", "shop"],
+        "dryRun": True,
+        "waves": [
+            {"name": "wave-1", "vms": [web], "holdAfter": True, "requireApproval": True},
+            {"name": "wave-2", "vms": cold, "requireApproval": True},
+        ],
+    }
+    assert done.stderr.splitlines() == [
+        "Note: these columns are not used: 'Notes'; --label-column makes a label of one",
+        "Note: left out the VMs that have already moved: 'gone'",
+        "Note: left out the VMs that have blockers and no wave: 'quorum'",
+        "Note: these VMs cannot move until their blockers are gone: 'fixed'",
+        "Note: rewrote the values that a label cannot hold, such as 'Zoë Müller' as 'Zoe-Muller'",
+        "Note: these VMs move cold, and are off for their whole copy: 'old', 'fixed'",
+    ]
+
+
+def test_an_empty_wave_column_gives_one_wave():
+    sheet = read_sheet(b"VM,Wave\na,\nb,\n", Choices())
+    assert sheet.waves == [{"name": "all", "vms": [{"name": "a"}, {"name": "b"}]}]
+    assert sheet.notes == ["no VM has a wave, so all are in one wave, named all"]
+
+
+def test_only_columns_that_a_person_added_get_a_note():
+    assert notes("VM,Target namespce,Empty\na,b,\n") == [
+        "these columns are not used: 'Target namespce'; did you mean 'Target namespace'?"
+    ]
+    assert "'Host'" in notes("VM,Host\na,b\n")[0]
+    (note,) = notes("VM,Powerstate,Host,Network #2,Owner\na,poweredOn,b,c,d\n")
+    assert note.startswith("these columns are not used: 'Owner';")
+    rvtools = read_sheet((SAMPLES / "rvtools-xlsx.xlsx").read_bytes(), Choices())
+    assert not [note for note in rvtools.notes if "not used" in note]
+    with pytest.raises(Permanent, match="no column is headed Onwer; did you mean 'Owner'"):
+        notes("VM,Owner\na,b\n", label_columns=["Onwer"])
+
+
+@pytest.mark.parametrize(
+    ("gate", "warns"),
+    [
+        ({}, True),
+        ({"notBefore": "2001-01-01T00:00:00Z"}, True),
+        ({"notBefore": "2999-01-01T00:00:00Z"}, False),
+        ({"requireApproval": True}, False),
+    ],
+)
+def test_a_plan_that_waits_for_nothing_gets_a_note(gate, warns):
+    assert ("without asking" in "".join(sheet_plan.review(manifest(1, gate=gate)))) == warns
+
+
+def test_the_limits_of_a_plan_of_an_annotation_and_of_etcd_are_named(tmp_path):
+    (file := tmp_path / "vms.csv").write_text("\n".join(["VM", *map(str, range(MOST_VMS + 1))]))
+    with pytest.raises(Permanent, match="room for 10,000 VMs, and this has 10,001"):
+        sheet_plan.read(file, Choices())
+    long = {"folder": "f" * 1000}
+    assert not list(sheet_plan.review(manifest(200, long, dryRun=True)))
+    assert "--server-side" in next(sheet_plan.review(manifest(260, long)))
+    with pytest.raises(Permanent, match="more than Kubernetes stores"):
+        next(sheet_plan.review(manifest(1500, long)))
