@@ -1,37 +1,12 @@
 """What an operator sees in the real Temporal UI. WHERRY_SCREENSHOT names a file to save it in."""
 
 import os
-from urllib.parse import quote
 
 import pytest
-from playwright.sync_api import Error, sync_playwright
 
-from tests.support.needs import need_program
-from tests.support.waiting import eventually
+from tests.support.temporal_ui import address, browser_page, shows
 
 pytestmark = pytest.mark.slow
-
-# Nothing but the lab is reachable.
-LOOPBACK_ONLY = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-
-
-def address(one):
-    run = one.run(lambda run: run.describe()).run_id
-    return f"{one.lab.ui}/namespaces/default/workflows/{quote(one.workflow_id, safe='')}/{run}"
-
-
-def shows(page, url, *phrases):
-    def check():
-        # The UI renders Markdown in frames of its own, and replaces them as it loads.
-        try:
-            text = " ".join(frame.locator(":root").text_content() for frame in page.frames)
-        except Error:
-            return False
-        assert [phrase for phrase in phrases if phrase not in text] == []
-        return True
-
-    page.goto(url)
-    eventually(check)
 
 
 def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
@@ -41,11 +16,7 @@ def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
     failed.fails("ChecksumMismatch")
 
     good_url, failed_url = address(good), address(failed)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=need_program("chromium"), args=LOOPBACK_ONLY
-        )
-        page = browser.new_page(viewport={"width": 1400, "height": 1640})
+    with browser_page() as page:
         shows(
             page,
             f"{good_url}/timeline",
