@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wherry_lab.api import Api, Resource
 from wherry_lab.base import Object
-from wherry_lab.kinds import NAMESPACE
+from wherry_lab.kinds import NAMESPACE, SERVICE_ACCOUNT
 
 SYSTEM_NAMESPACE = "wherry-system"
 _TOKEN_SECONDS = 365 * 86400
@@ -23,9 +23,15 @@ def install(api: Api, manifests: list[Object], directory: Path) -> None:
         resource = Resource(manifest["apiVersion"], kind, f"{kind.lower()}s")
         api.create(resource, manifest)
         if kind == "ServiceAccount":
-            request = {"spec": {"expirationSeconds": _TOKEN_SECONDS}}
-            issued = api.call("POST", f"{resource.path(SYSTEM_NAMESPACE, name)}/token", request)
-            config = json.loads((directory / "kubeconfig").read_text())
-            config["users"][0]["user"]["token"] = issued["status"]["token"]
-            kubeconfig(directory, name).touch(mode=0o600)
-            kubeconfig(directory, name).write_text(json.dumps(config))
+            account = {"namespace": SYSTEM_NAMESPACE, "name": name}
+            write_kubeconfig_of(api, account, directory, kubeconfig(directory, name))
+
+
+def write_kubeconfig_of(api: Api, account: Object, directory: Path, file: Path) -> None:
+    """The kubeconfig of the lab in `directory`, with a token of that service account."""
+    path = SERVICE_ACCOUNT.path(account["namespace"], account["name"])
+    issued = api.call("POST", f"{path}/token", {"spec": {"expirationSeconds": _TOKEN_SECONDS}})
+    config = json.loads((directory / "kubeconfig").read_text())
+    config["users"][0]["user"]["token"] = issued["status"]["token"]
+    file.touch(mode=0o600)
+    file.write_text(json.dumps(config))
