@@ -45,6 +45,8 @@ class ActivityContext:
             )
         )
         self.shown: StatusUpdate | None = None
+        self.amends: Callable[[Object], bool] | None = None
+        """For work on an object that has ended: whether its progress may be shown there."""
         self._began = self._changed = time.monotonic()
 
     @property
@@ -114,7 +116,7 @@ class ActivityContext:
     ) -> None:
         """Write progress to status. Work goes on if that fails."""
         try:
-            await write_status(self.kube, update, derive=derive)
+            await write_status(self.kube, update, derive=derive, amends=self.amends)
             self.shown = update
         except WherryError as error:
             log.warning("cannot show progress on %s: %s", update.owner, error.message)

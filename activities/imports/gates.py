@@ -10,9 +10,8 @@ from wherry.contracts.imports import HoldInput, ImportInput, ResolvedImport
 from wherry.errors import Permanent
 from wherry.kube.wakeups import WatchTarget
 from wherry.resources.gates import WINDOW_CLOSED
-from wherry.resources.imports import ImportControls
+from wherry.resources.imports import ImportControls, wants_cancel
 from wherry.resources.models import parse
-from wherry.resources.objects import is_cancelled
 from wherry.util.waiting import Waiting
 
 
@@ -71,7 +70,7 @@ async def live_controls(ctx: ActivityContext, resolved: ResolvedImport) -> Impor
     if ctx.owner is None:
         return resolved.spec
     obj = await ctx.kube.resolve(ctx.owner)
-    if obj is None or is_cancelled(obj):
+    if obj is None or wants_cancel(obj):
         return Waiting("the cancel to arrive")
     live = {name: obj["spec"].get(name) for name in ImportControls.model_fields}
     try:

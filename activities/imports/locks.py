@@ -39,7 +39,7 @@ async def claim_source(ctx: ActivityContext, request: ImportInput) -> None:
             raise Permanent(_BUSY, f"another import has shut {resolved.vm.name} down; {_REMEDY}")
     context = await source_context(ctx, resolved)
     await journal.open(resolved, context.credentials.values)
-    for what, lock in _locks(ctx, resolved).items():
+    for what, lock in locks_of(ctx, resolved).items():
         if holders := await lock.acquire(ctx.lock_owner):
             raise Permanent(_BUSY, f"{what} is claimed by {_named(ctx, holders[0])}; {_REMEDY}")
 
@@ -71,11 +71,11 @@ async def release_source(ctx: ActivityContext, request: ImportInput) -> None:
     await leave_queue.function(ctx, request)
     if request.resolved.spec.warm:
         await leave_pass_queue.function(ctx, request)
-    for lock in _locks(ctx, request.resolved).values():
+    for lock in locks_of(ctx, request.resolved).values():
         await lock.release(ctx.lock_owner)
 
 
-def _locks(ctx: ActivityContext, resolved: ResolvedImport) -> dict[str, Lock]:
+def locks_of(ctx: ActivityContext, resolved: ResolvedImport) -> dict[str, Lock]:
     locks = {resolved.vm.name: vm_lock} if (vm_lock := source_lock(ctx, resolved.vm)) else {}
     target = f"{resolved.namespace}/{resolved.target}"
     return locks | {f"the name {target}": ctx.lock(f"target {target}")}

@@ -136,7 +136,7 @@ async def _switch_on(
             return f"{vm.name} was not switched on: {guard.explain(decision)}"
         await source.power_on(vm)
         try:
-            await _until(ctx, source, resolved, running=True)
+            await await_power(ctx, source, resolved, running=True)
         except WaitTimedOut:
             return f"{vm.name} was switched on, but is off again"
     await journal.write(runs_again=True)
@@ -204,10 +204,10 @@ async def _cut_power(ctx: ActivityContext, source: Source, resolved: ResolvedImp
     fields = {"importConditions": [condition("VMPoweringOff")]}
     await ctx.write_progress(StatusUpdate(owner=ctx.owner, fields=fields))
     await source.power_off(resolved.vm)
-    await _until(ctx, source, resolved, running=False)
+    await await_power(ctx, source, resolved, running=False)
 
 
-async def _until(
+async def await_power(
     ctx: ActivityContext, source: Source, resolved: ResolvedImport, *, running: bool
 ) -> None:
     async def check() -> Waiting | None:

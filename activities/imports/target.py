@@ -88,7 +88,7 @@ async def await_target(ctx: ActivityContext, request: ImportInput) -> None:
             ": ".join(filter(None, [f"VirtualMachine {resolved.target} to be ready", *news]))
         )
 
-    await ctx.wait_until(ready, seconds=timeouts.boot_seconds, on=_changes(resolved))
+    await ctx.wait_until(ready, seconds=timeouts.boot_seconds, on=target_changes(resolved))
     await journal_of(ctx).write(runs_again=True)
 
 
@@ -107,7 +107,7 @@ async def confirm_target(ctx: ActivityContext, request: ConfirmInput) -> bool:
         return guard.facts.target is VmState.READY
 
     return await ctx.wait_until(
-        settled, seconds=resolved.spec.timeouts.boot_seconds, on=_changes(resolved)
+        settled, seconds=resolved.spec.timeouts.boot_seconds, on=target_changes(resolved)
     )
 
 
@@ -140,7 +140,7 @@ async def remove_target(ctx: ActivityContext, request: ImportInput) -> None:
         # One that ran on would soon reach the source, which has the same address.
         with suppress(Forbidden):
             await stop_jobs(ctx.kube, resolved.namespace, journal.key)
-    await ctx.wait_until(gone, seconds=None, on=_changes(resolved))
+    await ctx.wait_until(gone, seconds=None, on=target_changes(resolved))
 
 
 async def _set_run_strategy(ctx: ActivityContext, vm: Object, strategy: str) -> None:
@@ -152,7 +152,7 @@ async def _set_run_strategy(ctx: ActivityContext, vm: Object, strategy: str) -> 
     await ctx.kube.change(KUBEVIRT_VM, meta["namespace"], meta["name"], edit, uid=meta["uid"])
 
 
-def _changes(resolved: ResolvedImport) -> list[WatchTarget]:
+def target_changes(resolved: ResolvedImport) -> list[WatchTarget]:
     return [
         WatchTarget(kind, resolved.namespace, resolved.target)
         for kind in (KUBEVIRT_VM, KUBEVIRT_VMI)

@@ -14,7 +14,7 @@ from temporalio.client import (
     ScheduleSpec,
 )
 
-from wherry.contracts.base import Owned, WorkflowDef, workflow_id
+from wherry.contracts.base import Owned, StatusUpdate, WorkflowDef, workflow_id
 from wherry.contracts.ui import wave_value
 from wherry.kube.watch import Selection
 from wherry.resources.kind import Kind, ObjectRef
@@ -94,6 +94,10 @@ class Trigger:
     """Whether Temporal shows a need for a run that the object does not. Seldom asked."""
     opt_in: bool = False
     """Watched only when WHERRY_KINDS names it."""
+    sequel: "Trigger | None" = None
+    """Another workflow that the same objects may call for later. It shares this one's watch."""
+    notice: Callable[[Object], StatusUpdate | None] = lambda _: None
+    """What to tell an object that asks for something that no run will do."""
 
     def workflow_id(self, obj: Object) -> str:
         return workflow_id(self.verb, obj)

@@ -21,7 +21,7 @@ from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
 from wherry.kube.events import record_event
 from wherry.kube.status import write_status
-from wherry.kube.watch import Listed, Selection, list_and_watch
+from wherry.kube.watch import Changed, Listed, Selection, list_and_watch
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.settings import Settings
@@ -71,8 +71,18 @@ class Watcher:
         self._listed = asyncio.Event()
 
     async def run(self) -> None:
+        watchers = [self]
+        if sequel := self._trigger.sequel:
+            watchers.append(Watcher(sequel, self._kube, self._client, self._settings))
         async with asyncio.TaskGroup() as group:
-            group.create_task(self._watch())
+            for watcher in watchers:
+                group.create_task(watcher._serve())
+            async for event in list_and_watch(self._kube, Selection(self._trigger.kind)):
+                for watcher in watchers:
+                    watcher._take(event)
+
+    async def _serve(self) -> None:
+        async with asyncio.TaskGroup() as group:
             group.create_task(self._resync())
             group.create_task(self._end_damaged_runs())
             for related in self._trigger.related:
@@ -84,20 +94,19 @@ class Watcher:
             for _ in range(AT_ONCE):
                 group.create_task(self._work())
 
-    async def _watch(self) -> None:
-        async for event in list_and_watch(self._kube, Selection(self._trigger.kind)):
-            if isinstance(event, Listed):
-                present = {obj["metadata"]["uid"] for obj in event.objects}
-                for uid in self._known.keys() - present:
-                    self._enqueue(_Cause.GONE, self._known.pop(uid))
-                for obj in event.objects:
-                    self._note(obj)
-                self._listed.set()
-            elif event.deleted:
-                self._known.pop(event.obj["metadata"]["uid"], None)
-                self._enqueue(_Cause.GONE, event.obj)
-            else:
-                self._note(event.obj)
+    def _take(self, event: Listed | Changed) -> None:
+        if isinstance(event, Listed):
+            present = {obj["metadata"]["uid"] for obj in event.objects}
+            for uid in self._known.keys() - present:
+                self._enqueue(_Cause.GONE, self._known.pop(uid))
+            for obj in event.objects:
+                self._note(obj)
+            self._listed.set()
+        elif event.deleted:
+            self._known.pop(event.obj["metadata"]["uid"], None)
+            self._enqueue(_Cause.GONE, event.obj)
+        else:
+            self._note(event.obj)
 
     def _note(self, obj: Object) -> None:
         obj["metadata"].pop("managedFields", None)
@@ -232,6 +241,8 @@ class Watcher:
             await self._start(obj)
             if self._wants_cancel(obj):
                 await self._cancel(obj)
+        elif update := trigger.notice(obj):
+            await write_status(self._kube, update, amends=lambda now: bool(trigger.notice(now)))
 
     async def _has_live_run(self, obj: Object) -> bool:
         """Ends a run that can never go on. Its successor picks up from what is in the cluster."""

@@ -96,7 +96,7 @@ def test_objects_and_a_programs_runs_are_listed_and_steered(site, cli):
     cli("approve", plan.name)
     cli("approve", "-f", run)
     assert yaml.safe_load(cli("status", run, "-o", "yaml"))["result"]["outcome"] == "Running"
-    assert "Reconciling (Paused)" in cli("status", plan.name)
+    assert ["State:", "Paused"] in map(str.split, cli("status", plan.name).splitlines())
     cli("plan", "resume", plan.name)
     assert cli("status", "-f", plan.name).endswith("1 VMs have moved\n")
     assert f'"all","\'{vm.name}","","Succeeded"' in cli("plan", "report", plan.name, "-o", "csv")

@@ -14,12 +14,14 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from wherry import contracts
+from wherry.client.rollback import finished_import, past_rollbacks, rollback_id, was_rolled_back
 from wherry.client.run import Run, RunFailed, RunInfo, translated
 from wherry.contracts.base import In, Owned, WorkflowDef
 from wherry.contracts.imports import IMPORT_VM, ImportResult, ResolvedDisk, ResolvedImport
 from wherry.contracts.machines import CREATE_MACHINE, DELETE_MACHINE, MachineDefinition, Vm
 from wherry.contracts.migrations import EVACUATE_NODE, MIGRATE_VM, EvacuationResult, MigrationResult
 from wherry.contracts.proxmox import SNAPSHOT_MACHINE, Snapshot
+from wherry.contracts.rollback import ROLL_BACK_IMPORT, RollbackRequest, RollbackResult
 from wherry.contracts.sources import SourceAddress, SourceDisk, SourceNic, SourceVm
 from wherry.contracts.updates import Transfer, Update
 from wherry.contracts.vino import DEPLOY_VINO, REMOVE_VINO, VinoResult
@@ -41,6 +43,7 @@ from wherry.resources.openshift import NutanixConfig
 from wherry.resources.proxmox import GuestSpec
 from wherry.resources.proxmox_containers import ContainerSpec
 from wherry.resources.proxmox_images import TemplateSpec
+from wherry.resources.rollback import Origin, OriginDisk
 from wherry.resources.vino import (
     BmcCredentials,
     Configuration,
@@ -77,11 +80,14 @@ __all__ = [
     "NetworkMapping",
     "NodeEvacuationSpec",
     "NodeSelector",
+    "Origin",
+    "OriginDisk",
     "Overrides",
     "Rehearsal",
     "RehearsalStatus",
     "ResolvedDisk",
     "ResolvedImport",
+    "RollbackResult",
     "Run",
     "RunFailed",
     "RunInfo",
@@ -148,7 +154,25 @@ class Wherry:
     ) -> Run[ImportResult]:
         request = _request(IMPORT_VM, namespace=namespace, spec=spec)
         subject = "import", namespace, request.spec.virtual_machine_name
-        return await self._once(IMPORT_VM, request, subject, again or request.spec.dry_run)
+        id = await past_rollbacks(self._client, _id_of(request, subject), again)
+        return await self._once(IMPORT_VM, request, subject, again or request.spec.dry_run, id)
+
+    async def roll_back(self, id: str) -> Run[RollbackResult]:
+        """Take the finished import with this id back. What its new VM wrote does not return."""
+        finished = await finished_import(self._client, await self.attach(id, ImportResult))
+        subject = "rollback", finished.namespace, finished.virtual_machine_name
+        request, run = (
+            RollbackRequest(finished=finished),
+            Run(self._client, rollback_id(id), RollbackResult),
+        )
+        options = _start_options(ROLL_BACK_IMPORT, request, subject, run.id)
+        if not await self._start(options, again=False) and not await self.is_rolled_back(id):
+            await self._start(options, again=True)
+        return run
+
+    async def is_rolled_back(self, id: str) -> bool:
+        """Whether `roll_back` has taken the import with this id back."""
+        return await was_rolled_back(self._client, id)
 
     async def migrate(
         self, spec: LiveMigrationSpec | Fields, *, namespace: str = "default", again: bool = False
@@ -208,8 +232,9 @@ class Wherry:
         workflow = WORKFLOWS[found.workflow]
         request = parse(workflow.input, await run.request(), id)
         subject = workflow.name, found.namespace, found.name or id
+        id = await past_rollbacks(self._client, id, again=True)
         await self._start(StartOptions(workflow, request, id, f"Retry {id}", subject), again=True)
-        return run
+        return Run(self._client, id, workflow.result)
 
     async def list(
         self, *, namespace: str | None = None, running: bool = False, limit: int = 1000
@@ -240,11 +265,15 @@ class Wherry:
         return await self._alone(workflow, request, subject, id)
 
     async def _once(
-        self, workflow: WorkflowDef[Any, T], request: Owned, subject: _Subject, again: bool
+        self,
+        workflow: WorkflowDef[Any, T],
+        request: Owned,
+        subject: _Subject,
+        again: bool,
+        id: str | None = None,
     ) -> Run[T]:
         """A move: its id holds a digest of the request."""
-        # Without defaults, so that a release which adds a field gives the same id.
-        id = f"{_path(subject)}/{digest(json.dumps(request.stored(), sort_keys=True))}"
+        id = id or _id_of(request, subject)
         options = _start_options(workflow, request, subject, id)
         run = Run(self._client, id, workflow.result)
         # Nothing else resumes a terminated run that has no custom resource.
@@ -286,6 +315,11 @@ def _request(workflow: WorkflowDef[In, Any], **fields: object) -> In:
 
 def _path(subject: _Subject) -> str:
     return "/".join(filter(None, subject))
+
+
+def _id_of(request: Owned, subject: _Subject) -> str:
+    # Without defaults, so that a release which adds a field gives the same id.
+    return f"{_path(subject)}/{digest(json.dumps(request.stored(), sort_keys=True))}"
 
 
 def _start_options(

@@ -11,6 +11,7 @@ from wherry.resources.findings import Finding
 from wherry.resources.imports import Hold, ImportSpec
 from wherry.resources.models import Answer, Model
 from wherry.resources.objects import Object
+from wherry.resources.rollback import Origin, OriginDisk
 from wherry.resources.warm import WarmStatus
 from wherry.util.names import DNS_LABEL
 
@@ -97,6 +98,14 @@ class ResolvedImport(Model):
     def spool_bytes(self) -> int:
         return sum(disk.used for disk in self.vm.disks)
 
+    def origin(self) -> Origin:
+        return Origin(
+            **self.vm.model_dump(include={"id", "name", "identity", "firmware_uuid"}),
+            was_running=self.vm.running,
+            disks=[OriginDisk(id=disk.id, capacity=disk.capacity) for disk in self.vm.disks],
+            target_namespace=self.namespace,
+        )
+
     def outline(self) -> Object:
         """What a dry run shows."""
         return {
@@ -109,6 +118,7 @@ class ResolvedImport(Model):
             "storageClass": self.storage_class,
             "bytesToCopy": self.spool_bytes,
             "disks": [disk.wire() | {"storageClass": self.class_of(disk)} for disk in self.disks],
+            "nics": [nic.stored() for nic in self.vm.nics],
             "virtualMachine": self.manifest,
         }
 
@@ -122,6 +132,8 @@ class ImportResult(Answer):
     downtime_seconds: int | None = None
     proved: list[str] = Field(default=[], exclude_if=lambda proved: not proved)
     """What `guestCheck` has shown."""
+    origin: Origin | None = Field(default=None, exclude_if=lambda origin: origin is None)
+    """The source VM, by which a rollback finds it."""
 
 
 class PreflightResult(Model):

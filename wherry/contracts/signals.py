@@ -12,6 +12,7 @@ APPROVAL: Object = {"gate": {"approved": True}}
 NEW_APPROVAL_NEEDED: Object = {"gate": {"requireApproval": True, "approved": False}}
 RELEASE: Object = {"hold": None}
 CANCELLATION: Object = {"cancelled": True}
+ROLLBACK: Object = {"rollback": True}
 
 
 def rehearsal_patch(rehearsal: Rehearsal) -> Object:

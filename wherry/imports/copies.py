@@ -20,8 +20,7 @@ def mark_of(vm: Object) -> str | None:
     if mark := labels(vm).get(SOURCE_LABEL):
         return mark
     # The first release set no such label, and wrote vSphere's UUID in the other byte order.
-    uuid = dig(vm, "spec", "template", "spec", "domain", "firmware", "uuid", default="")
-    return str(uuid).lower() if uuid and IMPORTED_LABEL in labels(vm) else None
+    return _firmware_uuid(vm) if IMPORTED_LABEL in labels(vm) else None
 
 
 def marks_for(identity: str | None, firmware_uuid: str | None) -> list[str]:
@@ -32,6 +31,16 @@ def marks_for(identity: str | None, firmware_uuid: str | None) -> list[str]:
     return [source_mark(identity), *map(str, uuids)]
 
 
+def has_firmware_of(vm: Object, source: SourceVm) -> bool:
+    """As a clone or a restored backup of a copy has, whatever became of its labels."""
+    return _firmware_uuid(vm) in marks_for(source.identity, source.firmware_uuid)
+
+
+def _firmware_uuid(vm: Object) -> str | None:
+    uuid = dig(vm, "spec", "template", "spec", "domain", "firmware", "uuid")
+    return str(uuid).lower() if uuid else None
+
+
 async def find_target(kube: Kube, resolved: ResolvedImport, key: str) -> Object | None:
     """Someone else's VM under the same name does not count."""
     vm = await kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
@@ -39,7 +48,7 @@ async def find_target(kube: Kube, resolved: ResolvedImport, key: str) -> Object 
 
 
 async def target_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmState:
-    state = _state(await find_target(kube, resolved, key))
+    state = state_of(await find_target(kube, resolved, key))
     if state.may_run:
         return state
     # Known by its disks: an instance can outlive its VirtualMachine.
@@ -55,13 +64,15 @@ async def other_copy_state(kube: Kube, resolved: ResolvedImport, key: str) -> Vm
         return VmState.ABSENT
     selector = f"{SOURCE_LABEL}={source_mark(resolved.vm.identity)},{OWNER_LABEL}!={key}"
     states = [
-        VmState.STOPPING if dig(vm, "status", "created") and not _state(vm).may_run else _state(vm)
+        VmState.STOPPING
+        if dig(vm, "status", "created") and not state_of(vm).may_run
+        else state_of(vm)
         for vm in await kube.list(KUBEVIRT_VM, labels=selector)
     ]
     return max(states, key=lambda state: state.value, default=VmState.ABSENT)
 
 
-def _state(vm: Object | None) -> VmState:
+def state_of(vm: Object | None) -> VmState:
     if vm is None or is_deleting(vm):
         return VmState.ABSENT
     if vm["spec"].get("runStrategy") == "Halted" or vm["spec"].get("running") is False:

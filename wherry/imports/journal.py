@@ -23,6 +23,7 @@ from wherry.imports.direct.records import DirectRecord
 from wherry.imports.direct.warm_records import FailedCutover
 from wherry.imports.guest.jobs import JobRecord, Occasion
 from wherry.imports.manifest import source_mark
+from wherry.imports.rollback.record import RollbackRecord
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict
 from wherry.kube.secrets import decode, encode
@@ -70,6 +71,8 @@ class JournalRecord(Model):
     conversion_pod_works: bool = False
     jobs: dict[Occasion, JobRecord] = {}
     proved: list[str] = []
+    rollback: RollbackRecord | None = None
+    """Only in the journal of a rollback, where the VM that is shut down is the new one."""
 
     OF_ONE_CUTOVER: ClassVar = (
         "shutdown_asked_at",
@@ -107,9 +110,17 @@ class Journal:
         self._name = _PREFIX + self.key
         self._failed_cutovers: int | None = None
 
-    async def open(self, resolved: ResolvedImport, credentials: dict[str, str]) -> None:
+    async def open(
+        self,
+        resolved: ResolvedImport,
+        credentials: dict[str, str],
+        rollback: RollbackRecord | None = None,
+    ) -> None:
         entry = JournalRecord(
-            workflow_id=self._workflow_id, resolved=resolved, credentials=credentials
+            workflow_id=self._workflow_id,
+            resolved=resolved,
+            credentials=credentials,
+            rollback=rollback,
         )
         meta = {"namespace": self._namespace, "name": self._name, "labels": {OWNER_LABEL: self.key}}
         with suppress(Conflict):

@@ -231,13 +231,15 @@ class Kube:
         edit(new)
         return await self.create(kind, new)
 
-    async def delete(self, kind: Kind, obj: Object, *, if_unchanged: bool = False) -> None:
-        """Delete this very object, never a later one of the same name."""
+    async def delete(
+        self, kind: Kind, obj: Object, *, if_unchanged: bool = False, orphan: bool = False
+    ) -> None:
+        """Delete this very object, never a later one of the same name. `orphan` keeps its own."""
         meta = obj["metadata"]
         checked = ("uid", "resourceVersion") if if_unchanged else ("uid",)
         options = {
             "preconditions": {name: meta[name] for name in checked},
-            "propagationPolicy": "Background",
+            "propagationPolicy": "Orphan" if orphan else "Background",
         }
         path = path_of(kind, meta.get("namespace"), meta["name"])
         with suppress(NotFound) if if_unchanged else suppress(NotFound, Conflict):

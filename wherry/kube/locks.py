@@ -15,7 +15,7 @@ from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import LEASE
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
-from wherry.resources.objects import FINALIZER, Object, annotations, finalizers
+from wherry.resources.objects import FINALIZER, ROLLBACK_FINALIZER, Object, annotations, finalizers
 from wherry.temporal.status import is_open
 from wherry.util.names import digest
 
@@ -35,7 +35,7 @@ class LockOwner(Model):
             return True
         # The starter resumes a terminated run for as long as its object has our finalizer.
         found = await kube.resolve(self.owner) if self.owner else None
-        return found is not None and FINALIZER in finalizers(found)
+        return found is not None and bool({FINALIZER, ROLLBACK_FINALIZER} & {*finalizers(found)})
 
 
 _Weights = dict[LockOwner, int]

@@ -18,15 +18,19 @@ async def write_status(
     workflow_id: str | None = None,
     derive: Callable[[Object], None] | None = None,
     seen: Object | None = None,
+    amends: Callable[[Object], bool] | None = None,
 ) -> None:
-    """Merge `update` into its owner's status. `derive` may then compute fields from the rest."""
+    """Merge `update` into its owner's status. `derive` may then compute fields from the rest.
+
+    A status that is final stands, except for a writer whose `amends` says otherwise.
+    """
     owner = update.owner
     if owner is None:
         return
     kind = kind_of(owner)
 
     def edit(obj: Object) -> None:
-        if kind.is_final(obj):
+        if kind.is_final(obj) and not (amends and amends(obj)):
             return
         status = obj.get("status") or {}
         merge_fields(status, update.fields, kind.list_keys)

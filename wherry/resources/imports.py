@@ -11,7 +11,8 @@ from wherry.resources.gates import Gate
 from wherry.resources.guest import BeforeShutdown, ConversionStatus, ConvertGuest, GuestCheck
 from wherry.resources.kind import MESSAGE_COLUMN, Column, Kind, Schema
 from wherry.resources.models import Bandwidth, Model, Spec
-from wherry.resources.objects import Object, dig
+from wherry.resources.objects import Object, dig, is_cancelled, is_deleting
+from wherry.resources.rollback import ROLLED_BACK, Origin
 from wherry.resources.sources import API_VERSION
 from wherry.resources.warm import Rehearsal, Warm, WarmStatus
 from wherry.util.names import DNS_LABEL
@@ -27,8 +28,6 @@ COPYING_REASON = "CopyingWhileRunning"
 AT_GATE_REASON = "AtGate"
 ROLLING_BACK_REASON = "RollingBack"
 ROLLED_BACK_REASON = "RolledBack"
-ROLLED_BACK = "RolledBack"
-"""The condition of a finished import's rollback. It is Unknown while that is under way."""
 
 
 def held_reason(point: Hold) -> str:
@@ -129,7 +128,7 @@ class ImportControls(Spec):
     """Rolls an unfinished import back, and keeps the object."""
     rollback: bool = False
     """Takes a finished import back: halts the new VM, keeps its volumes, and starts the source.
-    What was written since the cutover does not return."""
+    What was written since the cutover does not return. An unfinished import is cancelled."""
     rehearsal: Rehearsal | None = None
     """Boot an isolated, throwaway copy of a warm import's VM."""
 
@@ -288,6 +287,8 @@ class ImportStatus(Status):
     conversion: ConversionStatus | None = None
     proved: list[str] | None = None
     """What was seen of the new VM before the import reported success."""
+    origin: Origin | None = None
+    """The source VM of an import that has succeeded, by which a rollback finds it."""
 
 
 def has_moved(obj: Object) -> bool:
@@ -308,8 +309,28 @@ def rollback_failure(obj: Object) -> Object | None:
     return found if is_current and found["status"] == "False" else None
 
 
+def has_succeeded(obj: Object) -> bool:
+    """Whether it ever did, also under upstream's controller, and whatever a rollback has done."""
+    is_running = dig(obj, "status", "importStatus") == ImportStatusValue.RUNNING
+    return has_moved(obj) or is_running or bool(find_condition(obj, ROLLED_BACK))
+
+
+def wants_rollback(obj: Object) -> bool:
+    """Whether the spec asks for a rollback of the finished import that has yet to end."""
+    if not dig(obj, "spec", "rollback") or is_deleting(obj):
+        return False
+    return has_succeeded(obj) and not (is_rolled_back(obj) or rollback_failure(obj))
+
+
+def wants_cancel(obj: Object) -> bool:
+    """To an import that is still under way, a rollback is a cancel."""
+    return is_cancelled(obj) or bool(dig(obj, "spec", "rollback"))
+
+
 def is_finished(obj: Object) -> bool:
     """Whether the import has ended. One that touched nothing is open again after an edit."""
+    if find_condition(obj, ROLLED_BACK):
+        return True
     phase = dig(obj, "status", "importStatus")
     ready = find_condition(obj, "Ready")
     if phase == ImportStatusValue.INVALID or ready.get("reason") == DRY_RUN_REASON:
@@ -321,6 +342,11 @@ def is_finished(obj: Object) -> bool:
         ImportStatusValue.INVALID_BEFORE_2025,
     )
     return phase in ended or ready.get("status") == "True"
+
+
+def _is_final(obj: Object) -> bool:
+    is_idle = find_condition(obj, "Reconciling").get("status") != "True"
+    return bool(find_condition(obj, ROLLED_BACK)) or (is_finished(obj) and is_idle)
 
 
 IMPORT = Kind(
@@ -344,7 +370,5 @@ IMPORT = Kind(
     cli_name="import",
     is_finished=is_finished,
     list_keys={"diskImportStatus": "diskName"},
-    is_final=lambda obj: (
-        is_finished(obj) and find_condition(obj, "Reconciling").get("status") != "True"
-    ),
+    is_final=_is_final,
 )

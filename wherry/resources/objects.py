@@ -4,6 +4,8 @@ from typing import Any
 
 Object = dict[str, Any]
 FINALIZER = "wherry.dev/cleanup"
+ROLLBACK_FINALIZER = "wherry.dev/rollback"
+"""Apart from the other, since the import's own run may still have to remove that."""
 OWNER_LABEL = "wherry.dev/owner"
 
 

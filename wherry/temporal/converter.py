@@ -6,7 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio.api.common.v1 import Payload
+from temporalio.api.failure.v1 import Failure
 from temporalio.contrib.pydantic import PydanticPayloadConverter, pydantic_data_converter
+from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError
 
 from wherry.contracts.base import Owned
@@ -39,4 +41,18 @@ class _Converter(PydanticPayloadConverter):
             raise Permanent("UpgradeNeeded", message) from None
 
 
-DATA_CONVERTER = dataclasses.replace(pydantic_data_converter, payload_converter_class=_Converter)
+class _FailureConverter(DefaultFailureConverter):
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        """A failure that was raised on purpose names its cause. A bug keeps its stack trace."""
+        super().to_failure(exception, payload_converter, failure)
+        if isinstance(exception, ApplicationError):
+            failure.stack_trace = ""
+
+
+DATA_CONVERTER = dataclasses.replace(
+    pydantic_data_converter,
+    payload_converter_class=_Converter,
+    failure_converter_class=_FailureConverter,
+)

@@ -11,8 +11,9 @@ _READY, _NO_MORE = "the instance is ready", "which does not show that its guest 
 
 async def report_success(reporter: Reporter, result: ImportResult, generation: int | None) -> None:
     """`generation` is the one that preflight checked. Editing a dry run starts a new one."""
+    fields: Object = {"origin": result.origin.wire()} if result.origin else {}
     if result.outcome == "Running":
-        fields: Object = {
+        fields |= {
             "importStatus": ImportStatusValue.RUNNING,
             "progress": "100%",
             "downtimeSeconds": result.downtime_seconds,
@@ -22,7 +23,7 @@ async def report_success(reporter: Reporter, result: ImportResult, generation: i
         await reporter.report("Running", message, fields, state="Ready")
     elif result.outcome == "Halted":
         message = f"{result.name} is imported and halted"
-        fields = {"progress": "100%", "proved": ["the VM exists, and has never been started"]}
+        fields |= {"progress": "100%", "proved": ["the VM exists, and has never been started"]}
         await reporter.report("Halted", message, fields, state="Ready")
     elif result.plan:
         message = f"{result.plan.vm.name} can be imported as {result.name}; see status.plan"

@@ -58,10 +58,16 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
         self.guest = GuestPhases(self, self.preflight)
         self.passes = Passes(self, self.gates, self.source, self.transfer.warm)
         self.milestones = Milestones(self.source)
+        self.left: list[str] = []
+        """How an import that has given up leaves things."""
 
     @workflow.run
     async def run(self, request: ImportRequest) -> ImportResult:
-        return await self.run_to_end(request)
+        try:
+            return await self.run_to_end(request)
+        except ApplicationError as error:
+            cause = failure_of(error)
+            raise failure(cause.reason, "; ".join([cause.message, *self.left])) from None
 
     async def perform(self, request: ImportRequest, earlier: EarlierImport) -> ImportResult:
         """check -> claim -> [copy while running] -> gate -> stop -> copy -> [convert guest] ->
@@ -172,6 +178,7 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
             saw_off = self.source.off_since is not None
             left = await roll_back(self, self.transfer, claimed, cause, saw_source_off=saw_off)
             await self.source.release()
+        self.left = left
         if isinstance(error, ApplicationError) and not self.source.shutdown_requested:
             return await final_status.report_refusal(self, cause, left, self.preflight.generation)
         return await final_status.report_failure(self, cause, left)
@@ -198,7 +205,9 @@ class ImportVirtualMachine(FiniteWorkflow[ImportRequest, EarlierImport, ImportRe
 
     async def close(self) -> None:
         # After the final status: a run terminated before this point is resumed from the journal.
-        await run_activity(contracts.CLOSE_JOURNAL, Owned(owner=self.owner), "Delete the journal")
+        # The SDK gives a cancelled run no result, so its last step says how things are left.
+        summary = "; ".join(["Delete the journal", *self.left])
+        await run_activity(contracts.CLOSE_JOURNAL, Owned(owner=self.owner), summary)
         await self.change_finalizers(remove=[FINALIZER, UPSTREAM_FINALIZER])
 
     @workflow.signal(name=contracts.DISK_PROGRESS_SIGNAL, description="Sent by ExportDisk")

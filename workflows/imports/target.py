@@ -68,6 +68,7 @@ class TargetPhases:
             namespace=request.resolved.namespace,
             name=request.resolved.target,
             downtime_seconds=downtime_seconds,
+            origin=request.resolved.origin(),
         )
 
 

@@ -2915,7 +2915,8 @@ spec:
                 description: 'Takes a finished import back: halts the new VM, keeps
                   its volumes, and starts the source.
 
-                  What was written since the cutover does not return.'
+                  What was written since the cutover does not return. An unfinished
+                  import is cancelled.'
                 type: boolean
               rehearsal:
                 type: object
@@ -3303,6 +3304,40 @@ spec:
                   type: string
                 description: What was seen of the new VM before the import reported
                   success.
+              origin:
+                description: The source VM of an import that has succeeded, by which
+                  a rollback finds it.
+                required:
+                - id
+                - name
+                - targetNamespace
+                type: object
+                properties:
+                  id:
+                    type: string
+                  name:
+                    type: string
+                  identity:
+                    type: string
+                    description: None for something that cannot run, such as a file.
+                  firmwareUuid:
+                    type: string
+                  wasRunning:
+                    type: boolean
+                  disks:
+                    type: array
+                    items:
+                      required:
+                      - id
+                      - capacity
+                      type: object
+                      properties:
+                        id:
+                          type: string
+                        capacity:
+                          type: integer
+                  targetNamespace:
+                    type: string
         required:
         - spec
 ---

@@ -1,16 +1,20 @@
 """Finding jobs by the names that people type."""
 
+import asyncio
 import re
 from contextlib import suppress
 
 from starter.cli.actions.display import note
-from starter.cli.actions.jobs import Job, ObjectJob, Summary
+from starter.cli.actions.job import Job, Summary
+from starter.cli.actions.jobs import ObjectJob
 from starter.cli.actions.session import Session
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.kube.errors import NotServed
+from wherry.kube.watch import ONLY_METADATA
 from wherry.resources.kind import Kind
 from wherry.resources.objects import Object
 from wherry.resources.registry import job_kinds
+from wherry.util.names import did_you_mean
 
 # The id of a custom resource's run holds that object's UID.
 _UID = re.compile(r"/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/|$)")
@@ -25,7 +29,7 @@ async def find_job(session: Session, name: str) -> Job:
         missing = f"there is no {word or 'import, plan, migration or evacuation'} named {rest}"
         with suppress(WherryError):
             return await _run(session, name)
-        raise Permanent("NotFound", f"{missing} in namespace {session.namespace}")
+        raise await _not_found(session, missing, word, rest)
     return await _run(session, name)
 
 
@@ -34,7 +38,18 @@ async def find_plan(session: Session, name: str) -> ObjectJob:
     is_plan = _kind_named(word or "plan") == job_kinds()["plan"]
     if is_plan and (found := await _objects_named(session, "plan", rest)):
         return found
-    raise Permanent("NotFound", f"there is no plan named {name} in namespace {session.namespace}")
+    raise await _not_found(session, f"there is no plan named {name}", "plan", rest)
+
+
+async def _not_found(session: Session, missing: str, word: str, name: str) -> Permanent:
+    kube, names = await session.kube(), []
+    for kind in [named] if (named := _kind_named(word)) else job_kinds().values():
+        with suppress(WherryError):
+            found, _ = await kube.snapshot(kind, session.namespace, {}, ONLY_METADATA)
+            names += [obj["metadata"]["name"] for obj in found]
+    hint = did_you_mean(name, names)
+    message = f"{missing} in namespace {session.namespace}"
+    return Permanent("NotFound", f"{message}; {hint}" if hint else message)
 
 
 async def objects(session: Session, kind: Kind, namespace: str | None) -> list[ObjectJob]:
@@ -60,11 +75,14 @@ async def summaries(session: Session, namespace: str | None) -> list[Summary]:
         else:
             found += [await job.summary() for job in jobs if not job.plan]
     try:
-        runs = await (await session.wherry()).list(namespace=namespace)
+        wherry = await session.wherry()
+        runs = await wherry.list(namespace=namespace)
     except WherryError as error:
         note(f"Runs that have no custom resource are left out: {error.message}")
     else:
-        found += [summary_of(run) for run in runs if not _UID.search(run.id)]
+        found += await asyncio.gather(
+            *(summary_of(wherry, run) for run in runs if not _UID.search(run.id))
+        )
     return sorted(found, key=lambda summary: summary.started)
 
 

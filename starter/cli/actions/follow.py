@@ -2,20 +2,31 @@
 
 import asyncio
 import sys
+from collections.abc import Collection
+
+from pydantic.alias_generators import to_snake
 
 from starter.cli.actions.display import age, note, plain, print_document, print_table, show_progress
-from starter.cli.actions.jobs import Job, ObjectJob
+from starter.cli.actions.job import Job
+from starter.cli.actions.jobs import ObjectJob
 from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.errors import Permanent
+from wherry.resources.conditions import find_condition
 from wherry.resources.guest import ConversionStatus
-from wherry.resources.objects import Object
+from wherry.resources.imports import rollback_failure
+from wherry.resources.objects import Object, dig
 from wherry.resources.warm import WarmStatus
 from wherry.util.units import human_size
 
 
-async def follow(session: Session, job: Job, output: Format, *, cancelled: bool = False) -> None:
-    """Raises if the job fails. With -o, standard output holds nothing but the document."""
+async def follow(
+    session: Session, job: Job, output: Format, *, wanted: Collection[str] = ()
+) -> None:
+    """Raises if the job stalls for a reason that is not `wanted`, or was not rolled back as asked.
+
+    With -o, standard output holds nothing but the document.
+    """
     out = sys.stdout if output is Format.TABLE else sys.stderr
     try:
         end = await show_progress(job.updates(), out)
@@ -27,25 +38,46 @@ async def follow(session: Session, job: Job, output: Format, *, cancelled: bool 
         print_document(await job.document(), output)
     if url := (await job.summary()).url:
         print(f"Temporal UI: {url}", file=out)
-    if end.state == "Stalled" and not (cancelled and end.reason == "Cancelled"):
-        raise Permanent(end.reason, f"{job.name}: {plain(end.message)}")
-    print(plain(end.message), file=out)
+    obj = job.obj if isinstance(job, ObjectJob) else {}
+    if dig(obj, "spec", "rollback") and (refusal := rollback_failure(obj)):
+        raise Permanent(
+            refusal["reason"], f"{job.name} was not rolled back: {plain(refusal['message'])}"
+        )
+    message = _without_pointer(end.message)
+    if end.state == "Stalled" and end.reason not in wanted:
+        if output is Format.TABLE and dig(obj, "status", "problems"):
+            print_table(_table(obj["status"]["problems"], "vm", "reason", "message"))
+        raise Permanent(end.reason, f"{job.name}: {message}")
+    print(message, file=out)
+
+
+def _without_pointer(message: str) -> str:
+    """The command shows the problems themselves."""
+    return (
+        plain(message).replace("; see status.problems,", ";").replace("; see status.problems", "")
+    )
 
 
 async def show_status(job: Job, output: Format) -> None:
     if output is not Format.TABLE:
         return print_document(await job.document(), output)
     summary = await job.summary()
-    status = job.obj.get("status", {}) if isinstance(job, ObjectJob) else {}
+    obj = job.obj if isinstance(job, ObjectJob) else {}
+    status, late = obj.get("status", {}), find_condition(obj, "Cancelled")
     if isinstance(job, ObjectJob) and (now := await job.since()):
         summary = summary.model_copy(update=now.model_dump(include={"state", "reason", "message"}))
     downtime, conversion = status.get("downtimeSeconds"), status.get("conversion")
+    is_same = summary.word.replace(" ", "").lower() == summary.reason.lower()
     facts = {
         "Name": summary.name,
         "Namespace": summary.namespace,
-        "State": f"{summary.state} ({summary.reason})",
-        "Message": summary.message,
+        "State": summary.word if is_same else f"{summary.word} ({summary.reason})",
+        "Subject": summary.subject,
+        "Message": _without_pointer(summary.message),
+        "Note": late["message"] if late and dig(obj, "spec", "cancelled") else None,
         "Progress": summary.progress,
+        "Down": ", ".join(status.get("down") or []),
+        "Not approved": ", ".join(status.get("unapproved") or []),
         **_warm_facts(await job.warm() if summary.state == "Reconciling" else None),
         "Conversion": conversion and ConversionStatus.model_validate(conversion).summary,
         "Proved": "; ".join(status.get("proved", [])),
@@ -78,16 +110,18 @@ def _warm_facts(warm: WarmStatus | None) -> dict[str, str | None]:
     }
 
 
-def _tables(status: Object) -> list[list[list[object]]]:
-    def table(field: str, *columns: str) -> list[list[object]]:
-        rows = [[item.get(column) for column in columns] for item in status.get(field) or []]
-        return [[column.upper().removesuffix("NAME") or "NAME" for column in columns], *rows]
+def _table(items: list[Object], *columns: str) -> list[list[object]]:
+    rows = [[item.get(column) for column in columns] for item in items]
+    return [[to_snake(column).upper().replace("_", " ") for column in columns], *rows]
 
-    waves = [wave | {"size": human_size(wave["bytes"])} for wave in status.get("waves", [])]
-    status = status | {"waves": waves}
+
+def _tables(status: Object) -> list[list[list[object]]]:
+    waves = [wave | {"size": human_size(wave.get("bytes", 0))} for wave in status.get("waves", [])]
+    counts = ["vms", "waiting", "importing", "succeeded", "failed"]
+    counts += ["rolledBack"] * any(wave.get("rolledBack") for wave in waves)
     return [
-        table("findings", "severity", "reason", "message", "remedy"),
-        table("waves", "name", "vms", "waiting", "importing", "succeeded", "failed", "size"),
-        table("problems", "vm", "reason", "message"),
-        table("vms", "id", "state", "reason", "message"),
+        _table(status.get("findings") or [], "severity", "reason", "message", "remedy"),
+        _table(waves, "name", *counts, "size"),
+        _table(status.get("problems") or [], "vm", "reason", "message"),
+        _table(status.get("vms") or [], "id", "state", "reason", "message"),
     ]

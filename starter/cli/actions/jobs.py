@@ -1,65 +1,38 @@
-"""What the commands act on: a custom resource, or a run that has none."""
+"""Custom resources, as jobs."""
 
-import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
-from datetime import datetime
-from typing import Protocol
 
-from wherry.contracts.signals import APPROVAL, CANCELLATION, rehearsal_patch
+from starter.cli.actions.again import replace_with_new
+from starter.cli.actions.job import Summary, require_no_wave
+from wherry.contracts.base import workflow_id as id_of_run
+from wherry.contracts.signals import APPROVAL, CANCELLATION, RELEASE, ROLLBACK, rehearsal_patch
 from wherry.contracts.updates import Transfer, Update
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
-from wherry.kube.errors import Conflict, Forbidden
+from wherry.kube.errors import Forbidden
 from wherry.kube.specs import amend_spec, merge
 from wherry.kube.watch import Listed, Selection, list_and_watch
+from wherry.plans import requests
 from wherry.resources.conditions import find_condition
 from wherry.resources.external import KUBEVIRT_VM
-from wherry.resources.imports import DRY_RUN_REASON, IMPORT, has_moved
+from wherry.resources.imports import (
+    DRY_RUN_REASON,
+    IMPORT,
+    ROLLING_BACK_REASON,
+    has_moved,
+    has_succeeded,
+    rollback_failure,
+    wants_rollback,
+)
 from wherry.resources.kind import ObjectRef
-from wherry.resources.models import Model
-from wherry.resources.objects import FINALIZER, Object, annotations, dig, finalizers, labels
+from wherry.resources.objects import FINALIZER, Object, dig, finalizers, labels
 from wherry.resources.plans import PLAN, PLAN_LABEL
 from wherry.resources.registry import kind_of
+from wherry.resources.rollback import ROLLED_BACK, is_rolling_back
 from wherry.resources.warm import Rehearsal, WarmStatus
 from wherry.temporal.links import ui_link
 
-
-class Summary(Model):
-    name: str
-    namespace: str | None = None
-    state: str
-    """Reconciling, Ready or Stalled."""
-    reason: str
-    message: str = ""
-    progress: str = ""
-    started: datetime
-    workflow_id: str | None = None
-    url: str | None = None
-
-
-class Job(Protocol):
-    @property
-    def name(self) -> str:
-        """What the commands call it."""
-
-    async def summary(self) -> Summary: ...
-
-    async def document(self) -> object:
-        """What -o json prints."""
-
-    def updates(self) -> AsyncIterator[Update]: ...
-
-    async def approve(self) -> None: ...
-
-    async def cancel(self) -> None: ...
-
-    async def retry(self) -> None: ...
-
-    async def warm(self) -> WarmStatus | None:
-        """None unless it is a warm import."""
-
-    async def rehearse(self, rehearsal: Rehearsal) -> None: ...
+_UNHEARD = "waiting for the starter and a worker"
 
 
 class ObjectJob:
@@ -82,7 +55,10 @@ class ObjectJob:
     @property
     def update(self) -> Update:
         obj, ready = self.obj, find_condition(self.obj, "Ready")
-        message = dig(obj, "status", "message", default="waiting for the starter and a worker")
+        message = dig(obj, "status", "message", default=_UNHEARD)
+        if self._is_going_back:
+            told = is_rolling_back(obj)
+            return Update(reason=ROLLING_BACK_REASON, message=message if told else _UNHEARD)
         if not self._has_ended:
             transfers = self._transfers()
             # The bars say the same.
@@ -102,6 +78,8 @@ class ObjectJob:
 
     async def summary(self) -> Summary:
         update, workflow_id = self.update, dig(self.obj, "status", "workflowId")
+        if find_condition(self.obj, ROLLED_BACK):
+            workflow_id = id_of_run("rollback", self.obj)
         return Summary(
             name=self.name,
             namespace=self.obj["metadata"].get("namespace"),
@@ -119,12 +97,14 @@ class ObjectJob:
         name = dig(self.obj, "status", "importedVirtualMachineName")
         if not (self.kind == IMPORT and self.update.state == "Ready" and name):
             return None
-        ready = find_condition(self.obj, "Ready")
+        ready, status = find_condition(self.obj, "Ready"), self.obj["status"]
+        namespace = status.get("targetNamespace") or self.obj["metadata"]["namespace"]
         try:
-            vm = await self._kube.get(KUBEVIRT_VM, self.obj["metadata"]["namespace"], name)
+            vm = await self._kube.get(KUBEVIRT_VM, namespace, name)
         except Forbidden:
             return None
-        when = f" at {ready['lastTransitionTime']}" if ready else ""
+        time = status.get("completionTime") or ready.get("lastTransitionTime")
+        when = f" at {time}" if time else ""
         if vm is None and ready.get("reason") != DRY_RUN_REASON:
             message = f"{name} was imported{when}, but that VirtualMachine is gone"
             return Update(state="Stalled", reason="TargetDeleted", message=message)
@@ -147,46 +127,67 @@ class ObjectJob:
             self.obj = seen[0]
             yield await self.since() or self.update
 
-    async def approve(self) -> None:
+    async def approve(self, wave: str | None = None) -> None:
+        if self.kind == PLAN:
+            self.obj = await requests.approve(self._kube, self.obj, wave)
+            return
+        require_no_wave(self.name, wave)
         # Only a failed cutover gives a plan's import an approval of its own.
         if not dig(self.obj, "spec", "gate", "requireApproval"):
-            if self.plan:
-                raise _mistake(f"{self.name} is part of a plan; approve plan/{self.plan}")
+            self._require_no_plan("approve")
             raise _mistake(f"{self.name} needs no approval")
-        if self.kind != PLAN:
-            self._require_open()
+        self._require_open()
         await self.amend(APPROVAL)
 
-    async def cancel(self) -> None:
+    async def release(self, wave: str | None = None) -> None:
+        if self.kind == PLAN:
+            self.obj = await requests.release(self._kube, self.obj, wave)
+            return
+        require_no_wave(self.name, wave)
+        self._require_no_plan("release")
         self._require_open()
+        if not self.obj["spec"].get("hold"):
+            raise _mistake(f"{self.name} has no hold")
+        await self.amend(RELEASE)
+
+    async def require_way_back(self, wave: str | None) -> None:
+        if self.kind == PLAN:
+            return
+        require_no_wave(self.name, wave)
+        if self.kind != IMPORT:
+            raise _mistake(f"{self.name} is not an import or a plan")
+        if self._has_ended and not has_succeeded(self.obj):
+            raise _mistake(f"{self.name} has moved no VM: {self.update.reason}")
+
+    async def roll_back(self, wave: str | None = None) -> "ObjectJob":
+        await self.require_way_back(wave)
+        if self.kind == PLAN:
+            self.obj = await requests.roll_back(self._kube, self.obj, wave)
+            return self
+        if rollback_failure(self.obj):
+            # It takes a new generation to try again.
+            await self.amend({"rollback": None})
+        await self.amend(ROLLBACK)
+        if not self.obj["spec"].get("rollback"):
+            raise _mistake("the cluster's CRDs know no rollback; apply those of `wherry crds`")
+        return self
+
+    async def cancel(self) -> None:
+        if self._is_going_back:
+            raise _mistake(f"{self.name} is being rolled back, and that cannot be cancelled")
+        self._require_open("; `wherry rollback` takes it back" * self._has_moved)
         await self.amend(CANCELLATION)
 
     async def retry(self) -> None:
-        spec = self.obj["spec"]
-        if self.plan:
-            raise _mistake(f"{self.name} is part of a plan; retry plan/{self.plan}")
+        self._require_no_plan("retry")
         if self.kind == PLAN:
-            return await self.amend({"retries": spec.get("retries", 0) + 1, "cancelled": None})
+            self.obj = await requests.retry(self._kube, self.obj)
+            return
         if dig(self.obj, "status", "warm", "failedCutovers") and not self._has_ended:
             raise _mistake(f"{self.name} has kept its copy; approve it to try the cutover again")
         if (state := self.update.state) != "Stalled":
             raise _mistake(f"{self.name} {'succeeded' if state == 'Ready' else 'is still running'}")
-        # A finished object never runs again, so a new one takes its name. An approval was for
-        # the attempt that failed.
-        forget = {"cancelled": None, "gate": {"approved": None} if "gate" in spec else None}
-        forget["rehearsal"] = None
-        ref = ObjectRef.of(self.obj)
-        metadata: Object = {"name": ref.name, "namespace": ref.namespace}
-        metadata |= {"labels": labels(self.obj), "annotations": annotations(self.obj)}
-        again = {"metadata": metadata, "spec": merge(merge({}, spec), forget)}
-        # A refusal must come while the old object still exists.
-        with suppress(Conflict):
-            await self._kube.create(self.kind, again, dry_run=True)
-        await self._kube.delete(self.kind, self.obj)
-        while await self._kube.resolve(ref):
-            await asyncio.sleep(0.2)
-        self.obj = await self._kube.create(self.kind, again)
-        return None
+        self.obj = await replace_with_new(self._kube, self.obj)
 
     async def warm(self) -> WarmStatus | None:
         if dig(self.obj, "spec", "warm") is None:
@@ -203,6 +204,14 @@ class ObjectJob:
         self.obj = obj
 
     @property
+    def _has_moved(self) -> bool:
+        return self.kind in (IMPORT, PLAN) and has_moved(self.obj)
+
+    @property
+    def _is_going_back(self) -> bool:
+        return self.kind == IMPORT and (wants_rollback(self.obj) or is_rolling_back(self.obj))
+
+    @property
     def _has_ended(self) -> bool:
         obj = self.obj
         if FINALIZER in finalizers(obj):
@@ -213,9 +222,13 @@ class ObjectJob:
             return True
         return self.kind.is_finished(obj)
 
-    def _require_open(self) -> None:
+    def _require_open(self, hint: str = "") -> None:
         if self._has_ended:
-            raise _mistake(f"{self.name} has already ended: {self.update.reason}")
+            raise _mistake(f"{self.name} has already ended: {self.update.reason}{hint}")
+
+    def _require_no_plan(self, verb: str) -> None:
+        if self.plan:
+            raise _mistake(f"{self.name} is part of a plan; {verb} plan/{self.plan}")
 
     def _transfers(self) -> list[Transfer]:
         status = self.obj.get("status") or {}

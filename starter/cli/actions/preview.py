@@ -21,7 +21,7 @@ from wherry.vendors.registry import migration_backends
 
 async def preview_migration(session: Session, fields: Object, output: Format) -> None:
     spec = parse(LiveMigrationSpec, fields, "LiveMigration")
-    backends = _read_only_backends(await session.kube())
+    backends = read_only_backends(await session.kube())
     guest = await backends.find(session.namespace, spec.vm_name, spec.backend)
     if guest.blocker:
         raise Permanent(guest.blocker.reason, guest.blocker.message)
@@ -32,13 +32,13 @@ async def preview_evacuation(session: Session, fields: Object, output: Format) -
     node, kube = parse(NodeEvacuationSpec, fields, "NodeEvacuation").node_name, await session.kube()
     if await kube.get(NODE, None, node) is None:
         raise Permanent("NodeNotFound", f"there is no node {node}")
-    backends = await _read_only_backends(kube).installed()
+    backends = await read_only_backends(kube).installed()
     guests = [guest for backend in backends for guest in await backend.vms_on_node(node)]
     note(f"{node} would be cordoned. It has {len(guests)} VMs.")
     _print_moves(guests, None, output)
 
 
-def _read_only_backends(kube: Kube) -> Backends:
+def read_only_backends(kube: Kube) -> Backends:
     """Backends to look with. They belong to no run, so they cannot claim a VM."""
 
     def no_lock(subject: str) -> NoReturn:

@@ -1,21 +1,40 @@
 """Runs that a program started, as jobs."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
-from starter.cli.actions.jobs import Summary
+from starter.cli.actions.job import Summary, require_no_wave
 from wherry.client import Rehearsal, Run, RunInfo, Update, WarmStatus, Wherry
 from wherry.contracts.imports import IMPORT_VM
+from wherry.contracts.migrations import MIGRATE_VM
 from wherry.contracts.plans import RUN_PLAN
-from wherry.errors import Permanent
+from wherry.contracts.rollback import ROLL_BACK_IMPORT
+from wherry.errors import Permanent, WherryError
 from wherry.resources.models import Model
 from wherry.resources.objects import dig
 from wherry.temporal.links import ui_link
 
 _STATES = {"Running": "Reconciling", "Completed": "Ready"}
+_SUCCESS = {IMPORT_VM.name: "Moved", MIGRATE_VM.name: "Moved", ROLL_BACK_IMPORT.name: "Rolled back"}
+_NAMES = (
+    ("spec", "virtualMachineName"),
+    ("spec", "vmName"),
+    ("spec", "nodeName"),
+    ("machine", "name"),
+    ("finished", "virtualMachineName"),
+    ("name",),
+)
 
 
-def summary_of(info: RunInfo) -> Summary:
+async def summary_of(wherry: Wherry, info: RunInfo) -> Summary:
+    """Only a run's request tells what it is about, if it was started by hand, or is a dry run."""
+    request = None
+    if not info.name or (info.workflow, info.status) == (IMPORT_VM.name, "Completed"):
+        with suppress(WherryError):
+            request = await (await wherry.attach(info.id)).request()
+    names = (dig(request, *path) for path in _NAMES)
+    subject = " ".join(map(str, filter(None, [info.workflow, next(filter(None, names), None)])))
     return Summary(
         name=info.id,
         namespace=info.namespace,
@@ -24,6 +43,10 @@ def summary_of(info: RunInfo) -> Summary:
         started=info.started,
         workflow_id=info.id,
         url=ui_link(info.id),
+        subject=None if info.name else subject,
+        success="Checked"
+        if dig(request, "spec", "dryRun")
+        else _SUCCESS.get(info.workflow, "Done"),
     )
 
 
@@ -35,7 +58,7 @@ class RunJob:
         now = await self._run.status()
         news = {"state": now.state, "reason": now.reason, "url": self._run.url}
         news["message"] = "; ".join(filter(None, [now.message, *now.doing]))
-        return summary_of(await self._run.describe()).model_copy(update=news)
+        return (await summary_of(self._wherry, await self._run.describe())).model_copy(update=news)
 
     async def document(self) -> object:
         summary = await self.summary()
@@ -45,7 +68,23 @@ class RunJob:
     def updates(self) -> AsyncIterator[Update]:
         return self._run.progress()
 
-    async def approve(self) -> None:
+    async def release(self, wave: str | None = None) -> None:
+        require_no_wave(self.name, wave)
+        is_import = (await self._run.describe()).workflow == IMPORT_VM.name
+        if not (is_import and dig(await self._run.request(), "spec", "hold")):
+            raise Permanent("NotPossible", f"{self.name} has no hold")
+        await self._run.release()
+
+    async def require_way_back(self, wave: str | None) -> None:
+        require_no_wave(self.name, wave)
+        if (await self._run.describe()).workflow != IMPORT_VM.name:
+            raise Permanent("NotPossible", f"{self.name} is not an import")
+
+    async def roll_back(self, wave: str | None = None) -> "RunJob":
+        return RunJob(self._wherry, await self._wherry.roll_back(self.name))
+
+    async def approve(self, wave: str | None = None) -> None:
+        require_no_wave(self.name, wave)
         if (await self._run.describe()).workflow not in (IMPORT_VM.name, RUN_PLAN.name):
             raise Permanent("NotPossible", f"{self.name} needs no approval")
         await self._run.approve()
@@ -65,6 +104,8 @@ class RunJob:
         if owner := dig(await self._run.request(), "owner"):
             message = f"{self.name} belongs to {owner['kind']} {owner['name']}; retry that by name"
             raise Permanent("NotPossible", message)
-        if (status := (await self._run.describe()).status) in _STATES:
+        status = (await self._run.describe()).status
+        if status in _STATES and not await self._wherry.is_rolled_back(self.name):
             raise Permanent("NotPossible", f"{self.name} is {status.lower()}")
-        await self._wherry.retry(self.name)
+        self._run = await self._wherry.retry(self.name)
+        self.name = self._run.id

@@ -5,21 +5,21 @@ import itertools
 import sys
 from contextlib import suppress
 
-from starter.cli.actions.display import print_document, print_table, show_progress
+from starter.cli.actions.display import plain, print_document, print_table, show_progress
 from starter.cli.actions.find import objects
 from starter.cli.actions.follow import follow
 from starter.cli.actions.jobs import ObjectJob
+from starter.cli.actions.outline import outline_rows
 from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.errors import Permanent
 from wherry.kube.errors import Conflict
 from wherry.kube.specs import merge
-from wherry.resources.imports import IMPORT
+from wherry.resources.imports import IMPORT, ImportSpec
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
 from wherry.resources.objects import Object, dig, is_deleting
 from wherry.util.names import dns_label, suffixed
-from wherry.util.units import human_size
 
 
 async def start(
@@ -48,6 +48,8 @@ def _does(job: ObjectJob, spec: Object) -> bool:
     asked = merge({}, job.obj["spec"])
     asked.get("gate", {}).pop("approved", None)
     asked.pop("rehearsal", None)
+    if "hold" not in asked:  # It may have been released.
+        spec = {name: value for name, value in spec.items() if name != "hold"}
     if dig(job.obj, "status", "warm", "failedCutovers"):
         asked, spec = asked | {"gate": None}, spec | {"gate": None}
     return asked == spec and job.update.state in states and not is_deleting(job.obj)
@@ -80,26 +82,7 @@ async def preview_import(session: Session, subject: str, spec: Object, output: F
     plan, findings = job.obj["status"]["plan"], job.obj["status"].get("findings", [])
     if output is not Format.TABLE:
         return print_document(plan | {"findings": findings}, output)
-    target = plan["virtualMachine"]["metadata"]
-    print_table(
-        [
-            (
-                "Source:",
-                f"{plan['source']}, {'to be shut down' if plan['sourceRunning'] else 'off'}",
-            ),
-            ("Target:", f"{target['namespace']}/{target['name']} on {plan['destination']}"),
-            ("To copy:", f"about {human_size(plan['bytesToCopy'])}"),
-            ("Transfer:", plan.get("transfer", "Image") + ", warm" * ("warm" in spec)),
-            *(("Disk:", _disk_line(disk)) for disk in plan["disks"]),
-            *(("Warning:", f"{finding['message']} ({finding['remedy']})") for finding in findings),
-        ]
+    print_table(outline_rows(plan, parse(ImportSpec, spec, IMPORT.kind), findings))
+    return print(
+        f"\nThe dry run passed: {plain(plan['source'])} can be imported. No VM was touched."
     )
-    return None
-
-
-def _disk_line(disk: Object) -> str:
-    line = f"{human_size(disk['capacity'])} on {disk['bus']}"
-    if claim := disk.get("claim"):
-        modes = ", ".join([claim["volumeMode"], *claim["accessModes"]])
-        line += f", in {claim['storageClassName']} ({modes})"
-    return line

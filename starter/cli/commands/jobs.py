@@ -1,11 +1,15 @@
-"""`wherry list`, `status`, `cancel`, `approve`, `retry` and `rehearse`."""
+"""`wherry list`, `status`, `cancel`, `approve`, `release`, `retry`, `rollback` and `rehearse`."""
 
-from typing import Annotated, Literal
+from collections.abc import Awaitable, Callable, Collection
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from starter.cli import options as o
 from starter.cli.app import app
+
+if TYPE_CHECKING:
+    from starter.cli.actions.job import Job
 
 
 def _names(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -30,6 +34,7 @@ _Name = Annotated[
         help="NAME, KIND/NAME as in plan/estate, or a workflow id.", autocompletion=_names
     ),
 ]
+_Wave = Annotated[str | None, typer.Option("--wave", help="Only this wave of a plan.")]
 _Follow = Annotated[bool, typer.Option("--follow", "-f", help="Show its progress until it ends.")]
 
 
@@ -53,11 +58,15 @@ def list_(
         return note(
             "Nothing found" + ("." if everywhere else f" in namespace {session.namespace}.")
         )
-    rows = [
-        ("NAMESPACE", "NAME", "STATE", "REASON", "PROGRESS", "AGE"),
-        *((s.namespace, s.name, s.state, s.reason, s.progress, age(s.started)) for s in found),
+    rows: list[tuple[str | None, ...]] = [
+        ("NAMESPACE", "NAME", "STATE", "REASON", "PROGRESS", "AGE", "SUBJECT"),
+        *(
+            (s.namespace, s.name, s.word, s.reason, s.progress, age(s.started), s.subject)
+            for s in found
+        ),
     ]
-    return print_table([row if everywhere else row[1:] for row in rows])
+    columns = slice(0 if everywhere else 1, None if any(s.subject for s in found) else -1)
+    return print_table([row[columns] for row in rows])
 
 
 @app.command()
@@ -102,30 +111,88 @@ def rehearse(
     )
 
 
-def _add(verb: Literal["approve", "cancel", "retry"], done: str, help: str) -> None:
-    @app.command(verb, help=help)
-    def act(
-        name: _Name,
-        follow: _Follow = False,
-        namespace: o.Namespace = None,
-        context: o.Context = None,
-    ) -> None:
-        from starter.cli.actions import follow as show
-        from starter.cli.actions.find import find_job
-        from starter.cli.actions.session import Session
+@app.command()
+def rollback(
+    name: _Name,
+    wave: _Wave = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask on a terminal.")] = False,
+    detach: o.Detach = False,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+) -> None:
+    """Take a finished import, wave or plan back to the source."""
+    from starter.cli.actions import rollback
+    from starter.cli.actions.session import Session
 
-        async def command(session: Session) -> None:
-            job = await find_job(session, name)
-            await {"approve": job.approve, "cancel": job.cancel, "retry": job.retry}[verb]()
-            print(f"{job.name} {done}", flush=True)
-            if follow:
-                await show.follow(session, job, o.Format.TABLE, cancelled=verb == "cancel")
-            elif url := (await job.summary()).url:
-                print(f"Temporal UI: {url}")
-
-        Session(namespace, context).run(command)
+    what, is_due = Session(namespace, context).run(lambda s: rollback.warn(s, name, wave))
+    if is_due:
+        if not yes:
+            rollback.confirm(what)
+        Session(namespace, context).run(lambda s: rollback.roll_back(s, name, wave, detach=detach))
 
 
-_add("approve", "approved", "Let an import or a plan shut its VMs down.")
-_add("cancel", "is being cancelled", "Stop one, and undo what is unfinished.")
-_add("retry", "is being retried", "Run one again that failed, or a plan's failed VMs.")
+@app.command()
+def approve(
+    name: _Name,
+    wave: _Wave = None,
+    follow: _Follow = False,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+) -> None:
+    """Let an import, a plan or one wave shut its VMs down."""
+    done = f"approved for wave {wave}" if wave else "approved"
+    _steer(name, lambda job: job.approve(wave), done, follow, namespace, context)
+
+
+@app.command()
+def release(
+    name: _Name,
+    wave: _Wave = None,
+    follow: _Follow = False,
+    namespace: o.Namespace = None,
+    context: o.Context = None,
+) -> None:
+    """Lift the hold of an import, or of a plan's wave."""
+    _steer(name, lambda job: job.release(wave), "released", follow, namespace, context)
+
+
+@app.command()
+def cancel(
+    name: _Name, follow: _Follow = False, namespace: o.Namespace = None, context: o.Context = None
+) -> None:
+    """Stop one, and undo what is unfinished."""
+    done = "is being cancelled"
+    _steer(name, lambda job: job.cancel(), done, follow, namespace, context, wanted=["Cancelled"])
+
+
+@app.command()
+def retry(
+    name: _Name, follow: _Follow = False, namespace: o.Namespace = None, context: o.Context = None
+) -> None:
+    """Run one again that failed or was rolled back, or such VMs of a plan."""
+    _steer(name, lambda job: job.retry(), "is being retried", follow, namespace, context)
+
+
+def _steer(
+    name: str,
+    act: "Callable[[Job], Awaitable[None]]",
+    done: str,
+    follow: bool,
+    namespace: str | None,
+    context: str | None,
+    wanted: Collection[str] = (),
+) -> None:
+    from starter.cli.actions import follow as show
+    from starter.cli.actions.find import find_job
+    from starter.cli.actions.session import Session
+
+    async def command(session: Session) -> None:
+        job = await find_job(session, name)
+        await act(job)
+        print(f"{job.name} {done}", flush=True)
+        if follow:
+            await show.follow(session, job, o.Format.TABLE, wanted=wanted)
+        elif url := (await job.summary()).url:
+            print(f"Temporal UI: {url}")
+
+    Session(namespace, context).run(command)

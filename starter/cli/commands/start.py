@@ -109,16 +109,15 @@ def migrate(
     output: o.Output = o.Format.TABLE,
 ) -> None:
     """Move a running VM to another node, and follow it."""
-    from starter.cli.actions import preview, start
+    from starter.cli.actions import migrate, preview
     from starter.cli.actions.session import Session
-    from wherry.resources.migrations import LIVE_MIGRATION
 
     spec = o.given(vmName=vm, targetNode=to, backend=backend, timeoutSeconds=timeout)
     Session(namespace, context).run(
         lambda session: (
             preview.preview_migration(session, spec, output)
             if dry_run
-            else start.start(session, LIVE_MIGRATION, vm, spec, output, detach=detach)
+            else migrate.migrate(session, spec, output, detach=detach)
         )
     )
 

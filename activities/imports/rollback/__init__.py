@@ -1,0 +1,1 @@
+"""The activities that take a finished import back to its source."""

@@ -1,0 +1,1 @@
+"""Taking a finished import back to its source."""
