@@ -165,6 +165,26 @@ class Host:
         self.api.apply(configuration, {"metadata": {"name": name}, "webhooks": [webhook]})
 
 
+class Index:
+    """Finds objects by a value without listing them all, as a controller's cache does."""
+
+    def __init__(
+        self, api: Api, resource: Resource, values: Callable[[Object], Iterable[str]]
+    ) -> None:
+        self._api, self._resource, self._values = api, resource, values
+        self._keys: dict[str, set[Key]] = {}
+
+    def follow(self) -> None:
+        for obj in self._api.follow(self._resource):
+            for value in self._values(obj):
+                self._keys.setdefault(value, set()).add(key_of(obj))
+
+    def find(self, value: str) -> list[Object]:
+        """Keys are never forgotten, so each object is read again."""
+        found = (self._api.get(self._resource, *key) for key in list(self._keys.get(value, ())))
+        return [obj for obj in found if obj and value in self._values(obj)]
+
+
 class Controller:
     """Calls `reconcile` for each key that may have changed, never twice at once for one key."""
 

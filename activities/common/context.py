@@ -146,7 +146,7 @@ class ActivityContext:
                 self.heartbeat(message=f"waiting for {what}")
             await self.report_message(f"waiting for {what}")
 
-        # Only now: most checks are satisfied at once, and a watch costs a listing.
+        # Only now: most checks are satisfied at once, and a watch costs two requests.
         with self.env.wakeups.subscribe(on) as woken:
             if on:
                 woken.set()  # A change may have come before the subscription.

@@ -26,7 +26,9 @@ class WatchTarget:
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.kind, self.namespace, self.labels, metadata_only=True)
+        return Selection(
+            self.kind, self.namespace, self.labels, metadata_only=True, changes_only=True
+        )
 
 
 class Wakeups:

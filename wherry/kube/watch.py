@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 ONLY_METADATA = {"Accept": _METADATA.format("List")}
 _LONGEST_PAUSE = 5.0
+# No object can have this name. The answer still has the version to watch from.
+_NOTHING = {"fieldSelector": "metadata.name=-"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Selection:
     labels: str = ""
     fields: str = ""
     metadata_only: bool = False
+    changes_only: bool = False
+    """Each listing is empty, and so costs the same however many objects there are."""
     transform: Callable[[Object], Object] = dict
     """Cuts each object down as it arrives, so that a long list takes little memory."""
 
@@ -58,7 +62,7 @@ async def list_and_watch(
                 objects, version = await kube.snapshot(
                     selection.kind,
                     selection.namespace,
-                    params,
+                    _NOTHING if selection.changes_only else params,
                     _accept(selection, "List"),
                     selection.transform,
                 )

@@ -72,6 +72,10 @@ class KubeVirt(Part):
         for key in self._in(namespace):
             self._controller.poke(key)
 
+    def look_at_users(self, namespace: str, claim: str) -> None:
+        for key in list(self._mounters.get((namespace, claim), ())):
+            self._controller.poke(key)
+
     @control
     def serial(self, namespace: str, name: str) -> str:
         log = self._serial_log(namespace, name)

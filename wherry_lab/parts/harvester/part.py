@@ -223,7 +223,7 @@ class Harvester(Part):
         state = "attaching" if left > 0 else "attached"
         self.api.apply(LONGHORN_VOLUME, {"metadata": volume, "status": {"state": state}})
         if left > 0:
-            threading.Timer(left, self.host.part(KubeVirt).look_again, [namespace]).start()
+            threading.Timer(left, self.host.part(KubeVirt).look_at_users, [namespace, name]).start()
         return left <= 0
 
     def _head(self, url: str) -> requests.Response:

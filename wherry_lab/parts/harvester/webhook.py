@@ -6,7 +6,7 @@ from typing import Any
 from wherry_lab.api import Api, key_of
 from wherry_lab.base import Object, dig
 from wherry_lab.kinds import IMAGE, PVC, RESOURCE_QUOTA, STORAGE_CLASS, VM
-from wherry_lab.part import Host
+from wherry_lab.part import Host, Index, background
 from wherry_lab.parts.storage import DEFAULT_CLASS, quantity
 from wherry_lab.releases import Release
 
@@ -23,8 +23,12 @@ _CPU_OVERCOMMIT, _MEMORY_OVERCOMMIT = 16, 1.5
 class Webhook:
     def __init__(self, api: Api, release: Release) -> None:
         self._api, self.release = api, release
+        self._images = Index(api, IMAGE, lambda image: [_display_name(image)])
+        self._vms = Index(api, VM, _macs)
 
     def register(self, host: Host) -> None:
+        background(self._images.follow)
+        background(self._vms.follow)
         host.mutate("images.harvesterhci.io", IMAGE, self._mutate_image)
         host.mutate("vms.harvesterhci.io", VM, self._mutate_vm)
         host.mutate("claims.harvesterhci.io", PVC, self._mutate_claim)
@@ -91,8 +95,8 @@ class Webhook:
                 return f'unknown field "spec.{min(unknown)}"'
         elif dig(new, "metadata", "annotations", _CLASS_NOTE) != spec.get("targetStorageClassName"):
             return "the storageClassName annotation must equal targetStorageClassName"
-        for other in self._api.list(IMAGE, new["metadata"]["namespace"]):
-            if other["spec"]["displayName"] == name and key_of(other) != key_of(new):
+        for other in self._images.find(_display_name(new)):
+            if key_of(other) != key_of(new):
                 return "an image with the same display name exists"
         return None
 
@@ -113,9 +117,9 @@ class Webhook:
                 self._api.get(PVC, namespace, name), "metadata", "annotations", _GOLDEN
             ):
                 return f"PVC {name} is a golden image"
-        for other in self._api.list(VM) if _macs(new) else []:
-            if key_of(other) != key_of(new) and (taken := _macs(new) & _macs(other)):
-                return f"duplicate MAC address {min(taken)}"
+        for mac in sorted(_macs(new)):
+            if any(key_of(other) != key_of(new) for other in self._vms.find(mac)):
+                return f"duplicate MAC address {mac}"
         return None
 
     def _quota_objection(self, namespace: str, domain: Object) -> str | None:
@@ -126,6 +130,10 @@ class Webhook:
                 if hard and quantity(asked) > quantity(hard):
                     return f"{name} insufficient resources due to resource quota"
         return None
+
+
+def _display_name(image: Object) -> str:
+    return f"{image['metadata']['namespace']}/{dig(image, 'spec', 'displayName')}"
 
 
 def _macs(vm: Object) -> set[str]:
