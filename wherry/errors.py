@@ -1,15 +1,19 @@
 """The two kinds of failure. Adapters translate vendor errors to these, once."""
 
+from collections.abc import Sequence
+
 from pydantic import ValidationError
 
 
 class WherryError(Exception):
     """A failure with a stable CamelCase `reason`, and a message that is safe to show."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, details: Sequence[object] = ()) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
+        self.details = details
+        """For the workflow, if this ends an activity."""
 
 
 class Permanent(WherryError):

@@ -82,7 +82,9 @@ class Implementation(Generic[In, Out]):
             await ctx.report_message(
                 f"{error.message}; retrying", reason=error.reason, warning=True
             )
-        return ApplicationError(error.message, type=error.reason, non_retryable=final)
+        return ApplicationError(
+            error.message, *error.details, type=error.reason, non_retryable=final
+        )
 
 
 def implements(

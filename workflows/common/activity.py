@@ -57,5 +57,5 @@ async def run_activity(
         if isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START:
             raise failure(WORKER_LOST, f"worker {worker} no longer answers") from None
         if isinstance(cause, ApplicationError):
-            raise failure(cause.type or "StepFailed", cause.message) from None
+            raise failure(cause.type or "StepFailed", cause.message, *cause.details) from None
         raise failure("StepFailed", f"{definition.name}: {cause}") from None

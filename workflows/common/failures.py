@@ -5,8 +5,8 @@ from temporalio.exceptions import ApplicationError
 from wherry.contracts.base import Failure
 
 
-def failure(reason: str, message: str) -> ApplicationError:
-    return ApplicationError(message, type=reason, non_retryable=True)
+def failure(reason: str, message: str, *details: object) -> ApplicationError:
+    return ApplicationError(message, *details, type=reason, non_retryable=True)
 
 
 def failure_of(error: BaseException) -> Failure:
