@@ -38,7 +38,7 @@ test-node: install
 # After a change to a resource model or to wherry/features.py. A test fails until this is run.
 chart: install
 	$(BIN)/wherry crds > deploy/wherry/crds/crds.yaml
-	WHERRY_SYSTEM_NAMESPACE= $(BIN)/wherry rbac > deploy/wherry/rbac.yaml
+	WHERRY_SYSTEM_NAMESPACE= $(BIN)/wherry rbac --policy > deploy/wherry/rbac.yaml
 
 bench: install
 	$(BIN)/python -m benchmarks

@@ -29,8 +29,8 @@ from wherry.settings import Settings
 from wherry.transfer.writer import VolumeEraser, VolumeWriter
 from wherry.util.threads import in_thread
 from wherry.util.units import MIB
-from wherry.vendors.harvester.images import LonghornDestination
-from wherry.vendors.kubevirt.cdi import CdiDestination
+from wherry.vendors.harvester import images
+from wherry.vendors.kubevirt import cdi
 from wherry.vendors.vsphere import inventory, lease
 from wherry.vendors.vsphere.session import Session
 from wherry.vendors.vsphere.source import VsphereSource
@@ -39,8 +39,8 @@ from worker.disk_server import serving_disks
 _ZEROS = bytes(MIB)
 _KEY = "0" * 16
 _CHECKSUMS = {
-    "harvester": LonghornDestination.checksum_algorithm,
-    "cdi": CdiDestination.checksum_algorithm,
+    "harvester": images.CHECKSUM_ALGORITHM,
+    "cdi": cdi.CHECKSUM_ALGORITHM,
 }
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wherry.resources.registry import all_kinds
+from wherry.resources.target_policy import target_policy
 
 ROLES = ("worker", "starter")
 FEATURE_LABEL = "wherry.dev/lifecycle"
@@ -71,7 +72,10 @@ FEATURES = (
             "resourcequotas": "list",
             "persistentvolumeclaims": f"{_READ} create delete",
             "storageclasses.storage.k8s.io": "get list",
-            "network-attachment-definitions.k8s.cni.cncf.io": "get",
+            "network-attachment-definitions.k8s.cni.cncf.io": "get list",
+            "namespaces": "get list",
+            "validatingadmissionpolicies.admissionregistration.k8s.io": "get",
+            "validatingadmissionpolicybindings.admissionregistration.k8s.io": "get",
             "virtualmachineimages.harvesterhci.io": f"{_READ} create delete",
             "settings.harvesterhci.io": "get",
             "volumes.longhorn.io": "get",
@@ -180,6 +184,11 @@ def rbac(namespace: str) -> Iterator[dict[str, Any]]:
             yield from _granted("ClusterRole", feature, role, feature.rules(role), namespace)
         if feature.system:
             yield from _granted("Role", feature, "worker", feature.system, namespace)
+
+
+def policies() -> list[dict[str, Any]]:
+    """What checks the rights of an import's author. Kubernetes has these kinds since 1.30."""
+    return target_policy({FEATURE_LABEL: "import-namespaces"})
 
 
 def _granted(

@@ -16,11 +16,12 @@ def kubeconfig(directory: Path, account: str) -> Path:
 
 
 def install(api: Api, manifests: list[Object], directory: Path) -> None:
-    """Create the accounts and roles, and write a kubeconfig for each account."""
+    """Create the accounts, roles and policies, and write a kubeconfig for each account."""
     api.apply(NAMESPACE, {"metadata": {"name": SYSTEM_NAMESPACE}})
     for manifest in manifests:
         kind, name = manifest["kind"], manifest["metadata"]["name"]
-        resource = Resource(manifest["apiVersion"], kind, f"{kind.lower()}s")
+        plural = f"{kind.lower()}s".replace("policys", "policies")
+        resource = Resource(manifest["apiVersion"], kind, plural)
         api.create(resource, manifest)
         if kind == "ServiceAccount":
             account = {"namespace": SYSTEM_NAMESPACE, "name": name}

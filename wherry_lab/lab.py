@@ -169,7 +169,7 @@ class Lab:
         self.process("parts").define(host, python_env() | upstream)
         for name in ("etcd", "apiserver", "temporal", "parts"):
             self.process(name).start()
-        rbac = self.product_manifests("rbac")
+        rbac = self.product_manifests("rbac", "--policy")
         self.await_api()
         accounts.install(self.api, rbac, self.directory)
         self._await_port("parts", "control", seconds=600)
@@ -257,9 +257,9 @@ class Lab:
             raise LabError(f"kubectl {' '.join(args)}: {done.stderr.strip()}")
         return done.stdout
 
-    def product_manifests(self, what: str) -> list[Object]:
+    def product_manifests(self, *what: str) -> list[Object]:
         """What `wherry crds` or `wherry rbac` prints, and the chart installs."""
-        command = [sys.executable, "-P", "-m", "starter.cli", what]
+        command = [sys.executable, "-P", "-m", "starter.cli", *what]
         env = os.environ | python_env() | {"WHERRY_SYSTEM_NAMESPACE": accounts.SYSTEM_NAMESPACE}
         return list(yaml.load_all(subprocess.check_output(command, env=env), yaml.CSafeLoader))
 

@@ -78,7 +78,7 @@ def volumes_of(ctx: ActivityContext, resolved: ResolvedImport) -> tuple[Destinat
     """The volumes that the destination fills. A `Direct` transfer has only claims."""
     indices = range(0 if resolved.spec.is_direct else len(resolved.disks))
     volumes = [volume_of(resolved, index, journal_of(ctx).key) for index in indices]
-    return ClusterDestinations(ctx.kube).named(resolved.destination), volumes
+    return ClusterDestinations(ctx.kube), volumes
 
 
 def claims_of(ctx: ActivityContext, resolved: ResolvedImport) -> Claims:

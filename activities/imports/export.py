@@ -8,7 +8,7 @@ from temporalio.service import RPCError
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.imports.bandwidth import bandwidth_of
-from activities.imports.common import journal_of, source_of
+from activities.imports.common import journal_of, source_of, volumes_of
 from activities.imports.guard import Guard
 from activities.imports.progress import count_exported, show_percent
 from activities.imports.running_exports import RunningExports
@@ -19,7 +19,6 @@ from wherry.errors import BadTransfer, Permanent, Transient
 from wherry.imports.safety import GuardedAction
 from wherry.imports.spool import CompletedCopy, SpooledDisk
 from wherry.util.threads import in_thread
-from wherry.vendors.destinations import ClusterDestinations
 
 # Each signal adds four events to the history, so an import sends only about this many.
 _SIGNALS = 12
@@ -72,7 +71,8 @@ async def _copy(
             resolved.vm, request.index, resolved.spec, writer, journal
         )
     image_format = resolved.spec.image_format
-    algorithm = ClusterDestinations(ctx.kube).named(resolved.destination).checksum_algorithm
+    destination, volumes = volumes_of(ctx, resolved)
+    algorithm = destination.checksum_algorithm(volumes[request.index])
     checksum = await in_thread(lambda: writer.seal(image_format, algorithm), writer.stop)
     count_exported(writer.size)
     return await in_thread(lambda: slot.seal(image_format, checksum, source_digest))

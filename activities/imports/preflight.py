@@ -3,9 +3,11 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
+from typing import NoReturn
 
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
+from activities.common.owner import report
 from activities.imports.common import journal_of, source_context
 from activities.imports.locks import lock_conflicts
 from activities.imports.probe_source import mark_if_broken
@@ -20,14 +22,16 @@ from wherry.contracts.imports import (
 from wherry.contracts.sources import SourceAddress
 from wherry.contracts.warm import FOREIGN_SNAPSHOT
 from wherry.errors import Permanent, Transient
+from wherry.imports.neighbours import VmIndex
 from wherry.imports.networks import with_earlier_addresses
 from wherry.imports.preflight import BAD_NAME, Checks
 from wherry.imports.source import SourceContext, credentials_of
+from wherry.imports.target_namespace import target_namespace_finding
 from wherry.imports.warm.checks import disks_changed
 from wherry.imports.warm.snapshots import WarmSource
 from wherry.kube.secrets import check_reference
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.findings import Finding, capped
+from wherry.resources.findings import Finding, capped, summary_of
 from wherry.resources.imports import ImportSpec, ImportStatusValue, SourceRef
 from wherry.resources.kind import Kind
 from wherry.resources.models import parse
@@ -77,8 +81,38 @@ async def preflight(ctx: ActivityContext, request: ImportRequest) -> PreflightRe
     except Permanent as error:
         result = PreflightResult(findings=[Finding.of(error), *await checks(spec).check_spec()])
     else:
-        result = await _check(ctx, SourceContext(address, credentials, ctx.settings), checks(spec))
-    return result.model_copy(update={"generation": generation, "findings": capped(result.findings)})
+        home, target = request.namespace, checks(spec).namespace
+        refusal = await target_namespace_finding(ctx.kube, ctx.settings, ctx.owner, home, target)
+        if refusal:
+            # Any further check would tell of that namespace.
+            result = PreflightResult(findings=[refusal, *await checks(spec).check_spec()])
+        else:
+            context = SourceContext(address, credentials, ctx.settings)
+            result = await _check(ctx, context, checks(spec))
+    result = result.model_copy(
+        update={"generation": generation, "findings": capped(result.findings)}
+    )
+    if result.resolved is None:
+        await _fail(ctx, result)
+    return result
+
+
+async def _fail(ctx: ActivityContext, result: PreflightResult) -> NoReturn:
+    """The activity itself fails, so that the Temporal UI shows where the import stopped.
+
+    It writes the findings too: a workflow of an older release would not look for them here.
+    """
+    reason, message = summary_of(result.findings)
+    update = StatusUpdate(
+        owner=ctx.owner,
+        state="Reconciling",
+        reason="PreflightFailed",
+        message=message,
+        fields={"findings": [finding.wire() for finding in result.findings]},
+        event="Warning",
+    )
+    await report.function(ctx, update)
+    raise Permanent(reason, message, details=[result.wire()])
 
 
 async def _show_source_not_ready(
@@ -100,11 +134,11 @@ async def _show_source_not_ready(
 @implements(PREFLIGHT_AGAIN)
 async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult:
     old = request.resolved
-    checks = replace(_checks(ctx, old.namespace, old.spec), earlier=old)
+    checks = replace(_checks(ctx, old.home, old.spec), earlier=old)
     result = await _check(ctx, await source_context(ctx, old), checks)
     result = result.model_copy(update={"findings": capped(result.findings)})
     if result.resolved is None:
-        return result
+        await _fail(ctx, result)
     if (result.resolved.vm.id, result.resolved.target) != (old.vm.id, old.target):
         raise Permanent("SourceChanged", f"another VM has taken the name {old.vm.name}")
     if old.spec.warm and [one.id for one in result.resolved.vm.disks] != [
@@ -117,9 +151,10 @@ async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult
     return result.model_copy(update={"resolved": result.resolved.model_copy(update=kept)})
 
 
-def _checks(ctx: ActivityContext, namespace: str, spec: ImportSpec) -> Checks:
+def _checks(ctx: ActivityContext, home: str, spec: ImportSpec) -> Checks:
     destinations = ClusterDestinations(ctx.kube)
-    return Checks(ctx.kube, ctx.settings, destinations, namespace, spec, journal_of(ctx).key)
+    vms = ctx.env.shared(partial(VmIndex, ctx.kube), key=VmIndex)
+    return Checks(ctx.kube, ctx.settings, destinations, vms, home, spec, journal_of(ctx).key)
 
 
 async def _check(ctx: ActivityContext, context: SourceContext, checks: Checks) -> PreflightResult:

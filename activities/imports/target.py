@@ -139,7 +139,7 @@ async def remove_target(ctx: ActivityContext, request: ImportInput) -> None:
     if (entry := await journal.read()) and entry.failure and entry.jobs:
         # One that ran on would soon reach the source, which has the same address.
         with suppress(Forbidden):
-            await stop_jobs(ctx.kube, resolved.namespace, journal.key)
+            await stop_jobs(ctx.kube, resolved.home, journal.key)
     await ctx.wait_until(gone, seconds=None, on=target_changes(resolved))
 
 

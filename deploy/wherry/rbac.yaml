@@ -27,9 +27,12 @@ rules:
 - apiGroups: [wherry.dev]
   resources: [importplans/status]
   verbs: [update]
+- apiGroups: ['']
+  resources: [namespaces]
+  verbs: [get, list]
 - apiGroups: [k8s.cni.cncf.io]
   resources: [network-attachment-definitions]
-  verbs: [get]
+  verbs: [get, list]
 - apiGroups: [networking.k8s.io]
   resources: [networkpolicies]
   verbs: [get, create]
@@ -71,6 +74,12 @@ rules:
   verbs: [get, list]
 - apiGroups: [cdi.kubevirt.io]
   resources: [storageprofiles]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies]
+  verbs: [get]
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicybindings]
   verbs: [get]
 - apiGroups: [harvesterhci.io]
   resources: [virtualmachineimages]
@@ -778,3 +787,127 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: wherry-starter-vino}
 subjects:
 - {kind: ServiceAccount, name: wherry-starter, namespace: wherry-system}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: wherry-target-namespaces
+  labels: {wherry.dev/lifecycle: import-namespaces}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [migration.harvesterhci.io]
+      apiVersions: ['*']
+      operations: [CREATE, UPDATE]
+      resources: [virtualmachineimports]
+    - apiGroups: [wherry.dev]
+      apiVersions: ['*']
+      operations: [CREATE, UPDATE]
+      resources: [importplans]
+  matchConditions:
+  - {name: has-a-target, expression: (object != null && has(object.spec) && has(object.spec.targetNamespace))
+      || (object != null && has(object.spec) && has(object.spec.targetNamespaces))
+      || (oldObject != null && has(oldObject.spec) && has(oldObject.spec.targetNamespace))
+      || (oldObject != null && has(oldObject.spec) && has(oldObject.spec.targetNamespaces))}
+  - {name: changed, expression: 'oldObject == null || object.spec != oldObject.spec
+      || object.metadata.?labels[?''wherry.dev/owner''].orValue('''') != oldObject.metadata.?labels[?''wherry.dev/owner''].orValue('''')'}
+  variables:
+  - {name: named, expression: '(has(object.spec.targetNamespace) ? [object.spec.targetNamespace]
+      : []) + (has(object.spec.targetNamespaces) ? object.spec.targetNamespaces :
+      [])'}
+  - {name: former, expression: 'oldObject == null ? [] : (has(oldObject.spec.targetNamespace)
+      ? [oldObject.spec.targetNamespace] : []) + (has(oldObject.spec.targetNamespaces)
+      ? oldObject.spec.targetNamespaces : [])'}
+  - {name: foreign, expression: '(variables.named + variables.former.filter(one, !(one
+      in variables.named))).filter(one, one != request.namespace)'}
+  validations:
+  - {expression: size(variables.foreign) <= 26, message: there are too many target
+      namespaces to check; change fewer at a time}
+  - {expression: 'size(variables.foreign) <= 0 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[0]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[0])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 1 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[1]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[1])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 2 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[2]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[2])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 3 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[3]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[3])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 4 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[4]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[4])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 5 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[5]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[5])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 6 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[6]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[6])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 7 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[7]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[7])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 8 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[8]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[8])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 9 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[9]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[9])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 10 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[10]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[10])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 11 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[11]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[11])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 12 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[12]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[12])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 13 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[13]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[13])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 14 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[14]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[14])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 15 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[15]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[15])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 16 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[16]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[16])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 17 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[17]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[17])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 18 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[18]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[18])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 19 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[19]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[19])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 20 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[20]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[20])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 21 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[21]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[21])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 22 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[22]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[22])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 23 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[23]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[23])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 24 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[24]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[24])', reason: Forbidden}
+  - {expression: 'size(variables.foreign) <= 25 || authorizer.group(''kubevirt.io'').resource(''virtualmachines'').namespace(variables.foreign[25]).check(''create'').allowed()',
+    messageExpression: '''you may not create VirtualMachines in the target namespace
+      '' + string(variables.foreign[25])', reason: Forbidden}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: wherry-target-namespaces
+  labels: {wherry.dev/lifecycle: import-namespaces}
+spec:
+  policyName: wherry-target-namespaces
+  validationActions: [Deny]

@@ -59,7 +59,7 @@ imports:
   # Lets imports run Jobs, and so lets the worker run any pod in any namespace.
   jobs: false
   # Lets the worker create and delete only transfer and conversion pods, with what belongs to them.
-  # Needs Kubernetes 1.30.
+  # Also checks who may use targetNamespace, which is refused without it. Needs Kubernetes 1.30.
   admissionPolicy: true
 
 worker:

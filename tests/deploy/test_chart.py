@@ -18,7 +18,7 @@ from tests.support.needs import need_commit
 from tests.support.release import RELEASE
 from tests.support.runs import wherry
 from tests.support.waiting import eventually
-from wherry.features import FEATURES, rbac
+from wherry.features import FEATURES, policies, rbac
 from wherry.settings import Settings
 from wherry_lab.base import LabError, wait_for
 from wherry_lab.kinds import NAMESPACE, NETWORK_POLICY, POD, SECRET
@@ -50,9 +50,11 @@ def settings_of(workload):
         return Settings()
 
 
-@pytest.mark.parametrize(("command", "file"), [("crds", "crds/crds.yaml"), ("rbac", "rbac.yaml")])
+@pytest.mark.parametrize(
+    ("command", "file"), [("crds", "crds/crds.yaml"), ("rbac --policy", "rbac.yaml")]
+)
 def test_the_generated_files_have_not_drifted(command, file):
-    same = wherry(command).stdout == (CHART / file).read_text()
+    same = wherry(*command.split()).stdout == (CHART / file).read_text()
     assert same, f"deploy/wherry/{file} is out of date; run `make chart`"
 
 
@@ -71,6 +73,14 @@ def test_every_watched_kind_belongs_to_a_lifecycle_that_may_watch_it():
 def test_the_chart_grants_what_the_lab_runs_under():
     granted = {k: v for k, v in render(*ALL_ON).items() if re.search("Role|Account", k[0])}
     assert granted == by_name(rbac("ops"))
+
+
+def test_the_policy_for_target_namespaces_is_installed_where_the_cluster_has_that_kind():
+    served = "--api-versions=admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy"
+    wanted = by_name(policies())
+    assert wanted.items() <= render(served).items()
+    assert not wanted.keys() & render().keys()
+    assert not wanted.keys() & render(served, "--set", "imports.admissionPolicy=false").keys()
 
 
 def test_a_lifecycle_that_is_off_has_no_rights_and_no_watch():
@@ -232,8 +242,8 @@ def test_it_installs_upgrades_and_uninstalls_under_restricted_pod_security():
     with Lab.temporary("kubelet") as lab:
         for name in ("worker", "starter"):
             lab.process(name).kill()
-        for command in ("rbac", "crds"):
-            lab.kubectl("delete", "-f", "-", stdin=wherry(command).stdout)
+        for command in ("rbac --policy", "crds"):
+            lab.kubectl("delete", "-f", "-", stdin=wherry(*command.split()).stdout)
         levels = {f"pod-security.kubernetes.io/{m}": "restricted" for m in ("enforce", "warn")}
         lab.api.patch(NAMESPACE, None, "wherry-system", {"metadata": {"labels": levels}})
         release = ("wherry", CHART, "-n", "wherry-system", *REQUIRED)

@@ -103,6 +103,7 @@ class Import(Job):
         self.vm, self.converts = vm, "convertGuest" in obj["spec"]
         self.is_direct = self.converts or obj["spec"].get("transfer") == "Direct"
         self.key = import_key(self.workflow_id)
+        self.target_namespace = obj["spec"].get("targetNamespace", self.namespace)
 
     @property
     def source(self):
@@ -114,7 +115,9 @@ class Import(Job):
         return vm
 
     def made(self, resource):
-        return self.api.list(resource, self.namespace, labelSelector=f"wherry.dev/owner={self.key}")
+        return self.api.list(
+            resource, self.target_namespace, labelSelector=f"wherry.dev/owner={self.key}"
+        )
 
     @property
     def journal(self):
@@ -216,7 +219,7 @@ class Import(Job):
     @property
     def volume_files(self):
         volumes = self.lab.state()["volumes"]
-        return [Path(volumes[f"{self.namespace}/{claim}"]) for claim in self.claims]
+        return [Path(volumes[f"{self.target_namespace}/{claim}"]) for claim in self.claims]
 
     def assert_same_bytes(self):
         for file, raw in zip(self.volume_files, self.vm.raws, strict=True):
@@ -229,7 +232,7 @@ class Import(Job):
         target = self.status.get("importedVirtualMachineName") if self.obj else None
         copies = {
             f"{self.platform}/{self.vm.name}",
-            f"kubevirt/{self.namespace}/{target or self.vm.name}",
+            f"kubevirt/{self.target_namespace}/{target or self.vm.name}",
         }
         running = set()
         for who, what in self.lab.host.timeline():
@@ -260,7 +263,7 @@ class Import(Job):
     def assert_rolled_back(self, power="poweredOn", volumes=0):
         self.assert_source_is(power)
         assert self.made(VM) == []
-        assert self.api.get(VMI, self.namespace, self.vm.name) is None
+        assert self.api.get(VMI, self.target_namespace, self.vm.name) is None
         assert len(self.made(PVC)) == volumes
         assert len(self.made(IMAGE)) == (0 if self.is_direct else volumes)
         self.assert_never_together()

@@ -25,6 +25,7 @@ class Volume:
     storage_class: str
     key: str
     claim_name: str
+    destination: str
 
     def metadata(self, annotations: dict[str, str]) -> Object:
         return {
@@ -75,9 +76,10 @@ def volume_of(resolved: ResolvedImport, index: int, key: str) -> Volume:
         resolved.namespace,
         disk.volume,
         disk.capacity,
-        resolved.storage_class,
+        resolved.class_of(disk),
         key,
         resolved.pvc_names[index],
+        resolved.destination_of(disk),
     )
 
 
@@ -107,7 +109,7 @@ class VolumeState:
 
 
 class Destination(Protocol):
-    checksum_algorithm: str
+    def checksum_algorithm(self, volume: Volume) -> str: ...
 
     def changes(self, volume: Volume) -> list[WatchTarget]:
         """What to watch while the volume fills or goes."""
@@ -138,10 +140,8 @@ class DestinationChoice:
     own_claim_names: bool = False
 
 
-class Destinations(Protocol):
-    """All destinations, and the choice between them."""
-
-    def named(self, name: str) -> Destination: ...
+class Destinations(Destination, Protocol):
+    """The choice between the destinations. As a destination, each volume's own."""
 
     async def choose(self, spec: ImportSpec, storage_class: Object | None) -> DestinationChoice:
         """`storage_class` is the one that the spec names, if any. Raises if none can serve."""

@@ -1,11 +1,12 @@
 """The KubeVirt VirtualMachine that a source VM becomes. Pure."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Literal
 
 from wherry.contracts.imports import ResolvedDisk
-from wherry.contracts.sources import SourceVm
+from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.imports import drivers
+from wherry.imports.metadata import annotations_for, labels_for
 from wherry.imports.networks import networking
 from wherry.imports.quota import VCPUS_PER_CORE
 from wherry.resources.external import KUBEVIRT_VM
@@ -59,9 +60,10 @@ def build_manifest(
     namespace: str,
     disks: list[ResolvedDisk],
     key: str,
+    source: SourceAddress | None = None,
     *,
     resources: Resources = "limits",
-    own_claim_names: bool = False,
+    own_claim_names: Collection[int] = (),
 ) -> tuple[Object, list[Finding]]:
     """The halted VM, and findings on each way in which it will differ from its source."""
     name = target_name(vm, spec)
@@ -69,7 +71,7 @@ def build_manifest(
     interfaces, networks, nic_findings = networking(vm, spec, namespace)
     memory = f"{spec.overrides.memory_mib or vm.memory_mib}Mi"
     claims = [
-        volume_name(name, "pvc", index, key) if own_claim_names else disk.volume
+        volume_name(name, "pvc", index, key) if index in own_claim_names else disk.volume
         for index, disk in enumerate(disks)
     ]
     domain: Object = {
@@ -86,11 +88,14 @@ def build_manifest(
         },
     }
     _add_firmware(domain, vm)
-    metadata: Object = {"namespace": namespace, "name": name, "labels": marks(key)}
+    metadata: Object = {
+        "namespace": namespace,
+        "name": name,
+        "labels": labels_for(spec) | marks(key),
+        "annotations": annotations_for(vm, source),
+    }
     if vm.identity:
         metadata["labels"][SOURCE_LABEL] = source_mark(vm.identity)
-    if vm.description:
-        metadata["annotations"] = {"field.cattle.io/description": vm.description}
     manifest = {
         "apiVersion": KUBEVIRT_VM.api_version,
         "kind": KUBEVIRT_VM.kind,

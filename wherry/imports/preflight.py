@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_args
 
-from wherry.contracts.imports import PreflightResult, ResolvedDisk, ResolvedImport
+from wherry.contracts.imports import PreflightResult, ResolvedImport
 from wherry.contracts.sources import SourceAddress, SourceVm
 from wherry.errors import Permanent
-from wherry.imports.copies import is_copy_of
 from wherry.imports.destination import Destinations, volume_of
 from wherry.imports.direct import checks as direct
 from wherry.imports.direct.claims import Claims
@@ -18,16 +17,21 @@ from wherry.imports.direct.pod import TransferPod
 from wherry.imports.fallbacks import negotiate
 from wherry.imports.guest import checks as guest
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
+from wherry.imports.metadata import label_findings
+from wherry.imports.neighbours import VmIndex, neighbour_findings
 from wherry.imports.networks import used_mappings, with_macs
 from wherry.imports.quota import caps_limits, quota_findings
+from wherry.imports.storage import Storage
 from wherry.imports.warm import checks as warm
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed
-from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA, STORAGE_CLASS
+from wherry.kube.watch import ONLY_METADATA
+from wherry.resources.external import KUBEVIRT_VM, NETWORK, RESOURCE_QUOTA
 from wherry.resources.findings import Finding
-from wherry.resources.imports import Bus, ImportSpec, VolumeOptions
-from wherry.resources.objects import Object, dig
+from wherry.resources.imports import Bus, ImportSpec
+from wherry.resources.objects import Object
 from wherry.settings import Settings
+from wherry.util.names import did_you_mean
 from wherry.util.units import human_size
 
 BAD_NAME = "BadVmName"
@@ -38,11 +42,25 @@ class Checks:
     kube: Kube
     settings: Settings
     destinations: Destinations
-    namespace: str
+    vms: VmIndex
+    home: str
+    """The import's own namespace."""
     spec: ImportSpec
     key: str
     earlier: ResolvedImport | None = None
     """What the first preflight settled, if this is a later one."""
+
+    @property
+    def namespace(self) -> str:
+        """The new VM's."""
+        return self.spec.target_namespace or self.home
+
+    @property
+    def _storage(self) -> Storage:
+        return Storage(self.kube, self.destinations, self.spec, self.earlier)
+
+    def _may_name(self, namespace: str) -> bool:
+        return namespace == self.namespace or self.settings.may_name(namespace, self.home)
 
     async def check_spec(self) -> list[Finding]:
         """The checks that need nothing from the source."""
@@ -56,10 +74,8 @@ class Checks:
         if spec.force_power_off and spec.on_shutdown_timeout == "Fail":
             message = "forcePowerOff cuts power, and onShutdownTimeout: Fail forbids that"
             findings.append(Finding.error("ConflictingOptions", message, "leave one of them out"))
-        if spec.storage_class and not await self._storage_class():
-            message = f"StorageClass {spec.storage_class} does not exist"
-            remedy = "name another, or none for the default"
-            findings.append(Finding.error("StorageClassNotFound", message, remedy))
+        findings += await self._storage.class_findings(spec.storage_class)
+        findings += label_findings(spec)
         findings += warm.spec_findings(spec, self.settings)
         findings += guest.spec_findings(spec, self.settings)
         return findings + direct.spec_findings(spec, self.settings)
@@ -76,30 +92,32 @@ class Checks:
         ):
             findings += await self._network(network)
         disks, quotas = resolve_disks(vm, self.spec, self.key), await self._quotas()
-        build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key)
+        build = partial(build_manifest, vm, self.spec, self.namespace, disks, self.key, source)
+        findings += await self._storage.disk_findings(vm)
         try:
-            chosen = await self.destinations.choose(self.spec, await self._storage_class())
-            disks = await self._with_claims(disks)
+            layout = await self._storage.lay_out(vm, disks)
         except Permanent as error:
             is_news = all(finding.reason != error.reason for finding in findings)
             return PreflightResult(findings=findings + build()[1] + [Finding.of(error)] * is_news)
+        chosen = layout.choice
         resources: Resources = "none"
         if chosen.is_harvester or caps_limits(quotas):
             resources = "limits" if chosen.is_harvester else "limits and requests"
-        manifest, differences = build(resources=resources, own_claim_names=chosen.own_claim_names)
+        manifest, differences = build(resources=resources, own_claim_names=layout.own_claim_names)
         manifest, admitted, concessions = await self._admit(manifest)
         findings += [*differences, *concessions]
         resolved = ResolvedImport(
             namespace=self.namespace,
+            own_namespace=None if self.home == self.namespace else self.home,
             spec=self.spec,
             source=source,
             vm=vm.model_copy(update={"findings": []}),
             destination=chosen.destination,
             storage_class=chosen.storage_class,
-            disks=disks,
+            disks=layout.disks,
             manifest=manifest,
         )
-        findings += await self._neighbours(resolved)
+        findings += await neighbour_findings(self.kube, self.vms, resolved, self._may_name)
         made: Collection[str] = ()
         if self.spec.is_direct:
             claims = Claims(self.kube, resolved, self.key)
@@ -119,36 +137,6 @@ class Checks:
         passed = all(finding.severity != "Error" for finding in findings)
         return PreflightResult(resolved=resolved if passed else None, findings=findings)
 
-    async def _with_claims(self, disks: list[ResolvedDisk]) -> list[ResolvedDisk]:
-        if not self.spec.is_direct:
-            return disks
-        claims = [
-            await self.destinations.claim_spec(self._volume_options(index), disk.capacity)
-            for index, disk in enumerate(disks)
-        ]
-        return [
-            disk.model_copy(update={"claim": claim})
-            for disk, claim in zip(disks, claims, strict=True)
-        ]
-
-    def _volume_options(self, index: int) -> VolumeOptions:
-        """A claim may exist by now, and cannot follow a change of the cluster's defaults."""
-        earlier = self.earlier.disks[index:] if self.earlier else []
-        if not (earlier and (claim := earlier[0].claim)):
-            return self.spec.volume_options(index)
-        return VolumeOptions(
-            storage_class=claim["storageClassName"],
-            volume_mode=claim["volumeMode"],
-            access_mode=claim["accessModes"][0],
-        )
-
-    async def _storage_class(self) -> Object | None:
-        name = self.spec.storage_class
-        try:
-            return await self.kube.get(STORAGE_CLASS, None, name) if name else None
-        except Permanent:
-            return None
-
     async def _network(self, reference: str) -> list[Finding]:
         namespace, _, name = reference.rpartition("/")
         if namespace and not self.settings.may_name(namespace, self.namespace):
@@ -164,27 +152,24 @@ class Checks:
             message = f"destinationNetwork {reference!r} is malformed"
             return [Finding.error("BadNetworkName", message, "write name or namespace/name")]
         message = f"NetworkAttachmentDefinition {namespace or self.namespace}/{name} does not exist"
-        return [Finding.error("NetworkNotFound", message, "create it, or fix networkMapping")]
+        remedy = await self._nearest_network(namespace or self.namespace, name)
+        return [
+            Finding.error("NetworkNotFound", message, remedy or "create it, or fix networkMapping")
+        ]
 
-    async def _neighbours(self, resolved: ResolvedImport) -> list[Finding]:
-        findings, ours = [], _macs(resolved.manifest)
-        if await self.kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target):
-            message = f"VirtualMachine {resolved.namespace}/{resolved.target} already exists"
-            findings.append(Finding.error("NameTaken", message, "set targetName, or delete it"))
-        for other in await self.kube.list(KUBEVIRT_VM) if ours or resolved.vm.identity else []:
-            named = f"VirtualMachine {other['metadata']['namespace']}/{other['metadata']['name']}"
-            if not self.settings.may_name(other["metadata"]["namespace"], resolved.namespace):
-                named = "a VirtualMachine of another namespace"
-            if is_copy_of(other, resolved.vm) and not self.spec.allow_second_copy:
-                message = f"{resolved.vm.name} is already imported as {named}"
-                remedy = "delete that, or set allowSecondCopy"
-                return [Finding.error("AlreadyImported", message, remedy)]
-            for mac, network in _macs(other).items():
-                if mac in ours:
-                    message = f"MAC {mac} is in use by {named}"
-                    make = Finding.error if network == ours[mac] else Finding.warning
-                    findings.append(make("MacInUse", message, "change it on one of the two"))
-        return findings
+    async def _nearest_network(self, namespace: str, name: str) -> str:
+        """A near name in that namespace, or else the same name in another that may be used."""
+        found: list[Object] = []
+        with suppress(NotServed, Forbidden):
+            found, _ = await self.kube.snapshot(NETWORK, None, {}, ONLY_METADATA)
+        known = [(one["metadata"]["namespace"], one["metadata"]["name"]) for one in found]
+        elsewhere = (
+            f"did you mean '{theirs}/{name}'?"
+            for theirs, other in known
+            if other == name and self.settings.may_name(theirs, self.namespace)
+        )
+        beside = [other for theirs, other in known if theirs == namespace]
+        return did_you_mean(name, beside) or next(elsewhere, "")
 
     async def _quotas(self) -> list[Object]:
         # The role of an older chart may not list them.
@@ -195,13 +180,11 @@ class Checks:
     async def _volumes(self, resolved: ResolvedImport) -> list[Finding]:
         try:
             for index in range(len(resolved.disks)):
-                await self.destinations.named(resolved.destination).check(
-                    volume_of(resolved, index, self.key)
-                )
+                await self.destinations.check(volume_of(resolved, index, self.key))
         except Permanent as error:
             message = f"the cluster would refuse a volume: {error.message}"
             return [Finding.error("VolumeRefused", message, "fix what it names")]
-        if resolved.destination != "HarvesterCDI":
+        if "HarvesterCDI" not in map(resolved.destination_of, resolved.disks):
             return []
         message = (
             "on this storage the VM writes to its images, and Harvester lets anyone delete those"
@@ -228,19 +211,3 @@ def no_room(needed: int, room: int) -> Finding:
         f"and the worker has room for {human_size(room)}",
         "enlarge the worker's spool, or set transfer to Direct",
     )
-
-
-def _macs(vm: Object) -> dict[str, str]:
-    """Each fixed MAC of a VirtualMachine, with the network that it is on."""
-    spec = dig(vm, "spec", "template", "spec", default={})
-    networks = {
-        network["name"]: dig(network, "multus", "networkName")
-        for network in spec.get("networks", [])
-    }
-    macs = {}
-    for interface in dig(spec, "domain", "devices", "interfaces", default=[]):
-        network = networks.get(interface["name"])
-        if network and (mac := interface.get("macAddress")):
-            qualified = network if "/" in network else f"{vm['metadata']['namespace']}/{network}"
-            macs[mac.lower().replace("-", ":")] = qualified
-    return macs

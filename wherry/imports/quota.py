@@ -70,17 +70,16 @@ def _class_prefix(storage_class: str) -> str:
 
 
 def _storage(resolved: ResolvedImport) -> dict[str, Decimal | int]:
-    sizes = [disk.capacity for disk in resolved.disks]
-    if sizes and resolved.destination != "Harvester":
-        sizes.append(max(sizes))  # CDI's scratch claim. Its importers can take turns.
-    needs: dict[str, Decimal | int] = {
-        "requests.storage": sum(sizes),
-        "persistentvolumeclaims": len(sizes),
-    }
     # A claim cloned from a Longhorn image has that image's own class.
-    if resolved.storage_class and resolved.destination != "Harvester":
-        prefix = _class_prefix(resolved.storage_class)
-        needs |= {prefix + name: amount for name, amount in needs.items()}
+    by_cdi = [disk for disk in resolved.disks if resolved.destination_of(disk) != "Harvester"]
+    # CDI's scratch claim. Its importers can take turns.
+    scratch = sorted(by_cdi, key=lambda disk: disk.capacity)[-1:]
+    needs: dict[str, Decimal | int] = defaultdict(int)
+    for disk in (*resolved.disks, *scratch):
+        name = resolved.class_of(disk) if disk in by_cdi else ""
+        for prefix in ("", _class_prefix(name)) if name else ("",):
+            needs[f"{prefix}requests.storage"] += disk.capacity
+            needs[f"{prefix}persistentvolumeclaims"] += 1
     return needs
 
 

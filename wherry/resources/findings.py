@@ -33,6 +33,13 @@ class Finding(Model):
         return f"{self.message} ({self.remedy})" if self.remedy else self.message
 
 
+def summary_of(findings: list[Finding]) -> tuple[str, str]:
+    """The reason and the message with which these errors end an import."""
+    errors = [finding for finding in findings if finding.severity == "Error"]
+    reason = errors[0].reason if len(errors) == 1 else "PreflightFailed"
+    return reason, "; ".join(map(str, errors))
+
+
 def capped(findings: list[Finding]) -> list[Finding]:
     def cut(text: str) -> str:
         half = _LONGEST_TEXT // 2

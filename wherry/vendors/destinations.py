@@ -4,8 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from wherry.errors import Permanent
-from wherry.imports.destination import Destination, DestinationChoice
+from wherry.imports.destination import (
+    Destination,
+    DestinationChoice,
+    ServedDisk,
+    Volume,
+    VolumeState,
+)
 from wherry.kube.client import Kube
+from wherry.kube.wakeups import WatchTarget
 from wherry.resources.external import DATA_VOLUME, HARVESTER_IMAGE, KUBEVIRT_VM
 from wherry.resources.imports import ImportSpec, VolumeOptions
 from wherry.resources.kind import Kind
@@ -30,8 +37,33 @@ _DESTINATIONS: dict[str, Callable[[Kube], Destination]] = {
 class ClusterDestinations:
     kube: Kube
 
-    def named(self, name: str) -> Destination:
-        return _DESTINATIONS[name](self.kube)
+    def _of(self, volume: Volume) -> Destination:
+        """The disks of one VM may have classes that call for different ones."""
+        return _DESTINATIONS[volume.destination](self.kube)
+
+    def checksum_algorithm(self, volume: Volume) -> str:
+        return self._of(volume).checksum_algorithm(volume)
+
+    def changes(self, volume: Volume) -> list[WatchTarget]:
+        return self._of(volume).changes(volume)
+
+    async def check(self, volume: Volume) -> None:
+        await self._of(volume).check(volume)
+
+    async def create(self, volume: Volume, offer: ServedDisk) -> None:
+        await self._of(volume).create(volume, offer)
+
+    async def state(self, volume: Volume) -> VolumeState | None:
+        return await self._of(volume).state(volume)
+
+    async def claim(self, volume: Volume) -> None:
+        await self._of(volume).claim(volume)
+
+    async def is_attaching(self, volume: Volume) -> bool:
+        return await self._of(volume).is_attaching(volume)
+
+    async def remove(self, volume: Volume) -> bool:
+        return await self._of(volume).remove(volume)
 
     async def claim_spec(self, options: VolumeOptions, capacity: int) -> Object:
         return await claim_spec(self.kube, options, capacity)

@@ -1,5 +1,7 @@
 """The phase *check*: find everything that would spoil the import, while the VM still runs."""
 
+from temporalio.exceptions import ApplicationError
+
 from wherry.contracts import imports as contracts
 from wherry.contracts.imports import (
     ImportInput,
@@ -8,7 +10,7 @@ from wherry.contracts.imports import (
     PreflightResult,
     ResolvedImport,
 )
-from wherry.resources.findings import Finding
+from wherry.resources.findings import Finding, summary_of
 from wherry.resources.imports import ImportStatusValue
 from wherry.resources.objects import Object
 from workflows.common.activity import run_activity
@@ -27,7 +29,12 @@ class Preflight:
         name = request.spec.virtual_machine_name
         await self._report("Preflight", f"checking {name}", {"importStatus": None, "plan": None})
         summary = f"Check that {name} can be imported"
-        result = await run_activity(contracts.PREFLIGHT, request, summary)
+        try:
+            result = await run_activity(contracts.PREFLIGHT, request, summary)
+        except ApplicationError as error:
+            if error.details:
+                self.generation = PreflightResult.model_validate(error.details[0]).generation
+            raise
         self.generation = result.generation
         return await self._require_passed(result)
 
@@ -48,17 +55,16 @@ class Preflight:
     async def _require_passed(self, result: PreflightResult) -> ResolvedImport:
         fields: Object = {"findings": [finding.wire() for finding in result.findings] or None}
         if result.resolved is None:
-            errors = [finding for finding in result.findings if finding.severity == "Error"]
-            message = "; ".join(map(str, errors))
+            # From a worker of an older release, whose activity did not fail.
+            reason, message = summary_of(result.findings)
             await self._report("PreflightFailed", message, fields, warning=True)
-            raise failure(errors[0].reason if len(errors) == 1 else "PreflightFailed", message)
+            raise failure(reason, message)
         self.warnings = result.findings
         fields |= {
             "importStatus": ImportStatusValue.VALID,
             "importedVirtualMachineName": result.resolved.target,
+            "targetNamespace": result.resolved.own_namespace and result.resolved.namespace,
         }
-        if result.resolved.own_namespace:
-            fields["targetNamespace"] = result.resolved.namespace
         message = "; ".join(["preflight passed", *map(str, self.warnings)])
         await self._report("PreflightPassed", message, fields, warning=bool(self.warnings))
         return result.resolved

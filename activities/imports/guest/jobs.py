@@ -32,7 +32,7 @@ async def run_job(
     record = (await journal.change_unless_failed(begun)).jobs[occasion]
 
     async def succeeded() -> Waiting | None:
-        if not (job := await ctx.kube.get(JOB, resolved.namespace, record.name)):
+        if not (job := await ctx.kube.get(JOB, resolved.home, record.name)):
             await journal.update_unless_failed()
             manifest = await job_manifest(
                 ctx.kube, resolved, journal.key, cron_job, record.name, occasion, seconds=seconds

@@ -18,7 +18,14 @@ def crds() -> None:
 
 
 @app.command()
-def rbac() -> None:
+def rbac(
+    policy: Annotated[
+        bool,
+        typer.Option(
+            "--policy", help="Add the admission policy for targetNamespace. Needs Kubernetes 1.30."
+        ),
+    ] = False,
+) -> None:
     """Print the service accounts, and the roles of every workflow."""
     import os
 
@@ -27,7 +34,8 @@ def rbac() -> None:
     from wherry import features
 
     # Not through Settings, whose import would treble the time that this takes.
-    manifests = features.rbac(os.environ.get("WHERRY_SYSTEM_NAMESPACE") or "wherry-system")
+    manifests = [*features.rbac(os.environ.get("WHERRY_SYSTEM_NAMESPACE") or "wherry-system")]
+    manifests += features.policies() if policy else []
     print(yaml.safe_dump_all(manifests, sort_keys=False, default_flow_style=None), end="")
 
 

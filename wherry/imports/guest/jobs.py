@@ -1,7 +1,8 @@
 """A user's Jobs, which stop an application before the shutdown or check it after the boot.
 
 Each is made from a CronJob that says it may be. A pod's template in the import itself would let
-whoever may create an import run anything under any service account.
+whoever may create an import run anything under any service account. For the same reason a Job
+stays in the import's namespace: the right to create VMs in another is not the right to run Jobs.
 """
 
 from datetime import datetime
@@ -41,15 +42,16 @@ async def job_manifest(
     *,
     seconds: int,
 ) -> Object:
-    found = await kube.get(CRON_JOB, resolved.namespace, cron_job)
+    found = await kube.get(CRON_JOB, resolved.home, cron_job)
     if not found or labels(found).get(TEMPLATE_LABEL) != "true":
-        message = f"there is no CronJob {resolved.namespace}/{cron_job} that imports may run"
+        message = f"there is no CronJob {resolved.home}/{cron_job} that imports may run"
         raise Permanent("JobNotFound", f"{message}; give one the label {TEMPLATE_LABEL}=true")
     addresses = expected_addresses(resolved) or source_addresses(resolved)
     variables = {
         "WHERRY_OCCASION": occasion,
         "WHERRY_SOURCE_VM": resolved.vm.name,
         "WHERRY_VIRTUAL_MACHINE": resolved.target,
+        "WHERRY_VIRTUAL_MACHINE_NAMESPACE": resolved.namespace,
         "WHERRY_ADDRESSES": " ".join(addresses),
     }
     # Kubernetes would expand $(NAME) in a VM's name.
@@ -60,7 +62,7 @@ async def job_manifest(
     own_labels = template.get("metadata", {}).get("labels", {}) | {OWNER_LABEL: key}
     limits = {"activeDeadlineSeconds": seconds, "ttlSecondsAfterFinished": _KEPT_SECONDS}
     return {
-        "metadata": {"namespace": resolved.namespace, "name": name, "labels": own_labels},
+        "metadata": {"namespace": resolved.home, "name": name, "labels": own_labels},
         "spec": template["spec"] | limits,
     }
 

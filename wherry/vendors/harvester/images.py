@@ -26,6 +26,7 @@ from wherry.resources.external import (
 from wherry.resources.objects import Object, annotations, dig, is_deleting
 from wherry.vendors.kubevirt.cdi import blocker_of, failure_of, require_claim
 
+CHECKSUM_ALGORITHM = "sha512"
 _LONGHORN_NAMESPACE = "longhorn-system"
 
 
@@ -46,10 +47,11 @@ def uses_longhorn_v1(storage_class: Object) -> bool:
 class LonghornDestination:
     """Longhorn keeps the image, and the VM's claim is a clone of it."""
 
-    checksum_algorithm = "sha512"
-
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
+
+    def checksum_algorithm(self, volume: Volume) -> str:
+        return CHECKSUM_ALGORITHM
 
     def changes(self, volume: Volume) -> list[WatchTarget]:
         return [

@@ -18,6 +18,7 @@ from wherry.resources.external import DATA_VOLUME, PVC, STORAGE_CLASS, STORAGE_P
 from wherry.resources.objects import Object, annotations, dig, is_deleting
 from wherry.util.units import MIB, round_up
 
+CHECKSUM_ALGORITHM = "sha256"
 # In the order in which CDI looks for them.
 _DEFAULT_MARKS = (
     "storageclass.kubevirt.io/is-default-virt-class",
@@ -28,10 +29,11 @@ _MOST_RESTARTS = 3
 
 
 class CdiDestination:
-    checksum_algorithm = "sha256"
-
     def __init__(self, kube: Kube) -> None:
         self._kube = kube
+
+    def checksum_algorithm(self, volume: Volume) -> str:
+        return CHECKSUM_ALGORITHM
 
     def changes(self, volume: Volume) -> list[WatchTarget]:
         return [WatchTarget(kind, volume.namespace, volume.name) for kind in (DATA_VOLUME, PVC)]

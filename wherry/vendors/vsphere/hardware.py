@@ -1,5 +1,6 @@
 """A vSphere VM's devices, in wherry's terms."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import UUID
@@ -62,10 +63,17 @@ def disks(config: Any, layout: Any = None) -> list[SourceDisk]:
             name=_label(disk),
             capacity=capacity(disk),
             used=min(capacity(disk), _stored(layout, disk.key) or capacity(disk)),
+            datastore=datastore_of(disk),
             **devices.controller(_controller(config, disk)._wsdlName),
         )
         for id, disk in disk_devices(config).items()
     ]
+
+
+def datastore_of(disk: Any) -> str | None:
+    """From the file's path, `[datastore] folder/disk.vmdk`, which saves a call."""
+    found = re.match(r"\[(.+?)\] ", getattr(disk.backing, "fileName", None) or "")
+    return found[1] if found else None
 
 
 def capacity(disk: Any) -> int:
