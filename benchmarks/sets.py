@@ -76,4 +76,6 @@ def main(small: int = 100, large: int = 1000, idle_seconds: float = 120) -> None
         lab.kubectl("wait", "--for=condition=Ready", "--timeout=120s", *files)
         runs = asyncio.run(_runs_while_idle(lab, idle_seconds))
     surveys = runs.pop("SurveyMachines", 0)
-    print(f"idle for {idle_seconds} s: {surveys} surveys, and {runs.total()} other runs {[*runs]}")
+    print(
+        f"idle for {idle_seconds} s: {surveys} survey runs, and {runs.total()} other runs {[*runs]}"
+    )

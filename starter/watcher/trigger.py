@@ -48,13 +48,22 @@ class Periodic:
 
     id: str
     workflow: WorkflowDef[Any, Any]
-    input: Owned
+    input: Callable[[str], Owned]
+    """Given the Schedule's id, so that the run can delete it when no object is left."""
     seconds: Callable[[Settings], float]
+    summary: str
+
+    def schedule_id(self, settings: Settings) -> str:
+        return f"{self.id}@{settings.task_queue}"
 
     async def schedule(self, client: Client, settings: Settings) -> None:
-        name = f"{self.id}@{settings.task_queue}"
+        name = self.schedule_id(settings)
         action = ScheduleActionStartWorkflow(
-            self.workflow.name, self.input, id=name, task_queue=settings.task_queue
+            self.workflow.name,
+            self.input(name),
+            id=name,
+            task_queue=settings.task_queue,
+            static_summary=self.summary,
         )
         spec = ScheduleSpec(
             intervals=[
@@ -89,7 +98,7 @@ class Trigger:
     """What the run starts as its children, with ids that begin with its own."""
     related: tuple[Related, ...] = ()
     periodic: Periodic | None = None
-    """Scheduled once the kind has an object."""
+    """Scheduled while the kind has an object."""
     is_forgotten: Callable[[Client, Object], Awaitable[bool]] | None = None
     """Whether Temporal shows a need for a run that the object does not. Seldom asked."""
     opt_in: bool = False

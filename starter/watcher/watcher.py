@@ -26,6 +26,7 @@ from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import Object
 from wherry.settings import Settings
 from wherry.temporal.damage import find_damage
+from wherry.temporal.schedules import has_schedule
 from wherry.temporal.start import start_workflow
 from wherry.temporal.status import describe_run, list_open_runs, listed_as_open
 
@@ -149,10 +150,15 @@ class Watcher:
                         self._enqueue(_Cause.RELATED, obj)
 
     async def _schedule(self, periodic: Periodic) -> None:
+        id, is_current = periodic.schedule_id(self._settings), False
         while True:
             try:
-                if self._known:
-                    return await periodic.schedule(self._client, self._settings)
+                if self._known or not is_current:
+                    # One from before this start may have another interval, or never stop.
+                    exists = await has_schedule(self._client, id)
+                    if (exists and not is_current) or (self._known and not exists):
+                        await periodic.schedule(self._client, self._settings)
+                    is_current = True
             except RPCError as error:
                 log.warning("cannot schedule %s yet: %s", periodic.id, error.message)
             await asyncio.sleep(self._settings.resync_seconds)

@@ -9,9 +9,19 @@ from tests.support.temporal_ui import address, browser_page, shows
 pytestmark = pytest.mark.slow
 
 
+def failed_activities(one):
+    events = one.run(lambda run: run.fetch_history()).events
+    scheduled = {e.event_id: e.activity_task_scheduled_event_attributes for e in events}
+    failures = (e.activity_task_failed_event_attributes.scheduled_event_id for e in events)
+    return [scheduled[id].activity_type.name for id in failures if id]
+
+
 def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
     good = site.start(site.vm("billing-db", disks=[{}, {}], shutdown_seconds=2, rate=300e3))
     failed = site.start(site.vm(flip=[0] * 10))
+    refused = site.start(site.vm(), storageClass="longhorn")
+    assert "did you mean" in refused.is_refused("StorageClassNotFound")["findings"][0]["remedy"]
+    assert failed_activities(refused) == ["Preflight"]
     good.succeeds()
     failed.fails("ChecksumMismatch")
 

@@ -104,6 +104,8 @@ class MachineOutcome(MachineRequest):
 
 class SurveyRequest(Owned):
     provider: ProviderName
+    schedule: str | None = None
+    """The Schedule that started the run. The run then goes on surveying at that one's interval."""
 
 
 class SurveyResult(Answer):

@@ -8,7 +8,7 @@ from workflows.common.activity import run_activity
 
 @workflow.defn(name=contracts.SURVEY_MACHINES.name)
 class SurveyMachines:
-    """Started by a Schedule: finds the machines that have drifted, and wakes only those."""
+    """Started by a Schedule: keeps finding the machines that have drifted, and wakes those."""
 
     @workflow.run
     async def run(self, request: contracts.SurveyRequest) -> contracts.SurveyResult:

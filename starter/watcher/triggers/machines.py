@@ -33,8 +33,9 @@ def _machines(
         periodic=Periodic(
             f"survey/{provider}",
             contracts.SURVEY_MACHINES,
-            contracts.SurveyRequest(provider=provider),
+            lambda schedule: contracts.SurveyRequest(provider=provider, schedule=schedule),
             lambda settings: MachineSettings().survey_seconds or 2 * settings.resync_seconds,
+            f"Watch the machines on {provider} for drift",
         ),
     )
 

@@ -42,9 +42,9 @@ def test_the_examples_become_ready_fit_the_schemas_and_then_cost_no_runs(lab):
         return with_temporal(lab, lambda client: client.count_workflows(query)).count
 
     def await_a_survey():
-        ended = "WorkflowId STARTS_WITH 'survey/proxmox' AND ExecutionStatus = 'Completed'"
-        before = runs(ended)
-        eventually(lambda: runs(ended) > before, pause=0.5)
+        # By the listing of the next one, the first has woken whom it would.
+        before = lab.proxmox.calls().get("GET cluster/resources", 0)
+        eventually(lambda: lab.proxmox.calls()["GET cluster/resources"] > before + 1, pause=0.5)
 
     kinds = "vm", "set", "container", "snapshot", "download"
     files = [f"--filename={EXAMPLES}/proxmox-{kind}.yaml" for kind in kinds]
