@@ -14,6 +14,7 @@ from wherry.imports.direct.pod import TransferPod
 from wherry.imports.guest.pod import ConversionPod, Role
 from wherry.imports.journal import Journal
 from wherry.imports.source import Source, SourceContext, credentials_of
+from wherry.imports.vm_index import VmIndex
 from wherry.imports.warm.rehearsal import RehearsalVm
 from wherry.kube.client import Kube
 from wherry.kube.errors import NotServed
@@ -72,6 +73,10 @@ async def source_of(ctx: ActivityContext, resolved: ResolvedImport) -> AsyncIter
 
 def source_lock(ctx: ActivityContext, vm: SourceVm) -> Lock | None:
     return ctx.lock(f"vm {vm.identity}") if vm.identity else None
+
+
+def vm_index(ctx: ActivityContext) -> VmIndex:
+    return ctx.env.shared(lambda: VmIndex(ctx.kube), key=VmIndex)
 
 
 def volumes_of(ctx: ActivityContext, resolved: ResolvedImport) -> tuple[Destination, list[Volume]]:

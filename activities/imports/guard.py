@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from activities.common.context import ActivityContext
-from activities.imports.common import journal_of, source_lock, source_of, volumes_of
+from activities.imports.common import journal_of, source_lock, source_of, vm_index, volumes_of
 from wherry.contracts.imports import ResolvedImport
 from wherry.errors import Permanent, WherryError
 from wherry.imports.copies import other_copy_state, target_state
@@ -89,7 +89,7 @@ class Guard:
     async def _other_copy(self, action: GuardedAction, source: SourceState) -> VmState:
         if action not in MINDING_OTHER_COPIES or source is SourceState.UNSEEN:
             return VmState.ABSENT
-        return await other_copy_state(self.ctx.kube, self.resolved, journal_of(self.ctx).key)
+        return await other_copy_state(vm_index(self.ctx), self.resolved, journal_of(self.ctx).key)
 
     async def _volumes_ready(self) -> bool:
         destination, volumes = volumes_of(self.ctx, self.resolved)

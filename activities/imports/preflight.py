@@ -8,7 +8,7 @@ from typing import NoReturn
 from activities.common.context import ActivityContext
 from activities.common.implementation import implements
 from activities.common.owner import report
-from activities.imports.common import journal_of, source_context
+from activities.imports.common import journal_of, source_context, vm_index
 from activities.imports.locks import lock_conflicts
 from activities.imports.probe_source import mark_if_broken
 from wherry.contracts.base import StatusUpdate
@@ -22,7 +22,6 @@ from wherry.contracts.imports import (
 from wherry.contracts.sources import SourceAddress
 from wherry.contracts.warm import FOREIGN_SNAPSHOT
 from wherry.errors import Permanent, Transient
-from wherry.imports.neighbours import VmIndex
 from wherry.imports.networks import with_earlier_addresses
 from wherry.imports.preflight import BAD_NAME, Checks
 from wherry.imports.source import SourceContext, credentials_of
@@ -153,8 +152,9 @@ async def recheck(ctx: ActivityContext, request: ImportInput) -> PreflightResult
 
 def _checks(ctx: ActivityContext, home: str, spec: ImportSpec) -> Checks:
     destinations = ClusterDestinations(ctx.kube)
-    vms = ctx.env.shared(partial(VmIndex, ctx.kube), key=VmIndex)
-    return Checks(ctx.kube, ctx.settings, destinations, vms, home, spec, journal_of(ctx).key)
+    return Checks(
+        ctx.kube, ctx.settings, destinations, vm_index(ctx), home, spec, journal_of(ctx).key
+    )
 
 
 async def _check(ctx: ActivityContext, context: SourceContext, checks: Checks) -> PreflightResult:

@@ -16,6 +16,7 @@ from wherry.contracts.machines import (
     RECONCILE_MACHINE,
     SURVEY_VMS,
     MachineRequest,
+    ProviderName,
     SurveyRequest,
     SurveyResult,
 )
@@ -56,7 +57,9 @@ async def survey(ctx: ActivityContext, request: SurveyRequest) -> SurveyResult:
     return result
 
 
-async def _objects(ctx: ActivityContext, provider: str) -> list[tuple[MachineType, list[Object]]]:
+async def _objects(
+    ctx: ActivityContext, provider: ProviderName
+) -> list[tuple[MachineType, list[Object]]]:
     own = machine_types()[provider]
     objects = [(own, await ctx.kube.list(own.kind))]
     for other in machine_types().values():

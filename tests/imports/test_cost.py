@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from wherry.imports.neighbours import VmIndex
+from wherry.imports.vm_index import VmIndex
 from wherry.kube.wakeups import Wakeups, WatchTarget
 from wherry.resources.external import KUBEVIRT_VM
 from wherry_lab.kinds import VM
@@ -13,14 +13,16 @@ from wherry_lab.kinds import VM
 pytestmark = pytest.mark.slow
 
 
-def add_vm(lab, namespace, name, mac):
+def add_vm(lab, namespace, name, mac, mark=None):
     devices = {"interfaces": [{"name": "a", "macAddress": mac, "bridge": {}}]}
     spec = {
         "domain": {"devices": devices, "memory": {"guest": "1Gi"}},
         "networks": [{"name": "a", "multus": {"networkName": "vlan"}}],
     }
     fields = {"runStrategy": "Halted", "template": {"spec": spec}}
-    lab.api.create(VM, {"metadata": {"namespace": namespace, "name": name}, "spec": fields})
+    metadata = {"namespace": namespace, "name": name}
+    metadata["labels"] = {"wherry.dev/source-vm": mark} if mark else {}
+    lab.api.create(VM, {"metadata": metadata, "spec": fields})
 
 
 @pytest.fixture
@@ -54,6 +56,33 @@ async def test_the_index_follows_the_vms_without_listing_them_again(lab, kube, n
         lab.api.delete(VM, namespace, "old")
         assert await index.find([old]) == []
     assert listed == []
+
+
+async def test_a_copy_is_found_although_the_watch_has_stalled(lab, kube, namespace, monkeypatch):
+    async def silent(*_):
+        await asyncio.Event().wait()
+        yield
+
+    async def found(mark):
+        return [vm["metadata"]["name"] for vm in await index.marked(mark)]
+
+    async def noting(kind, **selectors):
+        searches.append(selectors)
+        return await search(kind, **selectors)
+
+    stem, searches, search = f"02:{bytes.fromhex(namespace[2:]).hex(':')}", [], kube.list
+    monkeypatch.setattr("wherry.kube.watch._events", silent)
+    monkeypatch.setattr(kube, "list", noting)
+    add_vm(lab, namespace, "first", f"{stem}:01", f"{namespace}-a")
+    add_vm(lab, namespace, "other", f"{stem}:02")
+    async with aclosing(VmIndex(kube)) as index:
+        await index.find([])
+        assert (await found(f"{namespace}-a"), searches) == (["first"], [])
+        add_vm(lab, namespace, "second", f"{stem}:03", f"{namespace}-b")
+        assert (await found(f"{namespace}-b"), len(searches)) == (["second"], 1)
+        # Now the index has the right count by accident.
+        lab.api.delete(VM, namespace, "first")
+        assert (await found(f"{namespace}-a"), await found(f"{namespace}-b")) == ([], ["second"])
 
 
 async def test_a_wait_lists_nothing_and_is_still_woken(lab, kube, namespace, listed):

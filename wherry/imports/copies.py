@@ -6,6 +6,7 @@ from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.sources import SourceVm
 from wherry.imports.manifest import IMPORTED_LABEL, SOURCE_LABEL, source_mark
 from wherry.imports.safety import VmState
+from wherry.imports.vm_index import VmIndex
 from wherry.kube.client import Kube
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
 from wherry.resources.objects import OWNER_LABEL, Object, dig, is_deleting, labels
@@ -58,16 +59,16 @@ async def target_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmStat
     return VmState.STOPPING if mounted & set(resolved.pvc_names) else state
 
 
-async def other_copy_state(kube: Kube, resolved: ResolvedImport, key: str) -> VmState:
+async def other_copy_state(index: VmIndex, resolved: ResolvedImport, key: str) -> VmState:
     """Of a running one, if there are several."""
     if resolved.spec.allow_second_copy or not resolved.vm.identity:
         return VmState.ABSENT
-    selector = f"{SOURCE_LABEL}={source_mark(resolved.vm.identity)},{OWNER_LABEL}!={key}"
     states = [
         VmState.STOPPING
         if dig(vm, "status", "created") and not state_of(vm).may_run
         else state_of(vm)
-        for vm in await kube.list(KUBEVIRT_VM, labels=selector)
+        for vm in await index.marked(source_mark(resolved.vm.identity))
+        if labels(vm).get(OWNER_LABEL) != key
     ]
     return max(states, key=lambda state: state.value, default=VmState.ABSENT)
 

@@ -18,10 +18,11 @@ from wherry.imports.fallbacks import negotiate
 from wherry.imports.guest import checks as guest
 from wherry.imports.manifest import Resources, build_manifest, resolve_disks
 from wherry.imports.metadata import label_findings
-from wherry.imports.neighbours import VmIndex, neighbour_findings
+from wherry.imports.neighbours import neighbour_findings
 from wherry.imports.networks import used_mappings, with_macs
 from wherry.imports.quota import caps_limits, quota_findings
 from wherry.imports.storage import Storage
+from wherry.imports.vm_index import VmIndex
 from wherry.imports.warm import checks as warm
 from wherry.kube.client import Kube
 from wherry.kube.errors import Conflict, Forbidden, NotServed

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from wherry.contracts.imports import ResolvedDisk, ResolvedImport
 from wherry.imports.manifest import marks
@@ -20,6 +21,7 @@ TRANSFER_POD_LABEL = "wherry.dev/transfer-pod"
 
 # KubeVirt's QEMU runs as this user, and must be able to open disk.img.
 _QEMU = 107
+_USUAL_START = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)
@@ -114,10 +116,12 @@ def container_state(pod: Object, name: str) -> Object:
 
 
 async def waiting_for_start(kube: Kube, pod: Object, container: str) -> Waiting:
+    # To find a pod's Events the API server reads all in the namespace, and a new pod has none.
+    age = datetime.now(UTC) - datetime.fromisoformat(pod["metadata"]["creationTimestamp"])
     cause = (
         container_state(pod, container).get("waiting", {}).get("message")
         or find_condition(pod, "PodScheduled").get("message")
-        or (await latest_event(kube, pod, "type=Warning"))[1]
+        or ((await latest_event(kube, pod, "type=Warning"))[1] if age > _USUAL_START else "")
     )
     return Waiting(": ".join(filter(None, [f"pod {pod['metadata']['name']} to start", cause])))
 
