@@ -26,7 +26,7 @@ def _real_statuses(on: Bench) -> dict[bool, Object]:
     return statuses
 
 
-def _answer_imports(on: Bench, statuses: dict[bool, Object], moved: list[str]) -> None:
+def _answer_imports(on: Bench, statuses: dict[bool, Object], moved: list[str], count: int) -> None:
     answered = set()
     for obj in on.lab.api.follow(IMPORT):
         meta, is_dry_run = obj["metadata"], bool(obj["spec"].get("dryRun"))
@@ -36,13 +36,17 @@ def _answer_imports(on: Bench, statuses: dict[bool, Object], moved: list[str]) -
         moved += [obj["spec"]["virtualMachineName"]] * (not is_dry_run)
         status = statuses[is_dry_run] | {"observedGeneration": meta["generation"]}
         on.lab.api.patch(IMPORT, "default", meta["name"], {"status": status}, "status")
+        if len(moved) == count:
+            return
 
 
 def measure(count: int) -> Cost:
     with bench() as on:
         api, statuses, moved = on.lab.api, _real_statuses(on), list[str]()
         vms = on.lab.vsphere.add_estate(count, plain=True)
-        threading.Thread(target=_answer_imports, args=[on, statuses, moved], daemon=True).start()
+        threading.Thread(
+            target=_answer_imports, args=[on, statuses, moved, count], daemon=True
+        ).start()
 
         def run() -> None:
             on.create_plan("estate", vms, concurrency=WAVE, gate={"requireApproval": True})

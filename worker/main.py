@@ -1,6 +1,7 @@
 """Assembles the worker process."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -81,6 +82,8 @@ async def serve(settings: Settings, interceptors: Sequence[Interceptor] = ()) ->
         for worker in workers:
             await stack.enter_async_context(worker)
         await stack.enter_async_context(serving_probes(settings, kube, client))
+        # Walking the loaded modules would stop the event loop for 0.1 s in each full collection.
+        gc.freeze()
         log.info("worker ready on task queues %s and %s", settings.task_queue, own_queue)
         async with asyncio.TaskGroup() as group:
             group.create_task(sweep_for_ever(env, meter))

@@ -17,11 +17,13 @@ from wherry.resources.imports import (
     is_finished,
     is_rolled_back,
     rollback_failure,
+    wants_rollback,
 )
 from wherry.resources.kind import ObjectRef
 from wherry.resources.objects import (
     FINALIZER,
     OWNER_LABEL,
+    ROLLBACK_FINALIZER,
     Object,
     annotations,
     dig,
@@ -31,9 +33,11 @@ from wherry.resources.objects import (
     labels,
 )
 from wherry.resources.plans import PLAN_LABEL, WAVE_LABEL
+from wherry.resources.rollback import is_rolling_back
 from wherry.util.names import digest, dns_label, suffixed
 
 _REVISION = "wherry.dev/revision"
+_FINALIZERS = {FINALIZER, ROLLBACK_FINALIZER}
 _OWN_HOLD = "wherry.dev/own-hold"
 SET_ASIDE = "wherry.dev/set-aside"
 """Marks an import that a pause has rolled back. It begins anew, and counts as no failure."""
@@ -106,9 +110,10 @@ class Member:
         if self.state is MemberState.FAILED:
             was_kept = self.spec.get("onFailure") == "Keep" and self.reason != "Cancelled"
             return was_kept and not _is_source_untouched(self.obj)
+        if self.obj and self.state is MemberState.RETURNING:
+            return not (has_moved(self.obj) or is_rolled_back(self.obj))
         is_under_way = self.state in ACTIVE and self.state is not MemberState.STARTED
-        is_off = is_under_way and not _is_source_untouched(self.obj)
-        return is_off or self.state is MemberState.RETURNING
+        return is_under_way and not _is_source_untouched(self.obj)
 
     @property
     def is_past_gate(self) -> bool:
@@ -276,10 +281,10 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
             return MemberState.CHECKING
         return MemberState.READY if _has_passed(obj) else MemberState.BLOCKED
     reason = find_condition(obj, "Ready").get("reason")
-    if is_rolled_back(obj):
-        return MemberState.RETURNING if FINALIZER in finalizers(obj) else MemberState.ROLLED_BACK
-    if _is_returning(obj):
+    if is_rolling_back(obj) or wants_rollback(obj) or ROLLBACK_FINALIZER in finalizers(obj):
         return MemberState.RETURNING
+    if is_rolled_back(obj):
+        return MemberState.ROLLED_BACK
     if _has_ended(obj):
         if reason == "Cancelled" and SET_ASIDE in annotations(obj):
             return MemberState.CHECKING if is_deleting(obj) else MemberState.UNCHECKED
@@ -293,14 +298,6 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
     if "warm" in obj["spec"] and obj["spec"].get("paused") and _is_source_untouched(obj):
         return MemberState.SYNCING
     return MemberState.IMPORTING
-
-
-def _is_returning(obj: Object) -> bool:
-    if not obj["spec"].get("rollback"):
-        return False
-    if has_moved(obj):
-        return not rollback_failure(obj)
-    return find_condition(obj, "Ready").get("reason") == ROLLING_BACK_REASON
 
 
 def _bytes_to_copy(obj: Object | None) -> int | None:
@@ -325,7 +322,7 @@ def _is_failing(obj: Object, reason: str | None) -> bool:
 
 
 def _has_ended(obj: Object) -> bool:
-    return has_moved(obj) or (is_finished(obj) and FINALIZER not in finalizers(obj))
+    return has_moved(obj) or (is_finished(obj) and not _FINALIZERS & set(finalizers(obj)))
 
 
 def _has_passed(obj: Object) -> bool:
