@@ -25,6 +25,7 @@ from wherry.resources.plans import PLAN
 
 # A check reads its copy as soon as that has ended.
 _ABANDONED_AFTER = timedelta(minutes=10)
+_VERDICTS = DRY_RUN_REASON, "Blocked"
 _ENDINGS = signal.SIGTERM, signal.SIGHUP
 
 
@@ -35,7 +36,7 @@ async def dry_run(kube: Kube, namespace: str, manifest: Object) -> list[Member]:
         try:
             job = ObjectJob(kube, await kube.create(PLAN, copy))
             end = await show_progress(_updates(kube, job), sys.stderr)
-            if end.reason not in (DRY_RUN_REASON, "Blocked"):
+            if end.reason not in _VERDICTS:
                 raise Permanent(end.reason, end.message)
             return (await PlanStore(kube, ObjectRef.of(job.obj)).read())[1]
         finally:
@@ -79,7 +80,9 @@ async def _updates(kube: Kube, job: ObjectJob) -> AsyncIterator[Update]:
         async for update in job.updates():
             total = dig(job.obj, "status", "total", "vms")
             bars = [Transfer(item="checking", done=len(begun), total=total or 1, unit="VMs")]
-            yield update.model_copy(update={"transfers": bars if total else []})
+            # The copy's own verdict counts the VMs that have moved as blocked.
+            words = {"message": "reading the results"} if update.reason in _VERDICTS else {}
+            yield update.model_copy(update={"transfers": bars if total else []} | words)
     finally:
         counting.cancel()
 

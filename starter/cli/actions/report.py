@@ -57,7 +57,7 @@ def _print_vms(made: Report) -> None:
     rows = (
         [
             *(row.wave, row.vm, row.standing, row.new_vm, human_size(row.bytes)),
-            *(_time(row.shutdown_time), _duration(row.downtime_seconds), row.message),
+            *(_time(row.shutdown_time), _duration(row.downtime_seconds), row.remark),
         ]
         for row in made.rows
     )

@@ -1,6 +1,6 @@
 """The result of a plan's check, for people."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from starter.cli.actions.display import plain, print_table
@@ -16,7 +16,7 @@ _WORDINGS_SHOWN = 10
 
 
 def print_verdict(verdict: Verdict, workloads: Sequence[Workload], source: SourceSpec) -> None:
-    for severity, heading in (("Error", "Blockers:"), ("Warning", "Warnings:")):
+    for severity, heading in (("Warning", "Warnings:"), ("Error", "Blockers:")):
         if findings := [one for one in verdict.findings if one.severity == severity]:
             print(f"\n{heading}")
             _print_findings(findings)
@@ -60,17 +60,19 @@ def failure_of(verdict: Verdict) -> str:
 
 
 def _print_findings(findings: list[SharedFinding]) -> None:
-    seen = Counter[str]()
+    seen, by_vms = Counter[str](), defaultdict[tuple[str, ...], list[SharedFinding]](list)
     for finding in findings:
         seen[finding.reason] += 1
         if seen[finding.reason] <= _WORDINGS_SHOWN:
-            print(f"  {_some(finding.vms)}\n    {plain(finding)}")
+            by_vms[tuple(finding.vms)].append(finding)
+    for vms, shared in by_vms.items():
+        print(f"  {_some(vms)}", *(f"    {plain(finding)}" for finding in shared), sep="\n")
     for reason, count in seen.items():
         if count > _WORDINGS_SHOWN:
             print(f"  {count - _WORDINGS_SHOWN:,} more like those ({reason}); -o json has all")
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Sequence[str]) -> str:
     more = len(names) - _NAMES_SHOWN
     return plain(", ".join(names[:_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
 

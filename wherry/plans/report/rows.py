@@ -87,6 +87,11 @@ class Row(Model):
         return self.state in LOST or bool(self.reason)
 
     @property
+    def remark(self) -> str:
+        """The message, unless that only has the warnings of a preflight that is long past."""
+        return "" if self.has_moved and not self.reason else self.message
+
+    @property
     def new_vm(self) -> str | None:
         return self.target and f"{self.target_namespace}/{self.target}"
 
