@@ -28,6 +28,7 @@ def test_the_demo_runs_from_a_wheel_in_another_folder(tmp_path):
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
     shutil.rmtree(copy)
+    assert {"page.html", "page.css"} <= {one.name for one in packages.glob("wherry/plans/report/*")}
 
     env = {
         name: value

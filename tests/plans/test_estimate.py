@@ -134,7 +134,7 @@ def test_rates_come_from_the_imports_that_tell_something():
     imports = [
         moved(size=GB, copy=10, fixed=20),
         moved(size=5 * GB, copy=110, fixed=230, conversion={"seconds": 200}),
-        moved(size=10**6, copy=1, fixed=40),
+        moved(size=10**6, copy=9, fixed=40),
         moved(size=GB, copy=1000, fixed=30, spec={"bandwidthLimit": "1M"}),
         moved(size=99 * GB, copy=5, fixed=7, spec={"warm": {}}),
         moved(size=GB, copy=9000, conditions=[]),

@@ -44,8 +44,8 @@ class Page(HTMLParser):
 
 def test_a_row_keeps_the_first_releases_fields_and_adds_the_record():
     obj = moved(at=60, importedVirtualMachineName="db", spec={"targetNamespace": "finance"})
-    roster = Roster(approvals=[Approval(time=at(-600), by="ops")])
-    members = [member("DB", "Succeeded", obj, folder="prod", approved_by=0)]
+    roster = Roster(approvals=[Approval(time=at(-599.5), by="ops")])
+    members = [member("DB", "Succeeded", obj, folder="prod", approved_by=0, attempt=1)]
     (row,) = report_of(roster, members, "default").rows
     assert list(row.model_dump(mode="json").items()) == [
         *{"wave": "w", "vm": "DB", "folder": "prod", "state": "Succeeded", "bytes": 10**9}.items(),
@@ -54,6 +54,7 @@ def test_a_row_keeps_the_first_releases_fields_and_adds_the_record():
         *{"approvalTime": stamp(-600), "approvedBy": "ops", "startTime": stamp(57)}.items(),
         *{"shutdownTime": stamp(60), "completionTime": stamp(120), "rollbackTime": None}.items(),
         ("verified", ["source digest", "image checksum", "instance ready"]),
+        ("attempt", 2),
     ]
 
 

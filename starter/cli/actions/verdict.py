@@ -31,8 +31,9 @@ def print_verdict(verdict: Verdict, workloads: Sequence[Workload], source: Sourc
     if verdict.waves:
         print()
         _print_times(verdict.waves)
-        print()
-        _print_room(verdict.waves)
+        if any(wave.volume_bytes for wave in verdict.waves):
+            print()
+            _print_room(verdict.waves)
         print(
             "\nThe estimate leaves out waits for people"
             + " and blocked VMs" * bool(verdict.blocked)

@@ -32,6 +32,8 @@ def check(
     from wherry.plans.check.manifest import LARGEST_MANIFEST, read_manifest
 
     piped, speed = str(file) == "-", None if rate is None else _bytes_per_second(rate)
+    if file.suffix.lower() in (".csv", ".xlsx"):
+        raise Permanent("BadManifest", f"{file}: `wherry plan from-csv` makes a plan of a sheet")
     try:
         with sys.stdin.buffer if piped else file.open("rb") as stream:
             manifest = read_manifest(stream.read(LARGEST_MANIFEST + 1))

@@ -9,13 +9,14 @@ from wherry.plans.moments import moments_of
 from wherry.resources.imports import has_moved
 from wherry.resources.models import Model
 from wherry.resources.objects import Object, dig
+from wherry.util.units import MIB
 
-# What one export lease is commonly reported to deliver.
+# A guess on the slow side, for one export lease.
 _BYTES_PER_SECOND = 25_000_000
 _FIXED_SECONDS = 60
 _CONVERSION_SECONDS = 300
-# Conditions have whole seconds, and opening an export takes a few.
-_SHORTEST_TELLING_COPY = 5
+# The time of a lesser copy goes on opening the export, and says nothing of its speed.
+_LEAST_SECONDS, _LEAST_BYTES = 5, 16 * MIB
 
 
 class Figure(Model):
@@ -62,7 +63,9 @@ def rates_of(imports: Iterable[Object], given: int | None = None) -> Rates:
 
 
 def _speed(copies: list[_Copy]) -> Figure:
-    telling = [copy for copy in copies if copy.bytes and copy.seconds >= _SHORTEST_TELLING_COPY]
+    telling = [
+        copy for copy in copies if copy.bytes >= _LEAST_BYTES and copy.seconds >= _LEAST_SECONDS
+    ]
     # A copy under a bandwidthLimit shows only that the source is at least that fast.
     telling = [copy for copy in telling if not copy.was_limited] or telling
     if not telling:

@@ -65,6 +65,7 @@ def render(report: Report, plan: Object, now: datetime) -> str:
         axis=Axis(outages, labels=5) if outages else None,
         periods={wave.report.name: _busy(wave) for wave in waves},
         problems=[row for row in rows if row.needs_attention],
+        retried=any(row.attempt > 1 for row in rows),
         most_problems=_MOST_PROBLEMS,
         longest=timed[:_LONGEST_SHOWN] if len(timed) > 2 * _LONGEST_SHOWN else [],
         unfolded=len(rows) <= _MOST_UNFOLDED,

@@ -72,6 +72,8 @@ class Row(Model):
     completion_time: datetime | None = Field(title="Ended at")
     rollback_time: datetime | None = Field(title="Rolled back at")
     verified: list[str] = Field(title="Verified")
+    attempt: int = Field(title="Attempt")
+    """From 1. A retry replaces the import, so nothing more is known of the earlier ones."""
 
     @property
     def standing(self) -> str:
@@ -117,13 +119,14 @@ def row_of(member: Member, roster: Roster, namespace: str) -> Row:
         message=member.message or waits_for or "; ".join(warnings),
         target_namespace=spec.get("targetNamespace") or namespace,
         warm="warm" in spec,
-        approval_time=approval.time if approval else None,
+        approval_time=approval.time.replace(microsecond=0) if approval else None,
         approved_by=approval.by if approval else None,
         start_time=moments.started,
         shutdown_time=moments.shut_down,
         completion_time=moments.ended,
         rollback_time=moments.rolled_back,
         verified=_verified(status) if has_arrived else [],
+        attempt=member.entry.attempt + 1,
     )
 
 
