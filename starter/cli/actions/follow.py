@@ -12,7 +12,6 @@ from starter.cli.actions.jobs import ObjectJob
 from starter.cli.actions.session import Session
 from starter.cli.options import Format
 from wherry.errors import Permanent
-from wherry.resources.conditions import find_condition
 from wherry.resources.guest import ConversionStatus
 from wherry.resources.imports import rollback_failure
 from wherry.resources.objects import Object, dig
@@ -63,7 +62,7 @@ async def show_status(job: Job, output: Format) -> None:
         return print_document(await job.document(), output)
     summary = await job.summary()
     obj = job.obj if isinstance(job, ObjectJob) else {}
-    status, late = obj.get("status", {}), find_condition(obj, "Cancelled")
+    status = obj.get("status", {})
     if isinstance(job, ObjectJob) and (now := await job.since()):
         summary = summary.model_copy(update=now.model_dump(include={"state", "reason", "message"}))
     downtime, conversion = status.get("downtimeSeconds"), status.get("conversion")
@@ -74,7 +73,6 @@ async def show_status(job: Job, output: Format) -> None:
         "State": summary.word if is_same else f"{summary.word} ({summary.reason})",
         "Subject": summary.subject,
         "Message": _without_pointer(summary.message),
-        "Note": late["message"] if late and dig(obj, "spec", "cancelled") else None,
         "Progress": summary.progress,
         "Down": ", ".join(status.get("down") or []),
         "Not approved": ", ".join(status.get("unapproved") or []),
