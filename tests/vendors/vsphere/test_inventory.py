@@ -23,7 +23,9 @@ def vsphere(tmp_path_factory):
     host.identity.issue(host.ca.issue(None))
     simulator = Vsphere(host)
     simulator.add_estate(30)
-    simulator.add_estate(200, plain=True, folder="many")
+    simulator.add_estate(199, plain=True, folder="many")
+    disk = {"file": simulator.directory / "estate-small.vmdk"}
+    simulator.add_vm("forum", [disk], folder="prod/apps", vapp="Intranet")
     return simulator
 
 
@@ -84,16 +86,16 @@ async def test_a_plans_listing_asks_only_where_each_vm_is_and_for_templates(vsph
     paths = retrieval_of_vms(vsphere.take_record())["paths"]
     assert paths == ["name", "parent", "parentVApp", "summary.config.template"]
     assert [vm.name for vm in listed if vm.findings] == ["golden-image"]
-    assert Counter(vm.folder for vm in listed)["many"] == 200
+    assert Counter(vm.folder for vm in listed)["many"] == 199
 
 
 @pytest.mark.parametrize(
     ("name", "folder"),
     [("app01.corp.example.com", ""), ("pg-01", "prod/db"), ("wiki", "prod/apps/Intranet")],
 )
-async def test_finding_a_vm_reads_no_other(vsphere, source, name, folder):
+async def test_finding_a_vm_reads_no_other_outside_its_vapp(vsphere, source, name, folder):
     assert (await source.describe(spec(name, folder))).name == name
-    assert sum(sum(one["pages"]) for one in vsphere.take_record()["retrievals"]) <= 1
+    assert sum(sum(one["pages"]) for one in vsphere.take_record()["retrievals"]) <= 2
 
 
 @pytest.mark.parametrize(

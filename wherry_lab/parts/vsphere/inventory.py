@@ -39,6 +39,10 @@ class Folder(Entity):
             folder = found if isinstance(found, Folder) else Folder(self.objects, name, folder)
         return folder
 
+    def vapp(self, name: str) -> "VirtualApp":
+        found = self.children.get(name)
+        return found if isinstance(found, VirtualApp) else VirtualApp(self.objects, name, self)
+
 
 class Datacenter(Entity):
     vim_type, prefix = vim.Datacenter, "datacenter"

@@ -104,7 +104,7 @@ class Vsphere(ByHand):
                 [Disk(**disk) for disk in disks], cards, self._datastore.ref, **traits
             )
             place = self._folders["vm"].below(folder)
-            parent = VirtualApp(place.objects, vapp, place) if vapp else place
+            parent = place.vapp(vapp) if vapp else place
             vm = self._vms[name] = Machine(name, parent, self._esxi(host), hardware, self._world)
             vm.behaviour = Behaviour(**behaviour)
             vm.changes.enabled = change_tracking
