@@ -96,6 +96,13 @@ def test_a_plan_that_waits_for_nothing_gets_a_note(gate, warns):
     assert ("without asking" in "".join(sheet_plan.review(manifest(1, gate=gate)))) == warns
 
 
+def test_a_label_that_preflight_would_refuse_is_refused_at_once():
+    with pytest.raises(Permanent, match="'cost centre' is not a label's key"):
+        list(sheet_plan.review(manifest(1, {"labels": {"cost centre": "1"}})))
+    with pytest.raises(Permanent, match="cannot have the value 'a b'"):
+        list(sheet_plan.review(manifest(1, defaults={"labels": {"owner": "a b"}})))
+
+
 def test_the_limits_of_a_plan_of_an_annotation_and_of_etcd_are_named(tmp_path):
     (file := tmp_path / "vms.csv").write_text("\n".join(["VM", *map(str, range(MOST_VMS + 1))]))
     with pytest.raises(Permanent, match="room for 10,000 VMs, and this has 10,001"):

@@ -94,7 +94,6 @@ def test_rvtools_folders_lose_their_datacenter_and_templates_are_left_out():
         ("VM,Already moved\na,yes\n", "every VM has moved", None),
         ("VM,Target namespace\na,Team A\n", "line 2: target namespace 'Team A'", None),
         ("VM,label:owner\na,李\n", "line 2: the label owner cannot hold '李'", None),
-        ("VM,label:cost centre\na,1\n", "'cost centre' cannot be a label's key", None),
         ("VM,label:a,Label: a\nx,1,2\n", "two columns give the label a", None),
         (b"PK\x03\x04", "no readable .xlsx workbook", None),
         (b"\xd0\xcf\x11\xe0", "save it as .xlsx or CSV", None),

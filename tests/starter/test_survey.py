@@ -74,6 +74,8 @@ def test_the_sheet_reads_back_as_it_is(capsys):
     vms = [{"name": "=web [1]", "folder": "prod/web"}, {"name": "007", "folder": "prod"}]
     assert (sheet.waves, sheet.cold) == ([{"name": "all", "vms": vms}], vms[1:])
     assert not [note for note in sheet.notes if "not used" in note]
+    print_vms([*ROWS, row("web ", "")], "csv")
+    assert "would read these names changed: 'web ';" in capsys.readouterr().err
 
 
 def reader_of_own_namespace(site):

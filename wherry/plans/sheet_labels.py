@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from wherry.errors import Permanent
 from wherry.plans.tables import Row, key
-from wherry.util.names import DNS_NAME, did_you_mean
+from wherry.util.names import did_you_mean
 
 _NAME = r"[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?"
 _HEADING = re.compile(r"label\s*:\s*(.*)", re.IGNORECASE | re.DOTALL)
@@ -26,9 +26,6 @@ def label_places(header: Row, chosen: Sequence[str]) -> dict[str, int]:
         found += [(label, place) for place in places]
     columns: dict[str, int] = {}
     for label, place in found:
-        if not _is_key(label):
-            message = f"{label!r} cannot be a label's key; write one like owner or example.com/team"
-            raise Permanent("BadTable", message)
         if columns.setdefault(label, place) != place:
             raise Permanent("BadTable", f"two columns give the label {label}; drop one")
     return columns
@@ -43,8 +40,3 @@ def label_value(text: str) -> str | None:
     bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
     value = re.sub(r"[^\w.]+", "-", bare).strip("-_.")
     return value if not value or re.fullmatch(_NAME, value, re.ASCII) else None
-
-
-def _is_key(label: str) -> bool:
-    prefix, slash, name = label.rpartition("/")
-    return bool(re.fullmatch(_NAME, name, re.ASCII) and (not slash or re.match(DNS_NAME, prefix)))

@@ -202,15 +202,20 @@ def _plain(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NOT_TEXT.fullmatch(cell[1:]) else cell
 
 
+def reads_back(text: str) -> bool:
+    """Reading forgives stray and odd spaces, so a text that really has them comes back changed."""
+    return _plain(_guarded(text)) == text
+
+
+def _guarded(text: str) -> str:
+    return f"'{text}" if _NOT_TEXT.fullmatch(text) else text
+
+
 def write_table(rows: Iterable[Sequence[str | int | None]]) -> str:
     """CSV in which numbers are numbers, and text stays text."""
     out = io.StringIO()
     csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(
-        [
-            f"'{cell}" if isinstance(cell, str) and _NOT_TEXT.fullmatch(cell) else cell
-            for cell in row
-        ]
-        for row in rows
+        [_guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     text = out.getvalue()
     # Without the mark, Excel reads UTF-8 as the local code page.

@@ -10,8 +10,10 @@ from pathlib import Path
 import typer
 
 from wherry.errors import Permanent
+from wherry.imports.metadata import label_findings
 from wherry.plans.spreadsheet import Choices, Sheet, read_sheet, some_of, wave_name
 from wherry.plans.tables import LARGEST_FILE
+from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.objects import Object
 from wherry.resources.plans import MOST_VMS, PLAN, PlanSpec
@@ -71,6 +73,7 @@ def target_namespaces(sheet: Sheet, default: str | None) -> list[str]:
 def review(manifest: Object) -> Iterator[str]:
     """Raises if the cluster would refuse it, and yields what its author should know."""
     spec = parse(PlanSpec, manifest["spec"], PLAN.kind)
+    _require_valid_labels(spec)
     size = len(json.dumps(manifest, separators=(",", ":"), ensure_ascii=False).encode())
     if size > _LARGEST_MANIFEST:
         message = f"this plan takes {human_size(size)}, more than Kubernetes stores in one object"
@@ -83,6 +86,15 @@ def review(manifest: Object) -> Iterator[str]:
             "once it is applied, this plan shuts VMs down without asking; "
             "--approve-each-wave, --require-approval or --not-before makes it wait"
         )
+
+
+def _require_valid_labels(spec: PlanSpec) -> None:
+    """By preflight's rule. The sheet's values are valid already, so only its keys are asked."""
+    keys = {key: "" for wave in spec.waves for vm in wave.vms for key in vm.labels}
+    labels = keys | spec.defaults.labels
+    one = ImportSpec(source_cluster=spec.source_cluster, virtual_machine_name="any", labels=labels)
+    if finding := next(label_findings(one), None):
+        raise Permanent(finding.reason, f"{finding.message}; {finding.remedy}")
 
 
 def _vms(sheet: Sheet) -> list[Object]:

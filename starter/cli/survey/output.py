@@ -6,7 +6,8 @@ from starter.cli.actions.display import note, print_document, print_table
 from starter.cli.survey.rows import Row
 from starter.cli.survey.summary import summarise
 from wherry.plans.columns import SurveyColumn as Column
-from wherry.plans.tables import write_table
+from wherry.plans.spreadsheet import some_of
+from wherry.plans.tables import reads_back, write_table
 from wherry.resources.findings import Finding
 from wherry.util.units import MIB, human_size
 
@@ -22,6 +23,9 @@ def print_vms(rows: list[Row], output: str) -> None:
     elif output == "csv":
         lines = ([cells.get(column, "") for column in Column] for cells in map(_in_sheet, rows))
         print(write_table([list(Column), *lines]), end="")
+        if odd := [row.vm.name for row in rows if not reads_back(row.vm.name)]:
+            remedy = "rename them, or correct them in the plan"
+            note(f"Note: `plan from-csv` would read these names changed: {some_of(odd)}; {remedy}")
     elif not rows:
         note("No VMs found.")
     else:

@@ -21,7 +21,6 @@ from wherry_lab.parts.vsphere.inventory import (
     Network,
     OpaqueNetwork,
     PortGroup,
-    VirtualApp,
 )
 from wherry_lab.parts.vsphere.machine import Machine
 from wherry_lab.parts.vsphere.nfc.server import NfcServer
