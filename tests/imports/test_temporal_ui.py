@@ -20,7 +20,8 @@ def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
     good = site.start(site.vm("billing-db", disks=[{}, {}], shutdown_seconds=2, rate=300e3))
     failed = site.start(site.vm(flip=[0] * 10))
     refused = site.start(site.vm(), storageClass="longhorn")
-    assert "did you mean" in refused.is_refused("StorageClassNotFound")["findings"][0]["remedy"]
+    findings = refused.is_refused("StorageClassNotFound")["findings"]
+    assert findings[0]["remedy"] == "did you mean 'harvester-longhorn'?"
     assert failed_activities(refused) == ["Preflight"]
     good.succeeds()
     failed.fails("ChecksumMismatch")

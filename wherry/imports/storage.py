@@ -14,6 +14,8 @@ from wherry.resources.imports import ImportSpec, VolumeOptions
 from wherry.resources.objects import Object, dig
 from wherry.util.names import did_you_mean
 
+_RESERVED = ("longhorn-static", "vmstate-persistence")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -34,11 +36,12 @@ class Storage:
     async def class_findings(self, name: str) -> list[Finding]:
         if not name or await self._class(name):
             return []
-        # Harvester makes a class for each image, and names it after that.
+        # Harvester makes a class for each image, and keeps two for its own use.
         names = [
             one["metadata"]["name"]
             for one in await self.kube.list(STORAGE_CLASS)
             if not dig(one, "parameters", "backingImage")
+            and one["metadata"]["name"] not in _RESERVED
         ]
         remedy = did_you_mean(name, names) or "name another, or none for the default"
         message = f"StorageClass {name} does not exist"
