@@ -23,6 +23,8 @@ from wherry.util.waiting import Wait
 _CALM_SECONDS = 0.25
 # Each write of the status sends the whole plan, so a longer one is written more rarely.
 _SECONDS_FOR_A_NAMED_VM = 0.005
+# Bringing the Temporal UI up to date costs history, so a busy plan leaves it to its next move.
+_PAGE_SECONDS = 5
 _NOTABLE = 12
 
 
@@ -38,12 +40,15 @@ async def watch_plan(ctx: ActivityContext, request: WatchPlanInput) -> PlanProgr
             is_news = decision.state != "Reconciling" or decision.message != request.known
             fields = await in_thread(partial(status_fields, look.snapshot, decision))
             due_in = await _show(ctx, follower, look, fields, at_once=is_news)
-            if is_news or decision.action:
-                return _plan_progress(look, fields)
+            progress = _plan_progress(look, fields)
+            is_page_stale = request.page not in (None, progress.page)
+            if is_news or decision.action or (is_page_stale and ctx.elapsed > _PAGE_SECONDS):
+                return progress
             # No watch fires when a time comes.
             timed = decision.reason == AT_GATE_REASON
             interval = ctx.settings.poll_seconds if timed else ctx.settings.resync_seconds
-            wait = Wait(interval=min(interval, due_in or interval), woken=follower.changed)
+            due = [interval, due_in or interval, _PAGE_SECONDS if is_page_stale else interval]
+            wait = Wait(interval=min(due), woken=follower.changed)
             await wait.pause(decision.message)
             await asyncio.sleep(_CALM_SECONDS)
             follower.changed.clear()

@@ -8,6 +8,7 @@ from wherry.contracts.base import ActivityDef, Failure, Owned, Progress, Workflo
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Answer, Model
 from wherry.resources.plans import Tally, WaveStatus
+from wherry.util.names import digest
 
 
 class PlanAction(StrEnum):
@@ -56,10 +57,16 @@ class PlanProgress(Progress):
     subject: str = ""
     """What the action is about, for people."""
 
+    @property
+    def page(self) -> str:
+        """Changes with what the Temporal UI shows of it."""
+        return digest(self.model_dump_json(include={"waves", "imports"}))
+
 
 class WatchPlanInput(PlanRequest):
     known: str | None = None
     """The message that the workflow has already reported."""
+    page: str | None = None
 
 
 class AdvancePlanInput(PlanRequest):

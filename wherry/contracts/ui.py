@@ -14,11 +14,12 @@ def wave_value(plan: str, wave: str) -> str:
 
 
 def run_path(temporal_namespace: str, workflow_id: str) -> str:
-    return f"/namespaces/{temporal_namespace}/workflows/{quote(workflow_id, safe='')}"
+    """Without a leading slash. The UI would open such a link inside the frame that shows it."""
+    return f"namespaces/{temporal_namespace}/workflows/{quote(workflow_id, safe='')}"
 
 
 def list_path(temporal_namespace: str, query: str) -> str:
-    return f"/namespaces/{temporal_namespace}/workflows?query={quote(query, safe='')}"
+    return f"namespaces/{temporal_namespace}/workflows?query={quote(query, safe='')}"
 
 
 def as_markdown(text: str) -> str:

@@ -21,6 +21,7 @@ def tally(members: list[Member]) -> Tally:
     begun = counts[MemberState.SYNCING] + sum(counts[state] for state in ACTIVE - LOST)
     return Tally(
         vms=len(members),
+        unchecked=counts[MemberState.UNCHECKED] + counts[MemberState.CHECKING],
         waiting=waiting,
         importing=begun - waiting,
         down=sum(member.is_down for member in members),

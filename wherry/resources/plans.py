@@ -180,6 +180,8 @@ def too_many(vms: int) -> str:
 
 class Tally(Model):
     vms: int = 0
+    unchecked: int = 0
+    """Whose dry run has yet to end."""
     waiting: int = 0
     """Begun, but not yet asked to shut down."""
     importing: int = 0

@@ -10,4 +10,4 @@ def ui_link(workflow_id: str, temporal_namespace: str | None = None) -> str | No
     if not (base := os.environ.get("WHERRY_UI_URL")):
         return None
     namespace = temporal_namespace or os.environ.get("TEMPORAL_NAMESPACE") or "default"
-    return base.rstrip("/") + run_path(namespace, workflow_id)
+    return f"{base.rstrip('/')}/{run_path(namespace, workflow_id)}"

@@ -6,9 +6,13 @@ from wherry.resources.kind import ObjectRef
 from wherry.resources.plans import Tally
 from wherry.util.units import human_size
 
+# The UI passes the whole text in a URL.
+_WAVES_SHOWN = 10
+
 
 def in_words(total: Tally) -> str:
     others = {"down": total.down, "failed": total.failed, "rolled back": total.rolled_back}
+    others["yet to be checked"] = total.unchecked
     rest = (f"{count} {what}" for what, count in others.items() if count)
     return ", ".join([f"{total.succeeded} of {total.vms} VMs moved", *rest])
 
@@ -25,11 +29,16 @@ def details_of(plan: ObjectRef, progress: PlanProgress, temporal_namespace: str)
         "| Wave | VMs | Moved | Waiting | Down | Failed | Rolled back | To copy |",
         "|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
-    for wave in progress.waves:
+    names = [wave.name for wave in progress.waves]
+    current = names.index(progress.wave) if progress.wave in names else 0
+    first = max(0, min(current - _WAVES_SHOWN // 2, len(names) - _WAVES_SHOWN))
+    for wave in progress.waves[first : first + _WAVES_SHOWN]:
         name = link(wave.name, "=", wave.name)
         counts = wave.vms, wave.succeeded, wave.waiting, wave.down, wave.failed, wave.rolled_back
         cells = [f"**{name}**" if wave.name == progress.wave else name, *map(str, counts)]
         lines.append(f"| {' | '.join(cells)} | {human_size(wave.bytes)} |")
+    if len(names) > _WAVES_SHOWN:
+        lines += ["", f"These are {_WAVES_SHOWN} of {len(names)} waves. The status has them all."]
     imports = [
         f"- [{as_markdown(one.vm)}]({run_path(temporal_namespace, one.workflow_id)}): {one.state}"
         for one in progress.imports

@@ -79,7 +79,7 @@ class RunImportPlan(BaseWorkflow):
             self.amendments.pop(0)
         last = self.plan_progress
         watching = WatchPlanInput(
-            owner=self.plan, failed_action=self.failed_action, known=last.message
+            owner=self.plan, failed_action=self.failed_action, known=last.message, page=last.page
         )
         summary = f"{last.total.succeeded}/{last.total.vms} moved: {last.message}"
         wait = run_activity(WATCH_PLAN, watching, summary if last.total.vms else "Look at the plan")

@@ -1173,6 +1173,9 @@ spec:
                 properties:
                   vms:
                     type: integer
+                  unchecked:
+                    description: Whose dry run has yet to end.
+                    type: integer
                   waiting:
                     description: Begun, but not yet asked to shut down.
                     type: integer
@@ -1201,6 +1204,9 @@ spec:
                   type: object
                   properties:
                     vms:
+                      type: integer
+                    unchecked:
+                      description: Whose dry run has yet to end.
                       type: integer
                     waiting:
                       description: Begun, but not yet asked to shut down.
