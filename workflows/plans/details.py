@@ -26,21 +26,18 @@ def details_of(plan: ObjectRef, progress: PlanProgress, temporal_namespace: str)
     lines = [
         f"{in_words(progress.total)}. {link('All its imports', ' STARTS_WITH ')}",
         "",
-        "| Wave | VMs | Moved | Waiting | Down | Failed | Rolled back | To copy |",
-        "|---|--:|--:|--:|--:|--:|--:|--:|",
     ]
     names = [wave.name for wave in progress.waves]
     current = names.index(progress.wave) if progress.wave in names else 0
     first = max(0, min(current - _WAVES_SHOWN // 2, len(names) - _WAVES_SHOWN))
     for wave in progress.waves[first : first + _WAVES_SHOWN]:
         name = link(wave.name, "=", wave.name)
-        counts = wave.vms, wave.succeeded, wave.waiting, wave.down, wave.failed, wave.rolled_back
-        cells = [f"**{name}**" if wave.name == progress.wave else name, *map(str, counts)]
-        lines.append(f"| {' | '.join(cells)} | {human_size(wave.bytes)} |")
+        shown = f"**{name}**" if wave.name == progress.wave else name
+        lines.append(f"- Wave {shown}, {human_size(wave.bytes)}: {in_words(wave)}")
     if len(names) > _WAVES_SHOWN:
         lines += ["", f"These are {_WAVES_SHOWN} of {len(names)} waves. The status has them all."]
     imports = [
         f"- [{as_markdown(one.vm)}]({run_path(temporal_namespace, one.workflow_id)}): {one.state}"
         for one in progress.imports
     ]
-    return [*lines, "", *imports]
+    return [*lines, "", "Under way or failed:", "", *imports] if imports else lines
