@@ -84,6 +84,7 @@ async def _go_back(ctx: ActivityContext, look: Look) -> None:
 async def _patch(ctx: ActivityContext, member: Member, patch: Object) -> None:
     assert member.obj is not None
     ref = ObjectRef.of(member.obj)
+    # Strict, or an outdated CRD would drop the field, and the plan would repeat the move for ever.
     await ctx.kube.change(
-        IMPORT, ref.namespace, ref.name, lambda obj: merge(obj, patch), uid=ref.uid
+        IMPORT, ref.namespace, ref.name, lambda obj: merge(obj, patch), uid=ref.uid, strict=True
     )

@@ -30,6 +30,8 @@ def _move_of(snapshot: PlanSnapshot, name: str) -> PlanDecision | None:
         message = f"rolling back wave {name}: {cause}"
         return PlanDecision(ROLLING_BACK_REASON, message).doing(action, going)
 
+    if name in snapshot.waves_to_roll_back and not snapshot.problem:
+        return rolling_back("that was asked for", PlanAction.GO_BACK)
     if cause := _abandonment(snapshot, name) or _failure(snapshot, name):
         return rolling_back(cause, PlanAction.ROLL_BACK)
     if any(member.is_set_aside for member in wave) or _is_stranded_by_pause(snapshot, name):
@@ -46,7 +48,7 @@ def _move_of(snapshot: PlanSnapshot, name: str) -> PlanDecision | None:
 def _abandonment(snapshot: PlanSnapshot, wave: str) -> str | None:
     if snapshot.cancelled:
         return "the plan is cancelled"
-    return "its rollback was asked for" if wave in snapshot.waves_to_roll_back else None
+    return "that was asked for" if wave in snapshot.waves_to_roll_back else None
 
 
 def _failure(snapshot: PlanSnapshot, wave: str) -> str | None:

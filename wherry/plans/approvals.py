@@ -26,13 +26,16 @@ def covers(roster: Roster, spec: PlanSpec, entry: RosterEntry) -> bool:
     """Whether an approval that stands was given for this VM."""
     if _is_approved_with_wave(roster, entry):
         return True
-    return entry.approved and spec.approval is not None and not _needs_own(spec, entry.wave)
+    return entry.approved and spec.approval is not None and not spec.needs_own_approval(entry.wave)
 
 
 def recorded(roster: Roster, spec: PlanSpec, plan: Object, past: Collection[Place]) -> Roster:
     """With the approvals that were given or withdrawn since. VMs that are `past` their gate keep
     the one that they went by."""
-    if spec.approval != roster.approval:
+    # A lower number comes from an old manifest, and approves nothing.
+    if spec.approval is not None and spec.approval < (roster.approval or 0):
+        roster = roster.model_copy(update={"approval": spec.approval})
+    elif spec.approval != roster.approval:
         index, roster = _logged(roster, plan, None, spec.approval)
         changes = {entry.place: {"approved": index is not None} for entry in roster.entries}
         roster = roster.changing(changes, approval=spec.approval)
@@ -40,7 +43,7 @@ def recorded(roster: Roster, spec: PlanSpec, plan: Object, past: Collection[Plac
             {
                 entry.place: {"approved_by": index}
                 for entry in roster.entries
-                if not (entry.place in past or _needs_own(spec, entry.wave))
+                if not (entry.place in past or spec.needs_own_approval(entry.wave))
                 if not _is_approved_with_wave(roster, entry)
             }
         )
@@ -48,7 +51,6 @@ def recorded(roster: Roster, spec: PlanSpec, plan: Object, past: Collection[Plac
     for wave in numbers | roster.wave_approvals:
         number, before = numbers.get(wave, 0), roster.wave_approvals.get(wave, 0)
         if number != before:
-            # A lower number comes from an old manifest, and approves nothing.
             index, roster = _logged(roster, plan, wave, number if number > before else None)
             places = (e.place for e in roster.entries if e.wave == wave and e.place not in past)
             roster = roster.changing({place: {"approved_by": index} for place in places})
@@ -63,10 +65,6 @@ def withdrawn(roster: Roster, past: Collection[Place]) -> Roster:
 def _is_approved_with_wave(roster: Roster, entry: RosterEntry) -> bool:
     approval = roster.approval_of(entry)
     return approval is not None and approval.wave == entry.wave
-
-
-def _needs_own(spec: PlanSpec, wave: str) -> bool:
-    return wave in spec.wave_named and spec.wave_named[wave].require_approval
 
 
 def _logged(

@@ -11,7 +11,7 @@ from wherry.plans.going_back import go_back
 from wherry.plans.members import ACTIVE, BEFORE_TURN, LOST, Member, MemberState
 from wherry.plans.snapshot import PlanDecision, PlanSnapshot, names_of
 from wherry.resources.gates import WINDOW_CLOSED
-from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON
+from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON, ROLLING_BACK_REASON
 from wherry.resources.plans import HELD_AFTER_WAVE_REASON, PlanSpec
 
 # Each preflight logs in at the source.
@@ -42,12 +42,15 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
         return stop
     if spec and snapshot.waves_to_roll_back:
         return go_back(snapshot, spec)
-    if spec and (unknown := _unknown_rollbacks(spec)):
+    if spec and (unknown := _unknown_rollbacks(snapshot, spec)):
         message = f"waveControls asks to roll back {unknown[0]}, and the plan has no such wave"
         return PlanDecision("InvalidSpec", message, "Stalled")
     if snapshot.problem:
         return PlanDecision(snapshot.problem.reason, snapshot.problem.message, "Stalled")
     assert spec is not None
+    if returning := snapshot.having(MemberState.RETURNING):
+        # What follows depends on how that ends.
+        return PlanDecision(ROLLING_BACK_REASON, f"rolling back {names_of(returning)}")
     if snapshot.needs_selecting or not approvals.are_recorded(snapshot.roster, spec):
         return PlanDecision("Selecting", "selecting VMs", action=PlanAction.SELECT)
     unchecked, checking = (
@@ -69,8 +72,7 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
         reason = "FailureBudgetExceeded" if snapshot.roster.frozen else "Blocked"
         return PlanDecision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
     if unfinished := snapshot.having(*BEFORE_TURN, *ACTIVE):
-        # A newcomer does not hold up the later waves' VMs, which are approved.
-        newcomers = {member.entry.place for member in snapshot.unapproved}
+        newcomers = {one.entry.place for one in snapshot.unapproved if _may_be_passed(spec, one)}
         approved = [member for member in unfinished if member.entry.place not in newcomers]
         wave = (approved or unfinished)[0].entry.wave
         decision = _hold_before(snapshot, spec, wave) or replace(
@@ -98,14 +100,21 @@ def _cancelled(snapshot: PlanSnapshot) -> PlanDecision:
     return stopped.doing(PlanAction.ROLL_BACK, going)
 
 
-def _unknown_rollbacks(spec: PlanSpec) -> list[str]:
+def _may_be_passed(spec: PlanSpec, member: Member) -> bool:
+    """A newcomer does not hold up later waves that are approved. A VM that came back does."""
+    return not (member.entry.attempt or spec.needs_own_approval(member.entry.wave))
+
+
+def _unknown_rollbacks(snapshot: PlanSnapshot, spec: PlanSpec) -> list[str]:
     asked = (name for name, controls in spec.wave_controls.items() if controls.rollback)
-    return [name for name in asked if name not in spec.wave_named]
+    return [name for name in asked if name not in spec.wave_named | snapshot.roster.waves]
 
 
 def _hold_before(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision | None:
     for earlier in takewhile(wave.__ne__, snapshot.roster.waves):
-        if spec.holds_after(earlier) and snapshot.having(MemberState.SUCCEEDED, wave=earlier):
+        if spec.holds_after(earlier) and snapshot.having(
+            *set(MemberState) - BEFORE_TURN, wave=earlier
+        ):
             message = f"wave {earlier} has ended; wave {wave} waits until it is released"
             return PlanDecision(HELD_AFTER_WAVE_REASON, message, wave=earlier)
     return None
@@ -149,7 +158,7 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
             for member in ([] if snapshot.roster.waves[wave] else waiting)
             if approvals.covers(snapshot.roster, spec, member.entry)
         ]
-        if not (waiting or snapshot.having(*ACTIVE)):
+        if not (waiting or any(one not in newcomers for one in snapshot.having(*ACTIVE))):
             message = f"wave {wave} is waiting for approval of {names_of(newcomers)}"
             return PlanDecision(
                 AT_GATE_REASON, f"{message}, which the last approval does not cover"

@@ -86,9 +86,8 @@ class PlanFollower:
             suspects = snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK)
             names = {member.import_name for member in suspects + decision.members}
             # One that another worker has only just made would pass for deleted.
-            names |= {
-                one.import_name for one in snapshot.having(MemberState.DELETED)
-            } - self._known_gone
+            lost = snapshot.having(MemberState.DELETED, MemberState.FAILED)
+            names |= {one.import_name for one in lost if not one.obj} - self._known_gone
             if not (stale := names - fresh):
                 break
             await for_each(stale, self.refresh)

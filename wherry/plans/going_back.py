@@ -18,13 +18,22 @@ def go_back(snapshot: PlanSnapshot, spec: PlanSpec) -> PlanDecision:
 
     what = "the plan" if spec.rollback else f"wave {', '.join(waves)}"
     decision = PlanDecision(ROLLING_BACK_REASON, f"rolling back {what}")
+    if snapshot.problem:
+        return PlanDecision(ROLLBACK_FAILED_REASON, snapshot.problem.message, "Stalled")
     unfinished = [
         member
         for member in having(MemberState.SYNCING, *ACTIVE - {MemberState.ROLLING_BACK})
         if member.entry.wave not in snapshot.waves_in_flight
     ]
     if unfinished or having(*ACTIVE):
-        return decision.doing(PlanAction.ROLL_BACK, unfinished)
+        return decision.doing(PlanAction.GO_BACK, unfinished)
+    # Another wave's would wait at their gates for good, and keep the plan from ending.
+    if queued := [
+        member
+        for member in snapshot.having(MemberState.IMPORTING)
+        if member.is_waiting and not (member.is_warm or snapshot.is_half_off(member.entry.wave))
+    ]:
+        return decision.doing(PlanAction.SET_ASIDE, queued)
     moved, returning = having(MemberState.SUCCEEDED), having(MemberState.RETURNING)
     due = [member for member in moved if not _has_refused(member, spec)]
     if due or returning:
@@ -32,9 +41,13 @@ def go_back(snapshot: PlanSnapshot, spec: PlanSpec) -> PlanDecision:
         due = [member for member in reversed(due) if member.entry.wave == wave]
         room = max(0, spec.concurrency - len(returning))
         return replace(decision, wave=wave).doing(PlanAction.GO_BACK, due[:room])
-    if moved:
-        message = f"{names_of(moved)} could not be rolled back; see status.problems"
-        return PlanDecision(ROLLBACK_FAILED_REASON, message, "Stalled")
+    left = {
+        "could not be rolled back; see status.problems": moved,
+        "may be off, since onFailure is Keep": [m for m in having(MemberState.FAILED) if m.is_down],
+        "may have moved, but their imports were deleted": having(MemberState.DELETED),
+    }
+    if causes := [f"{names_of(members)} {why}" for why, members in left.items() if members]:
+        return PlanDecision(ROLLBACK_FAILED_REASON, "; ".join(causes), "Stalled")
     count = len(having(MemberState.ROLLED_BACK))
     message = f"{what} is rolled back: {count} VMs are back at the source; retry to move them again"
     return PlanDecision(ROLLED_BACK_REASON, message, "Stalled")

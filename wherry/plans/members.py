@@ -17,6 +17,7 @@ from wherry.resources.imports import (
     is_finished,
     is_rolled_back,
     rollback_failure,
+    wants_cancel,
     wants_rollback,
 )
 from wherry.resources.kind import ObjectRef
@@ -28,7 +29,6 @@ from wherry.resources.objects import (
     annotations,
     dig,
     finalizers,
-    is_cancelled,
     is_deleting,
     labels,
 )
@@ -63,7 +63,7 @@ class MemberState(StrEnum):
     RETURNING = "Returning"
     """It had moved, and is being taken back to the source."""
     ROLLED_BACK = "RolledBack"
-    """It had moved, and someone took it back to the source."""
+    """Someone took it back to the source, after or while it moved."""
     SKIPPED = "Skipped"
     """Never begun, because its all-or-nothing wave cannot succeed."""
     DELETED = "Deleted"
@@ -288,10 +288,12 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
     if _has_ended(obj):
         if reason == "Cancelled" and SET_ASIDE in annotations(obj):
             return MemberState.CHECKING if is_deleting(obj) else MemberState.UNCHECKED
+        if reason == "Cancelled" and obj["spec"].get("rollback"):
+            return MemberState.ROLLED_BACK
         if reason == WINDOW_CLOSED and obj["status"]["importStatus"] == ImportStatusValue.INVALID:
             return MemberState.READY
         return MemberState.SUCCEEDED if _has_passed(obj) else MemberState.FAILED
-    if is_cancelled(obj) or _is_failing(obj, reason):
+    if wants_cancel(obj) or _is_failing(obj, reason):
         return MemberState.ROLLING_BACK
     if (hold := obj["spec"].get("hold")) and reason == held_reason(hold):
         return MemberState.COPIED if hold == "BeforeStart" else MemberState.STARTED

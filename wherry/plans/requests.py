@@ -11,6 +11,7 @@ from wherry.kube.specs import amend_spec, merge
 from wherry.plans.approvals import annotation_for
 from wherry.plans.roster import Approval
 from wherry.plans.store import PlanStore
+from wherry.resources.conditions import holds_now
 from wherry.resources.external import SELF_SUBJECT_REVIEW
 from wherry.resources.imports import AT_GATE_REASON
 from wherry.resources.kind import ObjectRef
@@ -90,7 +91,10 @@ async def roll_back(kube: Kube, plan: Object, wave: str | None) -> Object:
 async def retry(kube: Kube, plan: Object) -> Object:
     def edit(obj: Object) -> None:
         spec = obj["spec"]
-        for controls in spec.get("waveControls", {}).values():
+        by_wave = spec.get("waveControls", {}).values()
+        if any(one.get("rollback") for one in (spec, *by_wave)) and not holds_now(obj, "Stalled"):
+            raise _mistake(obj, "is being rolled back; retry it once that has ended")
+        for controls in by_wave:
             if controls.pop("rollback", False) or spec.get("rollback"):
                 controls.pop("released", None)
         merge(spec, {"retries": spec.get("retries", 0) + 1, "cancelled": None, "rollback": None})
@@ -108,7 +112,9 @@ async def _edit(kube: Kube, plan: Object, edit: Callable[[Object], None]) -> Obj
 
 
 def _wave(plan: Object, name: str) -> Object:
-    waves: dict[str, Object] = {wave["name"]: wave for wave in plan["spec"]["waves"]}
+    # The status also has a wave that was taken out of the spec after its VMs had moved.
+    known = [*dig(plan, "status", "waves", default=[]), *plan["spec"]["waves"]]
+    waves: dict[str, Object] = {wave["name"]: wave for wave in known}
     if name not in waves:
         hint = did_you_mean(name, waves) or f"it has {', '.join(waves)}"
         raise _mistake(plan, f"has no wave {name}; {hint}")

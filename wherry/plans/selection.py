@@ -46,10 +46,17 @@ def select(
     )
     before = {entry.place: entry for entry in old.entries}
     entries = {place: entry for place, entry in before.items() if place in kept}
-    for entry in _chosen(spec, inventory, strict=not old.frozen):
+    chosen = list(_chosen(spec, inventory, strict=not old.frozen))
+    # A new wave with no VM left to move is an old one under another name.
+    unmoved = {
+        entry.wave for entry in chosen if entry.place not in kept and entry.place not in spent
+    }
+    renamed = spec.wave_named.keys() - old.waves.keys() - unmoved
+    for entry in chosen:
         last = before.get(entry.place, entry)
         if entry.place in kept:
-            entries[entry.place] = last.with_warm_of(entry)
+            wave = entry.wave if entry.wave in renamed else last.wave
+            entries[entry.place] = last.with_warm_of(entry).model_copy(update={"wave": wave})
             continue
         if entry.place in syncing:
             _require_same_options(entry, old.import_spec(last), roster.import_spec(entry))

@@ -87,8 +87,8 @@ class PlanSnapshot:
             member
             for wave, gate in gates.items()
             if gate.require_approval and gate.approved
-            for member in self.having(*BEFORE_TURN, wave=wave)
-            if not approvals.covers(self.roster, spec, member.entry)
+            for member in self.having(*BEFORE_TURN, MemberState.IMPORTING, wave=wave)
+            if not (member.is_past_gate or approvals.covers(self.roster, spec, member.entry))
         ]
 
     @cached_property
@@ -149,7 +149,10 @@ class PlanSnapshot:
             return {"paused": True}
         gate = spec.gate_of(member.entry.wave)
         times = gate.model_dump(mode="json", include={"not_before", "not_after"})
-        paused = self.is_paused or spec.dry_run or gate.lacks_approval or self.problem is not None
+        is_approved = not gate.require_approval or (
+            gate.approved and self._is_covered(spec, member)
+        )
+        paused = self.is_paused or spec.dry_run or not is_approved or self.problem is not None
         if not member.is_warm:
             return {"gate": times if any(times.values()) else None, "paused": paused or None}
         # It outlives its window, and its gate may hold an approval of its own.
@@ -157,6 +160,13 @@ class PlanSnapshot:
         if (warm := self.roster.import_spec(member.entry).get("warm")) is not None:
             patch["warm"] = dict.fromkeys(member.spec["warm"]) | warm
         return patch
+
+    def _is_covered(self, spec: PlanSpec, member: Member) -> bool:
+        # The retry of a rollback withdraws the approval, as soon as the VMs are selected anew.
+        is_retried = spec.retries != self.roster.retries and bool(self.having(*UNDONE))
+        if is_retried and member.entry.wave not in self.waves_in_flight:
+            return False
+        return member.is_past_gate or approvals.covers(self.roster, spec, member.entry)
 
     def steering_patch(self, member: Member) -> Object:
         """Only its turn lets a warm import go on to its cutover."""

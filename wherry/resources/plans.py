@@ -157,11 +157,14 @@ class PlanSpec(Spec):
         """The plan's gate, with the wave's own window and approval."""
         wave, gate = self.wave_named.get(name), self.gate
         changes = dict(wave.window or {}) if wave else {}
-        if wave and wave.require_approval:
+        if self.needs_own_approval(name):
             changes |= {"require_approval": True, "approved": False}
         if self._controls(name).approvals:
             changes["approved"] = True
         return gate.model_copy(update=changes)
+
+    def needs_own_approval(self, wave: str) -> bool:
+        return wave in self.wave_named and self.wave_named[wave].require_approval
 
     def holds_after(self, name: str) -> bool:
         wave = self.wave_named.get(name)
@@ -189,7 +192,7 @@ class Tally(Model):
     """Asked to shut down, and running on neither side yet."""
     succeeded: int = 0
     rolled_back: int = 0
-    """Taken back to the source after they had moved."""
+    """Taken back to the source by a rollback that someone asked for."""
     failed: int = 0
     """Blocked, failed, or given up with an all-or-nothing wave."""
     bytes: int = 0

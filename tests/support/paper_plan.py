@@ -1,0 +1,104 @@
+"""A plan's real decisions, over imports that exist only as dicts."""
+
+import copy
+from datetime import UTC, datetime
+
+from wherry.contracts.plans import PlanAction
+from wherry.kube.specs import merge
+from wherry.plans import approvals
+from wherry.plans.decide import decide
+from wherry.plans.members import ROLLBACK_TRY, SET_ASIDE, dry_run_of, members_of
+from wherry.plans.roster import Roster
+from wherry.plans.snapshot import PlanSnapshot
+from wherry.resources.conditions import condition
+from wherry.resources.kind import ObjectRef
+from wherry.resources.models import parse
+from wherry.resources.plans import PLAN, PlanSpec
+
+_PLAN = ObjectRef(api_version=PLAN.api_version, kind=PLAN.kind, namespace="n", name="p", uid="u")
+_STATUSES = {
+    "checked": ("virtualMachineImportValid", condition("Ready", True, "DryRunPassed")),
+    "queued": ("virtualMachineImportValid", condition("Ready", False, "AtGate")),
+    "off": ("sourceReady", condition("Ready", False, "Exporting")),
+    "moved": ("virtualMachineRunning", condition("Ready", True, "Running")),
+    "failed": ("VMMigrationFailed", condition("Ready", False, "TimedOut")),
+    "cancelled": ("VMMigrationFailed", condition("Ready", False, "Cancelled")),
+    "back": ("VMMigrationFailed", condition("RolledBack")),
+}
+
+
+def wave(name, *vms, **more):
+    return {"name": name, "vms": [{"name": vm} for vm in vms]} | more
+
+
+class PaperPlan:
+    def __init__(self, *waves, **spec):
+        self.spec = {"sourceCluster": {"kind": "VmwareSource", "name": "lab"}, "waves": list(waves)}
+        self.roster, self.imports, self.problem = Roster(), {}, None
+        self.edit(**spec)
+
+    def edit(self, **patch):
+        merge(self.spec, patch)
+        return self.settle()
+
+    def becomes(self, **statuses):
+        for vm, status in statuses.items():
+            self._set(self.import_of(vm), status)
+        return self.settle()
+
+    def import_of(self, vm):
+        return next(obj for obj in self.imports.values() if obj["spec"]["virtualMachineName"] == vm)
+
+    @property
+    def let_go(self):
+        """The VMs whose imports may now shut them down."""
+        return [
+            member.entry.name
+            for member in self.snapshot.members
+            if member.is_waiting and not member.spec.get("paused")
+        ]
+
+    def settle(self):
+        for _ in range(50):
+            members = members_of(_PLAN, self.roster, copy.deepcopy(self.imports))
+            spec, now = parse(PlanSpec, self.spec, "spec"), datetime.now(UTC)
+            self.snapshot = PlanSnapshot(spec, self.roster, members, now, False, self.problem)
+            self.decision = decide(self.snapshot)
+            if not self.decision.action:
+                return self
+            if self.decision.action is PlanAction.SELECT:
+                self._select(self.snapshot)
+            for member in self.decision.members:
+                self._move(self.decision.action, member)
+        raise AssertionError(f"the plan goes round in circles: {self.decision}")
+
+    def _select(self, now):
+        roster = self.roster
+        if approvals.are_recorded(roster, now.spec) or not roster.selection:
+            roster = now.reselected([])
+        self.roster = approvals.recorded(roster, now.spec, {"metadata": {}}, now.past_gate())
+
+    def _move(self, action, member):
+        obj, place = self.imports.get(member.import_name), member.entry.place
+        if action is PlanAction.CHECK:
+            self.roster = self.roster.changing({place: {"begun": False}})
+            obj = self.imports[member.import_name] = dry_run_of(_PLAN, self.roster, member.entry)
+            obj["metadata"]["generation"] = 1
+            self._set(obj, "checked")
+        elif action is PlanAction.BEGIN:
+            self.roster = self.roster.changing({place: {"begun": True}}, frozen=True)
+            merge(obj["spec"], self.snapshot.gate_patch(member) | {"dryRun": None})
+            self._set(obj, "queued")
+        elif action is PlanAction.GO_BACK:
+            obj["spec"]["rollback"] = True
+            obj["metadata"]["annotations"][ROLLBACK_TRY] = str(self.snapshot.spec.retries)
+        elif action is PlanAction.SET_ASIDE:
+            obj["spec"]["cancelled"] = obj["metadata"]["annotations"][SET_ASIDE] = True
+            self._set(obj, "cancelled")
+        else:
+            assert action is PlanAction.STEER
+            merge(obj["spec"], self.snapshot.steering_patch(member))
+
+    def _set(self, obj, status):
+        phase, news = _STATUSES[status]
+        obj["status"] = {"importStatus": phase, "conditions": [news]}
