@@ -21,7 +21,7 @@ class Milestones:
         self._is_dry_run = request.spec.dry_run and not earlier.resolved
         if not (earlier.resolved or earlier.has_start_time):
             began = None if self._is_dry_run else workflow.info().workflow_start_time
-            self._start = {"startTime": _text(began), "bytesToCopy": None}
+            self._start = {"startTime": _text(began)}
 
     def news(self, state: State) -> Object:
         """The fields that have changed since the last report."""

@@ -158,7 +158,7 @@ async def _open_journal(
     if obstacle := source_obstacle(state, lacks_disks=lacks_disks):
         raise Permanent(obstacle.reason, explain(ctx, resolved, obstacle))
     is_to_start = vm.running and state is SourceState.OFF
-    if is_to_start and (rival := await find_rival(ctx.kube, resolved, record, among_all=True)):
+    if is_to_start and (rival := await find_rival(ctx.kube, resolved, record, index=None)):
         raise Permanent(Obstacle.RIVAL.reason, explain(ctx, resolved, Obstacle.RIVAL, rival))
     for conflict in await lock_conflicts(ctx, vm):
         raise Permanent(conflict.reason, conflict.message)

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
 from activities.common.context import ActivityContext
-from activities.imports.common import journal_of, source_lock, source_of
+from activities.imports.common import journal_of, source_lock, source_of, vm_index
 from wherry.contracts.base import Failure
 from wherry.contracts.imports import ResolvedImport
 from wherry.contracts.rollback import Step
@@ -64,7 +64,7 @@ class Look:
             )
             rival = None
             if decide(facts) in _SWITCHING_POWER:
-                rival = await find_rival(self.ctx.kube, self.resolved, record)
+                rival = await find_rival(self.ctx.kube, self.resolved, record, vm_index(self.ctx))
             decision = decide(facts := replace(facts, rival_runs=rival is not None))
             if isinstance(decision, str):
                 return Sight(decision, facts, target, entry, record)

@@ -115,7 +115,7 @@ def _table(items: list[Object], *columns: str) -> list[list[object]]:
 
 def _tables(status: Object) -> list[list[list[object]]]:
     waves = [wave | {"size": human_size(wave.get("bytes", 0))} for wave in status.get("waves", [])]
-    counts = ["vms", "waiting", "importing", "succeeded", "failed"]
+    counts = ["vms", "waiting", "importing", "down", "succeeded", "failed"]
     counts += ["rolledBack"] * any(wave.get("rolledBack") for wave in waves)
     return [
         _table(status.get("findings") or [], "severity", "reason", "message", "remedy"),

@@ -31,6 +31,7 @@ from wherry.resources.registry import kind_of
 from wherry.resources.rollback import ROLLED_BACK, is_rolling_back
 from wherry.resources.warm import Rehearsal, WarmStatus
 from wherry.temporal.links import ui_link
+from wherry.util.names import did_you_mean
 
 _UNHEARD = "waiting for the starter and a worker"
 
@@ -152,6 +153,10 @@ class ObjectJob:
 
     async def require_way_back(self, wave: str | None) -> None:
         if self.kind == PLAN:
+            waves = [one["name"] for one in self.obj["spec"]["waves"]]
+            if wave and wave not in waves:
+                hint = did_you_mean(wave, waves) or f"it has {', '.join(waves)}"
+                raise _mistake(f"{self.name} has no wave {wave}; {hint}")
             return
         require_no_wave(self.name, wave)
         if self.kind != IMPORT:

@@ -77,8 +77,9 @@ class RunJob:
 
     async def require_way_back(self, wave: str | None) -> None:
         require_no_wave(self.name, wave)
-        if (await self._run.describe()).workflow != IMPORT_VM.name:
-            raise Permanent("NotPossible", f"{self.name} is not an import")
+        run = await self._run.describe()
+        if (run.workflow, run.status) != (IMPORT_VM.name, "Completed"):
+            raise Permanent("NotPossible", f"{self.name} is not an import that has succeeded")
 
     async def roll_back(self, wave: str | None = None) -> "RunJob":
         return RunJob(self._wherry, await self._wherry.roll_back(self.name))

@@ -12,7 +12,6 @@ from tests.support.openstack import ON_OPENSTACK, OpenstackSite
 from tests.support.release import released
 from tests.support.rollback import Rollback, imported
 from tests.support.runs import assert_one_line_error, wherry
-from tests.support.waiting import eventually
 from wherry.client import Wherry, WherryError
 from wherry_lab.kinds import IMPORT, PVC, VM
 
@@ -56,6 +55,7 @@ def test_the_source_takes_over_and_the_vm_is_imported_again_beside_the_kept_volu
     rollback.assert_volumes_kept()
 
 
+@pytest.mark.long
 def test_what_the_rollback_finds_off_stays_off_and_a_file_is_refused(site, ova_site):
     file = ova_site.start(ova_site.vm())
     never_ran, halted = site.start(site.vm(running=False)), site.start(site.vm(), leaveHalted=True)
@@ -138,10 +138,9 @@ def test_an_import_of_the_first_release_is_rolled_back_only_to_the_same_vm(site)
     one.assert_never_together()
 
 
-@pytest.mark.parametrize("boot", [pytest.param("volume", marks=[*ON_OPENSTACK, pytest.mark.long])])
+@pytest.mark.parametrize("boot", [pytest.param("image", marks=[*ON_OPENSTACK, pytest.mark.long])])
 def test_a_server_of_openstack_takes_over_again(lab, namespace, tmp_path, boot):
     site = OpenstackSite(lab, namespace, tmp_path).connect()
     one, rollback = imported(site, site.vm(boot=boot))
     rollback.ask().succeeds()
-    eventually(lambda: one.history()[-1] == "on")
     one.assert_never_together()

@@ -5,9 +5,10 @@ from typing import Self
 
 from wherry.contracts.imports import ResolvedImport
 from wherry.imports.copies import has_firmware_of, is_copy_of, state_of
-from wherry.imports.manifest import SOURCE_LABEL, source_mark
+from wherry.imports.manifest import source_mark
 from wherry.imports.rollback.record import RollbackRecord
 from wherry.imports.safety import VmState
+from wherry.imports.vm_index import VmIndex
 from wherry.kube.client import Kube
 from wherry.resources.external import KUBEVIRT_VM, KUBEVIRT_VMI
 from wherry.resources.objects import Object, annotations, dig, is_deleting
@@ -90,25 +91,27 @@ def claims_in(instance_spec: Object) -> list[str]:
 
 
 async def find_rival(
-    kube: Kube, resolved: ResolvedImport, record: RollbackRecord, *, among_all: bool = False
+    kube: Kube, resolved: ResolvedImport, record: RollbackRecord, index: VmIndex | None
 ) -> Object | None:
     """A VM that may run, is not the import's own, and may be a copy of its source.
 
-    `among_all` also finds one that has neither our label nor the name, by reading every VM.
+    With no `index` it reads every VM, and so also finds one with neither our label nor the name.
     """
-    selector = "" if among_all else f"{SOURCE_LABEL}={source_mark(resolved.vm.identity or '')}"
-    vms = await kube.list(KUBEVIRT_VM, labels=selector)
-    if namesake := await kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target):
-        vms.append(namesake)
 
-    def is_rival(vm: Object) -> bool:
+    def if_rival(vm: Object) -> Object:
         meta = vm["metadata"]
         may_run = state_of(vm).may_run or dig(vm, "status", "created")
         if meta["uid"] == record.target_uid or not may_run:
-            return False
+            return {}
         claims = claims_in(dig(vm, "spec", "template", "spec", default={}))
         stands_in = meta["name"] == resolved.target or bool(set(claims) & set(record.volumes))
         is_alike = is_copy_of(vm, resolved.vm) or has_firmware_of(vm, resolved.vm)
-        return is_alike or (stands_in and meta["namespace"] == resolved.namespace)
+        return vm if is_alike or (stands_in and meta["namespace"] == resolved.namespace) else {}
 
-    return next(filter(is_rival, vms), None)
+    if index is None:
+        rivals, _ = await kube.snapshot(KUBEVIRT_VM, None, {}, transform=if_rival)
+    else:
+        namesake = await kube.get(KUBEVIRT_VM, resolved.namespace, resolved.target)
+        marked = await index.marked(source_mark(resolved.vm.identity or ""))
+        rivals = [if_rival(vm) for vm in (*marked, namesake) if vm]
+    return next(filter(None, rivals), None)
