@@ -132,8 +132,11 @@ class ImportResult(Answer):
     downtime_seconds: int | None = None
     proved: list[str] = Field(default=[], exclude_if=lambda proved: not proved)
     """What `guestCheck` has shown."""
-    origin: Origin | None = Field(default=None, exclude_if=lambda origin: origin is None)
-    """The source VM, by which a rollback finds it."""
+    origin: Origin | None = Field(default=None, exclude=True)
+    """The source VM, by which a rollback finds it. Temporal keeps it, and it is not printed."""
+
+    def stored(self) -> Object:
+        return super().stored() | ({"origin": self.origin.wire()} if self.origin else {})
 
 
 class PreflightResult(Model):

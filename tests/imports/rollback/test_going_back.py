@@ -12,6 +12,7 @@ from tests.support.openstack import ON_OPENSTACK, OpenstackSite
 from tests.support.release import released
 from tests.support.rollback import Rollback, imported
 from tests.support.runs import assert_one_line_error, wherry
+from tests.support.warm import start_warm
 from wherry.client import Wherry, WherryError
 from wherry_lab.kinds import IMPORT, PVC, VM
 
@@ -120,6 +121,19 @@ async def test_a_program_rolls_back_and_imports_again(site, runs):
     assert site.lab.host.timeline() == before
     assert site.api.get(PVC, site.namespace, kept)["metadata"]["uid"] == uid
     assert await client.is_rolled_back(first.id)
+
+
+@pytest.mark.long
+def test_a_warm_import_is_rolled_back_and_its_claims_do_not_block_the_next(site):
+    one = start_warm(site, site.vm())
+    one.shows(inSync=True)
+    assert "shutdownTime" not in one.status
+    status = one.edit(gate={"approved": True}).ends()["status"]
+    assert status["startTime"] <= status["shutdownTime"] <= status["completionTime"]
+    rollback = Rollback(one)
+    rollback.ask().succeeds()
+    site.start(one.vm, transfer="Direct").succeeds()
+    rollback.assert_volumes_kept()
 
 
 @pytest.mark.long

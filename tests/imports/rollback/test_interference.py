@@ -2,6 +2,7 @@
 
 import pytest
 
+from activities.imports.rollback.look import PATIENCE
 from tests.support.objects import holds
 from tests.support.rollback import imported
 from tests.support.waiting import eventually
@@ -12,6 +13,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 def set_strategy(one, strategy):
     one.api.patch(VM, one.namespace, one.vm.name, {"spec": {"runStrategy": strategy}})
+
+
+def attempt(runs, rollback):
+    pending = runs.describe(rollback.workflow_id).raw_description.pending_activities
+    return max((activity.attempt for activity in pending), default=0)
 
 
 def test_all_that_can_be_checked_is_checked_before_the_halt(site):
@@ -62,6 +68,18 @@ def test_the_new_vm_runs_on_if_someone_starts_it_or_the_source_goes(site):
     site.lab.vsphere.remove_vm(one.vm.name)
     assert "is running" in rollback.go_on().fails("SourceVmNotFound")
     rollback.assert_target_runs()
+
+
+def test_neither_vm_starts_while_the_source_cannot_be_seen(site, runs):
+    _, rollback = imported(site)
+    rollback.ask_and_stall()
+    site.lab.vsphere.outage(True)
+    rollback.go_on()
+    # More failures than would make it give up before the halt.
+    eventually(lambda: attempt(runs, rollback) > PATIENCE + 1)
+    assert rollback.target_history() == ["on", "off"]
+    site.lab.vsphere.outage(False)
+    rollback.succeeds()
 
 
 def test_the_source_starts_if_someone_deletes_the_new_vm(site):
