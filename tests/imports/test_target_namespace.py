@@ -86,6 +86,11 @@ def test_the_vm_and_its_volumes_go_to_the_target_and_a_job_stays_at_home(site):
     shown = wherry("status", f"import/{image.name}", "-n", site.namespace, env=site.lab.env)
     assert shown.returncode == 0 and "is running" in shown.stdout, shown.stdout
 
+    author.patch(image.obj, {"spec": {"rollback": True}})
+    eventually(lambda: image.source["powerState"] == "poweredOn")
+    assert image.target["spec"]["runStrategy"] == "Halted"
+    image.assert_never_together()
+
 
 def test_nobody_can_name_or_act_in_a_namespace_where_they_may_not_create_vms(site):
     author, vm = Author(site), site.vm()

@@ -79,6 +79,19 @@ def test_workers_of_both_versions_share_imports(site):
     assert len(workers - {""}) == 2
 
 
+@pytest.mark.long
+def test_workers_of_both_versions_report_the_findings_of_a_failed_preflight(site):
+    with extra_service(site.lab, "worker-2"), released(site.lab, "worker"):
+        imports = [site.start(site.vm(), storageClass="absent") for _ in range(10)]
+        for one in imports:
+            findings = one.is_refused("StorageClassNotFound")["findings"]
+            assert findings[0]["reason"] == "StorageClassNotFound"
+    events = [event for one in imports for event in one.run(lambda run: run.fetch_history()).events]
+    # Only our activity fails. The release's returns its findings.
+    ends = {EventType.EVENT_TYPE_ACTIVITY_TASK_FAILED, EventType.EVENT_TYPE_ACTIVITY_TASK_COMPLETED}
+    assert ends <= {event.event_type for event in events}
+
+
 def test_the_releases_client_reads_our_results_and_names_the_same_run(site):
     dry, real = (site.spec(site.vm(), dryRun=dry_run) for dry_run in (True, False))
     _, result = json.loads(run_released(site.lab, "-c", PROGRAM, site.namespace, json.dumps(dry)))
