@@ -1187,7 +1187,8 @@ spec:
                   succeeded:
                     type: integer
                   rolledBack:
-                    description: Taken back to the source after they had moved.
+                    description: Taken back to the source by a rollback that someone
+                      asked for.
                     type: integer
                   failed:
                     description: Blocked, failed, or given up with an all-or-nothing
@@ -1220,7 +1221,8 @@ spec:
                     succeeded:
                       type: integer
                     rolledBack:
-                      description: Taken back to the source after they had moved.
+                      description: Taken back to the source by a rollback that someone
+                        asked for.
                       type: integer
                     failed:
                       description: Blocked, failed, or given up with an all-or-nothing
