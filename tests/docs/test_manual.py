@@ -17,6 +17,8 @@ from tests.support.files import ROOT
 from wherry_lab.lab import Lab
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Each page needs a fresh lab, so CI runs these, and `make test-long` the others.
+FIRST_READ = {"README.md", "guide.md", "cli.md"}
 LAB_UP = 'wherry lab up\neval "$(wherry lab env)"\n'
 # These would point an example at the user's own cluster, or change what it does.
 NOT_INHERITED = ("WHERRY_", "TEMPORAL_", "KUBE")
@@ -60,7 +62,14 @@ def lab_directory(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("page", list(filter(script_of, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[] if page.name in FIRST_READ else pytest.mark.long)
+        for page in filter(script_of, PAGES)
+    ],
+    ids=lambda page: page.name,
+)
 def test_the_shell_examples_run_in_a_fresh_lab(page, lab_directory, tmp_path):
     script, before = script_of(page), untracked_files()
     if not re.search(r"^\s*wherry lab up\b", script, re.M):
