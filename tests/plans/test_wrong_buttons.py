@@ -77,3 +77,8 @@ def test_a_rollback_that_the_cluster_refuses_says_why():
     plan.problem = Failure(reason="Rejected", message="a webhook denied the request")
     decision = plan.edit(rollback=True).decision
     assert (decision.reason, decision.message) == ("RollbackFailed", plan.problem.message)
+
+
+def test_a_vm_that_a_failed_rollback_left_halted_is_named_as_down():
+    plan = PaperPlan(wave("first", "a")).becomes(a="halted by a rollback")
+    assert [member.entry.name for member in plan.snapshot.down] == ["a"]

@@ -23,6 +23,7 @@ _STATUSES = {
     "moved": ("virtualMachineRunning", condition("Ready", True, "Running")),
     "failed": ("VMMigrationFailed", condition("Ready", False, "TimedOut")),
     "cancelled": ("VMMigrationFailed", condition("Ready", False, "Cancelled")),
+    "halted by a rollback": ("virtualMachineRunning", condition("Ready", True, "NotRunning")),
     "back": ("VMMigrationFailed", condition("RolledBack")),
 }
 

@@ -10,6 +10,7 @@ from wherry.plans.roster import Roster, RosterEntry
 from wherry.resources.conditions import find_condition
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import (
+    NOT_RUNNING_REASON,
     ROLLING_BACK_REASON,
     ImportStatusValue,
     has_moved,
@@ -112,6 +113,9 @@ class Member:
             return was_kept and not _is_source_untouched(self.obj)
         if self.obj and self.state is MemberState.RETURNING:
             return not (has_moved(self.obj) or is_rolled_back(self.obj))
+        if self.obj and self.state is MemberState.SUCCEEDED:
+            # Only a rollback that failed halfway leaves this reason.
+            return find_condition(self.obj, "Ready").get("reason") == NOT_RUNNING_REASON
         is_under_way = self.state in ACTIVE and self.state is not MemberState.STARTED
         return is_under_way and not _is_source_untouched(self.obj)
 

@@ -98,8 +98,7 @@ class PlanSnapshot:
 
     @property
     def down(self) -> list[Member]:
-        suspects = self.having(*ACTIVE, MemberState.FAILED, MemberState.RETURNING)
-        return [member for member in suspects if member.is_down]
+        return [member for member in self.members if member.is_down]
 
     @property
     def losses(self) -> str:

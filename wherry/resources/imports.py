@@ -28,6 +28,7 @@ COPYING_REASON = "CopyingWhileRunning"
 AT_GATE_REASON = "AtGate"
 ROLLING_BACK_REASON = "RollingBack"
 ROLLED_BACK_REASON = "RolledBack"
+NOT_RUNNING_REASON = "NotRunning"
 
 
 def held_reason(point: Hold) -> str:

@@ -27,7 +27,7 @@ async def report_success(reporter: Reporter, result: ImportResult, generation: i
         await reporter.report("Halted", message, fields, state="Ready")
     elif result.plan:
         message = f"{result.plan.vm.name} can be imported as {result.name}; see status.plan"
-        fields = {"plan": result.plan.outline(), "bytesToCopy": result.plan.spool_bytes}
+        fields = {"plan": result.plan.outline()}
         await reporter.report(DRY_RUN_REASON, message, fields, state="Ready", generation=generation)
 
 

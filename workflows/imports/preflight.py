@@ -63,6 +63,7 @@ class Preflight:
         fields |= {
             "importStatus": ImportStatusValue.VALID,
             "importedVirtualMachineName": result.resolved.target,
+            "bytesToCopy": result.resolved.spool_bytes,
             "targetNamespace": result.resolved.own_namespace and result.resolved.namespace,
         }
         message = "; ".join(["preflight passed", *map(str, self.warnings)])

@@ -5,7 +5,9 @@ from wherry.contracts.base import Failure, State, StatusUpdate
 from wherry.kube.events import LONGEST_MESSAGE, timestamp
 from wherry.kube.status import write_status
 from wherry.resources.conditions import find_condition
+from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import (
+    NOT_RUNNING_REASON,
     ROLLED_BACK_REASON,
     ROLLING_BACK_REASON,
     ImportStatusValue,
@@ -40,14 +42,24 @@ async def show_failure(ctx: ActivityContext, cause: Failure, generation: int | N
     update = _update(ctx, "False", cause.reason, cause.message, generation)
     fields = update.fields
     if has_begun(obj):
-        ran = dig(obj, "status", "importStatus") == ImportStatusValue.RUNNING
-        same = {"reason": "Running" if ran else "Halted", "message": "the rollback has failed"}
+        same = {"reason": await _as_seen(ctx, obj), "message": "the rollback has failed"}
         same |= {"observedGeneration": obj["metadata"]["generation"]}
         states = {"Ready": "True", "Reconciling": "False", "Stalled": "False"}
         standard = [{"type": name, "status": holds} | same for name, holds in states.items()]
         fields = {"conditions": [*fields["conditions"], *standard]}
     news = {"message": f"not rolled back: {cause.message}", "event": "Warning", "fields": fields}
     await _write(ctx, update.model_copy(update=news), None)
+
+
+async def _as_seen(ctx: ActivityContext, obj: Object) -> str:
+    """The rollback may have halted the new VM, and have been unable to start it again."""
+    status = obj["status"]
+    if status.get("importStatus") != ImportStatusValue.RUNNING:
+        return "Halted"
+    namespace = status.get("targetNamespace") or obj["metadata"]["namespace"]
+    name = status.get("importedVirtualMachineName")
+    vm = await ctx.kube.get(KUBEVIRT_VM, namespace, name) if name else None
+    return "Running" if dig(vm, "status", "ready") else NOT_RUNNING_REASON
 
 
 def has_begun(obj: Object) -> bool:

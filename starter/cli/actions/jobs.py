@@ -13,11 +13,12 @@ from wherry.kube.errors import Forbidden
 from wherry.kube.specs import amend_spec, merge
 from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.plans import requests
-from wherry.resources.conditions import find_condition
+from wherry.resources.conditions import find_condition, holds_now
 from wherry.resources.external import KUBEVIRT_VM
 from wherry.resources.imports import (
     DRY_RUN_REASON,
     IMPORT,
+    NOT_RUNNING_REASON,
     ROLLING_BACK_REASON,
     has_moved,
     has_succeeded,
@@ -111,7 +112,7 @@ class ObjectJob:
             return Update(state="Stalled", reason="TargetDeleted", message=message)
         if ready.get("reason") == "Running" and not dig(vm, "status", "ready"):
             message = f"{name} was imported{when}, and is not running now"
-            return Update(state="Ready", reason="NotRunning", message=message)
+            return Update(state="Ready", reason=NOT_RUNNING_REASON, message=message)
         return None
 
     async def document(self) -> object:
@@ -126,7 +127,10 @@ class ObjectJob:
                 yield Update(state="Stalled", reason="Deleted", message=f"{self.name} was deleted")
                 return
             self.obj = seen[0]
-            yield await self.since() or self.update
+            # Between its last words and the end of its run, it would say those words twice.
+            is_closing = any(holds_now(self.obj, state) for state in ("Ready", "Stalled"))
+            if self._has_ended or not (self.kind == PLAN and is_closing):
+                yield await self.since() or self.update
 
     async def approve(self, wave: str | None = None) -> None:
         if self.kind == PLAN:

@@ -48,6 +48,8 @@ async def _once_in_effect(follower: PlanFollower) -> Look | None:
 def _fate(look: Look, member: Member) -> str:
     if member.state in (MemberState.ROLLING_BACK, MemberState.RETURNING):
         return "its source is being started again"
+    if member.state is MemberState.SUCCEEDED:
+        return "nothing: it did not run when its rollback failed, so see to it"
     if member.state is MemberState.FAILED:
         return "nothing, since onFailure is Keep"
     if look.snapshot.is_half_off(member.entry.wave):
