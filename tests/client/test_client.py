@@ -87,8 +87,9 @@ async def test_one_request_is_one_run_that_can_be_found_approved_followed_and_ca
         if update.doing == ["waiting for approval"]:
             assert site.lab.vsphere.vm(vm.name)["powerState"] == "poweredOn"
             await run.approve()
-        # A transfer is shown before its download begins.
-        if update.transfers and site.lab.vsphere.vm(vm.name)["held"] and not cancelled:
+        if update.transfers and not cancelled:
+            # A transfer is shown before its download begins.
+            await soon(lambda: site.lab.vsphere.vm(vm.name)["held"])
             assert update.transfers[0].total == vm.raws[0].stat().st_size
             await run.cancel()
             cancelled = True
