@@ -157,8 +157,9 @@ def test_an_added_disk_stops_the_passes_and_a_cancel_leaves_nothing(site):
     one.assert_rolled_back()
 
 
-def test_a_delete_in_the_middle_of_a_pass_leaves_the_source_as_it_was(site):
-    one = start_warm(site, site.vm(data=6 * MIB, writes=1, hold_nfc_after=5 * MIB))
+@pytest.mark.parametrize("served", [0, 5 * MIB], ids=["cross-check", "copy"])
+def test_a_delete_in_the_middle_of_a_pass_leaves_the_source_as_it_was(site, served):
+    one = start_warm(site, site.vm(data=6 * MIB, writes=1, hold_nfc_after=served))
     eventually(lambda: one.source["nfcHeld"])
     one.delete().is_gone()
     one.assert_source_never_stopped()

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,26 @@ from wherry.vendors.vsphere.nfc.connection import connect
 from wherry.vendors.vsphere.nfc.disk import NfcDisk
 from wherry.vendors.vsphere.nfc.ticket import new_ticket
 from wherry.vendors.vsphere.session import Session, translated
+
+
+class Reading:
+    """Lets a cancel end another thread's read, which a silent host would hold for a minute."""
+
+    def __init__(self, stop: Callable[[], object] = lambda: None) -> None:
+        self._stop, self._is_interrupted = stop, False
+        self._disk: RandomAccessDisk | None = None
+
+    def of(self, disk: RandomAccessDisk) -> RandomAccessDisk:
+        self._disk = disk
+        if self._is_interrupted:
+            disk.interrupt()
+        return disk
+
+    def interrupt(self) -> None:
+        self._is_interrupted = True
+        self._stop()
+        if self._disk:
+            self._disk.interrupt()
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ from wherry.vendors.vsphere import (
 from wherry.vendors.vsphere.lease import LeaseRefused, export_disk
 from wherry.vendors.vsphere.lease_pool import LeasePool
 from wherry.vendors.vsphere.power import power_of, switch
-from wherry.vendors.vsphere.readers import Readers
+from wherry.vendors.vsphere.readers import Readers, Reading
 from wherry.vendors.vsphere.session import Session, translated
 from wherry.vendors.vsphere.snapshot import VsphereSnapshot
 from wherry.vendors.vsphere.snapshots import VsphereSnapshots
@@ -129,11 +129,13 @@ class VsphereSource:
         work: Callable[[RandomAccessDisk], object],
         stop: Callable[[], object],
     ) -> None:
+        reading = Reading(stop)
+
         def read(session: Session) -> None:
             readers = self._readers(session, vm, spec)
             device = hardware.disk_devices(readers.vm.config)[vm.disks[index].id]
             with readers.open(device) as disk:
-                work(disk)
+                work(reading.of(disk))
 
         # A download and an NFC open of one file exclude each other, so the other disks wait.
         leases = LeasePool.of(vm.identity or vm.id, self._spec.streams_for(len(vm.disks)))
@@ -141,7 +143,7 @@ class VsphereSource:
             await self._cross_check(vm, spec, notes, None)
         async with leases.slot():
             await self.close()  # The wait may outlast an idle login.
-            await self._call(read, stop)
+            await self._call(read, reading.interrupt)
 
     def snapshots(self, vm: SourceVm, spec: ImportSpec, notes: NoteStore) -> Snapshots:
         async def call(work: Callable[[Readers], T]) -> T:
@@ -158,13 +160,14 @@ class VsphereSource:
         """On the first disk that holds any data."""
         if _CROSS_CHECKED in await notes.read_notes():
             return
-        ref = snapshot.ref if snapshot else None
+        ref, reading = snapshot.ref if snapshot else None, Reading()
 
         def compare(sample: Sample, disk: SourceDisk, session: Session) -> None:
             readers = self._readers(session, vm, spec)
             devices = snapshot.devices if snapshot else hardware.disk_devices(readers.vm.config)
             with readers.open(devices[disk.id], ref) as opened:
-                sample.require_same(opened, disk.capacity, f"{disk.name} by {spec.disk_reader}")
+                name = f"{disk.name} by {spec.disk_reader}"
+                sample.require_same(reading.of(opened), disk.capacity, name)
 
         for index, disk in enumerate(vm.disks):
             # An export ends its login, and the snapshot needs this one.
@@ -176,7 +179,7 @@ class VsphereSource:
                 await exporter.close()
             await self.end_exports(vm, notes)
             if sample.pieces:
-                await self._call(partial(compare, sample, disk))
+                await self._call(partial(compare, sample, disk), reading.interrupt)
                 break
         await notes.write_note(_CROSS_CHECKED, "true")
 
