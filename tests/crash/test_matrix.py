@@ -36,12 +36,6 @@ def strike_each_step(lab, directory, survey, kind, moment):
             del untried[step]
 
 
-@pytest.fixture(autouse=True)
-def patience(monkeypatch):
-    """One run may die a hundred times, and each attempt looks for what the last one made."""
-    monkeypatch.setattr("tests.support.waiting.PATIENCE", 1800)
-
-
 @pytest.fixture
 def no_login_leaks(lab):
     # Those that earlier tests left by killing a worker.
