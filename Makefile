@@ -23,7 +23,7 @@ lint: install
 test: install
 	$(BIN)/pytest -n $(JOBS) --dist worksteal -m 'not slow'
 
-# By group, so that the tests that need OpenStack share one process and start it once.
+# By group, which hands out one test at a time, so that no process is left with several long ones.
 test-slow: install
 	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'slow and not long'
 

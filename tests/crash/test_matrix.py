@@ -58,6 +58,7 @@ def test_every_step_may_die_or_be_cancelled(lab, tmp_path):
     print(f"{len(STEPS)} steps, {len(STEPS) * (2 + len(faults))} faults")
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("no_login_leaks")
 def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
     with faulty_worker(lab, tmp_path):
@@ -70,7 +71,7 @@ def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
 
 @pytest.mark.parametrize(
     "kind",
-    [pytest.param(kind, marks=[*ON_OPENSTACK, pytest.mark.long]) for kind in ("die", "die-inside")],
+    [pytest.param(kind, marks=ON_OPENSTACK) for kind in ("die", "die-inside")],
 )
 def test_an_import_from_openstack_may_die_at_every_step(lab, tmp_path, kind):
     with faulty_worker(lab, tmp_path):

@@ -95,6 +95,7 @@ def test_sigterm_stops_both_cleanly_and_rolls_nothing_back(site):
     one.succeeds()
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_prometheus_scrapes_the_worker_and_alerts_on_a_first_failure(site, tmp_path):
     worker = f"127.0.0.1:{port_of(site.lab, 'worker', 'METRICS')}"

@@ -18,7 +18,7 @@ from wherry_lab.lab import Lab
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # Each page needs a fresh lab, so CI runs these, and `make test-long` the others.
-FIRST_READ = {"README.md", "guide.md", "cli.md"}
+FIRST_READ = {"README.md", "guide.md"}
 LAB_UP = 'wherry lab up\neval "$(wherry lab env)"\n'
 # These would point an example at the user's own cluster, or change what it does.
 NOT_INHERITED = ("WHERRY_", "TEMPORAL_", "KUBE")

@@ -55,15 +55,12 @@ for release in HARVESTER_RELEASES:
         DESTINATIONS[f"harvester-{release}-cdi"] = on_ceph
 
 
-def pairs(*openstack_marks, destinations=DESTINATIONS):
-    """CI has time for the older Harvesters with one source, and for OpenStack with each kind of
-    transfer. The long form has the others."""
-    from_openstack = (DESTINATIONS[f"harvester-{NEWEST_HARVESTER}"], DIRECT["direct-kubevirt"])
+def pairs(destinations=DESTINATIONS):
+    """CI has time for the older Harvesters with one source. The long form has the others."""
 
     def marks(source, destination):
         if source == "openstack":
-            long = destination not in from_openstack
-            return [*ON_OPENSTACK, *openstack_marks, *[pytest.mark.long] * long]
+            return ON_OPENSTACK
         older = destination.harvester != NEWEST_HARVESTER
         return [pytest.mark.slow, *[pytest.mark.long] * (source != "vsphere")] * older
 
@@ -108,7 +105,7 @@ def test_the_vm_arrives_with_the_same_bytes_and_outlives_its_import(origin, dest
 
 
 @pytest.mark.slow
-@pairs(pytest.mark.long)
+@pairs()
 def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
     destination.fetcher(origin.lab).hold(origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)
@@ -121,7 +118,7 @@ def test_a_cancel_during_delivery_leaves_nothing(origin, destination):
 
 
 @pytest.mark.slow
-@pairs(pytest.mark.long)
+@pairs()
 def test_a_destination_that_cannot_fetch_is_given_up_and_rolled_back(origin, destination):
     destination.spoil_downloads(origin.lab, origin.namespace)
     run = origin.start(origin.vm(), **destination.spec)

@@ -40,6 +40,7 @@ def test_the_queue_is_served_in_order_and_a_waiting_import_runs_no_step(site):
     assert site.namespace not in str(site.api.list(LEASE, "wherry-system"))
 
 
+@pytest.mark.long
 def test_a_busy_host_does_not_hold_up_the_others(site):
     site.connect(maxConcurrentExportsPerHost=1)
     first = site.start(site.vm(hold=[0], host=site.namespace))

@@ -9,10 +9,10 @@ from tests.support.runs import extra_service, reconfigured
 from tests.support.waiting import eventually
 from wherry_lab.kinds import IMAGE
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.parametrize(
-    "how", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
-)
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_restarted_worker_redoes_only_the_unfinished_disk(site, how):
     one = site.start_halfway()
     site.lab.process("worker").kill(how)
@@ -21,7 +21,6 @@ def test_a_restarted_worker_redoes_only_the_unfinished_disk(site, how):
     assert one.history() == ["on", "asked to shut down", "shut down"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("server", ["temporal", "apiserver"])
 def test_a_server_restart_costs_no_disk(site, server):
     one = site.start_halfway()
@@ -45,26 +44,22 @@ def test_a_terminated_run_is_picked_up_and_still_knows_to_power_on(site):
     one.assert_rolled_back()
 
 
-@pytest.mark.slow
 def test_a_terminated_run_is_picked_up_and_finishes(site):
     one = site.start_halfway()
     one.terminate()
     assert one.finish() == [1, 1]
 
 
-@pytest.mark.slow
 def test_a_cut_or_damaged_stream_redoes_that_disk_alone(site):
     one = site.start(site.vm(disks=[{}, {}, {}], cut=[0], flip=[2]))
     assert one.finish() == [2, 1, 2]
 
 
-@pytest.mark.slow
 def test_a_lease_is_kept_alive_through_a_stream_that_outlasts_it(site):
     one = site.start(site.vm(lease_seconds=3, rate=200e3))
     assert one.finish() == [1]
 
 
-@pytest.mark.slow
 def test_a_lost_reply_and_an_outage_are_outlasted(site):
     site.lab.vsphere.lose_replies("ShutdownGuest", "ExportVm")
     one = site.start_halfway()
@@ -94,7 +89,6 @@ def test_disks_copied_before_the_source_ran_again_are_not_used(site):
     assert "StaleCopy" in {event["reason"] for event in events(site.lab, site.namespace, one.name)}
 
 
-@pytest.mark.slow
 def test_another_worker_takes_over_and_the_lost_one_sweeps_its_spool(site):
     with reconfigured(site.lab, "worker", worker_lost_seconds=3):
         one = site.start_halfway()

@@ -12,10 +12,11 @@ from wherry.errors import Permanent
 from wherry.net.addresses import check_address, parse_url
 from wherry_lab.kinds import IMAGE, VMWARE_SOURCE
 
+pytestmark = pytest.mark.slow
+
 LAB_SOURCE = {"kind": "VmwareSource", "name": "lab", "namespace": "default"}
 
 
-@pytest.mark.slow
 def test_a_source_in_another_namespace_needs_the_operators_consent(site):
     site.start(site.vm(), sourceCluster=LAB_SOURCE).is_refused("CrossNamespaceReference")
     with reconfigured(site.lab, "worker", shared_namespaces="other,default"):

@@ -16,6 +16,7 @@ def failed_activities(one):
     return [scheduled[id].activity_type.name for id in failures if id]
 
 
+@pytest.mark.long
 def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
     good = site.start(site.vm("billing-db", disks=[{}, {}], shutdown_seconds=2, rate=300e3))
     failed = site.start(site.vm(flip=[0] * 10))

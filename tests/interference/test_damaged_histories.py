@@ -45,6 +45,7 @@ async def test_a_damaged_run_is_replaced(site, temporal, runs, impostor):
     assert "RunReplaced" in one.reasons()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("impostor", [Stranger, Idler])
 async def test_a_damaged_run_of_a_finished_import_is_ended(site, temporal, runs, impostor):
     one = site.start(site.vm())

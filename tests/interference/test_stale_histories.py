@@ -62,6 +62,7 @@ def test_restoring_temporal_to_the_middle_of_finished_imports_changes_nothing(tm
         assert [one.succeeds() for one in imports] == results
 
 
+@pytest.mark.long
 def test_a_thawed_worker_does_not_start_the_source_beside_a_later_import(site):
     lab, disasters = site.lab, Disasters(site.lab)
     first = site.start(site.vm(shutdown="held"))

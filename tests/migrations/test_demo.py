@@ -4,6 +4,7 @@ from tests.support.needs import need_program
 from tests.support.runs import play_demo
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_demo_shows_a_counter_without_a_gap():
     need_program("qemu-system-x86_64")

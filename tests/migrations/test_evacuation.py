@@ -94,6 +94,7 @@ async def test_a_program_evacuates_while_another_migration_has_the_vm(pool, temp
     assert pool.has_moved("vm") and pool.guest("vm")["sends"] == 1
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_thirty_vms_leave_two_nodes_within_the_limits_through_a_kill(pool):
     on = {node: [f"vm-{node[-1]}{index}" for index in range(15)] for node in pool.nodes[:2]}

@@ -68,6 +68,7 @@ def test_a_failed_cutover_counts_as_a_failure_until_a_retry(site):
     failing.succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_a_cancel_removes_the_copies_that_were_made_ahead(site):
     plan = warm_plan(site, wave("a", vm := site.vm()), gate=GATED)

@@ -16,7 +16,12 @@ from wherry.vendors.registry import open_source
 from wherry_lab.kinds import IMPORT, OPENSTACK_SOURCE, SECRET
 
 # One group, so that only one pytest process starts OpenStack. The first test may install it too.
-ON_OPENSTACK = [pytest.mark.slow, pytest.mark.xdist_group("openstack"), pytest.mark.timeout(1200)]
+ON_OPENSTACK = [
+    pytest.mark.slow,
+    pytest.mark.long,
+    pytest.mark.xdist_group("openstack"),
+    pytest.mark.timeout(1200),
+]
 
 
 class OpenstackImport(Import):

@@ -81,6 +81,7 @@ def test_by_the_operators_default_on_a_worker_without_a_spool(site, ova_site):
         assert "cannot be streamed" in refused["message"]
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_on_kubevirt_with_neither_cdi_nor_harvester(tmp_path):
     with Lab.temporary("ova", "kubevirt", "storage", "kubelet", "containers") as lab:

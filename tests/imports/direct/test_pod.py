@@ -9,6 +9,8 @@ from tests.support.runs import history_bytes
 from tests.support.waiting import eventually
 from wherry_lab.kinds import NAMESPACE, POD, PVC, RESOURCE_QUOTA, SECRET, VM
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_is_restricted_and_holds_nothing_worth_stealing(site):
     level = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -37,7 +39,7 @@ def test_no_vm_is_made_while_it_has_the_volumes(site):
     one.succeeds()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_that_never_goes_keeps_neither_the_source_off_nor_its_locks(site):
     one = site.start_halfway({"transfer": "Direct", "timeouts": {"transferPodSeconds": 15}})
     site.lab.containers.misbehave(site.namespace, "never-detaches")
@@ -60,7 +62,6 @@ def test_one_that_the_cluster_would_refuse_is_found_by_preflight(site):
     assert "exceeded quota" in findings["TransferPodRefused"]
 
 
-@pytest.mark.slow
 def test_one_without_an_import_is_swept(site):
     one = site.start_halfway({"transfer": "Direct"})
     (pod,) = one.made(POD)

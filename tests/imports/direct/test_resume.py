@@ -11,13 +11,12 @@ from wherry_lab.base import dig
 from wherry_lab.guest import MIB
 from wherry_lab.kinds import POD
 
+pytestmark = pytest.mark.slow
+
 DIRECT = {"transfer": "Direct"}
-slow = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    "how", ["killed", pytest.param("evicted", marks=slow), pytest.param("deleted", marks=slow)]
-)
+@pytest.mark.parametrize("how", ["killed", "evicted", "deleted"])
 def test_a_lost_pod_costs_no_download_though_its_unflushed_writes_are_gone(site, how):
     containers, one = site.lab.containers, site.start_halfway(DIRECT)
     containers.misbehave(site.namespace, "never-flushes")
@@ -32,7 +31,6 @@ def test_a_lost_pod_costs_no_download_though_its_unflushed_writes_are_gone(site,
     assert one.finish() == [1, 1]
 
 
-@slow
 def test_any_worker_takes_over_and_redoes_only_the_unfinished_disk(site):
     one = site.start_halfway(DIRECT)
     site.lab.process("worker").kill()
@@ -40,7 +38,7 @@ def test_any_worker_takes_over_and_redoes_only_the_unfinished_disk(site):
         assert one.finish() == [2, 1]
 
 
-@slow
+@pytest.mark.long
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_file_is_read_on_from_the_last_checkpoint(ova_site, how):
     lab, vm = ova_site.lab, ova_site.vm(size=64 * MIB, data=48 * MIB, rate=2 * MIB)
@@ -58,7 +56,6 @@ def test_a_file_is_read_on_from_the_last_checkpoint(ova_site, how):
 
 
 @pytest.mark.long
-@slow
 @pytest.mark.parametrize("lost", ["temporal", "apiserver", "run"])
 def test_the_streams_outlive(site, lost):
     one = site.start_halfway(DIRECT)
@@ -79,7 +76,7 @@ def test_nothing_is_left_of_a_copy_from_before_the_source_ran_again(site):
     assert one.finish() == [2, 2]
 
 
-@slow
+@pytest.mark.long
 def test_a_frozen_worker_that_wakes_up_spoils_nothing(site):
     one, frozen = site.start_halfway(DIRECT, data=6 * MIB), site.lab.process("worker").pid
     os.killpg(frozen, signal.SIGSTOP)

@@ -9,12 +9,12 @@ from wherry.client import ImportSpec, RunFailed, Wherry
 from wherry_lab.guest import MIB
 from wherry_lab.kinds import POD, PVC, VM, VMI
 
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
     "faults",
-    [(), ("no-punch",), pytest.param(("false-punch", "no-direct-io"), marks=slow)],
+    [(), ("no-punch",), ("false-punch", "no-direct-io")],
     ids=lambda faults: ",".join(faults) or "sound",
 )
 def test_holes_read_as_zeros_and_a_thin_volume_stays_thin(site, faults):
@@ -61,8 +61,8 @@ def test_a_mistake_is_refused_before_anything_is_made(site, spec, reason, words)
     [
         ("no-access", "VolumeNotWritable", "device_ownership_from_security_context"),
         ("corrupts", "ReadBackMismatch", "read back differently"),
-        pytest.param("full", "VolumeFull", "no space left", marks=slow),
-        pytest.param("never-starts", "TimedOut", "Back-off pulling image", marks=slow),
+        ("full", "VolumeFull", "no space left"),
+        ("never-starts", "TimedOut", "Back-off pulling image"),
     ],
 )
 def test_a_volume_that_cannot_be_written_is_found_while_the_source_runs(site, fault, reason, words):
@@ -75,7 +75,7 @@ def test_a_volume_that_cannot_be_written_is_found_while_the_source_runs(site, fa
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("corrupts", "ReadBackMismatch"), pytest.param("full", "VolumeFull", marks=slow)],
+    [("corrupts", "ReadBackMismatch"), ("full", "VolumeFull")],
 )
 def test_storage_that_fails_during_the_copy_is_rolled_back(site, fault, reason):
     one = site.start_halfway({"transfer": "Direct"})
@@ -85,7 +85,6 @@ def test_storage_that_fails_during_the_copy_is_rolled_back(site, fault, reason):
     one.assert_rolled_back()
 
 
-@slow
 def test_a_claim_that_is_deleted_during_the_copy_never_reaches_a_vm(site):
     one = site.start_halfway({"transfer": "Direct"})
     site.api.delete(PVC, site.namespace, one.made(PVC)[1]["metadata"]["name"])
@@ -94,7 +93,6 @@ def test_a_claim_that_is_deleted_during_the_copy_never_reaches_a_vm(site):
     one.assert_rolled_back()
 
 
-@slow
 def test_claims_are_made_before_the_gate_and_replaced_if_a_disk_grows_there(site):
     one = site.start(site.vm(), transfer="Direct", paused=True)
     one.says("paused")
@@ -107,7 +105,6 @@ def test_claims_are_made_before_the_gate_and_replaced_if_a_disk_grows_there(site
     one.succeeds()
 
 
-@slow
 def test_volumes_that_may_be_the_last_copy_are_kept(site):
     one = site.start_halfway({"transfer": "Direct"})
     site.lab.vsphere.remove_vm(one.vm.name)
@@ -116,7 +113,6 @@ def test_volumes_that_may_be_the_last_copy_are_kept(site):
     eventually(lambda: not one.made(POD))
 
 
-@slow
 def test_a_retry_zeroes_only_what_may_have_been_written(site):
     one = site.start(site.vm(size=8192 * MIB, data=8 * MIB, hold=[0]), transfer="Direct")
     one.is_held(0)
@@ -125,7 +121,6 @@ def test_a_retry_zeroes_only_what_may_have_been_written(site):
     assert one.finish() == [2]
 
 
-@slow
 async def test_a_programs_repeated_request_does_not_zero_the_volumes_of_the_first(site, temporal):
     spec = ImportSpec.model_validate(site.spec(vm := site.vm(), transfer="Direct"))
     await (await Wherry(temporal).import_vm(spec, namespace=site.namespace)).result()

@@ -169,6 +169,7 @@ def test_preflight_names_all_that_a_conversion_lacks(site):
         assert words in status["message"]
 
 
+@pytest.mark.long
 @slow
 def test_a_rehearsal_converts_its_own_copy_and_times_that(site):
     stand_in(site, refusal=NO_ROOM)

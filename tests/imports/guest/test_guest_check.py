@@ -76,6 +76,7 @@ def test_a_job_that_fails_before_the_shutdown_leaves_the_source_running(site):
     one.assert_rolled_back()
 
 
+@pytest.mark.long
 @slow
 def test_a_job_runs_again_after_a_pause_but_not_after_a_kill(site):
     add_cron_job(site, "app")
@@ -139,6 +140,7 @@ def test_preflight_names_all_that_a_check_lacks(site):
     assert "needs one of agent" in site.start(vm, guestCheck={}).ends()["status"]["message"]
 
 
+@pytest.mark.long
 @slow
 def test_the_command_line_converts_checks_and_shows_both(site):
     def run(*args):

@@ -18,6 +18,7 @@ def hide_writes(one, offset=0, length=MIB):
     one.lab.vsphere.write(one.vm.name, offset=offset, length=length, hidden=True)
 
 
+@pytest.mark.long
 @slow
 def test_a_window_that_has_ended_keeps_the_copy_for_the_next(site):
     now = datetime.now(UTC)
@@ -28,6 +29,7 @@ def test_a_window_that_has_ended_keeps_the_copy_for_the_next(site):
     one.edit(gate={"notBefore": soon.isoformat(), "notAfter": None}).succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_a_reset_during_the_shutdown_starts_the_source_again_and_keeps_the_copy(site):
     one = start_warm(site, site.vm(writes=1, shutdown="held"), RARELY, gate=None)
@@ -53,6 +55,7 @@ def test_a_user_may_choose_to_wait_instead(site):
     assert "failedCutovers" not in one.succeeds()["warm"]
 
 
+@pytest.mark.long
 @slow
 def test_a_last_pass_that_hangs_is_given_up(site):
     vm, limits = site.vm(writes=1, hold_nfc_when_off=True), {"overrunSeconds": 0}
@@ -62,6 +65,7 @@ def test_a_last_pass_that_hangs_is_given_up(site):
     one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_what_a_new_vm_wrote_before_it_failed_is_compared_away(site):
     site.lab.kubevirt.misbehave(site.namespace, "never-ready", "writes")
@@ -100,6 +104,7 @@ def test_a_worker_that_is_killed_in_the_last_pass_is_replaced(site):
     assert "failedCutovers" not in one.succeeds()["warm"]
 
 
+@pytest.mark.long
 @slow
 def test_passes_that_do_not_converge_leave_the_source_running(site):
     vm = site.vm(size=8 * MIB, writes=8, rate=3 * MIB)
@@ -109,6 +114,7 @@ def test_passes_that_do_not_converge_leave_the_source_running(site):
     one.edit(warm={"maxDowntimeSeconds": 60}).succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_volumes_that_were_slow_to_attach_are_named_and_a_new_pod_times_them_anew(site):
     one = start_warm(site).is_verified()
@@ -137,6 +143,7 @@ def test_a_write_that_tracking_hides_is_caught_by_the_verifying_sweep(site):
     assert one.succeeds()["warm"]["repaired"] == 1
 
 
+@pytest.mark.long
 @slow
 def test_later_ones_are_caught_by_the_sample_and_then_only_a_full_comparison_will_do(site):
     one = start_warm(site, site.vm(data=8 * MIB, shutdown="held"), RARELY, gate=None)
@@ -180,6 +187,7 @@ def test_a_run_that_is_reset_to_before_a_failed_cutover_needs_a_new_approval(sit
     assert one.claim_uids == claims
 
 
+@pytest.mark.long
 @slow
 def test_a_first_copy_of_another_vm_holds_up_no_cutover(bare_site):
     site = bare_site.connect(maxConcurrentExports=1)
@@ -191,6 +199,7 @@ def test_a_first_copy_of_another_vm_holds_up_no_cutover(bare_site):
     other.delete().is_gone()
 
 
+@pytest.mark.long
 @slow
 def test_a_backup_that_begins_in_the_last_pass_before_the_shutdown_is_waited_for(site):
     one = start_warm(site, site.vm(), RARELY).is_verified()

@@ -34,6 +34,7 @@ def test_a_pass_reads_only_what_has_changed_and_tracking_stays_on(site):
     assert site.lab.host.timeline(f"tracking/{vm.name}") == []
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.parametrize(
     "traits",
@@ -51,6 +52,7 @@ def test_without_a_gate_it_cuts_over_by_itself_from_any_host(site, traits):
     start_warm(site, site.vm(size=8 * MIB + 1536, writes=1, **traits), gate=None).succeeds()
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.parametrize("server", [{"bare_host": True}, {"version": "9.0.0.0"}], ids=str)
 def test_tickets_of_each_shape_are_understood(site, server):
@@ -91,6 +93,7 @@ def test_a_reset_of_tracking_costs_a_comparison(site):
     assert one.claim_uids == claims
 
 
+@pytest.mark.long
 @slow
 def test_a_disk_that_grows_gets_a_larger_volume(site):
     one = start_warm(site).is_verified()
@@ -100,6 +103,7 @@ def test_a_disk_that_grows_gets_a_larger_volume(site):
     one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_passes_wait_for_a_backups_snapshot_and_leave_it_alone(site):
     one = start_warm(site, warm=RARELY).is_verified()
@@ -111,6 +115,7 @@ def test_passes_wait_for_a_backups_snapshot_and_leave_it_alone(site):
     one.succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_a_datastore_that_fills_up_ends_the_pass_and_its_snapshot(site):
     vm = site.vm(size=64 * MIB, data=48 * MIB, rate=4 * MIB, free_space=1 << 40)
@@ -126,7 +131,7 @@ def test_a_datastore_that_fills_up_ends_the_pass_and_its_snapshot(site):
 @slow
 @pytest.mark.parametrize(
     "accident",
-    ["snapshot removed", "cut", "replies", *long_cases("login", "revert", "moved", "pod", "claim")],
+    ["cut", *long_cases("snapshot removed", "replies", "login", "revert", "moved", "pod", "claim")],
 )
 def test_the_first_copy_outlives(site, accident):
     vsphere = site.lab.vsphere
@@ -179,6 +184,7 @@ def test_the_history_stays_short_and_the_run_stays_reachable(site):
     one.succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_a_changed_password_strands_no_snapshot(bare_site):
     site, vsphere = bare_site, bare_site.lab.vsphere

@@ -62,6 +62,7 @@ def test_a_cold_import_by_nfc_goes_on_in_the_middle_of_a_disk(site):
     assert one.source["snapshotsTaken"] == 0
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.parametrize("is_warm", [True, False])
 def test_a_command_that_serves_nbd_takes_the_place_of_nfc(site, is_warm):

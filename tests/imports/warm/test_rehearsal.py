@@ -54,6 +54,7 @@ def test_a_copy_that_does_not_boot_fails_the_rehearsal_and_not_the_import(site):
     one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 @pytest.mark.parametrize("end", ["withdrawn", "approved", "deleted"])
 def test_a_kept_copy_outlives_a_worker_but_not(site, end):
@@ -71,6 +72,7 @@ def test_a_kept_copy_outlives_a_worker_but_not(site, end):
         one.approve().succeeds()
 
 
+@pytest.mark.long
 @slow
 def test_the_command_line_starts_rehearses_and_approves(site):
     def run(*args):

@@ -7,6 +7,8 @@ from wherry_lab.kinds import IMAGE, PVC, RESOURCE_QUOTA, STORAGE_CLASS
 from wherry_lab.parts.harvester.part import SETTING
 from wherry_lab.parts.storage import DEFAULT_CLASS
 
+pytestmark = pytest.mark.slow
+
 CONCESSIONS = {"TopologyChanged", "StateNotPersistent", "SerialChanged", "NicConnected"}
 
 
@@ -70,7 +72,6 @@ def test_a_default_class_that_is_not_longhorn_is_honoured(site):
     assert "ImageIsTheDisk" in one.warnings()
 
 
-@pytest.mark.slow
 def test_the_wait_for_replicas_is_not_counted_as_the_boot(site):
     site.lab.harvester.slow_replicas(site.namespace, 25)
     patient = site.start(site.vm(), timeouts={"bootSeconds": 10})

@@ -162,7 +162,6 @@ async def test_a_quota_that_no_other_export_holds_is_not_waited_for(bare_site):
     await exports.tidy()
 
 
-@pytest.mark.long
 async def test_a_volume_can_travel_as_raw(bare_site):
     exports = Exports(bare_site, boot="volume")
     await exports.run(uploadImageFormat="raw")

@@ -23,7 +23,6 @@ def kinds(site):
     return sorted(one["kind"] for one in site.leftovers())
 
 
-@pytest.mark.long
 def test_the_example_applies_unchanged(bare_site):
     lab = bare_site.lab
     lab.kubectl("apply", "-f", str(ROOT / "examples/openstack-import.yaml"))
@@ -39,7 +38,6 @@ def test_the_example_applies_unchanged(bare_site):
     assert lab.openstack.leftovers("default") == []
 
 
-@pytest.mark.long
 def test_a_volume_booted_server_keeps_its_hardware(bare_site):
     site = bare_site
     site.secret, _ = site.lab.openstack.manifests(site.namespace, application_credential=True)
@@ -95,7 +93,6 @@ def test_lost_replies_and_a_killed_worker_make_nothing_twice(site):
     assert one.history() == ["on", "asked to shut down", "off"]
 
 
-@pytest.mark.long
 def test_deleting_an_import_starts_the_server_and_clears_the_project(site):
     vm, cloud = site.vm(disks=MIXED), site.lab.openstack
     cloud.stall(vm.name, "snapshot")
@@ -112,7 +109,6 @@ def test_deleting_an_import_starts_the_server_and_clears_the_project(site):
     one.assert_rolled_back()
 
 
-@pytest.mark.long
 def test_a_cancel_waits_for_a_slow_guest_and_starts_it_again(site):
     vm = site.vm()
     site.lab.openstack.stall(vm.name, "stopping")

@@ -4,10 +4,11 @@ import pytest
 
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ROUTES = pytest.mark.parametrize("faults_by", ["call", "lease"])
 
 
-@pytest.mark.slow
 @ROUTES
 def test_a_vm_that_grants_one_lease_is_exported_disk_by_disk(site, faults_by):
     # More disks are refused than a disk has attempts, so a refusal must count against none.
@@ -29,7 +30,7 @@ def test_a_vm_that_grants_one_lease_is_exported_disk_by_disk(site, faults_by):
         assert not any("retrying" in event["message"] for event in one.events())
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_dead_workers_lease_does_not_keep_the_other_disks_out(site):
     vm = site.vm(disks=[{}] * 3, hold=[0, 1, 2], leases=1, refusal="MethodDisabled")
     one = site.start(vm)
@@ -40,7 +41,6 @@ def test_a_dead_workers_lease_does_not_keep_the_other_disks_out(site):
 
 
 @pytest.mark.parametrize(("source", "most"), [({}, 4), ({"maxLeasesPerVM": 1}, 1)])
-@pytest.mark.slow
 def test_the_leases_on_one_vm_are_bounded(bare_site, source, most):
     site = bare_site.connect(**source)
     one = site.start(site.vm(disks=[{}] * 6, hold=list(range(6))))
@@ -51,7 +51,6 @@ def test_the_leases_on_one_vm_are_bounded(bare_site, source, most):
 
 
 @pytest.mark.long
-@pytest.mark.slow
 def test_a_vm_waits_for_its_hosts_streams_while_it_still_runs(bare_site):
     site = bare_site.connect(maxStreamsPerHost=3)
     first = site.start(site.vm(disks=[{}] * 2, hold=[0, 1], host=site.namespace))
@@ -92,7 +91,6 @@ def test_someone_elses_task_is_waited_out(site):
     one.succeeds()
 
 
-@pytest.mark.slow
 @pytest.mark.long
 def test_a_stream_may_be_silent_for_longer_than_any_other_answer(site):
     one = site.start(site.vm(silence=130))
