@@ -8,18 +8,21 @@ from wherry.resources.registry import kind_of
 
 
 async def amend_spec(kube: Kube, ref: ObjectRef, patch: Object) -> Object | None:
-    """Apply a merge patch to the spec of this very object. None if it is gone.
+    """`amend` this very object in the cluster. None if it is gone."""
+    return await kube.change(
+        kind_of(ref), ref.namespace, ref.name, lambda obj: amend(obj, patch), uid=ref.uid
+    )
+
+
+def amend(obj: Object, patch: Object) -> Object:
+    """Apply a merge patch to the spec, in place, and return the spec.
 
     Approving a plan again also covers the VMs that its status names as waiting for that.
     """
-
-    def edit(obj: Object) -> None:
-        spec = obj["spec"]
-        if patch == APPROVAL and dig(obj, "status", "unapproved"):
-            spec["approvals"] = spec.get("approvals", 0) + 1
-        merge(spec, patch)
-
-    return await kube.change(kind_of(ref), ref.namespace, ref.name, edit, uid=ref.uid)
+    spec = obj["spec"]
+    if patch == APPROVAL and dig(obj, "status", "unapproved"):
+        spec["approvals"] = spec.get("approvals", 0) + 1
+    return merge(spec, patch)
 
 
 def merge(target: Object, patch: Object) -> Object:

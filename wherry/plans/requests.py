@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from wherry.contracts.signals import APPROVAL, RELEASE
 from wherry.errors import Permanent, WherryError
 from wherry.kube.client import Kube
-from wherry.kube.specs import amend_spec, merge
+from wherry.kube.specs import amend, amend_spec, merge
 from wherry.plans.approvals import annotation_for
 from wherry.plans.roster import Approval
 from wherry.plans.store import PlanStore
@@ -41,9 +41,7 @@ async def approve(kube: Kube, plan: Object, wave: str | None) -> Object:
         elif (waiting := _waiting_wave(obj)) in needs_own and spec["gate"].get("approved"):
             raise _mistake(obj, f"waits for the approval of one wave; add --wave {waiting}")
         else:
-            if dig(obj, "status", "unapproved"):
-                spec["approvals"] = spec.get("approvals", 0) + 1
-            number = merge(spec, APPROVAL).get("approvals", 0)
+            number = amend(obj, APPROVAL).get("approvals", 0)
         given = Approval(wave=wave, number=number, time=datetime.now(UTC), by=user)
         note = {annotation_for(wave): given.model_dump_json(exclude_none=True)}
         merge(obj["metadata"], {"annotations": note})
