@@ -1,5 +1,7 @@
 """Bringing a plan's roster up to date with its spec: its VMs, and their approvals."""
 
+import json
+
 from activities.common.context import ActivityContext
 from activities.imports.preflight import ready_source
 from wherry.contracts.signals import APPROVAL
@@ -12,6 +14,7 @@ from wherry.plans.members import MemberState, import_name, is_disposable
 from wherry.plans.roster import Roster
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
+from wherry.resources.models import parse
 from wherry.resources.plans import PlanSpec
 from wherry.util.threads import in_thread
 from wherry.util.waiting import Waiting
@@ -40,7 +43,9 @@ async def select_vms(ctx: ActivityContext, follower: PlanFollower, look: Look) -
         )
     elif (inventory := await _inventory(ctx, store.plan, spec, generation)) is None:
         return None
-    roster = await in_thread(lambda: snapshot.reselected(inventory))
+    roster = await in_thread(
+        lambda: snapshot.reselected(parse(PlanSpec, look.plan["spec"], "spec"), inventory)
+    )
     wanted = await in_thread(lambda: {import_name(store.plan, one) for one in roster.entries})
     # Before the roster is saved, since nothing would repeat this afterwards.
     for member in snapshot.having(MemberState.SYNCING, MemberState.IMPORTING):
@@ -50,7 +55,7 @@ async def select_vms(ctx: ActivityContext, follower: PlanFollower, look: Look) -
             await amend_spec(ctx.kube, ObjectRef.of(member.obj), APPROVAL)
     await save(roster)
     for name in follower.imports.keys() - wanted:
-        if (obj := follower.imports.get(name)) and is_disposable(obj):
+        if (text := follower.imports.get(name)) and is_disposable(obj := json.loads(text)):
             await ctx.kube.delete(IMPORT, obj)
     return None
 

@@ -59,7 +59,7 @@ async def _show(
     ctx: ActivityContext, follower: PlanFollower, look: Look, fields: Object, *, at_once: bool
 ) -> float | None:
     """Returns in how many seconds to try again, if the status was left out of date."""
-    moved = sum(member.bytes for member in look.snapshot.having(MemberState.SUCCEEDED))
+    moved = sum(wave.bytes_moved for wave in look.snapshot.waves.values())
     ctx.heartbeat(
         message=f"{fields['progress']} VMs moved", done=moved, total=fields["total"]["bytes"]
     )
@@ -88,10 +88,10 @@ def _plan_progress(look: Look, fields: Object) -> PlanProgress:
         waves=fields["waves"],
         imports=[
             NotableImport(
-                vm=one.entry.name, state=one.state, workflow_id=workflow_id("import", one.obj)
+                vm=one.entry.name, state=one.state, workflow_id=workflow_id("import", obj)
             )
             for one in notable[:_NOTABLE]
-            if one.obj
+            if (obj := one.obj)
         ],
         action=decision.action,
         subject=names_of(decision.members) or "VMs",

@@ -19,6 +19,7 @@ from wherry.plans.roster import Roster
 from wherry.plans.selection import select
 from wherry.plans.snapshot import PlanSnapshot
 from wherry.plans.summary import status_fields
+from wherry.plans.waves import WaveMembers
 from wherry.resources.findings import Finding
 from wherry.resources.models import parse
 from wherry.resources.plans import PlanSpec
@@ -48,10 +49,13 @@ def snapshot(states, *, bound=True, cancelled=False, wave=None, **more):
             "status": {"downtimeSeconds": 60},
         }
         obj["status"] |= {"importStatus": "sourceReady"} if state == "Copied" else {}
-        members.append(
-            Member(entry, entry.name, MemberState(state), obj, "Why", "long words " * 400)
-        )
-    return PlanSnapshot(spec, roster, members, datetime.now(UTC), cancelled)
+        text, message = json.dumps(obj), "long words " * 400
+        members.append(Member(entry, entry.name, MemberState(state), text, "Why", message))
+    return PlanSnapshot(spec, roster, one_wave(members), datetime.now(UTC), cancelled)
+
+
+def one_wave(members):
+    return {"w": WaveMembers(members, all_or_nothing=False)}
 
 
 def test_the_manuals_plan_selects_by_name_folder_and_pattern():
@@ -96,7 +100,7 @@ def test_an_edit_renews_only_what_has_not_begun_and_a_retry_only_what_failed():
     def renewed(**edit):
         spec = spec_of({"name": "w", "patterns": ["*"]}, **edit)
         listed = inventory(*(entry.name for entry in now.roster.entries))
-        roster = PlanSnapshot(spec, now.roster, now.members, now.now).reselected(listed)
+        roster = now.reselected(spec, listed)
         revisions = {entry.name: entry.revision for entry in roster.entries}
         return [m.state for m in now.members if revisions[m.entry.name] != m.entry.revision]
 
@@ -156,7 +160,7 @@ def test_a_newcomer_waits_and_so_does_its_all_or_nothing_wave(bound, begun):
     now = snapshot(["Ready"] * 2, bound=bound, gate={"requireApproval": True, "approved": True})
     roster = approvals.recorded(now.roster, now.spec, {"metadata": {}}, ())
     members = [replace(now.members[0], entry=roster.entries[0]), now.members[1]]
-    decision = decide(replace(now, roster=roster, members=members))
+    decision = decide(replace(now, roster=roster, waves=one_wave(members)))
     assert decision.members == members[:begun]
     assert bound == ("approval of vm-0001" in decision.message)
 
@@ -166,7 +170,7 @@ def approved(now, **edit):
     spec = spec_of(now.spec.waves[0].as_written(), **edit)
     roster = approvals.recorded(now.roster, spec, {"metadata": {}}, now.past_gate())
     pairs = zip(now.members, roster.entries, strict=True)
-    return PlanSnapshot(spec, roster, [replace(m, entry=entry) for m, entry in pairs], now.now)
+    return PlanSnapshot(spec, roster, one_wave([replace(m, entry=e) for m, e in pairs]), now.now)
 
 
 def to_begin(now):

@@ -1,5 +1,6 @@
 """A plan's members with made-up imports, for what is too large or too old for the lab."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 from wherry.plans.members import Member, MemberState
@@ -39,4 +40,4 @@ def moved(*, at=0, size=10**9, copy=40, fixed=20, spec=None, **status):
 def member(name, state, obj=None, *, wave="w", reason="", message="", **entry):
     size = (obj or {}).get("status", {}).get("bytesToCopy", 0)
     entry = RosterEntry(name=name, wave=wave, **{"bytes": size} | entry)
-    return Member(entry, "plan-import", MemberState(state), obj, reason, message)
+    return Member(entry, "plan-import", MemberState(state), json.dumps(obj), reason, message)

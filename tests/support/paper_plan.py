@@ -1,15 +1,16 @@
 """A plan's real decisions, over imports that exist only as dicts."""
 
-import copy
+import json
 from datetime import UTC, datetime
 
 from wherry.contracts.plans import PlanAction
 from wherry.kube.specs import merge
 from wherry.plans import approvals
 from wherry.plans.decide import decide
-from wherry.plans.members import ROLLBACK_TRY, SET_ASIDE, dry_run_of, members_of
+from wherry.plans.members import ROLLBACK_TRY, SET_ASIDE, dry_run_of
 from wherry.plans.roster import Roster
 from wherry.plans.snapshot import PlanSnapshot
+from wherry.plans.waves import WaveCache
 from wherry.resources.conditions import condition
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
@@ -36,6 +37,7 @@ class PaperPlan:
     def __init__(self, *waves, **spec):
         self.spec = {"sourceCluster": {"kind": "VmwareSource", "name": "lab"}, "waves": list(waves)}
         self.roster, self.imports, self.problem = Roster(), {}, None
+        self._waves = WaveCache(_PLAN)
         self.edit(**spec)
 
     def edit(self, **patch):
@@ -61,9 +63,10 @@ class PaperPlan:
 
     def settle(self):
         for _ in range(50):
-            members = members_of(_PLAN, self.roster, copy.deepcopy(self.imports))
+            texts = {name: json.dumps(obj) for name, obj in self.imports.items()}
+            waves = self._waves.waves(self.roster, texts)
             spec, now = parse(PlanSpec, self.spec, "spec"), datetime.now(UTC)
-            self.snapshot = PlanSnapshot(spec, self.roster, members, now, False, self.problem)
+            self.snapshot = PlanSnapshot(spec, self.roster, waves, now, False, self.problem)
             self.decision = decide(self.snapshot)
             if not self.decision.action:
                 return self
@@ -76,7 +79,7 @@ class PaperPlan:
     def _select(self, now):
         roster = self.roster
         if approvals.are_recorded(roster, now.spec) or not roster.selection:
-            roster = now.reselected([])
+            roster = now.reselected(now.spec, [])
         self.roster = approvals.recorded(roster, now.spec, {"metadata": {}}, now.past_gate())
 
     def _move(self, action, member):

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from wherry.contracts.plans import PlanAction
-from wherry.plans.members import LOST, MemberState, is_committed
+from wherry.plans.members import LOST, MemberState
 from wherry.plans.snapshot import PlanDecision, PlanSnapshot
+from wherry.plans.waves import is_committed
 from wherry.resources.imports import ROLLING_BACK_REASON
 
 
@@ -54,7 +55,7 @@ def _abandonment(snapshot: PlanSnapshot, wave: str) -> str | None:
 def _failure(snapshot: PlanSnapshot, wave: str) -> str | None:
     lost = snapshot.having(*LOST - {MemberState.SKIPPED}, wave=wave)
     if lost := [member for member in lost if not member.is_set_aside]:
-        culprits = [member for member in lost if not member.spec.get("cancelled")]
+        culprits = [member for member in lost if not member.is_cancelled]
         return f"{culprits[0].entry.name} has failed" if culprits else "it cannot be completed"
     if snapshot.spec and snapshot.having(MemberState.READY, wave=wave):
         return snapshot.spec.gate_of(wave).ended(snapshot.now) or snapshot.over_budget

@@ -73,8 +73,8 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
         return PlanDecision(reason, f"{over}; see status.problems, fix them and retry", "Stalled")
     if unfinished := snapshot.having(*BEFORE_TURN, *ACTIVE):
         newcomers = {one.entry.place for one in snapshot.unapproved if _may_be_passed(spec, one)}
-        approved = [member for member in unfinished if member.entry.place not in newcomers]
-        wave = (approved or unfinished)[0].entry.wave
+        approved = (member for member in unfinished if member.entry.place not in newcomers)
+        wave = next(approved, unfinished[0]).entry.wave
         decision = _hold_before(snapshot, spec, wave) or replace(
             _in_wave(snapshot, spec, wave), wave=wave
         )

@@ -1,6 +1,7 @@
 """A worker's picture of a plan, kept up to date so that no move has to list all its imports."""
 
 import asyncio
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,17 +14,11 @@ from wherry.errors import Permanent
 from wherry.kube.client import Kube
 from wherry.kube.watch import Listed, Selection, list_and_watch
 from wherry.plans.decide import decide
-from wherry.plans.members import (
-    Member,
-    MemberState,
-    each_member,
-    essentials_of,
-    in_waves,
-    roster_of,
-)
+from wherry.plans.members import MemberState, essentials_of, roster_of
 from wherry.plans.roster import Roster
 from wherry.plans.snapshot import PlanDecision, PlanSnapshot
-from wherry.plans.store import PlanStore
+from wherry.plans.store import PlanStore, as_text
+from wherry.plans.waves import WaveCache
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
@@ -50,12 +45,13 @@ class PlanFollower:
     def __init__(self, kube: Kube, plan: ObjectRef) -> None:
         self._kube, self.store = kube, PlanStore(kube, plan)
         self.changed = asyncio.Event()
-        self.imports: dict[str, Object] = {}
+        self.imports: dict[str, str] = {}
+        """The essentials of each, as JSON."""
         self._known_gone: set[str] = set()
         self._listed = asyncio.Event()
         self._plan: Object | None = None
         self._spec: tuple[int, PlanSpec | Failure] | None = None
-        self._members: list[Member] = []
+        self._waves = WaveCache(plan)
         self.shown_at = -math.inf
         """When the plan's status was last written from here."""
         self._import_watch = asyncio.create_task(self._watch_imports())
@@ -87,7 +83,7 @@ class PlanFollower:
             names = {member.import_name for member in suspects + decision.members}
             # One that another worker has only just made would pass for deleted.
             lost = snapshot.having(MemberState.DELETED, MemberState.FAILED)
-            names |= {one.import_name for one in lost if not one.obj} - self._known_gone
+            names |= {one.import_name for one in lost if not one.import_text} - self._known_gone
             if not (stale := names - fresh):
                 break
             await for_each(stale, self.refresh)
@@ -99,7 +95,7 @@ class PlanFollower:
         found = await self._kube.get(IMPORT, self.store.plan.namespace, name)
         # Whatever the watch brought meanwhile may be newer, and if not, it will bring this too.
         if self.imports.get(name) is before:
-            self._note(name, found and essentials_of(found))
+            self._note(name, json.dumps(essentials_of(found)) if found else None)
 
     async def _look_at_all(self, failed_action: FailedAction | None) -> Look | None:
         self._import_watch.cancel()
@@ -108,14 +104,14 @@ class PlanFollower:
         return await self.look(failed_action)
 
     async def _watch_imports(self) -> None:
-        selection = replace(self.store.selection, transform=essentials_of)
+        selection = replace(self.store.selection, transform=lambda obj: as_text(essentials_of(obj)))
         async for event in list_and_watch(self._kube, selection):
             if isinstance(event, Listed):
-                self.imports = {obj["metadata"]["name"]: obj for obj in event.objects}
+                self.imports = {one["name"]: one["text"] for one in event.objects}
                 self._listed.set()
                 self.changed.set()
             else:
-                self._note(event.obj["metadata"]["name"], None if event.deleted else event.obj)
+                self._note(event.obj["name"], None if event.deleted else event.obj["text"])
 
     async def _watch_plan(self) -> None:
         plan, seen = self.store.plan, None
@@ -129,21 +125,21 @@ class PlanFollower:
                 self.changed.set()
             seen = generation
 
-    def _note(self, name: str, obj: Object | None) -> None:
+    def _note(self, name: str, text: str | None) -> None:
         before = self.imports.pop(name, None)
-        if obj:
-            self.imports[name] = obj
+        if text:
+            self.imports[name] = text
             self._known_gone.discard(name)
         else:
             self._known_gone.add(name)
-        if _gist(before) != _gist(obj):
+        if _gist(before) != _gist(text):
             self.changed.set()
 
     def _decide(
         self,
         plan: Object,
         roster: Roster,
-        imports: dict[str, Object],
+        imports: dict[str, str],
         failed_action: FailedAction | None,
     ) -> Look:
         generation = plan["metadata"]["generation"]
@@ -158,11 +154,8 @@ class PlanFollower:
         if not roster.selection and (problem or is_cancelled(plan)):
             # Otherwise the VMs are selected anew.
             roster = roster_of(imports)
-        self._members = each_member(self.store.plan, roster, imports, self._members)
-        members = in_waves(roster, self._members)
-        snapshot = PlanSnapshot(
-            spec, roster, members, datetime.now(UTC), is_cancelled(plan), problem
-        )
+        waves = self._waves.waves(roster, imports)
+        snapshot = PlanSnapshot(spec, roster, waves, datetime.now(UTC), is_cancelled(plan), problem)
         return Look(plan, snapshot, decide(snapshot))
 
 
@@ -202,10 +195,11 @@ class PlanFollowers:
 
 def _spec_of(plan: Object) -> PlanSpec | Failure:
     try:
-        return parse(PlanSpec, plan["spec"], "spec")
+        return parse(PlanSpec, plan["spec"], "spec").without_vms()
     except Permanent as error:
         return Failure(reason=error.reason, message=error.message)
 
 
-def _gist(obj: Object | None) -> Object | None:
+def _gist(text: str | None) -> Object | None:
+    obj: Object | None = json.loads(text or "null")
     return obj and obj | {"metadata": obj["metadata"] | {"resourceVersion": None}}

@@ -1,6 +1,7 @@
 """Where each VM of a plan stands, as told by its import. Pure."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -87,9 +88,15 @@ class Member:
     entry: RosterEntry
     import_name: str
     state: MemberState
-    obj: Object | None = None
+    import_text: str | None = None
+    """As JSON. The garbage collector would stop a worker for 70 ms to walk 10,000 parsed ones."""
     reason: str = ""
     message: str = ""
+
+    @property
+    def obj(self) -> Object | None:
+        obj: Object | None = json.loads(self.import_text or "null")
+        return obj
 
     @property
     def spec(self) -> Object:
@@ -111,11 +118,11 @@ class Member:
         if self.state is MemberState.FAILED:
             was_kept = self.spec.get("onFailure") == "Keep" and self.reason != "Cancelled"
             return was_kept and not _is_source_untouched(self.obj)
-        if self.obj and self.state is MemberState.RETURNING:
-            return not (has_moved(self.obj) or is_rolled_back(self.obj))
-        if self.obj and self.state is MemberState.SUCCEEDED:
+        if self.state is MemberState.RETURNING and (obj := self.obj):
+            return not (has_moved(obj) or is_rolled_back(obj))
+        if self.state is MemberState.SUCCEEDED and (obj := self.obj):
             # Only a rollback that failed halfway leaves this reason.
-            return find_condition(self.obj, "Ready").get("reason") == NOT_RUNNING_REASON
+            return find_condition(obj, "Ready").get("reason") == NOT_RUNNING_REASON
         is_under_way = self.state in ACTIVE and self.state is not MemberState.STARTED
         return is_under_way and not _is_source_untouched(self.obj)
 
@@ -124,11 +131,15 @@ class Member:
         is_begun = self.state in (MemberState.SUCCEEDED, MemberState.DELETED, *ACTIVE, *UNDONE)
         return is_begun and not self.is_waiting
 
-    @property
+    @cached_property
     def is_set_aside(self) -> bool:
         """Whether a pause is rolling it back, or has done so."""
-        is_marked = self.obj is not None and SET_ASIDE in annotations(self.obj)
+        is_marked = SET_ASIDE in dig(self.obj, "metadata", "annotations", default={})
         return is_marked and self.state in (MemberState.ROLLING_BACK, MemberState.UNCHECKED)
+
+    @cached_property
+    def is_cancelled(self) -> bool:
+        return bool(self.spec.get("cancelled"))
 
     @property
     def is_held(self) -> bool:
@@ -147,8 +158,8 @@ class Member:
     @cached_property
     def has_failed_cutover(self) -> bool:
         """Until someone approves the next. Only such a failure gives a member an approval."""
-        gate = dig(self.obj, "spec", "gate", default={})
-        return self.is_waiting and gate.get("requireApproval", False) and not gate.get("approved")
+        gate = dig(self.obj, "spec", "gate", default={}) if self.is_waiting else {}
+        return gate.get("requireApproval", False) and not gate.get("approved")
 
     @cached_property
     def downtime(self) -> int | None:
@@ -209,51 +220,24 @@ def is_disposable(obj: Object) -> bool:
     return bool(obj["spec"].get("dryRun")) or (_has_ended(obj) and not _has_passed(obj))
 
 
-def members_of(plan: ObjectRef, roster: Roster, imports: Mapping[str, Object]) -> list[Member]:
-    return in_waves(roster, each_member(plan, roster, imports))
-
-
-def each_member(
-    plan: ObjectRef, roster: Roster, imports: Mapping[str, Object], earlier: Sequence[Member] = ()
-) -> list[Member]:
-    """Each by itself, in the roster's order. One of `earlier` that has not changed is reused."""
-    members = list(earlier[: len(roster.entries)])
-    for index, known in enumerate(members):
-        entry = roster.entries[index]
-        if known.entry is not entry or known.obj is not imports.get(known.import_name):
-            members[index] = _member(plan, entry, imports)
-    return members + [_member(plan, entry, imports) for entry in roster.entries[len(members) :]]
-
-
-def in_waves(roster: Roster, members: list[Member]) -> list[Member]:
-    """In the order of the waves, and sharing the fate of an all-or-nothing one."""
-    waves: dict[str, list[Member]] = {name: [] for name in roster.waves}
-    for member in members:
-        waves[member.entry.wave].append(member)
-    return [
-        member
-        for name, wave in waves.items()
-        for member in (_bound_together(wave) if roster.waves[name] else wave)
-    ]
-
-
-def _member(plan: ObjectRef, entry: RosterEntry, imports: Mapping[str, Object]) -> Member:
-    obj = imports.get(name := import_name(plan, entry))
+def member_of(plan: ObjectRef, entry: RosterEntry, imports: Mapping[str, str]) -> Member:
+    text = imports.get(name := import_name(plan, entry))
+    obj = json.loads(text or "null")
     state = _state(entry, obj)
     news = obj and (find_condition(obj, "Ready") if state in LOST else rollback_failure(obj))
     reason, message = dig(news, "reason", default=""), dig(news, "message", default="")
-    member = Member(entry, name, state, obj, reason, message)
+    member = Member(entry, name, state, text, reason, message)
     if member.has_failed_cutover:
         cause = dig(obj, "status", "warm", "lastCutoverFailure", default="")
         return replace(member, reason=CUTOVER_FAILED, message=cause)
     return member
 
 
-def roster_of(imports: Mapping[str, Object]) -> Roster:
+def roster_of(imports: Mapping[str, str]) -> Roster:
     """As much of a lost roster as it takes to see the imports that are under way to their end."""
     waves: dict[str, bool] = {}
     entries = []
-    for obj in imports.values():
+    for obj in map(json.loads, imports.values()):
         spec, wave = obj["spec"], labels(obj).get(WAVE_LABEL, "")
         waves[wave] = waves.get(wave, False) or (
             "hold" in spec and _OWN_HOLD not in annotations(obj)
@@ -263,15 +247,6 @@ def roster_of(imports: Mapping[str, Object]) -> Roster:
             RosterEntry(**place, wave=wave, revision=annotations(obj).get(_REVISION, ""))
         )
     return Roster(waves=waves, entries=entries)
-
-
-def is_committed(wave: list[Member]) -> bool:
-    """Whether an all-or-nothing wave is past its point of no return."""
-    return any(
-        member.state is MemberState.SUCCEEDED
-        or (member.state is MemberState.IMPORTING and "hold" not in member.spec)
-        for member in wave
-    )
 
 
 def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
@@ -333,22 +308,3 @@ def _has_ended(obj: Object) -> bool:
 
 def _has_passed(obj: Object) -> bool:
     return find_condition(obj, "Ready").get("status") == "True"
-
-
-def _bound_together(wave: list[Member]) -> list[Member]:
-    if is_committed(wave) or all(member.state is MemberState.DELETED for member in wave):
-        return wave
-    wave = [
-        replace(
-            member, state=MemberState.FAILED, reason="Deleted", message="its import was deleted"
-        )
-        if member.state is MemberState.DELETED
-        else member
-        for member in wave
-    ]
-    if not any(member.state in LOST for member in wave):
-        return wave
-    return [
-        replace(member, state=MemberState.SKIPPED) if member.state is MemberState.READY else member
-        for member in wave
-    ]

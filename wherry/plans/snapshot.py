@@ -1,9 +1,9 @@
 """All that a plan decides by, and the shape of a decision. Pure."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 
 from wherry.contracts.base import Failure, State
 from wherry.contracts.plans import PlanAction
@@ -13,6 +13,7 @@ from wherry.plans import approvals
 from wherry.plans.members import ACTIVE, BEFORE_TURN, LOST, UNDONE, Member, MemberState
 from wherry.plans.roster import Place, Roster
 from wherry.plans.selection import select
+from wherry.plans.waves import WaveMembers
 from wherry.resources.objects import Object
 from wherry.resources.plans import PlanSpec
 
@@ -35,27 +36,24 @@ class PlanDecision:
 @dataclass(frozen=True)
 class PlanSnapshot:
     spec: PlanSpec | None
-    """None if it is invalid, which `problem` then explains."""
+    """It may be `without_vms`. None if it is invalid, which `problem` then explains."""
     roster: Roster
-    members: list[Member]
+    waves: dict[str, WaveMembers]
     now: datetime
     cancelled: bool = False
     problem: Failure | None = None
 
     def having(self, *states: MemberState, wave: str | None = None) -> list[Member]:
         """In the order of the waves."""
-        groups = self._places_by_state
-        places = [place for state in set(states) for place in groups.get((state, wave), ())]
-        return [self.members[place] for place in sorted(places)]
+        waves, wanted = (
+            self.waves.values() if wave is None else [self.waves[wave]],
+            frozenset(states),
+        )
+        return [*chain.from_iterable(one.having(wanted) for one in waves)]
 
     @cached_property
-    def _places_by_state(self) -> dict[tuple[MemberState, str | None], list[int]]:
-        groups: defaultdict[tuple[MemberState, str | None], list[int]] = defaultdict(list)
-        for place, member in enumerate(self.members):
-            groups[member.state, member.entry.wave].append(place)
-        for (state, _), places in list(groups.items()):
-            groups[state, None] += places
-        return groups
+    def members(self) -> list[Member]:
+        return self.having(*MemberState)
 
     @cached_property
     def waves_in_flight(self) -> list[str]:
@@ -82,13 +80,14 @@ class PlanSnapshot:
         """The VMs that wait although their wave is approved, since they came after that."""
         if (spec := self.spec) is None:
             return []
-        gates = {wave: spec.gate_of(wave) for wave in self.roster.waves}
+        covers = partial(approvals.covers, self.roster, spec)
         return [
             member
-            for wave, gate in gates.items()
-            if gate.require_approval and gate.approved
-            for member in self.having(*BEFORE_TURN, MemberState.IMPORTING, wave=wave)
-            if not (member.is_past_gate or approvals.covers(self.roster, spec, member.entry))
+            for name, wave in self.waves.items()
+            if not all(map(covers, wave.one_for_each_approval))
+            if (gate := spec.gate_of(name)).require_approval and gate.approved
+            for member in wave.before_gate
+            if not covers(member.entry)
         ]
 
     @cached_property
@@ -98,7 +97,7 @@ class PlanSnapshot:
 
     @property
     def down(self) -> list[Member]:
-        return [member for member in self.members if member.is_down]
+        return [member for wave in self.waves.values() for member in wave.down]
 
     @property
     def losses(self) -> str:
@@ -121,14 +120,13 @@ class PlanSnapshot:
     def past_gate(self) -> set[Place]:
         return {member.entry.place for member in self.members if member.is_past_gate}
 
-    def reselected(self, inventory: list[ListedVm]) -> Roster:
+    def reselected(self, spec: PlanSpec, inventory: list[ListedVm]) -> Roster:
         def places(*states: MemberState) -> set[Place]:
             return {member.entry.place for member in self.having(*states)}
 
-        assert self.spec is not None
         rolled_back = places(MemberState.ROLLED_BACK)
         roster = select(
-            self.spec,
+            spec,
             inventory,
             self.roster,
             kept=places(MemberState.SUCCEEDED, MemberState.RETURNING, *ACTIVE),

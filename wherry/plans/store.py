@@ -5,6 +5,7 @@ them, so that beginning a VM rewrites one page. A page is named after its conten
 so writing the first ConfigMap switches from one whole roster to the next.
 """
 
+import json
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,8 +13,9 @@ from contextlib import suppress
 from wherry.kube.client import Kube, path_of
 from wherry.kube.errors import Conflict, Forbidden, NotFound
 from wherry.kube.watch import Selection
-from wherry.plans.members import Member, members_of, metadata_for
+from wherry.plans.members import Member, metadata_for
 from wherry.plans.roster import Roster, RosterEntry
+from wherry.plans.waves import WaveCache
 from wherry.resources.external import CONFIG_MAP
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
@@ -52,9 +54,11 @@ class PlanStore:
     async def read(self) -> tuple[Roster, list[Member]]:
         """With each VM's whole import."""
         roster = await self.roster()
-        found = await self._kube.list(IMPORT, self.plan.namespace, labels=self.selection.labels)
-        imports = {obj["metadata"]["name"]: obj for obj in found}
-        return roster, members_of(self.plan, roster, imports)
+        found, _ = await self._kube.snapshot(
+            IMPORT, self.plan.namespace, {"labelSelector": self.selection.labels}, transform=as_text
+        )
+        waves = WaveCache(self.plan).waves(roster, {one["name"]: one["text"] for one in found})
+        return roster, [member for wave in waves.values() for member in wave.members]
 
     async def roster(self) -> Roster:
         """Empty if there is none, or if someone has deleted a part of it."""
@@ -117,6 +121,11 @@ class PlanStore:
         if self._head:
             metadata["resourceVersion"] = self._head["metadata"]["resourceVersion"]
         return await self._kube.apply(CONFIG_MAP, {"metadata": metadata, "data": data})
+
+
+def as_text(obj: Object) -> Object:
+    """An import in the form in which a plan keeps it."""
+    return {"name": obj["metadata"]["name"], "text": json.dumps(obj)}
 
 
 def _text(model: Model) -> str:

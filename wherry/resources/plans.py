@@ -135,7 +135,7 @@ class PlanSpec(Spec):
     def wave_approvals(self) -> dict[str, int]:
         return {name: one.approvals for name, one in self.wave_controls.items() if one.approvals}
 
-    @property
+    @cached_property
     def named_vms(self) -> int:
         return sum(len(wave.vms) for wave in self.waves)
 
@@ -152,6 +152,13 @@ class PlanSpec(Spec):
     @cached_property
     def wave_named(self) -> dict[str, Wave]:
         return {wave.name: wave for wave in self.waves}
+
+    def without_vms(self) -> Self:
+        """Good for all but a selection, and small enough to keep while the plan runs."""
+        waves = [wave.model_copy(update={"vms": []}) for wave in self.waves]
+        cached = {"selection": self.selection, "named_vms": self.named_vms}
+        cached["wave_named"] = {wave.name: wave for wave in waves}
+        return self.model_copy(update={"waves": waves} | cached)
 
     def gate_of(self, name: str) -> Gate:
         """The plan's gate, with the wave's own window and approval."""

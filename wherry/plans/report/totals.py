@@ -10,7 +10,7 @@ from pydantic import Field
 from wherry.plans.members import Member, MemberState
 from wherry.plans.report.rows import Row, row_of
 from wherry.plans.roster import Roster
-from wherry.plans.summary import tally
+from wherry.plans.waves import tally
 from wherry.resources.models import Model
 
 
