@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from starter.cli import options as o
 from starter.cli.app import app
+from starter.cli.import_options import Networks, network_mapping
 
 
 @app.command()
@@ -19,7 +19,7 @@ def inspect(
         str | None, typer.Option("--vm", help="Which VM of a vApp. By default, that of --name.")
     ] = None,
     namespace: Annotated[str, typer.Option("--namespace", "-n")] = "default",
-    network: o.Networks = None,
+    network: Networks = None,
     deployment_option: Annotated[
         str | None, typer.Option(help="One of the descriptor's configurations.")
     ] = None,
@@ -30,7 +30,7 @@ def inspect(
 
     from wherry.vendors.ova.inspect import preview, read_vm
 
-    mapping = o.network_mapping(network)
+    mapping = network_mapping(network)
     vm = read_vm(file, deployment_option, chosen or name, verify=verify)
     manifest, findings = preview(vm, namespace, {"targetName": name, "networkMapping": mapping})
     for finding in findings:

@@ -7,36 +7,23 @@ import typer
 
 from starter.cli import options as o
 from starter.cli.commands.plan import plan
+from starter.cli.import_options import with_import_options
+from wherry.resources.objects import Object
 
 _Waves = list[str] | None
 
 
 @plan.command()
+@with_import_options
 def from_csv(
     file: Annotated[Path, typer.Argument(help="A CSV or .xlsx file, or - for standard input.")],
     source: Annotated[str, typer.Option(help="A VmwareSource's name, or KIND/NAME.")],
+    *,
     name: Annotated[str | None, typer.Option(help="By default, the file's.")] = None,
-    network: o.Networks = None,
-    storage_class: o.StorageClass = None,
-    datastore: o.Datastores = None,
-    destination: o.Destination = None,
-    target_namespace: o.TargetNamespace = None,
-    label: o.Labels = None,
-    transfer: o.TransferOption = None,
-    volume: o.Volumes = None,
-    bandwidth_limit: o.BandwidthLimit = None,
-    reader: o.ReaderOption = None,
-    warm: o.Warm = False,
+    import_options: Object,
     or_cold: Annotated[
         bool, typer.Option("--or-cold", help="With --warm, move cold what cannot go warm.")
     ] = False,
-    pass_interval: o.PassInterval = None,
-    max_downtime: o.MaxDowntime = None,
-    full_comparison: o.FullComparison = False,
-    convert_guest: o.ConvertGuest = False,
-    luks_secret: o.LuksSecret = None,
-    check: o.GuestChecks = None,
-    before_shutdown: o.BeforeShutdown = None,
     wave: Annotated[
         _Waves, typer.Option(help="Take only these waves, in this order. Repeatable.")
     ] = None,
@@ -44,12 +31,8 @@ def from_csv(
     hold_after: Annotated[
         _Waves, typer.Option(metavar="WAVE", help="Then wait for `wherry release`. Repeatable.")
     ] = None,
-    hold: o.Hold = None,
     concurrency: Annotated[int | None, typer.Option(min=1, help="VMs copied at once.")] = None,
     failure_budget: Annotated[int, typer.Option(min=0, help="VMs that may fail.")] = 0,
-    never_cut_power: o.NeverCutPower = False,
-    shutdown_timeout: o.ShutdownTimeout = None,
-    source_off_timeout: o.SourceOffTimeout = None,
     require_approval: o.RequireApproval = False,
     approve_each_wave: Annotated[
         bool, typer.Option("--approve-each-wave", help="Each wave waits for its own approval.")
@@ -72,7 +55,7 @@ def from_csv(
     output: o.Output = o.Format.YAML,
 ) -> None:
     """Print the ImportPlan for a sheet of VMs, from `wherry vms -o csv`, RVTools or your own."""
-    if or_cold and not warm:
+    if or_cold and "warm" not in import_options:
         raise typer.BadParameter("--or-cold needs --warm")
     from starter.cli.actions import sheet_plan
     from starter.cli.actions.display import note, plain, print_document
@@ -89,26 +72,12 @@ def from_csv(
     sheet_plan.mark_waves(sheet, "holdAfter", hold_after or [])
     for each in sheet.waves if approve_each_wave else []:
         each["requireApproval"] = True
-    defaults = o.given(
-        networkMapping=o.network_mapping(network),
-        storageClass=storage_class,
-        storageMapping=o.storage_mapping(datastore),
-        destination=destination and destination.value,
-        targetNamespace=target_namespace,
-        labels=o.labels(label),
-        hold=hold and hold.value,
-        **o.transfer(transfer, volume, bandwidth_limit),
-        reader=reader and reader.value,
-        **o.shutdown(never_cut_power, shutdown_timeout, source_off_timeout),
-    )
-    warmth = o.warm(warm, pass_interval, max_downtime, full_comparison)
-    defaults |= sheet_plan.share_out_warm(sheet, warmth, or_cold=or_cold)
-    defaults |= o.guest(convert_guest, luks_secret, check, before_shutdown)
+    defaults = sheet_plan.share_out_warm(sheet, import_options, or_cold=or_cold)
     kind, _, source_name = source.rpartition("/")
     spec = o.given(
         sourceCluster={"kind": source_kind_named(kind or "vmware").kind, "name": source_name},
         defaults=defaults,
-        targetNamespaces=sheet_plan.target_namespaces(sheet, target_namespace),
+        targetNamespaces=sheet_plan.target_namespaces(sheet, defaults.get("targetNamespace")),
         concurrency=concurrency,
         failureBudget=failure_budget,
         gate=o.gate(require_approval, not_before, not_after),
