@@ -28,7 +28,8 @@ def notes(text, **choices):
 def manifest(count, fields=None, **spec):
     vms = [{"name": f"vm-{number}", **(fields or {})} for number in range(count)]
     source = {"kind": "VmwareSource", "name": "lab"}
-    return {"spec": {"sourceCluster": source, "waves": [{"name": "all", "vms": vms}], **spec}}
+    spec = {"sourceCluster": source, "waves": [{"name": "all", "vms": vms}], **spec}
+    return {"metadata": {"name": "estate"}, "spec": spec}
 
 
 def test_a_filled_in_survey_and_the_flags_become_a_plan():
@@ -72,8 +73,12 @@ def test_an_empty_wave_column_gives_one_wave():
 
 def test_only_columns_that_a_person_added_get_a_note():
     assert notes("VM,Target namespce,Empty\na,b,\n") == [
-        "these columns are not used: 'Target namespce'; did you mean 'Target namespace'?"
+        "these columns are not used: 'Target namespce'; "
+        "by 'Target namespce', did you mean 'Target namespace'?"
     ]
+    assert "did you mean" not in notes("VM,Folder,Holder\na,b,c\n")[0]
+    assert "'Wave 2'" in notes("VM,Wave,Blockers,Wave 2\na,,,1\n")[0]
+    assert "left out the folders" in notes("VM,Powerstate,Folder\na,poweredOn,prod\n")[0]
     assert "'Host'" in notes("VM,Host\na,b\n")[0]
     (note,) = notes("VM,Powerstate,Host,Network #2,Owner\na,poweredOn,b,c,d\n")
     assert note.startswith("these columns are not used: 'Owner';")
@@ -112,3 +117,29 @@ def test_the_limits_of_a_plan_of_an_annotation_and_of_etcd_are_named(tmp_path):
     assert "--server-side" in next(sheet_plan.review(manifest(260, long)))
     with pytest.raises(Permanent, match="more than Kubernetes stores"):
         next(sheet_plan.review(manifest(1500, long)))
+
+
+@pytest.mark.parametrize(
+    ("text", "choices"),
+    [
+        ("VM,Datacenter,Wave\na,A,1\nb,B,\n", {"datacenter": "B"}),
+        ("VM,Template,Wave\na,yes,1\nb,no,\n", {}),
+        ("VM,Batch\nb,\n", {"wave_column": "Batch"}),
+    ],
+)
+def test_where_waves_are_meant_a_vm_without_one_is_not_moved(text, choices):
+    with pytest.raises(Permanent, match="b has no wave"):
+        notes(text, **choices)
+
+
+def test_blockers_and_moves_may_be_written_in_a_persons_words():
+    text = b"VM,Blockers,Already moved\na,none,\nb,-,no\nc,,done\nd,the DBA,\n"
+    assert read_sheet(text, Choices()).waves[0]["vms"] == [{"name": "a"}, {"name": "b"}]
+
+
+def test_a_plan_that_could_not_be_applied_or_selected_does_not_go_unremarked():
+    flags = ("plan", "from-csv", "-", "--source", "lab", "--force-power-off")
+    done = wherry(*flags, input="VM,Folder\nweb,prod\nweb,test\nDB,\ndb,\napp,\n")
+    assert "several VMs would become 'web', 'db';" in done.stderr
+    assert "forcePowerOff: true" in done.stdout
+    assert "'My Plan' may hold only" in wherry(*flags, "--name", "My Plan", input="VM\na\n").stderr

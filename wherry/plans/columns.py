@@ -72,11 +72,11 @@ _VINFO = """
 
 def unexpected(headings: Iterable[str], found: Collection[str]) -> list[str]:
     """Those of `headings` that neither the survey nor RVTools wrote, going by the columns found."""
-    idle = set(_SURVEY) if {"warm", "moved", "blockers"} & set(found) else set()
-    if {"power", "vcenter"} & set(found):
-        idle.update(_VINFO.split())
+    survey = _SURVEY if {"warm", "moved", "blockers"} & set(found) else ()
+    vinfo = _VINFO.split() if {"power", "vcenter"} & set(found) else ()
     return [
         heading
         for heading in headings
-        if key(heading).rstrip("0123456789") not in idle and not key(heading).startswith("vinfo")
+        if key(heading) not in survey and not key(heading).startswith("vinfo")
+        if key(heading).rstrip("0123456789") not in vinfo
     ]

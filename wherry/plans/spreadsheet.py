@@ -63,6 +63,10 @@ class _Line:
             raise self.mistake(f"{column} is {self[column]!r}; write true or false")
         return word in _TRUE
 
+    def says_anything(self, column: str) -> bool:
+        text = self[column].casefold()
+        return not (text in _FALSE or text == "unknown" or _UNDECIDED.fullmatch(text))
+
     @property
     def wave(self) -> str:
         return wave_name(self["wave"])
@@ -70,10 +74,10 @@ class _Line:
 
 def read_sheet(data: bytes, choices: Choices) -> Sheet:
     sheet = Sheet()
-    lines = _importable(_lines(data, choices, sheet), choices, sheet)
-    # A cell such as TBD shows that waves are meant, and that one is still to be decided.
-    has_waves = any(line["wave"] for line in lines)
-    lines = _movable(lines, sheet)
+    lines = _lines(data, choices, sheet)
+    # Any cell shows that waves are meant, even TBD, or one of a VM that is left out.
+    has_waves = bool(choices.wave_column) or any(line["wave"] for line in lines)
+    lines = _movable(_importable(lines, choices, sheet), sheet)
     if not has_waves and "wave" in lines[0].cells:
         sheet.notes.append(f"no VM has a wave, so all are in one wave, named {_ONLY_WAVE}")
     waves: defaultdict[str, list[Object]] = defaultdict(list)
@@ -136,7 +140,7 @@ def _lines(data: bytes, choices: Choices, sheet: Sheet) -> list[_Line]:
         for place, heading in enumerate(header.cells)
         if place not in {*found.values(), *labels.values()} and any(row.cell(place) for row in rows)
     ]
-    _note_unused(unexpected(unused, found), sheet)
+    _note_unused(unexpected(unused, found), header, sheet)
     return [
         _Line(
             row.line,
@@ -147,9 +151,11 @@ def _lines(data: bytes, choices: Choices, sheet: Sheet) -> list[_Line]:
     ]
 
 
-def _note_unused(headings: list[str], sheet: Sheet) -> None:
+def _note_unused(headings: list[str], header: Row, sheet: Sheet) -> None:
     if headings:
-        near = next(filter(None, (did_you_mean(heading, _OPTIONAL) for heading in headings)), None)
+        absent = [name for name in _OPTIONAL if key(name) not in map(key, header.cells)]
+        hints = ((heading, did_you_mean(heading, absent)) for heading in headings)
+        near = next((f"by {heading!r}, {hint}" for heading, hint in hints if hint), None)
         named = ", ".join(repr(text) if text else "one with no heading" for text in headings)
         remedy = near or "--label-column makes a label of one"
         sheet.notes.append(f"these columns are not used: {named}; {remedy}")
@@ -186,11 +192,11 @@ def _importable(lines: list[_Line], choices: Choices, sheet: Sheet) -> list[_Lin
 
 def _movable(lines: list[_Line], sheet: Sheet) -> list[_Line]:
     """Whoever gives a blocked VM a wave means to clear its blockers first."""
-    moved = {line.number: line["name"] for line in lines if line["moved"].casefold() in _TRUE}
+    moved = {line.number: line["name"] for line in lines if line.says_anything("moved")}
     blocked = {
         line.number: line["name"]
         for line in lines
-        if line["blockers"] and not line.wave and line.number not in moved
+        if line.says_anything("blockers") and not line.wave and line.number not in moved
     }
     for why, names in (("have already moved", moved), ("have blockers and no wave", blocked)):
         if names:
@@ -201,8 +207,13 @@ def _movable(lines: list[_Line], sheet: Sheet) -> list[_Line]:
 
 
 def _note_doubts(taken: list[_Line], sheet: Sheet) -> None:
-    if blocked := some_of([line["name"] for line in taken if line["blockers"]]):
+    if blocked := some_of([line["name"] for line in taken if line.says_anything("blockers")]):
         sheet.notes.append(f"these VMs cannot move until their blockers are gone: {blocked}")
+    if partial := [line["name"] for line in taken if line["folder"] and not _folder(line)]:
+        sheet.notes.append(
+            "left out the folders that do not begin with their datacenter, since RVTools may "
+            f"write only a part of the path; these VMs are found by name: {some_of(partial)}"
+        )
     values = dict.fromkeys(text for line in taken for text in line.labels.values())
     if changed := [text for text in values if label_value(text) not in (text, "")]:
         example = f"{changed[0]!r} as {label_value(changed[0])!r}"

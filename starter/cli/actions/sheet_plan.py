@@ -1,9 +1,10 @@
 """The steps from a sheet's waves to a manifest that can be applied."""
 
 import json
+import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
-from copy import deepcopy
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.objects import Object
 from wherry.resources.plans import MOST_VMS, PLAN, PlanSpec
+from wherry.util.names import DNS_NAME, dns_label
 from wherry.util.units import KIB, human_size
 
 # etcd takes 1,536 KiB, and the plan's status and managed fields need some of that.
@@ -48,8 +50,8 @@ def mark_waves(sheet: Sheet, field: str, names: list[str]) -> None:
 
 def share_out_warm(sheet: Sheet, fields: Object, *, or_cold: bool) -> Object:
     """Returns what goes into the defaults. No VM can undo a default, so with some that must move
-    cold, each of the others gets the fields itself."""
-    if not (fields and sheet.cold):
+    cold, each of the others gets `warm` itself."""
+    if not ("warm" in fields and sheet.cold):
         return fields
     named = some_of([vm["name"] for vm in sheet.cold])
     if not or_cold:
@@ -61,8 +63,8 @@ def share_out_warm(sheet: Sheet, fields: Object, *, or_cold: bool) -> Object:
     cold = set(map(id, sheet.cold))
     for vm in (vm for vm in _vms(sheet) if id(vm) not in cold):
         # A copy, or YAML would get an anchor and thousands of aliases.
-        vm.update(deepcopy(fields))
-    return {}
+        vm["warm"] = dict(fields["warm"])
+    return {name: value for name, value in fields.items() if name != "warm"}
 
 
 def target_namespaces(sheet: Sheet, default: str | None) -> list[str]:
@@ -73,7 +75,10 @@ def target_namespaces(sheet: Sheet, default: str | None) -> list[str]:
 def review(manifest: Object) -> Iterator[str]:
     """Raises if the cluster would refuse it, and yields what its author should know."""
     spec = parse(PlanSpec, manifest["spec"], PLAN.kind)
+    if not re.fullmatch(DNS_NAME, name := manifest["metadata"]["name"]):
+        raise typer.BadParameter(f"{name!r} may hold only a-z, 0-9, and inner hyphens and dots")
     _require_valid_labels(spec)
+    yield from _target_clashes(spec)
     size = len(json.dumps(manifest, separators=(",", ":"), ensure_ascii=False).encode())
     if size > _LARGEST_MANIFEST:
         message = f"this plan takes {human_size(size)}, more than Kubernetes stores in one object"
@@ -85,6 +90,23 @@ def review(manifest: Object) -> Iterator[str]:
         yield (
             "once it is applied, this plan shuts VMs down without asking; "
             "--approve-each-wave, --require-approval or --not-before makes it wait"
+        )
+
+
+def _target_clashes(spec: PlanSpec) -> Iterator[str]:
+    """The plan would stop at the first, and so take an edit for each."""
+    targets = Counter(
+        (
+            vm.target_namespace or spec.defaults.target_namespace,
+            vm.target_name or dns_label(vm.name),
+        )
+        for wave in spec.waves
+        for vm in wave.vms
+    )
+    if clashes := [name for (_, name), count in targets.items() if count > 1]:
+        yield (
+            f"the plan will refuse to run, since several VMs would become {some_of(clashes)}; "
+            "tell them apart in a column headed Target name"
         )
 
 
