@@ -38,6 +38,10 @@ class Fault:
         paths = [path for path in directory.glob("*.json") if path.stem in info.workflow_id]
         return cls(paths[0], info) if paths else None
 
+    def concerns(self, request=None):
+        """All of a plan's moves are one step, and a rule's `action` picks one of them."""
+        return self.rule.get("action") in (None, getattr(request, "action", None))
+
     def note(self, what):
         """Returns whether this is news."""
         line = f"{self.info.activity_type} {what}\n"
@@ -81,7 +85,7 @@ class Faults(worker.Interceptor):
         class Inbound(worker.ActivityInboundInterceptor):
             async def execute_activity(self, input):
                 fault = Fault.of(directory, activity.info())
-                if fault is None:
+                if fault is None or not fault.concerns(*input.args):
                     return await super().execute_activity(input)
                 fault.note("reached")
                 sabotage.ACTIVE.set(fault.rule.get("sabotage", False))

@@ -7,6 +7,7 @@ import pytest
 from tests.crash.harness import SCENARIOS, Stage, faulty_worker, play_all
 from tests.support.openstack import ON_OPENSTACK
 from tests.support.waiting import eventually
+from wherry.contracts.plans import PlanAction
 from worker.main import all_activities
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(0)]
@@ -67,6 +68,19 @@ def test_a_step_may_die_after_any_of_its_effects(lab, tmp_path):
     assert {"ShutDownSource", "ExportDisk", "CreateVm", "DestroyVm"} <= set(deaths)
     assert "WriteDisks" in struck(played, "die-inside write in the transfer pod")
     print(f"{len(deaths)} deaths inside {len(set(deaths))} steps")
+
+
+@pytest.mark.long
+def test_a_plans_pause_and_rollback_may_die_or_be_terminated_at_each_move(lab, tmp_path):
+    rules = [{"kind": "die"}] + [
+        {"action": action} | fault
+        for action in (PlanAction.SET_ASIDE, PlanAction.CHECK, PlanAction.GO_BACK)
+        for fault in ({"kind": "die-inside"}, {"kind": "terminate"})
+    ]
+    with faulty_worker(lab, tmp_path):
+        scenario = "a_plan_that_is_paused_and_taken_back"
+        played = play_all([Stage(lab, tmp_path, scenario, rule) for rule in rules])
+    assert all("AdvancePlan" in stage.steps(stage.rule["kind"]) for stage in played)
 
 
 @pytest.mark.parametrize(

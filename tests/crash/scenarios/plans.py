@@ -2,10 +2,11 @@ from contextlib import suppress
 
 from temporalio.service import RPCError
 
-from tests.crash.scenarios import scenario
+from tests.crash.scenarios import scenario, scenario_on_request
 from tests.crash.scenarios.imports import site_of
 from tests.support.objects import holds
 from tests.support.plans import Plan, wave
+from tests.support.rollback import Rollback
 from tests.support.waiting import eventually
 
 
@@ -34,3 +35,22 @@ def an_all_or_nothing_plan(stage):
         else:
             assert status["phase"] != "Succeeded"
             one.assert_rolled_back(volumes=one.used_volumes())
+
+
+@scenario_on_request
+def a_plan_that_is_paused_and_taken_back(stage):
+    site = site_of(stage)
+    vms = first, _ = site.vm(host=stage.tag, hold=[0]), site.vm(host=stage.tag)
+    plan = Plan(site, wave("db", *vms, allOrNothing=True), concurrency=1)
+    plan.says("importing wave db")
+    plan.import_of(first).is_held(0)
+    plan.edit(paused=True).says("no VM is down")
+    assert {stage.lab.vsphere.vm(vm.name)["powerState"] for vm in vms} == {"poweredOn"}
+
+    stage.lab.vsphere.behave(first.name, hold=[])
+    plan.edit(paused=None).ends("Succeeded")
+    rollbacks = [Rollback(plan.import_of(vm)) for vm in vms]
+    plan.edit(rollback=True).ends("RolledBack")
+    for rollback in rollbacks:
+        rollback.succeeds()
+        rollback.one.assert_never_together()
