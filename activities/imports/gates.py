@@ -9,7 +9,7 @@ from wherry.contracts import imports as contracts
 from wherry.contracts.imports import HoldInput, ImportInput, ResolvedImport
 from wherry.errors import Permanent
 from wherry.kube.wakeups import WatchTarget
-from wherry.resources.gates import WINDOW_CLOSED
+from wherry.resources.gates import UNPAUSING, WINDOW_CLOSED
 from wherry.resources.imports import ImportControls, wants_cancel
 from wherry.resources.models import parse
 from wherry.util.waiting import Waiting
@@ -44,7 +44,7 @@ def gate_awaits(controls: ImportControls | Waiting, resolved: ResolvedImport) ->
         return controls
     if ended := controls.gate.ended(now):
         raise Permanent(WINDOW_CLOSED, f"{ended}; move gate.notAfter to import {resolved.vm.name}")
-    awaited = "spec.paused to be cleared" if controls.paused else controls.gate.awaits(now)
+    awaited = UNPAUSING if controls.paused else controls.gate.awaits(now)
     return Waiting(awaited) if awaited else None
 
 

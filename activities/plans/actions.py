@@ -9,6 +9,7 @@ from activities.plans.selection import select_vms
 from wherry.contracts.plans import ADVANCE_PLAN, AdvancePlanInput, PlanAction
 from wherry.contracts.signals import CANCELLATION, RELEASE
 from wherry.kube.specs import merge
+from wherry.plans.attempts import attempts_including
 from wherry.plans.follower import Look, PlanFollower
 from wherry.plans.members import ROLLBACK_TRY, SET_ASIDE, Member, dry_run_of
 from wherry.resources.imports import IMPORT
@@ -49,7 +50,13 @@ async def advance_plan(ctx: ActivityContext, move: AdvancePlanInput) -> None:
 
 async def _check(ctx: ActivityContext, follower: PlanFollower, look: Look) -> None:
     roster, members = look.snapshot.roster, look.decision.members
-    if again := {one.entry.place: {"begun": False} for one in members if one.entry.begun}:
+    again = {
+        member.entry.place: {"begun": False, "earlier_attempts": attempts}
+        for member in members
+        if (attempts := attempts_including(member)) != member.entry.earlier_attempts
+        or member.entry.begun
+    }
+    if again:
         await follower.store.save(roster.changing(again))
     for member in members:
         if member.obj:

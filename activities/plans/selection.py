@@ -12,6 +12,7 @@ from wherry.plans import approvals
 from wherry.plans.follower import Look, PlanFollower
 from wherry.plans.members import MemberState, import_name, is_disposable
 from wherry.plans.roster import Roster
+from wherry.plans.selection import known_vms, names_to_look_up
 from wherry.resources.imports import IMPORT
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
@@ -36,16 +37,13 @@ async def select_vms(ctx: ActivityContext, follower: PlanFollower, look: Look) -
         snapshot.needs_selecting and _came_together(follower, old, generation)
     ):
         return await save(old)
-    inventory: list[ListedVm] | None
-    if old.frozen:
-        inventory = await in_thread(
-            lambda: [ListedVm(name=entry.name, folder=entry.folder) for entry in old.entries]
-        )
-    elif (inventory := await _inventory(ctx, store.plan, spec, generation)) is None:
-        return None
-    roster = await in_thread(
-        lambda: snapshot.reselected(parse(PlanSpec, look.plan["spec"], "spec"), inventory)
-    )
+    whole = await in_thread(lambda: parse(PlanSpec, look.plan["spec"], "spec"))
+    inventory = await in_thread(lambda: known_vms(old)) if old.frozen else []
+    if (names := names_to_look_up(whole, old)) or not old.frozen:
+        if (listed := await _inventory(ctx, store.plan, spec, generation)) is None:
+            return None
+        inventory += [vm for vm in listed if vm.name in names or not old.frozen]
+    roster = await in_thread(lambda: snapshot.reselected(whole, inventory))
     wanted = await in_thread(lambda: {import_name(store.plan, one) for one in roster.entries})
     # Before the roster is saved, since nothing would repeat this afterwards.
     for member in snapshot.having(MemberState.SYNCING, MemberState.IMPORTING):

@@ -70,7 +70,7 @@ async def _show(
     if not at_once and (due_in := follower.shown_at + pause - time.monotonic()) > 0:
         return due_in
     await write_status(ctx.kube, StatusUpdate(owner=ctx.owner, fields=fields), seen=look.plan)
-    follower.shown_at = time.monotonic()
+    follower.note_status_write()
     return None
 
 

@@ -10,12 +10,12 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_vm_that_is_added_later_waits_and_is_named(site):
-    first, later = site.vm(), site.vm()
+    first, later = site.vm(), site.vm(folder="prod")
     plan = Plan(site, wave("now", first), gate={"requireApproval": True, "approved": True})
     plan.ends("Succeeded")
     plan.edit(waves=[wave("now", first), wave("next-month", later)])
     status = plan.says(f"waiting for approval of {later.name}")
-    assert status["unapproved"] == [later.name] and plan.moment(later, "off") is None
+    assert status["unapproved"] == [f"prod/{later.name}"] and plan.moment(later, "off") is None
 
     done = wherry("approve", f"plan/{plan.name}", "-n", site.namespace, env=site.lab.env)
     assert done.returncode == 0, done.stderr

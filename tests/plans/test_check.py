@@ -9,16 +9,21 @@ import subprocess
 import sys
 
 import pytest
-import yaml
 
-from tests.support.members import member, stamp
+from tests.support.members import SATURDAY, member, stamp
 from tests.support.plans import Plan, wave
 from tests.support.runs import assert_one_line_error, wherry
 from tests.support.waiting import eventually
+from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
+from wherry.plans.check.edition import NextEdition, next_edition
 from wherry.plans.check.manifest import copy_to_check, read_manifest
 from wherry.plans.check.verdict import sort_out
+from wherry.plans.members import Member, MemberState
 from wherry.plans.roster import Roster
+from wherry.plans.selection import select
+from wherry.plans.snapshot import PlanSnapshot
+from wherry.plans.waves import WaveMembers
 from wherry.resources.plans import PlanSpec
 from wherry_lab.kinds import IMPORT, PLAN
 
@@ -64,6 +69,8 @@ def test_the_copy_is_an_unapproved_dry_run_whatever_the_file_says(encoding):
         ("kind: [Secret]\n---\n- 1", "no ImportPlan, only ['Secret']"),
         ("a: b\n\tc: d", "not YAML: line 2"),
         ("a: 2027-13-45", "not YAML"),
+        ("a: !!timestamp x", "not YAML"),
+        ("a: !!bool x", "not YAML"),
         ("PK\x03\x04\x00", "not YAML"),
         (f"{MANIFEST}---\n{MANIFEST}", "2 ImportPlans"),
         (MANIFEST.replace("v1alpha1", "v1"), "apiVersion"),
@@ -78,7 +85,7 @@ def test_a_bad_manifest_is_refused_with_its_cause(text, words):
     assert words in refusal.value.message
 
 
-def test_findings_are_shared_and_the_live_plans_vms_are_not_blocked_by_it():
+def test_vms_share_a_finding_that_differs_only_in_their_names():
     def checked(name, severity):
         finding = {"severity": severity, "reason": "Why", "message": f"{name} has a db-lock"}
         outline = {"bytesToCopy": 5, "storageClass": "", "disks": [{"capacity": 8}]}
@@ -87,21 +94,37 @@ def test_findings_are_shared_and_the_live_plans_vms_are_not_blocked_by_it():
             name, "Ready" if status["plan"] else "Blocked", {"spec": {}, "status": status}
         )
 
-    errors = [checked(name, "Error") for name in ("moved", "off", "warm", "db", "web", "new")]
-    syncing = {"spec": {"warm": {}}, "status": {"warm": {"verified": True}}}
-    live = [
-        *(member("moved", "Succeeded"), member("off", "Importing"), member("db", "Failed")),
-        *(member("warm", "Syncing", syncing), member("web", "Ready"), member("app", "Ready")),
-    ]
-    spec = PlanSpec.model_validate(yaml.safe_load(MANIFEST)["spec"])
-    found = sort_out(spec, [checked("app", "Warning"), *errors], Roster(frozen=True), live)
-    assert (found.moved, found.under_way, found.not_selected) == (["moved"], ["off"], ["new"])
-    assert [(vm.name, vm.is_verified) for vm in found.workloads] == [("app", False), ("warm", True)]
+    members = [checked("app", "Warning"), checked("db", "Error"), checked("web", "Error")]
+    found = sort_out(members, NextEdition([]))
+    assert ([vm.name for vm in found.workloads], found.blocked) == (["app"], ["db", "web"])
     assert [(one.severity, one.message, one.vms) for one in found.findings] == [
-        ("Error", "the VM has a db-lock", found.blocked),
+        ("Error", "the VM has a db-lock", ["db", "web"]),
         ("Warning", "the VM has a db-lock", ["app"]),
     ]
-    assert found.blocked == ["db", "web"]
+
+
+def test_the_next_edition_of_a_plan_that_has_begun_is_selected_as_that_plan_would():
+    def spec_with(*waves, **more):
+        source = {"kind": "VmwareSource", "name": "lab"}
+        return PlanSpec.model_validate({"sourceCluster": source, "waves": waves} | more)
+
+    pilot = {"name": "pilot", "folders": ["pilot"]}
+    rest = {"name": "rest", "patterns": ["*"], "vms": [{"name": "warm", "warm": {}}]}
+    states = {"moved": "Succeeded", "warm": "Syncing", "db": "Failed", "off": "Importing"}
+    listed = [ListedVm(name=name, folder="pilot" * (name == "moved")) for name in states]
+    roster = select(spec_with(pilot, rest), listed, Roster(frozen=True))
+    members = [Member(one, "", MemberState(states[one.name])) for one in roster.entries]
+    live = PlanSnapshot(None, roster, {"": WaveMembers(members, all_or_nothing=False)}, SATURDAY)
+
+    added = [{"name": "new"}, {"name": "db", "storageClass": "fast"}]
+    edition = next_edition(spec_with(pilot, rest | {"vms": rest["vms"] + added}), live)
+    assert (edition.moved, edition.under_way) == (["pilot/moved"], ["off"])
+    assert [own.entry.name for own, _ in edition.syncing] == ["warm"]
+    assert [wave["vms"] for wave in edition.waves_to_check] == [
+        [{"name": "new"}, {"name": "db", "folder": "/", "storageClass": "fast"}]
+    ]
+    with pytest.raises(Permanent, match="warm is being copied, so its storageClass cannot change"):
+        next_edition(spec_with(pilot, rest, defaults={"storageClass": "slow"}), live)
 
 
 def manifest_of(site, name, *waves, source="lab"):

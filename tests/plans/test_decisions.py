@@ -9,6 +9,8 @@ import pytest
 import yaml
 
 from tests.support.files import ROOT
+from tests.support.paper_plan import PaperPlan
+from tests.support.paper_plan import wave as paper_wave
 from wherry.contracts.plans import PlanAction
 from wherry.contracts.sources import ListedVm
 from wherry.errors import Permanent
@@ -21,6 +23,7 @@ from wherry.plans.snapshot import PlanSnapshot
 from wherry.plans.summary import status_fields
 from wherry.plans.waves import WaveMembers
 from wherry.resources.findings import Finding
+from wherry.resources.imports import ImportSpec
 from wherry.resources.models import parse
 from wherry.resources.plans import PlanSpec
 
@@ -199,3 +202,29 @@ def test_an_approval_has_the_name_of_whoever_gave_it_and_the_next_does_not():
 def test_a_rollback_of_a_misspelt_wave_stops_the_plan():
     decision = decide(snapshot(["Ready"], waveControls={"x": {"rollback": True}}))
     assert (decision.state, decision.action) == ("Stalled", None)
+
+
+def test_a_vms_own_storage_class_goes_before_the_shared_mapping():
+    mapping = [{"sourceDatastore": "ds1", "storageClass": "slow"}]
+    vms = [{"name": "db", "storageClass": "fast"}, {"name": "web"}]
+    spec = spec_of({"name": "w", "vms": vms}, defaults={"storageMapping": mapping})
+    roster = select(spec, inventory("db", "web"), Roster())
+    specs = [parse(ImportSpec, roster.import_spec(entry), "") for entry in roster.entries]
+    assert [one.volume_options(0, "ds1").storage_class for one in specs] == ["fast", "slow"]
+
+
+def test_a_sheet_whose_folders_are_all_wrong_stops_before_any_preflight():
+    wave = {"name": "w", "vms": [{"name": f"vm{n}", "folder": "/DC1/prod"} for n in range(30)]}
+    listed = inventory(*(f"prod/vm{n}" for n in range(30)))
+    with pytest.raises(Permanent, match=r"30 VMs are not where .* DC1/prod/vm0; .* is 'prod'"):
+        select(spec_of(wave), listed, Roster())
+    assert len(select(spec_of(wave, failureBudget=30), listed, Roster()).entries) == 30
+
+
+def test_only_a_wave_that_has_changed_is_worked_out_again():
+    plan = PaperPlan(paper_wave("a", "x", "y"), paper_wave("b", "z"))
+    before = plan.snapshot.waves
+    after = plan.becomes(x="moved").snapshot.waves
+    assert (after["a"].tally.succeeded, before["a"].tally.succeeded) == (1, 0)
+    assert after["b"] is before["b"]
+    assert after["a"].members[1] is before["a"].members[1]

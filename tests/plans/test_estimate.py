@@ -148,3 +148,14 @@ def test_rates_come_from_the_imports_that_tell_something():
     assert rates_of(imports[2:]).bytes_per_second.value == 1e6
     assert rates_of(imports[2:3]).bytes_per_second.origin == "assumed"
     assert rates_of(imports, given=7).bytes_per_second.value == 7
+
+
+def test_a_vm_that_is_off_already_has_no_downtime_to_outlast():
+    limited = {"timeouts": {"sourceOffSeconds": 600}}
+    (wave,) = waves_of([vm(100, options=limited, is_running=False), vm(1, options=limited)])
+    assert (figures(wave), wave.problems) == ((10020, 117, 117), [])
+
+
+def test_a_window_at_the_end_of_time_does_not_overflow():
+    (wave,) = waves_of([vm(1)], gate={"notBefore": "9999-12-31T23:59:59Z"})
+    assert wave.seconds == 120

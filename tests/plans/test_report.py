@@ -54,7 +54,7 @@ def test_a_row_keeps_the_first_releases_fields_and_adds_the_record():
         *{"approvalTime": stamp(-600), "approvedBy": "ops", "startTime": stamp(57)}.items(),
         *{"shutdownTime": stamp(60), "completionTime": stamp(120), "rollbackTime": None}.items(),
         ("verified", ["source digest", "image checksum", "instance ready"]),
-        ("attempt", 2),
+        *{"attempt": 2, "earlierAttempts": [], "down": False}.items(),
     ]
 
 
@@ -116,11 +116,15 @@ def test_a_plan_that_has_not_begun_has_a_page_with_no_bar(state):
     assert not [one for tag, one in page.tags if tag == "rect" and "class" in one]
 
 
-def test_a_vm_that_is_off_now_has_an_open_bar():
-    status = {"importStatus": "sourceReady", "shutdownTime": stamp(3 * WEEK - 90)}
-    page = Page([member("a", "Importing", {"spec": {}, "status": status})])
+@pytest.mark.parametrize(
+    ("state", "more"), [("Importing", {}), ("Failed", {"completionTime": stamp(3 * WEEK - 80)})]
+)
+def test_a_vm_that_is_off_now_has_an_open_bar(state, more):
+    status = {"importStatus": "sourceReady", "shutdownTime": stamp(3 * WEEK - 90)} | more
+    page = Page([member("a", state, {"spec": {"onFailure": "Keep"}, "status": status})])
     assert any(
-        one.get("class") == "open" and one["width"] == "100.00%" for _, one in page.tags[-40:]
+        one.get("class") in ("open", "lost") and one["width"] == "100.00%"
+        for _, one in page.tags[-40:]
     )
     assert {"so far", "1 min 30 s"} <= set(page.texts)
 

@@ -1,5 +1,7 @@
 """Approving, holding, pausing and taking back one wave at a time."""
 
+import json
+
 import pytest
 
 from tests.support.plans import Plan, wave
@@ -46,6 +48,14 @@ def test_waves_are_approved_held_taken_back_and_moved_again_one_by_one(site):
         plan.import_of(vm).assert_same_bytes()
         assert power(site, vm) == "poweredOff"
 
+    rows = json.loads(plan.command("plan", "report", "-o", "json").stdout)
+    (earlier,), none = (row["earlierAttempts"] for row in rows)
+    assert (earlier["reason"], none) == ("RolledBack", [])
+    times = [earlier[name] for name in ("approvalTime", "shutdownTime", "endTime")]
+    assert times == sorted(times)
+    assert times[-1] <= rows[0]["approvalTime"]
+    assert "taken back to the source on" in plan.command("plan", "report", "-o", "html").stdout
+
 
 def test_a_pause_starts_a_half_copied_wave_again_unless_asked_not_to(site):
     copied, later = site.vm(hold=[0]), site.vm()
@@ -64,6 +74,8 @@ def test_a_pause_starts_a_half_copied_wave_again_unless_asked_not_to(site):
     plan.ends("Succeeded")
     for vm in (copied, later):
         plan.import_of(vm).succeeds()
+    rows = json.loads(plan.command("plan", "report", "-o", "json").stdout)
+    assert [[one["reason"] for one in row["earlierAttempts"]] for row in rows] == [["Paused"], []]
 
 
 @pytest.mark.long

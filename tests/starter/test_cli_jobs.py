@@ -98,7 +98,7 @@ def test_objects_and_a_programs_runs_are_listed_and_steered(site, cli):
     assert yaml.safe_load(cli("status", run, "-o", "yaml"))["result"]["outcome"] == "Running"
     assert ["State:", "Paused"] in map(str.split, cli("status", plan.name).splitlines())
     cli("plan", "resume", plan.name)
-    assert cli("status", "-f", plan.name).endswith("1 VMs have moved\n")
+    assert cli("status", "-f", plan.name).endswith("1 VM has moved\n")
     assert f'"all","\'{vm.name}","","Succeeded"' in cli("plan", "report", plan.name, "-o", "csv")
 
 
@@ -136,3 +136,12 @@ def test_an_import_whose_vm_is_gone_is_not_reported_as_running(site, cli):
     assert_one_line_error(cli("status", "-f", vm.name, ok=False), "is gone")
     assert f"import/{vm.name}-2 created" in cli("import", "lab", vm.name)
     assert site.api.get(VM, site.namespace, vm.name)["status"]["ready"]
+
+
+@pytest.mark.slow
+def test_a_command_with_a_hold_does_not_join_an_import_that_has_none(site, cli):
+    command = "import", "lab", site.vm().name, "--require-approval", "--detach"
+    cli(*command)
+    cli(*command, "--hold", "BeforeStart")
+    holds = [one["spec"].get("hold", "") for one in site.api.list(IMPORT, site.namespace)]
+    assert sorted(holds) == ["", "BeforeStart"]

@@ -13,6 +13,7 @@ from wherry.plans.snapshot import PlanDecision, PlanSnapshot, names_of
 from wherry.resources.gates import WINDOW_CLOSED
 from wherry.resources.imports import AT_GATE_REASON, DRY_RUN_REASON, ROLLING_BACK_REASON
 from wherry.resources.plans import HELD_AFTER_WAVE_REASON, PlanSpec
+from wherry.util.wording import counted
 
 # Each preflight logs in at the source.
 _CHECKS_AT_ONCE = 8
@@ -60,7 +61,7 @@ def _next(snapshot: PlanSnapshot) -> PlanDecision:
     if unchecked or checking:
         # In batches, so that a large plan needs few moves.
         room = _CHECKS_AT_ONCE - len(checking) if len(checking) <= _CHECKS_AT_ONCE // 2 else 0
-        decision = PlanDecision("Preflight", f"checking {len(snapshot.members)} VMs")
+        decision = PlanDecision("Preflight", f"checking {counted(len(snapshot.members))}")
         return decision.doing(PlanAction.CHECK, unchecked[:room])
     if spec.dry_run:
         if snapshot.having(*LOST):
@@ -139,9 +140,9 @@ def _to_sync(snapshot: PlanSnapshot, wave: str) -> list[Member]:
 
 
 def _succeeded(snapshot: PlanSnapshot) -> PlanDecision:
-    return PlanDecision(
-        "Succeeded", f"{len(snapshot.having(MemberState.SUCCEEDED))} VMs have moved", "Ready"
-    )
+    count = len(snapshot.having(MemberState.SUCCEEDED))
+    message = "1 VM has moved" if count == 1 else f"{count} VMs have moved"
+    return PlanDecision("Succeeded", message, "Ready")
 
 
 def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -39,8 +40,8 @@ class Look:
 
 
 class PlanFollower:
-    """The plan and its roster are read anew at each look. The imports come from a watch, which may
-    lag, so whatever acts on them takes a `confirmed_look`."""
+    """It learns of changes to the plan and its imports from watches, which may lag, so whatever
+    acts on them takes a `confirmed_look`."""
 
     def __init__(self, kube: Kube, plan: ObjectRef) -> None:
         self._kube, self.store = kube, PlanStore(kube, plan)
@@ -50,6 +51,7 @@ class PlanFollower:
         self._known_gone: set[str] = set()
         self._listed = asyncio.Event()
         self._plan: Object | None = None
+        self._doubts_plan = True
         self._spec: tuple[int, PlanSpec | Failure] | None = None
         self._waves = WaveCache(plan)
         self.shown_at = -math.inf
@@ -64,9 +66,7 @@ class PlanFollower:
     async def look(self, failed_action: FailedAction | None = None) -> Look | None:
         """None if the plan is gone."""
         await self._listed.wait()
-        if not (self._plan and await self._kube.is_latest(PLAN, self._plan)):
-            self._plan = await self._kube.resolve(self.store.plan)
-        if (plan := self._plan) is None:
+        if (plan := await self._latest_plan()) is None:
             return None
         roster, imports = await self.store.roster(), dict(self.imports)
         # The first look at 10,000 VMs takes a second.
@@ -75,6 +75,7 @@ class PlanFollower:
     async def confirmed_look(self, failed_action: FailedAction | None = None) -> Look | None:
         """With a fresh copy of each import that the decision rests on."""
         fresh: set[str] = set()
+        self._doubts_plan = True
         while look := await self.look(failed_action):
             snapshot, decision = look.snapshot, look.decision
             if decision.state != "Reconciling" or (decision.action and snapshot.needs_selecting):
@@ -97,9 +98,25 @@ class PlanFollower:
         if self.imports.get(name) is before:
             self._note(name, json.dumps(essentials_of(found)) if found else None)
 
+    def note_status_write(self) -> None:
+        self.shown_at, self._doubts_plan = time.monotonic(), True
+
+    async def _latest_plan(self) -> Object | None:
+        """Even asking for its version costs the API server 40 ms, if it names 10,000 VMs."""
+        if self._doubts_plan:
+            self._doubts_plan = False
+            try:
+                if not (self._plan and await self._kube.is_latest(PLAN, self._plan)):
+                    self._plan = await self._kube.resolve(self.store.plan)
+            except BaseException:
+                self._doubts_plan = True
+                raise
+        return self._plan
+
     async def _look_at_all(self, failed_action: FailedAction | None) -> Look | None:
         self._import_watch.cancel()
         self._listed.clear()
+        self._doubts_plan = True
         self._import_watch = asyncio.create_task(self._watch_imports())
         return await self.look(failed_action)
 
@@ -119,6 +136,7 @@ class PlanFollower:
             PLAN, plan.namespace, fields=f"metadata.name={plan.name}", metadata_only=True
         )
         async for event in list_and_watch(self._kube, selection):
+            self._doubts_plan = True
             is_edit = isinstance(event, Listed) or event.deleted or is_deleting(event.obj)
             generation = None if isinstance(event, Listed) else event.obj["metadata"]["generation"]
             if is_edit or generation != seen:

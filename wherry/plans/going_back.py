@@ -49,7 +49,8 @@ def go_back(snapshot: PlanSnapshot, spec: PlanSpec) -> PlanDecision:
     if causes := [f"{names_of(members)} {why}" for why, members in left.items() if members]:
         return PlanDecision(ROLLBACK_FAILED_REASON, "; ".join(causes), "Stalled")
     count = len(having(MemberState.ROLLED_BACK))
-    message = f"{what} is rolled back: {count} VMs are back at the source; retry to move them again"
+    back = "1 VM is" if count == 1 else f"{count} VMs are"
+    message = f"{what} is rolled back: {back} back at the source; retry to move again"
     return PlanDecision(ROLLED_BACK_REASON, message, "Stalled")
 
 

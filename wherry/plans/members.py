@@ -203,6 +203,7 @@ def essentials_of(obj: Object) -> Object:
     spec = only(obj["spec"], "virtualMachineName folder onFailure warm dryRun")
     spec |= only(obj["spec"], "gate paused hold cancelled rollback")
     status = only(obj.get("status") or {}, "importStatus observedGeneration downtimeSeconds")
+    status |= only(obj.get("status") or {}, "shutdownTime completionTime rollbackTime")
     status["bytesToCopy"] = _bytes_to_copy(obj)
     status["conditions"] = [
         only(condition, "type status reason message observedGeneration")

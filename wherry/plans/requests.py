@@ -53,12 +53,12 @@ async def release(kube: Kube, plan: Object, wave: str | None) -> Object:
     """Lift the holds that have been reached, and no later one, unless its wave is named."""
     if wave:
         _wave(plan, wave)
-    roster, members = await PlanStore(kube, ObjectRef.of(plan)).read()
+    found = await PlanStore(kube, ObjectRef.of(plan)).read()
     held = [
-        member.obj
-        for member in members
-        if member.obj and member.is_held and wave in (None, member.entry.wave)
-        if not roster.waves[member.entry.wave]
+        obj
+        for member in found.members
+        if member.is_held and wave in (None, member.entry.wave)
+        if not found.roster.waves[member.entry.wave] and (obj := member.obj)
     ]
     for obj in held:
         await amend_spec(kube, ObjectRef.of(obj), RELEASE)

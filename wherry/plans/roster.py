@@ -1,6 +1,7 @@
 """The VMs that a plan has selected. Pure."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from pydantic import AwareDatetime, Field
 
@@ -22,6 +23,17 @@ class Approval(Model):
     """Known only if it was given with `wherry approve`."""
 
 
+class Attempt(Model):
+    """What is kept of an import that had shut its VM down, when another replaces it."""
+
+    reason: str
+    shutdown_time: AwareDatetime
+    downtime_seconds: int | None = None
+    """None unless the VM moved."""
+    end_time: AwareDatetime | None = None
+    """When it failed, or when the VM was back at the source."""
+
+
 class RosterEntry(Model):
     name: str
     folder: str = ""
@@ -37,6 +49,7 @@ class RosterEntry(Model):
     """By the approval of the whole plan."""
     approved_by: int | None = None
     """The place in `Roster.approvals` of the approval that covers it."""
+    earlier_attempts: tuple[Attempt, ...] = ()
 
     @property
     def place(self) -> Place:
@@ -83,6 +96,14 @@ class Roster(Model):
     def approval_of(self, entry: RosterEntry) -> Approval | None:
         return None if entry.approved_by is None else self.approvals[entry.approved_by]
 
+    def approval_at(self, time: datetime, wave: str) -> Approval | None:
+        """The last that had been given by then, for that wave or for the whole plan."""
+        given = (one for one in reversed(self.approvals) if one.time.replace(microsecond=0) <= time)
+        return next((one for one in given if one.wave in (None, wave)), None)
+
     def import_spec(self, entry: RosterEntry) -> Object:
-        own = {"virtualMachineName": entry.name, "folder": entry.folder or None}
+        own: Object = {"virtualMachineName": entry.name, "folder": entry.folder or None}
+        # A mapping goes before a class, but what is said of one VM goes before what is shared.
+        if entry.options.get("storageClass"):
+            own["storageMapping"] = entry.options.get("storageMapping")
         return merge(merge({}, self.shared), entry.options | own)

@@ -12,11 +12,14 @@ from wherry.plans.roster import Place, Roster, RosterEntry
 from wherry.resources.models import Model
 from wherry.resources.objects import Object
 from wherry.resources.plans import MOST_VMS, PlannedVm, PlanSpec, too_many
+from wherry.resources.sources import VMWARE_SOURCE
 from wherry.util.names import did_you_mean, digest, dns_label
 from wherry.util.units import KIB
 
 # A page of the roster must fit into a ConfigMap.
 _LARGEST_OPTIONS = 8 * KIB
+_RECORD = ("approved", "approved_by", "earlier_attempts")
+_MOST_ABSENT = 20
 
 
 def is_cluster_agent(name: str) -> bool:
@@ -47,6 +50,8 @@ def select(
     before = {entry.place: entry for entry in old.entries}
     entries = {place: entry for place, entry in before.items() if place in kept}
     chosen = list(_chosen(spec, inventory, strict=not old.frozen))
+    if not old.frozen and spec.source_cluster.kind.lower() == VMWARE_SOURCE.kind.lower():
+        _require_most_present(spec, chosen, inventory)
     # A new wave with no VM left to move is an old one under another name.
     unmoved = {
         entry.wave for entry in chosen if entry.place not in kept and entry.place not in spent
@@ -70,15 +75,40 @@ def select(
             continue
         attempt = last.attempt + again
         revision = digest(json.dumps([roster.import_spec(entry), entry.wave, attempt]))
-        approval = {"approved": last.approved, "approved_by": last.approved_by}
+        record = {name: getattr(last, name) for name in _RECORD}
         entries[entry.place] = entry.model_copy(
-            update={"attempt": attempt, "revision": revision} | approval
+            update={"attempt": attempt, "revision": revision} | record
         )
     _require_room(entries.values())
     _require_distinct_targets(entries.values(), spec.defaults.target_namespace)
     waves = {wave.name: wave.all_or_nothing for wave in spec.waves}
     dropped = {entry.wave: False for entry in entries.values() if entry.wave not in waves}
     return roster.model_copy(update={"waves": dropped | waves, "entries": list(entries.values())})
+
+
+def known_vms(roster: Roster) -> list[ListedVm]:
+    """All that the folders and patterns of a frozen roster may select."""
+    return [ListedVm(name=entry.name, folder=entry.folder) for entry in roster.entries]
+
+
+def names_to_look_up(spec: PlanSpec, roster: Roster) -> set[str]:
+    """Of the VMs that were added with no folder."""
+    named = {vm.name for wave in spec.waves for vm in wave.vms if vm.folder is None}
+    return named - {entry.name for entry in roster.entries}
+
+
+def _require_most_present(
+    spec: PlanSpec, chosen: Sequence[RosterEntry], inventory: Sequence[ListedVm]
+) -> None:
+    """The preflight of each absent VM would read all of vSphere, to say where else it may be."""
+    present = {(vm.folder, vm.name) for vm in inventory}
+    absent = [entry for entry in chosen if entry.place not in present]
+    if len(absent) > max(_MOST_ABSENT, spec.failure_budget):
+        first = absent[0]
+        folders = [repr(folder or "/") for folder, name in sorted(present) if name == first.name]
+        hint = f"its folder is {' or '.join(folders[:3])}" if folders else "`wherry vms` lists them"
+        message = f"{len(absent):,} VMs are not where the plan says, the first being {first.path}"
+        raise Permanent("BadSelection", f"{message}; {hint}")
 
 
 def _require_same_options(entry: RosterEntry, before: Object, after: Object) -> None:

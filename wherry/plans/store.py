@@ -9,12 +9,14 @@ import json
 import operator
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from wherry.kube.client import Kube, path_of
 from wherry.kube.errors import Conflict, Forbidden, NotFound
 from wherry.kube.watch import Selection
-from wherry.plans.members import Member, metadata_for
+from wherry.plans.members import metadata_for
 from wherry.plans.roster import Roster, RosterEntry
+from wherry.plans.snapshot import PlanSnapshot
 from wherry.plans.waves import WaveCache
 from wherry.resources.external import CONFIG_MAP
 from wherry.resources.imports import IMPORT
@@ -51,14 +53,14 @@ class PlanStore:
         self._roster = Roster()
         self._pages: dict[str, list[RosterEntry]] = {}
 
-    async def read(self) -> tuple[Roster, list[Member]]:
-        """With each VM's whole import."""
+    async def read(self) -> PlanSnapshot:
+        """With each VM's whole import, and without the plan's spec."""
         roster = await self.roster()
         found, _ = await self._kube.snapshot(
             IMPORT, self.plan.namespace, {"labelSelector": self.selection.labels}, transform=as_text
         )
         waves = WaveCache(self.plan).waves(roster, {one["name"]: one["text"] for one in found})
-        return roster, [member for wave in waves.values() for member in wave.members]
+        return PlanSnapshot(None, roster, waves, datetime.now(UTC))
 
     async def roster(self) -> Roster:
         """Empty if there is none, or if someone has deleted a part of it."""

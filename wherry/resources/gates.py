@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, model_validator
 from wherry.resources.models import Spec
 
 WINDOW_CLOSED = "WindowClosed"
+UNPAUSING = "spec.paused to be cleared"
 
 
 class Window(Spec):

@@ -2,18 +2,18 @@
 
 from datetime import UTC, datetime
 
-from starter.cli.actions.display import print_document
+from starter.cli.actions.display import note, print_document
 from starter.cli.actions.dry_plan import dry_run
 from starter.cli.actions.session import Session
 from starter.cli.actions.verdict import failure_of, print_verdict
 from starter.cli.options import Format
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
+from wherry.plans.check.edition import next_edition
 from wherry.plans.check.estimate import estimate
 from wherry.plans.check.rates import rates_of
 from wherry.plans.check.verdict import sort_out
-from wherry.plans.members import Member
-from wherry.plans.roster import Roster
+from wherry.plans.snapshot import PlanSnapshot
 from wherry.plans.store import PlanStore
 from wherry.resources.imports import IMPORT, SourceRef
 from wherry.resources.kind import ObjectRef
@@ -33,8 +33,14 @@ async def check_plan(session: Session, manifest: Object, rate: int | None, outpu
     imports = await kube.list(IMPORT, namespace)
     rates = rates_of((obj for obj in imports if _is_from(obj, spec.source_cluster)), rate)
     del imports
-    checked = await dry_run(kube, namespace, manifest)
-    found = sort_out(spec, checked, *await _live(kube, namespace, manifest, spec))
+    live = await _live(kube, namespace, manifest, spec)
+    if live and live.roster.frozen and any(wave.folders or wave.patterns for wave in spec.waves):
+        note("Note: the plan has begun, so its folders and patterns select no further VMs")
+    edition, checked = next_edition(spec, live), []
+    if waves := edition.waves_to_check:
+        rest = manifest | {"spec": manifest["spec"] | {"waves": waves}}
+        checked = await dry_run(kube, namespace, rest)
+    found = sort_out(checked, edition)
     now = datetime.now(UTC).replace(microsecond=0)
     verdict = found.verdict(rates, estimate(spec, source, found.workloads, rates, now))
     if output is Format.TABLE:
@@ -61,11 +67,11 @@ async def _source(kube: Kube, ref: SourceRef, home: str) -> SourceSpec:
 
 async def _live(
     kube: Kube, namespace: str, manifest: Object, spec: PlanSpec
-) -> tuple[Roster, list[Member]]:
+) -> PlanSnapshot | None:
     """Of the plan that applying the manifest would update."""
     plan = await kube.get(PLAN, namespace, manifest["metadata"]["name"])
     if plan is None or not _is_from(plan, spec.source_cluster):
-        return Roster(), []
+        return None
     return await PlanStore(kube, ObjectRef.of(plan)).read()
 
 

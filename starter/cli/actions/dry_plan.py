@@ -38,7 +38,7 @@ async def dry_run(kube: Kube, namespace: str, manifest: Object) -> list[Member]:
             end = await show_progress(_updates(kube, job), sys.stderr)
             if end.reason not in _VERDICTS:
                 raise Permanent(end.reason, end.message)
-            return (await PlanStore(kube, ObjectRef.of(job.obj)).read())[1]
+            return (await PlanStore(kube, ObjectRef.of(job.obj)).read()).members
         finally:
             await _remove(kube, namespace, copy["metadata"]["name"])
 

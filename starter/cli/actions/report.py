@@ -19,8 +19,8 @@ from wherry.util.wording import counted, human_duration, human_time
 
 async def report(session: Session, name: str, output: str, *, only_totals: bool) -> None:
     plan = (await find_plan(session, name)).obj
-    roster, members = await PlanStore(await session.kube(), ObjectRef.of(plan)).read()
-    made = report_of(roster, members, session.namespace)
+    found = await PlanStore(await session.kube(), ObjectRef.of(plan)).read()
+    made = report_of(found.roster, found.members, session.namespace)
     totals = [*(wave.totals for wave in made.waves), made.totals]
     if output == "html":
         from wherry.plans.report.page import render
@@ -37,19 +37,21 @@ async def report(session: Session, name: str, output: str, *, only_totals: bool)
 
 
 def _print_records(model: type[Model], records: Sequence[Model], output: str) -> None:
-    documents = [record.model_dump(mode="json") for record in records]
     if output != "csv":
-        return print_document(documents, output)
+        return print_document([record.model_dump(mode="json") for record in records], output)
     headings = [field.title for field in model.model_fields.values()]
-    cells = ([_cell(value) for value in document.values()] for document in documents)
-    sys.stdout.buffer.write(write_table([headings, *cells]).encode())
+    sys.stdout.buffer.write(write_table([headings, *map(_cells, records)]).encode())
     return None
 
 
-def _cell(value: str | int | list[str] | None) -> str | int | None:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "; ".join(value) if isinstance(value, list) else value
+def _cells(record: Model) -> list[str | int | None]:
+    cells = record.model_dump(mode="json", by_alias=False)
+    for name, value in record:
+        if isinstance(value, bool):
+            cells[name] = "yes" if value else "no"
+        elif isinstance(value, list):
+            cells[name] = "; ".join(map(str, value))
+    return list(cells.values())
 
 
 def _print_vms(made: Report) -> None:

@@ -48,7 +48,10 @@ def _does(job: ObjectJob, spec: Object) -> bool:
     asked = merge({}, job.obj["spec"])
     asked.get("gate", {}).pop("approved", None)
     asked.pop("rehearsal", None)
-    if "hold" not in asked:  # It may have been released.
+    # It may have been released. If it never had the hold, joining it early would drop that.
+    if "hold" not in asked and (
+        job.update.state == "Ready" or dig(job.obj, "status", "shutdownTime")
+    ):
         spec = {name: value for name, value in spec.items() if name != "hold"}
     if dig(job.obj, "status", "warm", "failedCutovers"):
         asked, spec = asked | {"gate": None}, spec | {"gate": None}

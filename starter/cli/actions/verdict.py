@@ -20,11 +20,7 @@ def print_verdict(verdict: Verdict, workloads: Sequence[Workload], source: Sourc
         if findings := [one for one in verdict.findings if one.severity == severity]:
             print(f"\n{heading}")
             _print_findings(findings)
-    left_out = {
-        "Already moved": verdict.moved,
-        "Being moved now": verdict.under_way,
-        "Not selected, since the plan has begun (name them under vms)": verdict.not_selected,
-    }
+    left_out = {"Already moved": verdict.moved, "Being moved now": verdict.under_way}
     for why, names in left_out.items():
         if names:
             print(f"\n{why}: {_some(names)}")

@@ -39,12 +39,13 @@ def print_summary(rows: list[Row], output: str) -> None:
     if output in _DOCUMENTS:
         return print_document(total, output)
     moved = f"{'at least ' * bool(total['movedUnknown'])}{total['moved']}"
+    used = f"{'at most ' * bool(total['usedUnknown'])}{human_size(total['used'])}"
     print(
         f"VMs: {total['vms']} ({total['running']} on, {total['blocked']} blocked, "
         f"{total['canGoWarm']} able to go warm, {moved} moved)\n"
         f"CPUs: {total['cpus']}\n"
         f"Memory: {human_size(total['memoryMib'] * MIB)}\n"
-        f"Disks: {human_size(total['capacity'])} provisioned, {human_size(total['used'])} used"
+        f"Disks: {human_size(total['capacity'])} provisioned, {used} used"
     )
     for heading, field, sizes in (
         ("NETWORK", "networks", {}),

@@ -23,6 +23,7 @@ def summarise(rows: list[Row]) -> Object:
         "cpus": sum(row.vm.cpus or 0 for row in rows),
         "memoryMib": sum(row.vm.memory_mib or 0 for row in rows),
         **_sizes([disk for some in disks.values() for disk in some]),
+        "usedUnknown": sum(disk.used is None for some in disks.values() for disk in some),
         "networks": _counted(name for row in rows for name in row.vm.networks),
         "datastores": [one | _sizes(disks[one["name"]]) for one in datastores],
         "guestSystems": _counted(row.vm.guest_os for row in rows if row.vm.guest_os),

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from math import inf
 from statistics import median_high
 
@@ -20,6 +20,7 @@ from wherry.util.wording import counted, human_duration, human_time
 _BETWEEN_VMS_SECONDS = 3
 # No estimate means anything beyond this, and a datetime would overflow.
 _CENTURY = 100 * 365 * 86400
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -30,13 +31,14 @@ class Workload:
     name: str
     bytes: int
     options: ImportOptions = field(default_factory=ImportOptions)
+    is_running: bool = True
     volumes: Sequence[tuple[str, int]] = ()
     """The storage class and the size of each that has yet to be made."""
     uses_spool: bool = False
     is_verified: bool = False
     """A warm import that has already copied it, and compared the copy."""
     warm_seconds: int | None = None
-    """That import's own estimate of its last pass and the start."""
+    """That import's own estimate, which leaves out the shutdown and the start."""
 
 
 class WaveEstimate(Model):
@@ -68,11 +70,12 @@ def estimate(
     for vm in vms:
         by_wave[vm.wave].append(vm)
     estimates: list[WaveEstimate] = []
+    syncs_from = is_due = now
     for wave in (wave for wave in spec.waves if wave.name in by_wave):
-        # A wave's warm VMs are copied from when the wave before it has its turn.
-        *_, syncs_from, is_due = now, now, *(earlier.end_time for earlier in estimates[-2:])
         run = _WaveRun(spec, source, wave, by_wave[wave.name], rates)
         estimates.append(run.estimate(is_due, syncs_from))
+        # A wave's warm VMs are copied from when the wave before it has its turn.
+        syncs_from, is_due = is_due, estimates[-1].end_time
     return estimates
 
 
@@ -93,7 +96,9 @@ class _WaveRun:
         downtimes = [
             round((seconds if self.wave.all_or_nothing else turn.end) - turn.start)
             - _BETWEEN_VMS_SECONDS
-            for turn in turns
+            if vm.is_running
+            else 0
+            for vm, turn in zip(self.vms, turns, strict=True)
         ]
         volumes = Counter[str]()
         for storage_class, size in (volume for vm in self.vms for volume in vm.volumes):
@@ -110,7 +115,7 @@ class _WaveRun:
             end_time=_after(start, seconds),
             seconds=round(seconds),
             sync_seconds=round(sync_seconds),
-            typical_downtime_seconds=median_high(downtimes),
+            typical_downtime_seconds=median_high([*filter(None, downtimes)] or [0]),
             longest_downtime_seconds=max(downtimes),
             longest_down_vm=self.vms[downtimes.index(max(downtimes))].name,
             volume_bytes=dict(sorted(volumes.items())),
@@ -179,4 +184,4 @@ def _overrun(turns: list[Turn], start: datetime, seconds_left: float) -> list[st
 
 
 def _after(time: datetime, seconds: float) -> datetime:
-    return time + timedelta(seconds=round(min(seconds, _CENTURY)))
+    return min(time, _LATEST) + timedelta(seconds=round(min(seconds, _CENTURY)))

@@ -68,6 +68,8 @@ def _documents(data: bytes) -> list[Any]:
         raise _bad(f"it is not YAML: {line}{error.problem}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise _bad(f"it is not YAML: {str(error).splitlines()[0]}") from None
+    except (AttributeError, KeyError):  # PyYAML's answers to `!!timestamp x` and `!!bool x`.
+        raise _bad("it is not YAML: a value does not fit its tag") from None
 
 
 def _is_list(document: object) -> bool:

@@ -5,15 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from wherry.plans.check.edition import NextEdition
 from wherry.plans.check.estimate import WaveEstimate, Workload
 from wherry.plans.check.rates import Rates
-from wherry.plans.members import ACTIVE, Member, MemberState
-from wherry.plans.roster import Roster
+from wherry.plans.members import Member, MemberState
 from wherry.resources.findings import Finding
 from wherry.resources.imports import ImportOptions
 from wherry.resources.models import Model
 from wherry.resources.objects import Object, dig
-from wherry.resources.plans import PlanSpec
 
 
 class SharedFinding(Finding):
@@ -27,10 +26,8 @@ class Verdict(Model):
     vms: int
     blocked: list[str]
     moved: list[str]
-    """By the plan of this name that is in the cluster, as are the next two."""
+    """By the plan of this name that is in the cluster, as is the next."""
     under_way: list[str]
-    not_selected: list[str]
-    """That plan has begun, so its folders and patterns no longer add these."""
     findings: list[SharedFinding]
     rates: Rates
     waves: list[WaveEstimate]
@@ -44,50 +41,33 @@ class Sorted:
     blocked: list[str]
     moved: list[str]
     under_way: list[str]
-    not_selected: list[str]
     findings: list[SharedFinding]
 
     def verdict(self, rates: Rates, waves: list[WaveEstimate]) -> Verdict:
-        others = self.blocked, self.moved, self.under_way, self.not_selected
+        others = self.blocked, self.moved, self.under_way
         return Verdict(
             passed=not (self.blocked or any(wave.problems for wave in waves)),
             vms=len(self.workloads) + sum(map(len, others)),
             blocked=self.blocked,
             moved=self.moved,
             under_way=self.under_way,
-            not_selected=self.not_selected,
             findings=self.findings,
             rates=rates,
             waves=waves,
         )
 
 
-def sort_out(
-    spec: PlanSpec, checked: Sequence[Member], live_roster: Roster, live: Sequence[Member]
-) -> Sorted:
-    """`live` are of the plan that the manifest would update. A VM that this has taken cannot pass
-    a second plan's preflight, and is not blocked for that."""
-    found = Sorted([], [], [], [], [], [])
-    taken = {member.entry.place: member for member in live}
-    named = {vm.name for wave in spec.waves for vm in wave.vms}
+def sort_out(checked: Sequence[Member], edition: NextEdition) -> Sorted:
+    syncing = [_syncing(own, spec) for own, spec in edition.syncing]
+    found = Sorted(syncing, [], edition.moved, edition.under_way, [])
     sharing: defaultdict[Finding, list[str]] = defaultdict(list)
     for member in checked:
-        path, own = member.entry.path, taken.get(member.entry.place)
-        if own and own.state is MemberState.SUCCEEDED:
-            found.moved.append(path)
-        elif own and own.state in (*ACTIVE, MemberState.RETURNING):
-            found.under_way.append(path)
-        elif own and own.state is MemberState.SYNCING:
-            found.workloads.append(_syncing(member, own))
-        elif live_roster.frozen and not own and member.entry.name not in named:
-            found.not_selected.append(path)
+        for finding in dict.fromkeys(_findings(member)):
+            sharing[finding].append(member.entry.path)
+        if outline := dig(member.obj, "status", "plan"):
+            found.workloads.append(_workload(member, outline))
         else:
-            for finding in dict.fromkeys(_findings(member)):
-                sharing[finding].append(path)
-            if outline := dig(member.obj, "status", "plan"):
-                found.workloads.append(_workload(member, outline))
-            else:
-                found.blocked.append(path)
+            found.blocked.append(member.entry.path)
     found.findings.extend(SharedFinding(**dict(one), vms=vms) for one, vms in sharing.items())
     found.findings.sort(key=lambda one: (one.severity, -len(one.vms), one.reason))
     return found
@@ -117,28 +97,29 @@ def _workload(member: Member, outline: Object) -> Workload:
         wave=member.entry.wave,
         name=member.entry.path,
         bytes=outline["bytesToCopy"],
-        options=_options(member),
+        options=_options(member.spec),
+        is_running=outline.get("sourceRunning", True),
         volumes=volumes,
         uses_spool=outline.get("transfer") != "Direct",
     )
 
 
-def _syncing(member: Member, own: Member) -> Workload:
-    warm, options = dig(own.obj, "status", "warm", default={}), _options(member)
+def _syncing(own: Member, spec: Object) -> Workload:
+    warm = dig(own.obj, "status", "warm", default={})
     seconds = warm.get("estimatedDowntimeSeconds")
     # The estimator adds the conversion and the comparison itself.
     if seconds is not None:
         seconds -= warm.get("estimatedConversionSeconds", 0)
     return Workload(
-        wave=member.entry.wave,
-        name=member.entry.path,
+        wave=own.entry.wave,
+        name=own.entry.path,
         bytes=own.bytes,
-        options=options,
+        options=_options(spec),
         is_verified=own.may_take_turn,
         warm_seconds=None if dig(own.spec, "warm", "fullComparison") else seconds,
     )
 
 
-def _options(member: Member) -> ImportOptions:
+def _options(spec: Object) -> ImportOptions:
     timed = ("warm", "convertGuest", "bandwidthLimit", "timeouts")
-    return ImportOptions.model_validate({name: member.spec.get(name) for name in timed})
+    return ImportOptions.model_validate({name: spec.get(name) for name in timed})

@@ -10,9 +10,8 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from wherry.plans.members import MemberState
 from wherry.plans.report.axis import Axis, Period
-from wherry.plans.report.rows import PROOF_MEANINGS, Row
+from wherry.plans.report.rows import PROOF_MEANINGS, Proof, Row
 from wherry.plans.report.totals import Report, WaveReport
 from wherry.resources.objects import Object, dig
 from wherry.util.units import human_size
@@ -22,7 +21,6 @@ from wherry.util.wording import counted, human_duration, human_time
 _MOST_UNFOLDED = 500
 _MOST_PROBLEMS = 25
 _LONGEST_SHOWN = 10
-_STILL_OFF = (MemberState.IMPORTING, MemberState.COPIED, MemberState.ROLLING_BACK)
 
 
 @dataclass(frozen=True)
@@ -90,9 +88,11 @@ def _outage(row: Row, now: datetime) -> Period | None:
         return None
     if row.downtime_seconds is not None:
         return start, start + timedelta(seconds=row.downtime_seconds)
-    if row.completion_time:
-        return start, row.completion_time
-    return (start, max(start, now)) if row.state in _STILL_OFF else None
+    if row.down:
+        return start, max(start, now)
+    # Nobody knows when a VM that was left halted is started.
+    end = None if Proof.EXISTS in row.verified else row.completion_time
+    return (start, end) if end else None
 
 
 def _busy(wave: _Wave) -> list[Period]:

@@ -7,9 +7,11 @@ from pydantic import Field
 
 from wherry.plans.members import LOST, UNDONE, Member, MemberState
 from wherry.plans.moments import moments_of
-from wherry.plans.roster import Roster
+from wherry.plans.roster import Attempt, Roster
+from wherry.resources.gates import UNPAUSING
 from wherry.resources.models import Model
 from wherry.resources.objects import Object, dig
+from wherry.util.wording import human_duration, human_time
 
 
 class Proof(StrEnum):
@@ -31,6 +33,11 @@ PROOF_MEANINGS = {
 }
 _PROVED = {"the instance is ready": Proof.READY, "the VM exists": Proof.EXISTS}
 
+_ENDINGS = {
+    "RolledBack": "taken back to the source",
+    "Cancelled": "cancelled",
+    "Paused": "rolled back by a pause",
+}
 _WAITING = "Waiting"
 _WORDS = {
     MemberState.UNCHECKED: "Not checked yet",
@@ -48,6 +55,22 @@ _WORDS = {
     MemberState.SKIPPED: "Skipped with its wave",
     MemberState.DELETED: "Import deleted",
 }
+
+
+class EarlierAttempt(Attempt):
+    approval_time: datetime | None
+    approved_by: str | None
+
+    def __str__(self) -> str:
+        parts = [f"shut down on {human_time(self.shutdown_time)}"]
+        if self.approval_time:
+            by = f" by {self.approved_by}" if self.approved_by else ""
+            parts.insert(0, f"approved on {human_time(self.approval_time)}{by}")
+        if self.downtime_seconds is not None:
+            parts.append(f"moved in {human_duration(self.downtime_seconds)}")
+        end = _ENDINGS.get(self.reason, f"failed as {self.reason}")
+        parts.append(f"{end} on {human_time(self.end_time)}" if self.end_time else end)
+        return ", ".join(parts)
 
 
 class Row(Model):
@@ -73,7 +96,9 @@ class Row(Model):
     rollback_time: datetime | None = Field(title="Rolled back at")
     verified: list[str] = Field(title="Verified")
     attempt: int = Field(title="Attempt")
-    """From 1. A retry replaces the import, so nothing more is known of the earlier ones."""
+    """From 1."""
+    earlier_attempts: list[EarlierAttempt] = Field(title="Earlier attempts")
+    down: bool = Field(title="Down")
 
     @property
     def standing(self) -> str:
@@ -99,12 +124,14 @@ class Row(Model):
 
 
 def row_of(member: Member, roster: Roster, namespace: str) -> Row:
-    status = dig(member.obj, "status", default={})
+    obj = member.obj
+    status = dig(obj, "status", default={})
     warnings = (finding["message"] for finding in status.get("findings") or [])
-    waits_for = member.is_waiting and status.get("message")
+    # It is the plan that pauses its imports.
+    waits_for = member.is_waiting and status.get("message", "").replace(UNPAUSING, "the plan")
     is_queued = member.is_waiting and member.state is MemberState.IMPORTING
-    spec = member.obj["spec"] if member.obj else roster.import_spec(member.entry)
-    moments, approval = moments_of(member.obj), roster.approval_of(member.entry)
+    spec = obj["spec"] if obj else roster.import_spec(member.entry)
+    moments, approval = moments_of(obj), roster.approval_of(member.entry)
     has_arrived = member.state in (MemberState.SUCCEEDED, *UNDONE)
     return Row(
         wave=member.entry.wave,
@@ -127,6 +154,19 @@ def row_of(member: Member, roster: Roster, namespace: str) -> Row:
         rollback_time=moments.rolled_back,
         verified=_verified(status) if has_arrived else [],
         attempt=member.entry.attempt + 1,
+        earlier_attempts=[
+            _with_approval(one, roster, member.entry.wave) for one in member.entry.earlier_attempts
+        ],
+        down=member.is_down,
+    )
+
+
+def _with_approval(attempt: Attempt, roster: Roster, wave: str) -> EarlierAttempt:
+    approval = roster.approval_at(attempt.shutdown_time, wave)
+    return EarlierAttempt(
+        **dict(attempt),
+        approval_time=approval.time.replace(microsecond=0) if approval else None,
+        approved_by=approval.by if approval else None,
     )
 
 
