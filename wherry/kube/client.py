@@ -19,8 +19,8 @@ from wherry.resources.registry import kind_of
 
 FIELD_MANAGER = "wherry"
 _REQUEST_SECONDS = 30
-# A page is parsed on the event loop, and 500 imports take a tenth of a second.
-_PAGE = 200
+# A page is parsed on the event loop, and 100 imports take 20 ms.
+_PAGE = 100
 _CONFLICT_TRIES = 20
 _THROTTLED_TRIES = 10  # As client-go.
 REQUESTS_AT_ONCE = 50

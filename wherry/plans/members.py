@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 
 from wherry.contracts.warm import CUTOVER_FAILED
 from wherry.plans.roster import Roster, RosterEntry
@@ -83,15 +82,47 @@ LOST = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Member:
+    """One small object, since the garbage collector stops a worker while it walks 10,000."""
+
     entry: RosterEntry
     import_name: str
     state: MemberState
     import_text: str | None = None
-    """As JSON. The garbage collector would stop a worker for 70 ms to walk 10,000 parsed ones."""
+    """The import, as JSON."""
     reason: str = ""
     message: str = ""
+    bytes: int = field(init=False)
+    downtime: int | None = field(init=False)
+    is_warm: bool = field(init=False)
+    is_cancelled: bool = field(init=False)
+    is_waiting: bool = field(init=False)
+    """Begun, but its source has not been touched: it is at the gate, or in the queue."""
+    is_down: bool = field(init=False)
+    """Its source was asked to shut down, and neither side is known to run since."""
+    is_set_aside: bool = field(init=False)
+    """Whether a pause is rolling it back, or has done so."""
+    may_take_turn: bool = field(init=False)
+    """A first copy may take days, and must not keep VMs that are ready out of the window."""
+    has_failed_cutover: bool = field(init=False)
+    """Until someone approves the next. Only such a failure gives a member an approval."""
+
+    def __post_init__(self) -> None:
+        obj, state = self.obj, self.state
+        spec, gate = dig(obj, "spec", default={}), dig(obj, "spec", "gate", default={})
+        self.bytes = int(_bytes_to_copy(obj) or self.entry.bytes)
+        self.downtime = dig(obj, "status", "downtimeSeconds")
+        self.is_warm, self.is_cancelled = "warm" in spec, bool(spec.get("cancelled"))
+        is_begun = state in (MemberState.SYNCING, MemberState.IMPORTING)
+        self.is_waiting = is_begun and _is_source_untouched(obj)
+        self.is_down = obj is not None and _is_down(obj, state, self.reason)
+        is_marked = SET_ASIDE in dig(obj, "metadata", "annotations", default={})
+        self.is_set_aside = is_marked and state in (MemberState.ROLLING_BACK, MemberState.UNCHECKED)
+        ready = "inSync" if dig(spec, "warm", "fullComparison") else "verified"
+        self.may_take_turn = not self.is_warm or bool(dig(obj, "status", "warm", ready))
+        is_unapproved = gate.get("requireApproval", False) and not gate.get("approved")
+        self.has_failed_cutover = self.is_waiting and is_unapproved
 
     @property
     def obj(self) -> Object | None:
@@ -102,69 +133,14 @@ class Member:
     def spec(self) -> Object:
         return dict(dig(self.obj, "spec", default={}))
 
-    @cached_property
-    def bytes(self) -> int:
-        return int(_bytes_to_copy(self.obj) or self.entry.bytes)
-
-    @cached_property
-    def is_waiting(self) -> bool:
-        """Begun, but its source has not been touched: it is at the gate, or in the queue."""
-        is_begun = self.state in (MemberState.SYNCING, MemberState.IMPORTING)
-        return is_begun and _is_source_untouched(self.obj)
-
-    @cached_property
-    def is_down(self) -> bool:
-        """Its source was asked to shut down, and neither side is known to run since."""
-        if self.state is MemberState.FAILED:
-            was_kept = self.spec.get("onFailure") == "Keep" and self.reason != "Cancelled"
-            return was_kept and not _is_source_untouched(self.obj)
-        if self.state is MemberState.RETURNING and (obj := self.obj):
-            return not (has_moved(obj) or is_rolled_back(obj))
-        if self.state is MemberState.SUCCEEDED and (obj := self.obj):
-            # Only a rollback that failed halfway leaves this reason.
-            return find_condition(obj, "Ready").get("reason") == NOT_RUNNING_REASON
-        is_under_way = self.state in ACTIVE and self.state is not MemberState.STARTED
-        return is_under_way and not _is_source_untouched(self.obj)
-
     @property
     def is_past_gate(self) -> bool:
         is_begun = self.state in (MemberState.SUCCEEDED, MemberState.DELETED, *ACTIVE, *UNDONE)
         return is_begun and not self.is_waiting
 
-    @cached_property
-    def is_set_aside(self) -> bool:
-        """Whether a pause is rolling it back, or has done so."""
-        is_marked = SET_ASIDE in dig(self.obj, "metadata", "annotations", default={})
-        return is_marked and self.state in (MemberState.ROLLING_BACK, MemberState.UNCHECKED)
-
-    @cached_property
-    def is_cancelled(self) -> bool:
-        return bool(self.spec.get("cancelled"))
-
     @property
     def is_held(self) -> bool:
         return self.state in (MemberState.COPIED, MemberState.STARTED)
-
-    @cached_property
-    def is_warm(self) -> bool:
-        return "warm" in self.spec
-
-    @cached_property
-    def may_take_turn(self) -> bool:
-        """A first copy may take days, and must not keep VMs that are ready out of the window."""
-        ready = "inSync" if dig(self.spec, "warm", "fullComparison") else "verified"
-        return not self.is_warm or bool(dig(self.obj, "status", "warm", ready))
-
-    @cached_property
-    def has_failed_cutover(self) -> bool:
-        """Until someone approves the next. Only such a failure gives a member an approval."""
-        gate = dig(self.obj, "spec", "gate", default={}) if self.is_waiting else {}
-        return gate.get("requireApproval", False) and not gate.get("approved")
-
-    @cached_property
-    def downtime(self) -> int | None:
-        seconds: int | None = dig(self.obj, "status", "downtimeSeconds")
-        return seconds
 
 
 def import_name(plan: ObjectRef, entry: RosterEntry) -> str:
@@ -280,6 +256,19 @@ def _state(entry: RosterEntry, obj: Object | None) -> MemberState:
     if "warm" in obj["spec"] and obj["spec"].get("paused") and _is_source_untouched(obj):
         return MemberState.SYNCING
     return MemberState.IMPORTING
+
+
+def _is_down(obj: Object, state: MemberState, reason: str) -> bool:
+    if state is MemberState.FAILED:
+        was_kept = dig(obj, "spec", "onFailure") == "Keep" and reason != "Cancelled"
+        return was_kept and not _is_source_untouched(obj)
+    if state is MemberState.RETURNING:
+        return not (has_moved(obj) or is_rolled_back(obj))
+    if state is MemberState.SUCCEEDED:
+        # Only a rollback that failed halfway leaves this reason.
+        return find_condition(obj, "Ready").get("reason") == NOT_RUNNING_REASON
+    is_under_way = state in ACTIVE and state is not MemberState.STARTED
+    return is_under_way and not _is_source_untouched(obj)
 
 
 def _bytes_to_copy(obj: Object | None) -> int | None:

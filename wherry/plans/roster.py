@@ -1,6 +1,7 @@
 """The VMs that a plan has selected. Pure."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from pydantic import AwareDatetime, Field
@@ -34,11 +35,14 @@ class Attempt(Model):
     """When it failed, or when the VM was back at the source."""
 
 
-class RosterEntry(Model):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RosterEntry:
+    """Not a Model, which is three objects for the garbage collector to walk."""
+
     name: str
     folder: str = ""
     wave: str
-    options: Object = {}
+    options: Object = field(default_factory=dict)
     """Its own fields, to lay over the shared ones."""
     attempt: int = 0
     revision: str = ""
@@ -63,7 +67,7 @@ class RosterEntry(Model):
         """The only options that an import reads after its preflight."""
         options = {name: value for name, value in self.options.items() if name != "warm"}
         options |= {name: value for name, value in other.options.items() if name == "warm"}
-        return self.model_copy(update={"options": options})
+        return replace(self, options=options)
 
 
 class Roster(Model):
@@ -88,7 +92,7 @@ class Roster(Model):
     def changing(self, changes: Mapping[Place, Object], **fields: object) -> "Roster":
         """With `changes` made to those entries. The others stay the very same objects."""
         entries = [
-            entry.model_copy(update=change) if (change := changes.get(entry.place)) else entry
+            replace(entry, **change) if (change := changes.get(entry.place)) else entry
             for entry in self.entries
         ]
         return self.model_copy(update=fields | {"entries": entries})

@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from wherry.contracts.sources import ListedVm
@@ -61,24 +62,20 @@ def select(
         last = before.get(entry.place, entry)
         if entry.place in kept:
             wave = entry.wave if entry.wave in renamed else last.wave
-            entries[entry.place] = last.with_warm_of(entry).model_copy(update={"wave": wave})
+            entries[entry.place] = replace(last.with_warm_of(entry), wave=wave)
             continue
         if entry.place in syncing:
             _require_same_options(entry, old.import_spec(last), roster.import_spec(entry))
-            entries[entry.place] = last.model_copy(
-                update={"wave": entry.wave, "options": entry.options}
-            )
+            entries[entry.place] = replace(last, wave=entry.wave, options=entry.options)
             continue
         again = entry.place in failed and spec.retries != old.retries
         if entry.place in spent and not again:
-            entries[entry.place] = last.model_copy(update={"wave": entry.wave})
+            entries[entry.place] = replace(last, wave=entry.wave)
             continue
         attempt = last.attempt + again
         revision = digest(json.dumps([roster.import_spec(entry), entry.wave, attempt]))
         record = {name: getattr(last, name) for name in _RECORD}
-        entries[entry.place] = entry.model_copy(
-            update={"attempt": attempt, "revision": revision} | record
-        )
+        entries[entry.place] = replace(entry, attempt=attempt, revision=revision, **record)
     _require_room(entries.values())
     _require_distinct_targets(entries.values(), spec.defaults.target_namespace)
     waves = {wave.name: wave.all_or_nothing for wave in spec.waves}
