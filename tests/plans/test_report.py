@@ -54,7 +54,7 @@ def test_a_row_keeps_the_first_releases_fields_and_adds_the_record():
         *{"approvalTime": stamp(-600), "approvedBy": "ops", "startTime": stamp(57)}.items(),
         *{"shutdownTime": stamp(60), "completionTime": stamp(120), "rollbackTime": None}.items(),
         ("verified", ["source digest", "image checksum", "instance ready"]),
-        *{"attempt": 2, "earlierAttempts": [], "down": False}.items(),
+        *{"attempt": 2, "earlierAttempts": [], "down": False, "warnings": []}.items(),
     ]
 
 

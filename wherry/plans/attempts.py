@@ -1,5 +1,7 @@
 """What a plan keeps of an import that it replaces, for its report. Pure."""
 
+from textwrap import shorten
+
 from wherry.plans.members import SET_ASIDE, Member
 from wherry.plans.moments import moments_of
 from wherry.plans.roster import Attempt
@@ -7,7 +9,7 @@ from wherry.resources.conditions import find_condition
 from wherry.resources.objects import annotations
 
 # A page of the roster must fit into a ConfigMap.
-_MOST_KEPT = 5
+_MOST_KEPT, _LONGEST_MESSAGE = 3, 400
 
 
 def attempts_including(member: Member) -> tuple[Attempt, ...]:
@@ -16,9 +18,10 @@ def attempts_including(member: Member) -> tuple[Attempt, ...]:
     moments = moments_of(obj)
     if not (obj and moments.shut_down):
         return earlier
-    reason = find_condition(obj, "Ready").get("reason", "")
+    end = find_condition(obj, "Ready")
     attempt = Attempt(
-        reason="Paused" if SET_ASIDE in annotations(obj) else reason,
+        reason="Paused" if SET_ASIDE in annotations(obj) else end.get("reason", ""),
+        message=shorten(end.get("message", ""), _LONGEST_MESSAGE),
         shutdown_time=moments.shut_down,
         downtime_seconds=member.downtime,
         end_time=moments.rolled_back or moments.ended,

@@ -48,7 +48,7 @@ def go_back(snapshot: PlanSnapshot, spec: PlanSpec) -> PlanDecision:
     }
     if causes := [f"{names_of(members)} {why}" for why, members in left.items() if members]:
         return PlanDecision(ROLLBACK_FAILED_REASON, "; ".join(causes), "Stalled")
-    count = len(having(MemberState.ROLLED_BACK))
+    count = sum(member.has_come_back for member in having(MemberState.ROLLED_BACK))
     back = "1 VM is" if count == 1 else f"{count} VMs are"
     message = f"{what} is rolled back: {back} back at the source; retry to move again"
     return PlanDecision(ROLLED_BACK_REASON, message, "Stalled")

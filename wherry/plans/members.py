@@ -101,10 +101,12 @@ class Member:
     """Begun, but its source has not been touched: it is at the gate, or in the queue."""
     is_down: bool = field(init=False)
     """Its source was asked to shut down, and neither side is known to run since."""
+    has_come_back: bool = field(init=False)
+    """A rollback that someone asked for has returned it, and did not just cancel it in time."""
     is_set_aside: bool = field(init=False)
     """Whether a pause is rolling it back, or has done so."""
     may_take_turn: bool = field(init=False)
-    """A first copy may take days, and must not keep VMs that are ready out of the window."""
+    """It is cold, or its copy has been verified."""
     has_failed_cutover: bool = field(init=False)
     """Until someone approves the next. Only such a failure gives a member an approval."""
 
@@ -117,6 +119,8 @@ class Member:
         is_begun = state in (MemberState.SYNCING, MemberState.IMPORTING)
         self.is_waiting = is_begun and _is_source_untouched(obj)
         self.is_down = obj is not None and _is_down(obj, state, self.reason)
+        was_off = dig(obj, "status", "shutdownTime") or dig(obj, "status", "rollbackTime")
+        self.has_come_back = state is MemberState.ROLLED_BACK and bool(was_off)
         is_marked = SET_ASIDE in dig(obj, "metadata", "annotations", default={})
         self.is_set_aside = is_marked and state in (MemberState.ROLLING_BACK, MemberState.UNCHECKED)
         ready = "inSync" if dig(spec, "warm", "fullComparison") else "verified"

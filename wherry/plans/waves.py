@@ -108,7 +108,7 @@ def tally(members: list[Member]) -> Tally:
         importing=begun - waiting,
         down=sum(member.is_down for member in members),
         succeeded=counts[MemberState.SUCCEEDED],
-        rolled_back=counts[MemberState.ROLLED_BACK],
+        rolled_back=sum(member.has_come_back for member in members),
         failed=sum(counts[state] for state in LOST - UNDONE),
         bytes=sum(member.bytes for member in members),
     )

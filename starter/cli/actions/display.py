@@ -105,3 +105,8 @@ async def show_progress(updates: AsyncIterator[Update], out: TextIO) -> Update:
         if console.is_interactive:
             bars.stop()
     return update
+
+
+def some_names(names: Sequence[str], shown: int = 5) -> str:
+    more = len(names) - shown
+    return plain(", ".join(names[:shown])) + (f" and {more:,} more" if more > 0 else "")

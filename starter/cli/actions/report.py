@@ -1,10 +1,11 @@
 """A plan's report: one row for each VM, and totals for each wave."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from starter.cli.actions.display import print_document, print_table
+from starter.cli.actions.display import plain, print_document, print_table, some_names
 from starter.cli.actions.find import find_plan
 from starter.cli.actions.session import Session
 from wherry.plans.report.rows import Row
@@ -15,6 +16,8 @@ from wherry.resources.kind import ObjectRef
 from wherry.resources.models import Model
 from wherry.util.units import human_size
 from wherry.util.wording import counted, human_duration, human_time
+
+_WARNINGS_SHOWN = 20
 
 
 async def report(session: Session, name: str, output: str, *, only_totals: bool) -> None:
@@ -59,12 +62,32 @@ def _print_vms(made: Report) -> None:
     rows = (
         [
             *(row.wave, row.vm, row.standing, row.new_vm, human_size(row.bytes)),
-            *(_time(row.shutdown_time), _duration(row.downtime_seconds), row.remark),
+            *(_time(row.shutdown_time), _duration(row.downtime_seconds), _message(row)),
         ]
         for row in made.rows
     )
     print_table([headings, *rows])
+    _print_warnings([row for row in made.rows if not row.has_moved])
     print()
+
+
+def _message(row: Row) -> str:
+    earlier = (f"earlier: {attempt}" for attempt in row.earlier_attempts[-1:])
+    return "; ".join(filter(None, [row.news, *earlier]))
+
+
+def _print_warnings(rows: list[Row]) -> None:
+    """Most VMs have the same few, which would bury the table."""
+    sharing = defaultdict(list)
+    for row in rows:
+        for warning in row.warnings:
+            sharing[warning].append(row.vm)
+    if sharing:
+        print("\nWarnings:")
+    for warning in sorted(sharing, key=lambda one: -len(sharing[one]))[:_WARNINGS_SHOWN]:
+        print(f"  {some_names(sharing[warning])}\n    {plain(warning)}")
+    if (more := len(sharing) - _WARNINGS_SHOWN) > 0:
+        print(f"  {more:,} more; -o csv has all")
 
 
 def _print_totals(totals: list[Totals]) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from starter.cli.actions.display import plain, print_table
+from starter.cli.actions.display import plain, print_table, some_names
 from wherry.plans.check.estimate import WaveEstimate, Workload
 from wherry.plans.check.rates import Figure, Rates
 from wherry.plans.check.verdict import SharedFinding, Verdict
@@ -11,7 +11,6 @@ from wherry.resources.sources import SourceSpec
 from wherry.util.units import human_size
 from wherry.util.wording import counted, human_duration, human_time
 
-_NAMES_SHOWN = 5
 _WORDINGS_SHOWN = 10
 
 
@@ -20,10 +19,13 @@ def print_verdict(verdict: Verdict, workloads: Sequence[Workload], source: Sourc
         if findings := [one for one in verdict.findings if one.severity == severity]:
             print(f"\n{heading}")
             _print_findings(findings)
-    left_out = {"Already moved": verdict.moved, "Being moved now": verdict.under_way}
+    left_out = {
+        "Already moved, so that no edit applies": verdict.moved,
+        "Being moved now": verdict.under_way,
+    }
     for why, names in left_out.items():
         if names:
-            print(f"\n{why}: {_some(names)}")
+            print(f"\n{why}: {some_names(names)}")
     if verdict.waves:
         print()
         _print_times(verdict.waves)
@@ -63,15 +65,10 @@ def _print_findings(findings: list[SharedFinding]) -> None:
         if seen[finding.reason] <= _WORDINGS_SHOWN:
             by_vms[tuple(finding.vms)].append(finding)
     for vms, shared in by_vms.items():
-        print(f"  {_some(vms)}", *(f"    {plain(finding)}" for finding in shared), sep="\n")
+        print(f"  {some_names(vms)}", *(f"    {plain(finding)}" for finding in shared), sep="\n")
     for reason, count in seen.items():
         if count > _WORDINGS_SHOWN:
             print(f"  {count - _WORDINGS_SHOWN:,} more like those ({reason}); -o json has all")
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return plain(", ".join(names[:_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _print_times(waves: list[WaveEstimate]) -> None:

@@ -23,11 +23,16 @@ _MOST_PROBLEMS = 25
 _LONGEST_SHOWN = 10
 
 
+_Outage = tuple[Period, str]
+"""With the class of its bar."""
+
+
 @dataclass(frozen=True)
 class _Wave:
     report: WaveReport
     vms: list[tuple[Row, Period | None]]
-    """Each with the time for which it was off, in that order."""
+    """Each with the time for which it was last off, in that order."""
+    outages: list[_Outage]
     axis: Axis | None
     approvals: Counter[tuple[datetime, str | None]]
     """How many of its VMs each covers."""
@@ -35,7 +40,7 @@ class _Wave:
 
 def render(report: Report, plan: Object, now: datetime) -> str:
     waves = [_wave(wave, now) for wave in report.waves]
-    outages = [off for wave in waves for _, off in wave.vms if off]
+    outages = [off for wave in waves for off, _ in wave.outages]
     rows = report.rows
     timed = [row for row in rows if row.downtime_seconds]
     timed.sort(key=lambda row: -(row.downtime_seconds or 0))
@@ -61,7 +66,8 @@ def render(report: Report, plan: Object, now: datetime) -> str:
         totals=report.totals,
         waves=waves,
         axis=Axis(outages, labels=5) if outages else None,
-        periods={wave.report.name: _busy(wave) for wave in waves},
+        periods={wave.report.name: _merged(wave.outages) for wave in waves},
+        outages_of=lambda row: _outages(row, now),
         problems=[row for row in rows if row.needs_attention],
         retried=any(row.attempt > 1 for row in rows),
         most_problems=_MOST_PROBLEMS,
@@ -76,11 +82,26 @@ def render(report: Report, plan: Object, now: datetime) -> str:
 def _wave(wave: WaveReport, now: datetime) -> _Wave:
     vms = [(row, _outage(row, now)) for row in wave.rows]
     vms.sort(key=lambda vm: (vm[1] is None, vm[1][0] if vm[1] else now))
-    outages = [off for _, off in vms if off]
+    outages = [outage for row in wave.rows for outage in _outages(row, now)]
     approvals = Counter(
         (row.approval_time, row.approved_by) for row in wave.rows if row.approval_time
     )
-    return _Wave(wave, vms, Axis(outages, labels=4) if outages else None, approvals)
+    axis = Axis([off for off, _ in outages], labels=4) if outages else None
+    return _Wave(wave, vms, outages, axis, approvals)
+
+
+def _outages(row: Row, now: datetime) -> list[_Outage]:
+    outages = []
+    for attempt in row.earlier_attempts:
+        start, end = attempt.shutdown_time, attempt.end_time or attempt.shutdown_time
+        if attempt.downtime_seconds is not None:
+            end = start + timedelta(seconds=attempt.downtime_seconds)
+        outages.append(((start, end), "lost"))
+    if off := _outage(row, now):
+        outages.append(
+            (off, "moved" if row.has_moved else "lost" if row.needs_attention else "open")
+        )
+    return outages
 
 
 def _outage(row: Row, now: datetime) -> Period | None:
@@ -95,15 +116,16 @@ def _outage(row: Row, now: datetime) -> Period | None:
     return (start, end) if end else None
 
 
-def _busy(wave: _Wave) -> list[Period]:
-    """The periods in which any VM of the wave was off."""
-    periods: list[Period] = []
-    for start, end in (off for _, off in wave.vms if off):
-        if periods and start <= periods[-1][1]:
-            periods[-1] = periods[-1][0], max(periods[-1][1], end)
+def _merged(outages: list[_Outage]) -> list[_Outage]:
+    """Those of one class that overlap become one. A failure is drawn last, and so on top."""
+    merged: list[_Outage] = []
+    for (start, end), kind in sorted(outages, key=lambda one: (one[1] == "lost", one[1], one[0])):
+        if merged and merged[-1][1] == kind and start <= merged[-1][0][1]:
+            first, last = merged[-1][0]
+            merged[-1] = (first, max(last, end)), kind
         else:
-            periods.append((start, end))
-    return periods
+            merged.append(((start, end), kind))
+    return merged
 
 
 def _clock(time: datetime | None, day: datetime | None) -> str:

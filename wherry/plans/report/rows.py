@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from wherry.plans.members import LOST, UNDONE, Member, MemberState
+from wherry.plans.members import ACTIVE, LOST, UNDONE, Member, MemberState
 from wherry.plans.moments import moments_of
 from wherry.plans.roster import Attempt, Roster
 from wherry.resources.gates import UNPAUSING
@@ -99,11 +99,19 @@ class Row(Model):
     """From 1."""
     earlier_attempts: list[EarlierAttempt] = Field(title="Earlier attempts")
     down: bool = Field(title="Down")
+    warnings: list[str] = Field(title="Warnings")
 
     @property
     def standing(self) -> str:
         """The state in plain words."""
+        if self._was_cancelled_in_time:
+            return "Not moved, cancelled"
         return _WORDS.get(self.state, self.state)
+
+    @property
+    def _was_cancelled_in_time(self) -> bool:
+        was_off = self.shutdown_time or self.rollback_time
+        return self.state == MemberState.ROLLED_BACK and not was_off
 
     @property
     def has_moved(self) -> bool:
@@ -111,12 +119,17 @@ class Row(Model):
 
     @property
     def needs_attention(self) -> bool:
-        return self.state in LOST or bool(self.reason)
+        return (self.state in LOST or bool(self.reason)) and not self._was_cancelled_in_time
+
+    @property
+    def news(self) -> str:
+        """The message, unless that only has the warnings."""
+        return "" if self.message == "; ".join(self.warnings) else self.message
 
     @property
     def remark(self) -> str:
-        """The message, unless that only has the warnings of a preflight that is long past."""
-        return "" if self.has_moved and not self.reason else self.message
+        """Warnings are of no more use once the VM has moved."""
+        return self.news if self.has_moved else self.message
 
     @property
     def new_vm(self) -> str | None:
@@ -126,9 +139,11 @@ class Row(Model):
 def row_of(member: Member, roster: Roster, namespace: str) -> Row:
     obj = member.obj
     status = dig(obj, "status", default={})
-    warnings = (finding["message"] for finding in status.get("findings") or [])
+    findings = status.get("findings") or []
+    warnings = [finding["message"] for finding in findings if finding["severity"] == "Warning"]
+    is_under_way = member.state in (MemberState.SYNCING, *ACTIVE)
     # It is the plan that pauses its imports.
-    waits_for = member.is_waiting and status.get("message", "").replace(UNPAUSING, "the plan")
+    waits_for = is_under_way and status.get("message", "").replace(UNPAUSING, "the plan")
     is_queued = member.is_waiting and member.state is MemberState.IMPORTING
     spec = obj["spec"] if obj else roster.import_spec(member.entry)
     moments, approval = moments_of(obj), roster.approval_of(member.entry)
@@ -158,6 +173,7 @@ def row_of(member: Member, roster: Roster, namespace: str) -> Row:
             _with_approval(one, roster, member.entry.wave) for one in member.entry.earlier_attempts
         ],
         down=member.is_down,
+        warnings=warnings,
     )
 
 
