@@ -54,10 +54,8 @@ def test_a_vm_that_is_being_copied_can_be_moved_or_taken_out_but_not_changed(sit
 @slow
 def test_a_failed_cutover_counts_as_a_failure_until_a_retry(site):
     a, b = site.vm(shutdown="held"), site.vm()
-    plan = warm_plan(site, wave("a", a, b), concurrency=1)
-    site.lab.vsphere.behave(b.name, hold_nfc_after=0)
+    plan = warm_plan(site, wave("a", a), wave("b", b))
     (failing := import_of(plan, a)).is_shutting_down()
-    site.lab.vsphere.behave(b.name, hold_nfc_after=None)
     site.lab.vsphere.reset_tracking(a.name)
     failing.behave(shutdown="prompt")
     failing.goes_back()
@@ -76,3 +74,21 @@ def test_a_cancel_removes_the_copies_that_were_made_ahead(site):
     plan.edit(cancelled=True).ends("Cancelled")
     one.assert_rolled_back()
     assert site.api.list(PVC, site.namespace) == []
+
+
+@slow
+def test_a_wave_waits_for_its_slowest_copy_and_then_all_its_vms_are_shut_down_at_once(site):
+    quick, late = site.vm(shutdown="held"), site.vm(shutdown="held", hold_nfc_after=0)
+    plan = warm_plan(site, wave("app", quick, late), concurrency=1)
+    import_of(plan, quick).is_verified()
+    plan.says(f"a verified copy of {late.name}")
+    assert plan.moment(quick, "off") is None
+    site.lab.vsphere.behave(late.name, hold_nfc_after=None)
+    imports = [import_of(plan, vm) for vm in (quick, late)]
+    for one in imports:
+        one.is_shutting_down()
+    for one in imports:
+        one.behave(shutdown="prompt")
+    plan.ends("Succeeded")
+    for one in imports:
+        one.succeeds()

@@ -82,3 +82,28 @@ def test_a_rollback_that_the_cluster_refuses_says_why():
 def test_a_vm_that_a_failed_rollback_left_halted_is_named_as_down():
     plan = PaperPlan(wave("first", "a")).becomes(a="halted by a rollback")
     assert [member.entry.name for member in plan.snapshot.down] == ["a"]
+
+
+def test_a_hold_stands_when_its_wave_is_taken_out_of_the_plan():
+    plan = two_waves({"holdAfter": True}).becomes(a="moved")
+    assert plan.edit(waves=[wave("second", "b")]).let_go == []
+    assert plan.edit(waveControls={"first": {"released": True}}).let_go == ["b"]
+
+
+def test_a_warm_wave_waits_for_its_last_copy_and_then_cuts_over_at_once():
+    plan = PaperPlan(wave("first", *"abc"), defaults={"warm": {}}, concurrency=1)
+    assert plan.becomes(a="verified", b="verified").let_go == []
+    assert plan.decision.message == "wave first is waiting for a verified copy of c"
+    assert plan.becomes(c="verified").let_go == ["a", "b", "c"]
+
+
+def test_a_warm_wave_at_its_gate_says_whether_it_is_ready():
+    plan = PaperPlan(wave("first", "a", requireApproval=True), defaults={"warm": {}})
+    assert plan.decision.message.endswith("approval; its warm VMs are still being copied")
+    assert plan.becomes(a="verified").decision.message.endswith("its warm copies are verified")
+
+
+def test_a_rollback_does_not_count_a_vm_that_was_never_shut_down():
+    plan = two_waves().becomes(a="moved").edit(rollback=True).becomes(a="back", b="cancelled")
+    assert "1 VM is back at the source" in plan.decision.message
+    assert [one.tally.rolled_back for one in plan.snapshot.waves.values()] == [1, 0]

@@ -20,6 +20,7 @@ _PLAN = ObjectRef(api_version=PLAN.api_version, kind=PLAN.kind, namespace="n", n
 _STATUSES = {
     "checked": ("virtualMachineImportValid", condition("Ready", True, "DryRunPassed")),
     "queued": ("virtualMachineImportValid", condition("Ready", False, "AtGate")),
+    "verified": ("virtualMachineImportValid", condition("Ready", False, "AtGate")),
     "off": ("sourceReady", condition("Ready", False, "Exporting")),
     "moved": ("virtualMachineRunning", condition("Ready", True, "Running")),
     "failed": ("VMMigrationFailed", condition("Ready", False, "TimedOut")),
@@ -89,9 +90,11 @@ class PaperPlan:
             obj = self.imports[member.import_name] = dry_run_of(_PLAN, self.roster, member.entry)
             obj["metadata"]["generation"] = 1
             self._set(obj, "checked")
-        elif action is PlanAction.BEGIN:
+        elif action in (PlanAction.BEGIN, PlanAction.SYNC):
+            now = self.snapshot
+            gate_of = now.gate_patch if action is PlanAction.BEGIN else now.steering_patch
             self.roster = self.roster.changing({place: {"begun": True}}, frozen=True)
-            merge(obj["spec"], self.snapshot.gate_patch(member) | {"dryRun": None})
+            merge(obj["spec"], gate_of(member) | {"dryRun": None})
             self._set(obj, "queued")
         elif action is PlanAction.GO_BACK:
             obj["spec"]["rollback"] = True
@@ -106,3 +109,7 @@ class PaperPlan:
     def _set(self, obj, status):
         phase, news = _STATUSES[status]
         obj["status"] = {"importStatus": phase, "conditions": [news]}
+        if status == "verified":
+            obj["status"]["warm"] = {"verified": True}
+        elif status == "back":
+            obj["status"]["rollbackTime"] = "2027-01-09T22:00:00Z"

@@ -1,4 +1,4 @@
-"""Binding each approval to the VMs that the plan had when it was given. Pure."""
+"""Binding each approval to the VMs that the plan had when it was given, and keeping holds. Pure."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -19,7 +19,8 @@ def annotation_for(wave: str | None) -> str:
 
 
 def are_recorded(roster: Roster, spec: PlanSpec) -> bool:
-    return (roster.approval, roster.wave_approvals) == (spec.approval, spec.wave_approvals)
+    asked = spec.approval, spec.wave_approvals, _holds(roster, spec)
+    return (roster.approval, roster.wave_approvals, roster.holds) == asked
 
 
 def covers(roster: Roster, spec: PlanSpec, entry: RosterEntry) -> bool:
@@ -54,12 +55,19 @@ def recorded(roster: Roster, spec: PlanSpec, plan: Object, past: Collection[Plac
             index, roster = _logged(roster, plan, wave, number if number > before else None)
             places = (e.place for e in roster.entries if e.wave == wave and e.place not in past)
             roster = roster.changing({place: {"approved_by": index} for place in places})
-    return roster.model_copy(update={"wave_approvals": numbers})
+    return roster.model_copy(update={"wave_approvals": numbers, "holds": _holds(roster, spec)})
 
 
 def withdrawn(roster: Roster, past: Collection[Place]) -> Roster:
     places = (entry.place for entry in roster.entries if entry.place not in past)
     return roster.changing(dict.fromkeys(places, _UNAPPROVED))
+
+
+def _holds(roster: Roster, spec: PlanSpec) -> list[str]:
+    """A plan that is made anew from a survey lacks the waves that have moved."""
+    dropped = roster.waves.keys() - spec.wave_named.keys()
+    held = (wave.name for wave in spec.waves if wave.hold_after)
+    return sorted({*held, *dropped.intersection(roster.holds)})
 
 
 def _is_approved_with_wave(roster: Roster, entry: RosterEntry) -> bool:

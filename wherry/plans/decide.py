@@ -113,9 +113,8 @@ def _unknown_rollbacks(snapshot: PlanSnapshot, spec: PlanSpec) -> list[str]:
 
 def _hold_before(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision | None:
     for earlier in takewhile(wave.__ne__, snapshot.roster.waves):
-        if spec.holds_after(earlier) and snapshot.having(
-            *set(MemberState) - BEFORE_TURN, wave=earlier
-        ):
+        holds = earlier in snapshot.roster.holds and not spec.has_released(earlier)
+        if holds and snapshot.having(*set(MemberState) - BEFORE_TURN, wave=earlier):
             message = f"wave {earlier} has ended; wave {wave} waits until it is released"
             return PlanDecision(HELD_AFTER_WAVE_REASON, message, wave=earlier)
     return None
@@ -152,7 +151,9 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
     if spec.paused:
         return _paused(snapshot, wave)
     if awaited := gate.awaits(snapshot.now):
-        return PlanDecision(AT_GATE_REASON, f"wave {wave} is waiting for {awaited}")
+        return PlanDecision(
+            AT_GATE_REASON, f"wave {wave} is waiting for {awaited}{_copies(waiting)}"
+        )
     if newcomers := [member for member in snapshot.unapproved if member.entry.wave == wave]:
         waiting = [
             member
@@ -168,14 +169,39 @@ def _in_wave(snapshot: PlanSnapshot, spec: PlanSpec, wave: str) -> PlanDecision:
     if failed and not waiting and failed == snapshot.having(*ACTIVE):
         message = f"wave {wave} is waiting for a retry of {names_of(failed)}"
         return PlanDecision(CUTOVER_FAILED, f"{message}; see status.problems")
-    going = len(snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK)) - len(failed)
-    due = [member for member in waiting if member.may_take_turn]
+    return _importing(snapshot, spec, wave, waiting)
+
+
+def _copies(waiting: list[Member]) -> str:
+    """What someone who is about to approve a warm wave wants to know."""
+    if not (warm := [member for member in waiting if member.is_warm]):
+        return ""
+    if all(member.may_take_turn for member in warm):
+        return "; its warm copies are verified"
+    return "; its warm VMs are still being copied"
+
+
+def _importing(
+    snapshot: PlanSnapshot, spec: PlanSpec, wave: str, waiting: list[Member]
+) -> PlanDecision:
+    going = [
+        member
+        for member in snapshot.having(MemberState.IMPORTING, MemberState.ROLLING_BACK)
+        if not member.has_failed_cutover
+    ]
     held = snapshot.having(MemberState.COPIED, MemberState.STARTED, wave=wave)
     if held and not (waiting or going or snapshot.roster.waves[wave]):
         return PlanDecision("Held", f"wave {wave} is waiting for the release of {names_of(held)}")
-    if waiting and not (due or going):
-        message = f"wave {wave} is waiting for a verified copy of {names_of(waiting)}"
+    due = [member for member in waiting if member.may_take_turn]
+    unverified = [member for member in waiting if not member.may_take_turn]
+    # A wave cuts over together. Once part of it has gone, waiting would only keep the rest apart.
+    has_begun = snapshot.having(*ACTIVE, MemberState.SUCCEEDED, wave=wave)
+    if unverified and not (has_begun and (due or going)):
+        message = f"wave {wave} is waiting for a verified copy of {names_of(unverified)}"
         return PlanDecision("Importing", message)
+    room = max(0, spec.concurrency - sum(not member.is_warm for member in going))
+    warm = [member for member in due if member.is_warm]
+    cold = [member for member in due if not member.is_warm]
     return PlanDecision("Importing", f"importing wave {wave}").doing(
-        PlanAction.BEGIN, due[: max(0, spec.concurrency - going)]
+        PlanAction.BEGIN, warm + cold[:room]
     )

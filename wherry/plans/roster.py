@@ -28,6 +28,7 @@ class Attempt(Model):
     """What is kept of an import that had shut its VM down, when another replaces it."""
 
     reason: str
+    message: str
     shutdown_time: AwareDatetime
     downtime_seconds: int | None = None
     """None unless the VM moved."""
@@ -81,6 +82,8 @@ class Roster(Model):
     """Likewise, for the waves that have been approved one by one."""
     approvals: list[Approval] = []
     """All that were ever given, oldest first."""
+    holds: list[str] = []
+    """The waves with `holdAfter`. One keeps it when it is taken out of the spec."""
     retries: int = 0
     frozen: bool = False
     """Once a VM has begun, folders and patterns add none that nobody has reviewed."""

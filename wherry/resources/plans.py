@@ -78,7 +78,7 @@ class PlanSpec(Spec):
     target_namespaces: list[str] = Field(default=[], max_length=20)
     """Every targetNamespace that the plan uses. You must be allowed to create VMs in each."""
     concurrency: PositiveInt = 4
-    """How many VMs are copied at once."""
+    """How many cold VMs are copied at once. The warm VMs of a wave cut over together."""
     failure_budget: NonNegativeInt = 0
     """No further VM is begun once more than this many are blocked or have failed."""
     gate: Gate = Gate()
@@ -173,9 +173,8 @@ class PlanSpec(Spec):
     def needs_own_approval(self, wave: str) -> bool:
         return wave in self.wave_named and self.wave_named[wave].require_approval
 
-    def holds_after(self, name: str) -> bool:
-        wave = self.wave_named.get(name)
-        return bool(wave and wave.hold_after) and not self._controls(name).released
+    def has_released(self, wave: str) -> bool:
+        return self._controls(wave).released
 
     def rolls_back(self, wave: str) -> bool:
         return self.rollback or self._controls(wave).rollback

@@ -1046,7 +1046,8 @@ spec:
                 items:
                   type: string
               concurrency:
-                description: How many VMs are copied at once.
+                description: How many cold VMs are copied at once. The warm VMs of
+                  a wave cut over together.
                 type: integer
                 minimum: 0
                 exclusiveMinimum: true

@@ -56,7 +56,7 @@ class WaveEstimate(Model):
     longest_downtime_seconds: int
     longest_down_vm: str
     volume_bytes: dict[str, int]
-    """By storage class. The cluster's default has no name."""
+    """By storage class. The cluster's default has no name for someone who may not list them."""
     spool_bytes: int
     not_after: datetime | None
     problems: list[str]
@@ -90,7 +90,8 @@ class _WaveRun:
     def estimate(self, is_due: datetime, syncs_from: datetime) -> WaveEstimate:
         gate, sync_seconds = self.spec.gate_of(self.wave.name), self._sync_seconds()
         start = max(is_due, _after(syncs_from, sync_seconds), gate.not_before or is_due)
-        at_once = min(self.spec.concurrency, self.source.max_concurrent_exports, len(self.vms))
+        begun = self.spec.concurrency + sum(vm.options.warm is not None for vm in self.vms)
+        at_once = min(begun, self.source.max_concurrent_exports, len(self.vms))
         turns = schedule([self._while_off(vm) for vm in self.vms], at_once, self._bandwidth)
         seconds = max(turn.end for turn in turns)
         downtimes = [
