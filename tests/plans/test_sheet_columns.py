@@ -77,6 +77,7 @@ def test_only_columns_that_a_person_added_get_a_note():
         "by 'Target namespce', did you mean 'Target namespace'?"
     ]
     assert "did you mean" not in notes("VM,Folder,Holder\na,b,c\n")[0]
+    assert "did you mean 'Wave'" in notes("VM,Wave,Wavee\na,,1\n")[0]
     assert "'Wave 2'" in notes("VM,Wave,Blockers,Wave 2\na,,,1\n")[0]
     assert "left out the folders" in notes("VM,Powerstate,Folder\na,poweredOn,prod\n")[0]
     assert "'Host'" in notes("VM,Host\na,b\n")[0]
@@ -143,3 +144,9 @@ def test_a_plan_that_could_not_be_applied_or_selected_does_not_go_unremarked():
     assert "several VMs would become 'web', 'db';" in done.stderr
     assert "forcePowerOff: true" in done.stdout
     assert "'My Plan' may hold only" in wherry(*flags, "--name", "My Plan", input="VM\na\n").stderr
+
+
+def test_the_same_command_still_works_once_a_wave_has_moved():
+    sheet = "VM,Wave,Already moved\na,1,yes\nb,2,no\n"
+    done = wherry("plan", "from-csv", "-", "--source", "lab", "--hold-after", "1", input=sheet)
+    assert (done.returncode, "wave-1" in done.stdout) == (0, False)

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from tests.support.plans import Plan, wave
+from tests.support.runs import wherry
 from tests.support.waiting import eventually
-from wherry_lab.kinds import VM
+from wherry_lab.kinds import PVC, VM
 
 pytestmark = pytest.mark.slow
 
@@ -17,18 +18,23 @@ def power(site, vm):
 
 def test_waves_are_approved_held_taken_back_and_moved_again_one_by_one(site):
     first, second = site.vm(), site.vm()
-    plan = Plan(
-        site,
+    waves = [
         wave("a", first, requireApproval=True, holdAfter=True),
         wave("b", second, requireApproval=True),
-    )
+    ]
+    plan = Plan(site, *waves)
     plan.says("wave a is waiting for approval")
     assert "add --wave a" in plan.command("approve", fails=True).stderr
-    plan.command("approve", "--wave", "a")
+    assert "has not begun wave b" in plan.command("rollback", "--wave", "b", fails=True).stderr
+    plan.command("approve", "--wave", "A")
     assert plan.says("waits until it is released")["wave"] == "a"
     plan.import_of(first).succeeds()
+    hint = wherry("rollback", first.name, "-n", site.namespace, env=site.lab.env).stderr
+    assert f"that VM belongs to import/{plan.import_of(first).name}" in hint
+    plan.edit(waves=waves[1:])
     plan.command("release")
     plan.says("wave b is waiting for approval")
+    plan.edit(waves=waves)
 
     # An approval that comes with the rollback must not let the next wave go down.
     plan.edit(waveControls={"a": {"rollback": True}, "b": {"approvals": 1}})
@@ -53,6 +59,9 @@ def test_waves_are_approved_held_taken_back_and_moved_again_one_by_one(site):
     assert (earlier["reason"], none) == ("RolledBack", [])
     times = [earlier[name] for name in ("approvalTime", "shutdownTime", "endTime")]
     assert times == sorted(times)
+    claims = {one["metadata"]["name"] for one in site.api.list(PVC, site.namespace)}
+    (kept,) = claims - {name for vm in (first, second) for name in plan.import_of(vm).claims}
+    assert kept in earlier["message"]
     assert times[-1] <= rows[0]["approvalTime"]
     assert "taken back to the source on" in plan.command("plan", "report", "-o", "html").stdout
 

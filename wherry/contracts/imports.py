@@ -132,6 +132,8 @@ class ImportResult(Answer):
     downtime_seconds: int | None = None
     proved: list[str] = Field(default=[], exclude_if=lambda proved: not proved)
     """What `guestCheck` has shown."""
+    message: str | None = Field(default=None, exclude_if=lambda message: message is None)
+    """How both VMs were left."""
     origin: Origin | None = Field(default=None, exclude=True)
     """The source VM, by which a rollback finds it. Temporal keeps it, and it is not printed."""
 

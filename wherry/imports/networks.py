@@ -109,11 +109,15 @@ def _mapping_findings(
     if unmapped and unused and not spec.skip_preflight_checks:
         # Most likely a misspelt name, which would put the VM on the pod network with a new MAC.
         networks = ", ".join(dict.fromkeys(repr(nic.network) for nic in unmapped))
-        missing = ", ".join(map(repr, list(dict.fromkeys(unused))[:5]))
+        # A plan's shared mapping has many that this VM does not use, and most are right.
+        guesses = {
+            name: did_you_mean(name, (nic.network for nic in unmapped)) for name in unused[:50]
+        }
+        suspects = [name for name, near in guesses.items() if near] or list(guesses)
+        missing = ", ".join(map(repr, suspects[:5]))
         message = f"source network {missing} not found on {vm.name}, and no mapping has {networks}"
         remedy = "fix networkMapping, or set skipPreflightChecks if that is meant"
-        guesses = (did_you_mean(name, (nic.network for nic in unmapped)) for name in unused[:50])
-        if near := next(filter(None, guesses), None):
+        if near := guesses[suspects[0]]:
             remedy = f"{near} If not, {remedy}"
         yield Finding.error("SourceNetworkNotFound", message, remedy)
     # A VM can have only one interface on the pod network.

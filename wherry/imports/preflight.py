@@ -187,10 +187,8 @@ class Checks:
             return [Finding.error("VolumeRefused", message, "fix what it names")]
         if "HarvesterCDI" not in map(resolved.destination_of, resolved.disks):
             return []
-        message = (
-            "on this storage the VM writes to its images, and Harvester lets anyone delete those"
-        )
-        return [Finding.warning("ImageIsTheDisk", message, "never delete them while the VM exists")]
+        message = "on this storage, deleting a disk's VirtualMachineImage deletes the VM's data"
+        return [Finding.warning("ImageIsTheDisk", message, "never delete one while the VM exists")]
 
     async def _admit(self, manifest: Object) -> tuple[Object, Object, list[Finding]]:
         async def dry_run(wanted: Object) -> Object:

@@ -202,6 +202,7 @@ class Kube:
     ) -> Object | None:
         """Read, `edit` in place, and write if that changed anything. None if it is gone.
 
+        With `status`, `edit` must leave the spec alone.
         A copy that was `seen` a moment ago saves the read, unless the server has a later one.
         """
         for attempt in range(_CONFLICT_TRIES):
@@ -209,8 +210,9 @@ class Kube:
             current = seen if trusting else await self.get(kind, namespace, name)
             if current is None or uid not in (None, current["metadata"]["uid"]):
                 return None
-            # Five times as fast as deepcopy, which matters for a plan of a megabyte.
-            edited = json.loads(json.dumps(current))
+            # A plan's spec may have a megabyte, and JSON copies five times as fast as deepcopy.
+            shared = {"spec": current["spec"]} if status and "spec" in current else {}
+            edited = json.loads(json.dumps(current | dict.fromkeys(shared))) | shared
             edit(edited)
             if edited == current:
                 if trusting:

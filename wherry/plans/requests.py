@@ -10,6 +10,7 @@ from wherry.kube.client import Kube
 from wherry.kube.specs import amend, amend_spec, merge
 from wherry.plans.approvals import annotation_for
 from wherry.plans.roster import Approval
+from wherry.plans.spreadsheet import wave_name
 from wherry.plans.store import PlanStore
 from wherry.resources.conditions import holds_now
 from wherry.resources.external import SELF_SUBJECT_REVIEW
@@ -69,11 +70,26 @@ async def release(kube: Kube, plan: Object, wave: str | None) -> Object:
         is_held = dig(obj, "status", "phase") == HELD_AFTER_WAVE_REASON
         if not (name := wave or (is_held and obj["status"]["wave"])):
             raise _mistake(obj, "is not held")
-        if not _wave(obj, name).get("holdAfter"):
+        if not (_wave(obj, name).get("holdAfter") or name in found.roster.holds):
             raise _mistake(obj, f"has no hold in wave {name}")
         _controls(obj, name)["released"] = True
 
     return await _edit(kube, plan, edit)
+
+
+async def require_way_back(kube: Kube, plan: Object, wave: str) -> None:
+    """A rollback pauses the other waves, which a slip of the finger should not."""
+    _wave(plan, wave)
+    members = (await PlanStore(kube, ObjectRef.of(plan)).read()).members
+    own = [member for member in members if member.entry.wave == wave]
+    if not any(member.entry.begun for member in own) and not _controls(plan, wave).get("rollback"):
+        raise _mistake(plan, f"has not begun wave {wave}, so there is nothing to take back")
+
+
+def wave_meant(plan: Object, typed: str) -> str:
+    """`plan from-csv` makes wave-1 of 1, and so does this."""
+    known = _waves(plan)
+    return wave_name(typed) if typed not in known and wave_name(typed) in known else typed
 
 
 async def roll_back(kube: Kube, plan: Object, wave: str | None) -> Object:
@@ -109,11 +125,14 @@ async def _edit(kube: Kube, plan: Object, edit: Callable[[Object], None]) -> Obj
     return edited
 
 
-def _wave(plan: Object, name: str) -> Object:
+def _waves(plan: Object) -> dict[str, Object]:
     # The status also has a wave that was taken out of the spec after its VMs had moved.
     known = [*dig(plan, "status", "waves", default=[]), *plan["spec"]["waves"]]
-    waves: dict[str, Object] = {wave["name"]: wave for wave in known}
-    if name not in waves:
+    return {wave["name"]: wave for wave in known}
+
+
+def _wave(plan: Object, name: str) -> Object:
+    if name not in (waves := _waves(plan)):
         hint = did_you_mean(name, waves) or f"it has {', '.join(waves)}"
         raise _mistake(plan, f"has no wave {name}; {hint}")
     return waves[name]

@@ -44,6 +44,8 @@ class Sheet:
     """What was left out or assumed."""
     cold: list[Object] = field(default_factory=list)
     """Those of the waves' VMs that the survey says cannot go warm."""
+    moved_waves: set[str] = field(default_factory=set)
+    """The waves of the VMs that have moved already."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,8 @@ def _lines(data: bytes, choices: Choices, sheet: Sheet) -> list[_Line]:
         for place, heading in enumerate(header.cells)
         if place not in {*found.values(), *labels.values()} and any(row.cell(place) for row in rows)
     ]
-    _note_unused(unexpected(unused, found), header, sheet)
+    filled = [header.cells[place] for place in found.values() if any(r.cell(place) for r in rows)]
+    _note_unused(unexpected(unused, found), filled, sheet)
     return [
         _Line(
             row.line,
@@ -151,9 +154,9 @@ def _lines(data: bytes, choices: Choices, sheet: Sheet) -> list[_Line]:
     ]
 
 
-def _note_unused(headings: list[str], header: Row, sheet: Sheet) -> None:
+def _note_unused(headings: list[str], filled: list[str], sheet: Sheet) -> None:
     if headings:
-        absent = [name for name in _OPTIONAL if key(name) not in map(key, header.cells)]
+        absent = [name for name in _OPTIONAL if key(name) not in map(key, filled)]
         hints = ((heading, did_you_mean(heading, absent)) for heading in headings)
         near = next((f"by {heading!r}, {hint}" for heading, hint in hints if hint), None)
         named = ", ".join(repr(text) if text else "one with no heading" for text in headings)
@@ -193,6 +196,7 @@ def _importable(lines: list[_Line], choices: Choices, sheet: Sheet) -> list[_Lin
 def _movable(lines: list[_Line], sheet: Sheet) -> list[_Line]:
     """Whoever gives a blocked VM a wave means to clear its blockers first."""
     moved = {line.number: line["name"] for line in lines if line.says_anything("moved")}
+    sheet.moved_waves = {line.wave for line in lines if line.number in moved}
     blocked = {
         line.number: line["name"]
         for line in lines

@@ -63,12 +63,18 @@ class TargetPhases:
     async def verify(self, request: ConfirmInput, downtime_seconds: int | None) -> ImportResult:
         """The last look at both VMs, after the last hold."""
         await self.gates.hold(request, "BeforeFinish", {"downtimeSeconds": downtime_seconds})
+        is_running, origin = await _confirm(request), request.resolved.origin()
+        message = f"{request.resolved.target} is {'running' if is_running else 'halted'}"
+        if origin.identity:
+            power = "was shut down" if origin.was_running else "was off already"
+            message += f"; the source VM {power}, and is kept"
         return ImportResult(
-            outcome="Running" if await _confirm(request) else "Halted",
+            outcome="Running" if is_running else "Halted",
             namespace=request.resolved.namespace,
             name=request.resolved.target,
             downtime_seconds=downtime_seconds,
-            origin=request.resolved.origin(),
+            message=message,
+            origin=origin,
         )
 
 

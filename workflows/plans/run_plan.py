@@ -26,6 +26,7 @@ from wherry.contracts.signals import (
     CANCELLATION,
     AmendSpecInput,
 )
+from wherry.resources.imports import ROLLED_BACK_REASON
 from wherry.resources.objects import FINALIZER, Object
 from workflows.common import patches
 from workflows.common.activity import run_activity
@@ -68,7 +69,8 @@ class RunImportPlan(BaseWorkflow):
                 )
         await shield_ignoring_cancel(self.change_finalizers(remove=[FINALIZER]))
         end = self.plan_progress
-        if end.state == "Stalled":
+        # A rollback that has done as it was asked is not shown in red.
+        if end.state == "Stalled" and end.reason != ROLLED_BACK_REASON:
             raise failure(end.reason, f"{end.message} ({in_words(end.total)})")
         return PlanResult(reason=end.reason, total=end.total, message=end.message, waves=end.waves)
 

@@ -1,5 +1,6 @@
 """Checking a plan's manifest: its dry run, and an estimate for each wave."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from starter.cli.actions.display import note, print_document
@@ -9,6 +10,7 @@ from starter.cli.actions.verdict import failure_of, print_verdict
 from starter.cli.options import Format
 from wherry.errors import Permanent
 from wherry.kube.client import Kube
+from wherry.kube.errors import Forbidden
 from wherry.plans.check.edition import next_edition
 from wherry.plans.check.estimate import estimate
 from wherry.plans.check.rates import rates_of
@@ -23,6 +25,7 @@ from wherry.resources.plans import PLAN, PlanSpec
 from wherry.resources.registry import source_kind_named
 from wherry.resources.sources import SourceSpec
 from wherry.util.names import did_you_mean
+from wherry.vendors.kubevirt.cdi import default_class
 
 
 async def check_plan(session: Session, manifest: Object, rate: int | None, output: Format) -> None:
@@ -40,7 +43,7 @@ async def check_plan(session: Session, manifest: Object, rate: int | None, outpu
     if waves := edition.waves_to_check:
         rest = manifest | {"spec": manifest["spec"] | {"waves": waves}}
         checked = await dry_run(kube, namespace, rest)
-    found = sort_out(checked, edition)
+    found = sort_out(checked, edition, await _default_class(kube))
     now = datetime.now(UTC).replace(microsecond=0)
     verdict = found.verdict(rates, estimate(spec, source, found.workloads, rates, now))
     if output is Format.TABLE:
@@ -63,6 +66,12 @@ async def _source(kube: Kube, ref: SourceRef, home: str) -> SourceSpec:
     if is_current and dig(obj, "status", "status") == "clusterNotReady":
         raise Permanent("SourceNotReady", f"{what} is not ready: {obj['status'].get('message')}")
     return parse(kind.spec, obj["spec"], what)
+
+
+async def _default_class(kube: Kube) -> str:
+    with suppress(Forbidden):
+        return str(dig(await default_class(kube), "metadata", "name", default=""))
+    return ""
 
 
 async def _live(

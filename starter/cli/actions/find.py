@@ -11,13 +11,15 @@ from starter.cli.actions.session import Session
 from wherry.errors import Permanent, Transient, WherryError
 from wherry.kube.errors import NotServed
 from wherry.kube.watch import ONLY_METADATA
+from wherry.resources.imports import IMPORT
 from wherry.resources.kind import Kind
-from wherry.resources.objects import Object
+from wherry.resources.objects import Object, dig
 from wherry.resources.registry import job_kinds
 from wherry.util.names import did_you_mean
 
 # The id of a custom resource's run holds that object's UID.
 _UID = re.compile(r"/[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/|$)")
+_NEW_NAME = "importedVirtualMachineName"
 
 
 async def find_job(session: Session, name: str) -> Job:
@@ -48,8 +50,22 @@ async def _not_found(session: Session, missing: str, word: str, name: str) -> Pe
             found, _ = await kube.snapshot(kind, session.namespace, {}, ONLY_METADATA)
             names += [obj["metadata"]["name"] for obj in found]
     hint = did_you_mean(name, names)
+    if _kind_named(word) in (None, IMPORT):
+        hint = await _imports_of(session, name) or hint
     message = f"{missing} in namespace {session.namespace}"
     return Permanent("NotFound", f"{message}; {hint}" if hint else message)
+
+
+async def _imports_of(session: Session, vm: str) -> str:
+    """People know a VM's name, and not what a plan has called its import."""
+    with suppress(WherryError):
+        names = [
+            job.name
+            for job in await objects(session, IMPORT, session.namespace)
+            if vm in (job.obj["spec"]["virtualMachineName"], dig(job.obj, "status", _NEW_NAME))
+        ]
+        return f"that VM belongs to {' and '.join(names[:5])}" if names else ""
+    return ""
 
 
 async def objects(session: Session, kind: Kind, namespace: str | None) -> list[ObjectJob]:

@@ -32,7 +32,6 @@ from wherry.resources.registry import kind_of
 from wherry.resources.rollback import ROLLED_BACK, is_rolling_back
 from wherry.resources.warm import Rehearsal, WarmStatus
 from wherry.temporal.links import ui_link
-from wherry.util.names import did_you_mean
 
 _UNHEARD = "waiting for the starter and a worker"
 
@@ -134,7 +133,7 @@ class ObjectJob:
 
     async def approve(self, wave: str | None = None) -> None:
         if self.kind == PLAN:
-            self.obj = await requests.approve(self._kube, self.obj, wave)
+            self.obj = await requests.approve(self._kube, self.obj, self._wave(wave))
             return
         require_no_wave(self.name, wave)
         # Only a failed cutover gives a plan's import an approval of its own.
@@ -146,7 +145,7 @@ class ObjectJob:
 
     async def release(self, wave: str | None = None) -> None:
         if self.kind == PLAN:
-            self.obj = await requests.release(self._kube, self.obj, wave)
+            self.obj = await requests.release(self._kube, self.obj, self._wave(wave))
             return
         require_no_wave(self.name, wave)
         self._require_no_plan("release")
@@ -155,12 +154,13 @@ class ObjectJob:
             raise _mistake(f"{self.name} has no hold")
         await self.amend(RELEASE)
 
+    def _wave(self, typed: str | None) -> str | None:
+        return typed and requests.wave_meant(self.obj, typed)
+
     async def require_way_back(self, wave: str | None) -> None:
         if self.kind == PLAN:
-            waves = [one["name"] for one in self.obj["spec"]["waves"]]
-            if wave and wave not in waves:
-                hint = did_you_mean(wave, waves) or f"it has {', '.join(waves)}"
-                raise _mistake(f"{self.name} has no wave {wave}; {hint}")
+            if wave := self._wave(wave):
+                await requests.require_way_back(self._kube, self.obj, wave)
             return
         require_no_wave(self.name, wave)
         if self.kind != IMPORT:
@@ -171,7 +171,7 @@ class ObjectJob:
     async def roll_back(self, wave: str | None = None) -> "ObjectJob":
         await self.require_way_back(wave)
         if self.kind == PLAN:
-            self.obj = await requests.roll_back(self._kube, self.obj, wave)
+            self.obj = await requests.roll_back(self._kube, self.obj, self._wave(wave))
             return self
         if rollback_failure(self.obj):
             # It takes a new generation to try again.

@@ -16,9 +16,10 @@ def outline_rows(plan: Object, spec: ImportSpec, findings: list[Object]) -> list
     domain, fate = instance["domain"], "to be shut down" if plan["sourceRunning"] else "off"
     cores, sockets = domain["cpu"].get("cores", 1), domain["cpu"].get("sockets", 1)
     labels = ", ".join(f"{name}={value}" for name, value in spec.labels.items())
+    platform = plan["destination"].replace("HarvesterCDI", "Harvester, on third-party storage")
     return [
         ("Source:", f"{plan['source']}, {fate}"),
-        ("Target:", f"{meta['namespace']}/{meta['name']} on {plan['destination']}"),
+        ("Target:", f"{meta['namespace']}/{meta['name']} on {platform}"),
         *([("Labels:", labels)] if labels else []),
         ("CPU:", f"{cores * sockets} vCPUs (sockets: {sockets}, cores in each: {cores})"),
         ("Memory:", human_size(int(quantity(domain["memory"]["guest"])))),

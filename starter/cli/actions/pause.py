@@ -32,8 +32,9 @@ async def pause(session: Session, name: str, *, keep_off: bool) -> None:
 
 async def resume(session: Session, name: str) -> None:
     job = await find_plan(session, name)
+    was_paused = job.obj["spec"].get("paused")
     await job.amend({"paused": None, "onPause": None})
-    print(f"{job.name} resumed")
+    print(f"{job.name} {'resumed' if was_paused else 'is not paused'}")
 
 
 async def _once_in_effect(follower: PlanFollower) -> Look | None:

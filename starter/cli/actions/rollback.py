@@ -30,6 +30,8 @@ async def warn(session: Session, name: str, wave: str | None) -> tuple[str, bool
     )
     if (origin := dig(obj, "status", "origin")) and not origin.get("wasRunning"):
         note(f"warning: {plain(origin['name'])} was off before the import, and will stay off.")
+    if isinstance(job, ObjectJob) and job.plan:
+        note(f"warning: plan/{job.plan} counts this against its failureBudget, and may stop.")
     return what, True
 
 

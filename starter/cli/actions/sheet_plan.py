@@ -43,9 +43,10 @@ def read(file: Path, choices: Choices) -> Sheet:
 def mark_waves(sheet: Sheet, field: str, names: list[str]) -> None:
     waves = {wave["name"]: wave for wave in sheet.waves}
     for name in map(wave_name, names):
-        if name not in waves:
+        if name in waves:
+            waves[name][field] = True
+        elif name not in sheet.moved_waves:
             raise typer.BadParameter(f"there is no wave {name}, only {', '.join(waves)}")
-        waves[name][field] = True
 
 
 def share_out_warm(sheet: Sheet, fields: Object, *, or_cold: bool) -> Object:

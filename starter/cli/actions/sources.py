@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from starter.cli.actions.display import some_names
 from starter.cli.actions.session import Session
 from wherry.errors import Permanent
 from wherry.kube.errors import Forbidden, NotServed
@@ -23,7 +24,8 @@ async def find_source(session: Session, given: str) -> Object:
                 found.append(obj)
     if not found:
         message = f"there is no source named {given} in namespace {session.namespace}"
-        near = did_you_mean(name, await _names(session, kinds))
+        names = sorted(set(await _names(session, kinds)))
+        near = did_you_mean(name, names) or (names and f"it has {some_names(names)}")
         raise Permanent("SourceNotFound", f"{message}; {near}" if near else message)
     if len(found) > 1:
         options = (f"{obj['kind'].lower().removesuffix('source')}/{name}" for obj in found)

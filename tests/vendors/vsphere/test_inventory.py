@@ -103,7 +103,7 @@ async def test_finding_a_vm_reads_no_other_outside_its_vapp(vsphere, source, nam
     [
         ("billing db", "prod/apps", "; did you mean 'Billing DB'?"),
         ("billing db", "", "; did you mean 'Billing DB' in the folder 'prod/apps'?"),
-        ("pg-01", "Prod/DB", "; set folder to 'prod/db'"),
+        ("pg-01", "Prod/DB", "; set folder to 'prod/db', as with --folder"),
         ("zzz", "", "; `wherry vms` lists the names and folders"),
     ],
 )

@@ -57,7 +57,7 @@ class Sorted:
         )
 
 
-def sort_out(checked: Sequence[Member], edition: NextEdition) -> Sorted:
+def sort_out(checked: Sequence[Member], edition: NextEdition, default_class: str = "") -> Sorted:
     syncing = [_syncing(own, spec) for own, spec in edition.syncing]
     found = Sorted(syncing, [], edition.moved, edition.under_way, [])
     sharing: defaultdict[Finding, list[str]] = defaultdict(list)
@@ -65,7 +65,7 @@ def sort_out(checked: Sequence[Member], edition: NextEdition) -> Sorted:
         for finding in dict.fromkeys(_findings(member)):
             sharing[finding].append(member.entry.path)
         if outline := dig(member.obj, "status", "plan"):
-            found.workloads.append(_workload(member, outline))
+            found.workloads.append(_workload(member, outline, default_class))
         else:
             found.blocked.append(member.entry.path)
     found.findings.extend(SharedFinding(**dict(one), vms=vms) for one, vms in sharing.items())
@@ -84,11 +84,12 @@ def _findings(member: Member) -> Iterator[Finding]:
         yield one.model_copy(update={k: name.sub("the VM", v, count=1) for k, v in texts.items()})
 
 
-def _workload(member: Member, outline: Object) -> Workload:
+def _workload(member: Member, outline: Object, default_class: str) -> Workload:
     volumes = [
         (
             dig(disk, "claim", "storageClassName")
-            or disk.get("storageClass", outline["storageClass"]),
+            or disk.get("storageClass", outline["storageClass"])
+            or default_class,
             disk["capacity"],
         )
         for disk in outline["disks"]

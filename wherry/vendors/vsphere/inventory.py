@@ -48,7 +48,7 @@ def find_vm(session: Session, dc: str, folder: str, name: str) -> Any:
 
 def _where_else(places: Collection[tuple[str, str]], folder: str, name: str) -> str:
     if folders := [repr(place or "/") for place, other in places if other == name]:
-        return f"set folder to {' or '.join(folders[:10])}"
+        return f"set folder to {' or '.join(folders[:10])}, as with --folder"
     if near := did_you_mean(name, (other for place, other in places if place == folder)):
         return near
     if near := did_you_mean(name, (other for _, other in places)):
