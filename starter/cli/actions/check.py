@@ -1,5 +1,6 @@
 """Checking a plan's manifest: its dry run, and an estimate for each wave."""
 
+import json
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -13,10 +14,10 @@ from wherry.kube.client import Kube
 from wherry.kube.errors import Forbidden
 from wherry.plans.check.edition import next_edition
 from wherry.plans.check.estimate import estimate
-from wherry.plans.check.rates import rates_of
+from wherry.plans.check.rates import Rates, rates_of
 from wherry.plans.check.verdict import sort_out
 from wherry.plans.snapshot import PlanSnapshot
-from wherry.plans.store import PlanStore
+from wherry.plans.store import PlanStore, as_text
 from wherry.resources.imports import IMPORT, SourceRef
 from wherry.resources.kind import ObjectRef
 from wherry.resources.models import parse
@@ -33,9 +34,7 @@ async def check_plan(session: Session, manifest: Object, rate: int | None, outpu
     spec = parse(PlanSpec, manifest["spec"], "spec")
     source = await _source(kube, spec.source_cluster, namespace)
     # Before the dry run, or its imports would be read as well.
-    imports = await kube.list(IMPORT, namespace)
-    rates = rates_of((obj for obj in imports if _is_from(obj, spec.source_cluster)), rate)
-    del imports
+    rates = await _rates(kube, namespace, spec.source_cluster, rate)
     live = await _live(kube, namespace, manifest, spec)
     if live and live.roster.frozen and any(wave.folders or wave.patterns for wave in spec.waves):
         note("Note: the plan has begun, so its folders and patterns select no further VMs")
@@ -66,6 +65,13 @@ async def _source(kube: Kube, ref: SourceRef, home: str) -> SourceSpec:
     if is_current and dig(obj, "status", "status") == "clusterNotReady":
         raise Permanent("SourceNotReady", f"{what} is not ready: {obj['status'].get('message')}")
     return parse(kind.spec, obj["spec"], what)
+
+
+async def _rates(kube: Kube, namespace: str, source: SourceRef, given: int | None) -> Rates:
+    # Parsed one at a time, since each then takes several times the room of its text.
+    found, _ = await kube.snapshot(IMPORT, namespace, {}, transform=as_text)
+    imports = (json.loads(one["text"]) for one in found)
+    return rates_of((obj for obj in imports if _is_from(obj, source)), given)
 
 
 async def _default_class(kube: Kube) -> str:

@@ -46,14 +46,16 @@ class _Copy:
 
 def rates_of(imports: Iterable[Object], given: int | None = None) -> Rates:
     """`imports` are those of one source, in any state."""
-    moved = [obj for obj in imports if has_moved(obj) and _downtime(obj) is not None]
-    copies = [copy for obj in moved if "warm" not in obj["spec"] and (copy := _copy(obj))]
-    warm = [
-        max(0, (_downtime(obj) or 0) - _conversion(obj))
-        for obj in moved
-        if "warm" in obj["spec"] and not dig(obj, "spec", "warm", "fullComparison")
-    ]
-    conversions = [_conversion(obj) for obj in moved if dig(obj, "status", "conversion")]
+    copies, warm, conversions = list[_Copy](), list[float](), list[float]()
+    for obj in imports:
+        if not has_moved(obj) or (downtime := _downtime(obj)) is None:
+            continue
+        if "warm" not in obj["spec"]:
+            copies += filter(None, [_copy(obj)])
+        elif not dig(obj, "spec", "warm", "fullComparison"):
+            warm.append(max(0, downtime - _conversion(obj)))
+        if dig(obj, "status", "conversion"):
+            conversions.append(_conversion(obj))
     return Rates(
         bytes_per_second=Figure(value=given, origin="given") if given else _speed(copies),
         fixed_seconds=_median([copy.fixed_seconds for copy in copies]) or _assumed(_FIXED_SECONDS),
