@@ -35,6 +35,7 @@ def test_steps_progress_and_the_cause_of_a_failure_are_readable(site):
             "Shut down billing-db",
             "Export disk 1 (8.0 MiB)",
             "Start billing-db",
+            "the source VM was shut down, and is kept",
         )
         if picture := os.environ.get("WHERRY_SCREENSHOT"):
             page.screenshot(path=picture, clip={"x": 220, "y": 715, "width": 1160, "height": 905})

@@ -132,13 +132,14 @@ class ImportResult(Answer):
     downtime_seconds: int | None = None
     proved: list[str] = Field(default=[], exclude_if=lambda proved: not proved)
     """What `guestCheck` has shown."""
-    message: str | None = Field(default=None, exclude_if=lambda message: message is None)
-    """How both VMs were left."""
+    message: str | None = Field(default=None, exclude=True)
+    """How both VMs were left, for the Temporal UI."""
     origin: Origin | None = Field(default=None, exclude=True)
     """The source VM, by which a rollback finds it. Temporal keeps it, and it is not printed."""
 
     def stored(self) -> Object:
-        return super().stored() | ({"origin": self.origin.wire()} if self.origin else {})
+        unprinted = {"message": self.message, "origin": self.origin and self.origin.wire()}
+        return super().stored() | {name: value for name, value in unprinted.items() if value}
 
 
 class PreflightResult(Model):
