@@ -9,11 +9,10 @@ from html.parser import HTMLParser
 import pytest
 
 from tests.support.members import SATURDAY, member, moved, stamp
-from wherry.plans.approvals import Approval
 from wherry.plans.report.axis import Axis
 from wherry.plans.report.page import render
 from wherry.plans.report.totals import report_of
-from wherry.plans.roster import Roster
+from wherry.plans.roster import Approval, Attempt, Roster
 from wherry.util.wording import human_duration
 
 WEEK = 7 * 86400
@@ -127,6 +126,14 @@ def test_a_vm_that_is_off_now_has_an_open_bar(state, more):
         for _, one in page.tags[-40:]
     )
     assert {"so far", "1 min 30 s"} <= set(page.texts)
+
+
+def test_an_earlier_attempt_has_a_bar_in_both_timelines_and_its_text_stays_text():
+    attempt = Attempt(reason="TimedOut", message="<i>", shutdown_time=at(0), end_time=at(60))
+    page = Page([member("a", "Succeeded", moved(at=120), earlier_attempts=(attempt,))])
+    bars = [one["class"] for tag, one in page.tags if tag == "rect" and one.get("y") == "4"]
+    assert sorted(bars) == ["lost", "lost", "moved", "moved"]
+    assert "<i>" in page.texts
 
 
 def test_waves_that_are_weeks_apart_keep_their_proportions_and_their_dates():
