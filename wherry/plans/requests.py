@@ -80,9 +80,9 @@ async def release(kube: Kube, plan: Object, wave: str | None) -> Object:
 async def require_way_back(kube: Kube, plan: Object, wave: str) -> None:
     """A rollback pauses the other waves, which a slip of the finger should not."""
     _wave(plan, wave)
-    members = (await PlanStore(kube, ObjectRef.of(plan)).read()).members
-    own = [member for member in members if member.entry.wave == wave]
-    if not any(member.entry.begun for member in own) and not _controls(plan, wave).get("rollback"):
+    roster = await PlanStore(kube, ObjectRef.of(plan)).roster()
+    has_begun = any(entry.begun for entry in roster.entries if entry.wave == wave)
+    if not (has_begun or dig(plan, "spec", "waveControls", wave, "rollback")):
         raise _mistake(plan, f"has not begun wave {wave}, so there is nothing to take back")
 
 
