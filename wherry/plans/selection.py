@@ -19,7 +19,6 @@ from wherry.util.units import KIB
 
 # A page of the roster must fit into a ConfigMap.
 _LARGEST_OPTIONS = 8 * KIB
-_RECORD = ("approved", "approved_by", "earlier_attempts")
 _MOST_ABSENT = 20
 
 
@@ -74,8 +73,14 @@ def select(
             continue
         attempt = last.attempt + again
         revision = digest(json.dumps([roster.import_spec(entry), entry.wave, attempt]))
-        record = {name: getattr(last, name) for name in _RECORD}
-        entries[entry.place] = replace(entry, attempt=attempt, revision=revision, **record)
+        entries[entry.place] = replace(
+            entry,
+            attempt=attempt,
+            revision=revision,
+            approved=last.approved,
+            approved_by=last.approved_by,
+            earlier_attempts=last.earlier_attempts,
+        )
     _require_room(entries.values())
     _require_distinct_targets(entries.values(), spec.defaults.target_namespace)
     waves = {wave.name: wave.all_or_nothing for wave in spec.waves}

@@ -15,6 +15,8 @@ from rich.text import Text
 from starter.cli.options import Format
 from wherry.contracts.updates import Update
 
+_NAMES_SHOWN = 5
+
 
 def plain(text: object) -> str:
     """One line with no control characters: names and messages come from other systems."""
@@ -107,6 +109,6 @@ async def show_progress(updates: AsyncIterator[Update], out: TextIO) -> Update:
     return update
 
 
-def some_names(names: Sequence[str], shown: int = 5) -> str:
-    more = len(names) - shown
-    return plain(", ".join(names[:shown])) + (f" and {more:,} more" if more > 0 else "")
+def some_names(names: Sequence[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return plain(", ".join(names[:_NAMES_SHOWN])) + (f" and {more:,} more" if more > 0 else "")
